@@ -1,0 +1,22 @@
+"""The entry point of `facesig` and `python -m facesig`."""
+
+import sys
+
+from facesig.errors import MissingExtraError, needs_extra
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    try:
+        with needs_extra("vision"):
+            from facesig.cli.app import run
+        sys.exit(run(words))
+    except MissingExtraError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if words[:1] == ["verify"] else 1)  # verify's 1 means "different people"
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""The options that several commands share, and the objects that they stand for."""
+
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from facesig.cli.output import FormatName
+
+if TYPE_CHECKING:
+    from facesig.matcher import Matcher
+    from facesig.recipes import Extractor
+    from facesig.workflows.cache import SignatureCache
+
+
+def writable(path: Path | None) -> Path | None:
+    """Refuse an output file before the job starts, rather than after it has run."""
+    if path is None:
+        return None
+    if path.is_dir():
+        raise typer.BadParameter(f"{path} is a folder: name a file")
+    if not path.parent.is_dir():
+        raise typer.BadParameter(f"the folder {path.parent} does not exist")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise typer.BadParameter(f"{path} can't be written")
+    return path
+
+
+def writable_as(suffixes: tuple[str, ...], path: Path | None) -> Path | None:
+    """As `writable`; and `--report *.jpg`, a slip of the hand, must not overwrite a photo."""
+    if path and path.is_file() and path.stat().st_size and path.suffix.lower() not in suffixes:
+        raise typer.BadParameter(f"{path} exists, and is no {suffixes[0]} file: use another name")
+    return writable(path)
+
+
+def _page(path: Path | None) -> Path | None:
+    return writable_as((".html", ".htm"), path)
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise typer.BadParameter("it must be a finite number")
+    return value
+
+
+Recipe = Annotated[
+    str | None,
+    typer.Option(
+        "--recipe",
+        metavar="NAME_OR_DIR",
+        help="How faces become signatures. By default a gallery's own recipe, or else sface.",
+    ),
+]
+MatcherName = Annotated[
+    str | None,
+    typer.Option(
+        "--matcher",
+        metavar="NAME",
+        help="combined (the default), patches, accuracy-weighted or probe-weighted.",
+    ),
+]
+Device = Annotated[
+    str, typer.Option("--device", metavar="DEVICE", help="auto, cpu, cuda, cuda:N or mps.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(
+        "--threshold",
+        metavar="SCORE",
+        callback=_finite,
+        help="The lowest score that is a match, in place of the calibrated one.",
+    ),
+]
+Format = Annotated[FormatName, typer.Option("--format", help="How results are printed.")]
+Report = Annotated[
+    Path | None,
+    typer.Option(
+        "--report", metavar="FILE.html", callback=_page, help="Also write a self-contained page."
+    ),
+]
+NoAttributes = Annotated[
+    bool,
+    typer.Option(
+        "--no-attributes", help="Leave out the attribute head, whose terms are non-commercial."
+    ),
+]
+Attributes = Annotated[
+    Path | None,
+    typer.Option(
+        "--attributes",
+        metavar="DIR",
+        help="Take attributes from a network made by `facesig train attributes`.",
+    ),
+]
+NoCache = Annotated[
+    bool,
+    typer.Option(
+        "--no-cache", envvar="FACESIG_NO_CACHE", help="Neither read nor write the signature cache."
+    ),
+]
+
+
+def extractor(
+    recipe: str | None,
+    device: str,
+    no_attributes: bool = False,
+    attributes: Path | None = None,
+    *,
+    detect: bool = True,
+) -> "Extractor":
+    from facesig.recipes import Extractor
+
+    if no_attributes and attributes:
+        raise typer.BadParameter("give --attributes or --no-attributes, not both")
+    try:
+        return Extractor(
+            recipe=recipe or "sface",
+            device=device,
+            attributes=attributes or not no_attributes,
+            detect=detect,
+        )
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+def matcher(name: str | None, extractor: "Extractor") -> "Matcher":
+    try:
+        return extractor.recipe.matcher(name or "combined")
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--matcher") from error
+
+
+def cache(no_cache: bool) -> "SignatureCache | None":
+    from facesig.workflows.cache import SignatureCache
+
+    return None if no_cache else SignatureCache()

@@ -1,0 +1,63 @@
+"""The shell of every report: one HTML file that needs no network and runs no script."""
+
+import base64
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import __version__
+from facesig._files import StrPath, replacing
+from facesig.errors import needs_extra
+
+with needs_extra("photos"):
+    import jinja2
+    from PIL import Image
+
+_FACE_MARGIN = 1.35  # a detector's box cuts off the hair and the chin
+
+
+def write_page(path: StrPath, template: str, *, title: str, **context: Any) -> None:
+    """Fill a template from `templates/`. Its values are escaped unless it marks them safe."""
+    page = _templates().get_template(template)
+    with replacing(path) as file:
+        for part in page.generate(title=title, version=__version__, **context):
+            file.write(part.encode(errors="backslashreplace"))
+
+
+def image_uri(rgb: NDArray[np.uint8], *, longest: int = 256) -> str:
+    """Give a picture as a `data:` address, scaled down to `longest` pixels a side."""
+    image = Image.fromarray(rgb)
+    image.thumbnail((longest, longest))
+    return _uri(image)
+
+
+def face_uri(rgb: NDArray[np.uint8], box: Sequence[float], *, side: int = 160) -> str:
+    """Give the square round a face's box as a `data:` address."""
+    x1, y1, x2, y2 = box
+    height, width = rgb.shape[:2]
+    span = max(1, min(round(max(x2 - x1, y2 - y1) * _FACE_MARGIN), height, width))
+    left = int(np.clip((x1 + x2 - span) / 2, 0, width - span))
+    top = int(np.clip((y1 + y2 - span) / 2, 0, height - span))
+    crop = Image.fromarray(rgb[top : top + span, left : left + span])
+    return _uri(crop.resize((side, side), Image.Resampling.LANCZOS))
+
+
+def _uri(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.convert("RGB").save(file, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("facesig.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
