@@ -48,7 +48,7 @@ class Calibration:
         return json.dumps(asdict(self))
 
     @classmethod
-    def from_json(cls, text: str) -> Self:
+    def from_json(cls, text: str | bytes) -> Self:
         data = json.loads(text)
         tables = {key: tuple(map(tuple, table)) for key, table in data["tables"].items()}
         return cls(tuple(data["sizes"]), tables)

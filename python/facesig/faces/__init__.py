@@ -1,0 +1,1 @@
+"""From a photo to located faces: decoding, detection, the mesh and alignment."""

@@ -1,0 +1,79 @@
+"""Turns, scales and crops a face so that its five landmarks lie on the ArcFace template."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._arrays import Flags, Floats
+from facesig.faces._nets import Image
+
+Affine = NDArray[np.float64]
+
+SIZE = 112
+# Eyes, nose and mouth corners, the image's left first, as SFace and ArcFace were trained.
+TEMPLATE = np.array(
+    [
+        [38.2946, 51.6963],
+        [73.5318, 51.5014],
+        [56.0252, 71.7366],
+        [41.5493, 92.3655],
+        [70.7299, 92.2041],
+    ],
+    np.float32,
+)
+
+
+def fit_similarity(points: Any, targets: Any) -> Affine:
+    """Give the least-squares turn, scale and shift from `points` to `targets`, as a 2 x 3 matrix."""
+    source, target = (np.asarray(p, np.float64)[:, :2] @ [1, 1j] for p in (points, targets))
+    centred = source - source.mean()
+    turn = np.vdot(centred, target) / max(np.vdot(centred, centred).real, 1e-12)
+    shift = target.mean() - turn * source.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def similarity(landmarks: Any, size: int = SIZE) -> Affine:
+    """Give the matrix that takes a photo with these five landmarks to its aligned crop."""
+    return fit_similarity(landmarks, TEMPLATE * (size / SIZE))
+
+
+def scale_of(matrix: Affine) -> float:
+    return float(np.hypot(matrix[0, 0], matrix[1, 0]))
+
+
+def invert(matrix: Affine) -> Affine:
+    return np.asarray(cv2.invertAffineTransform(matrix), np.float64)
+
+
+def transform(points: Any, matrix: Affine) -> Floats:
+    return np.asarray(np.asarray(points) @ matrix[:, :2].T + matrix[:, 2], np.float32)
+
+
+def warp(image: Image, matrix: Affine, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:
+    """Cut a square out of `image`. Outside the frame is black, unless `border` says otherwise."""
+    # Sampling a large face directly would alias, so sample it larger and average.
+    over = int(np.clip(np.ceil(0.6 / max(scale_of(matrix), 1e-6)), 1, 8))
+    larger = matrix * over + [0, 0, (over - 1) / 2]
+    crop = cv2.warpAffine(image, larger, (size * over, size * over), borderMode=border)
+    if over > 1:
+        crop = cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA)
+    return np.asarray(crop, np.uint8)
+
+
+def warp_flags(flags: Flags, matrix: Affine, size: int = SIZE) -> Flags:
+    """Give the crop's pixels that any flagged pixel of the image has a part in."""
+    return warp(flags.astype(np.uint8) * np.uint8(255), matrix, size) > 0
+
+
+def outside(shape: tuple[int, ...], matrix: Affine, size: int = SIZE) -> Flags:
+    """Give the crop's pixels that lie beyond the frame of an image of this shape."""
+    back, steps = invert(matrix), np.arange(size)
+    x, y = (np.add.outer(row[1] * steps + row[2], row[0] * steps) for row in back)
+    return np.asarray((x < -0.5) | (y < -0.5) | (x > shape[1] - 0.5) | (y > shape[0] - 0.5))
+
+
+def aligned_crop(image: Image, landmarks: Any, size: int = SIZE) -> Image:
+    """Give the `size` x `size` crop that ArcFace-style networks take."""
+    return warp(image, similarity(landmarks, size), size)

@@ -1,0 +1,188 @@
+"""Finds faces of any size in a photo, with YuNet or BlazeFace."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from facesig._arrays import Floats
+from facesig.faces._nets import Image, Nets
+from facesig.faces.align import Affine, invert, transform, warp
+from facesig.faces.models import BLAZEFACE, YUNET
+
+Box = tuple[float, float, float, float]
+
+_CANDIDATE = 0.5  # worth a second look
+_SAME_FACE = 0.5  # the share of the smaller box that lies in the other
+
+
+class Detection(NamedTuple):
+    """A face's box, and its eyes, nose and mouth corners, the image's left first."""
+
+    box: Box
+    confidence: float
+    points: Floats
+
+    @property
+    def side(self) -> float:
+        return max(self.box[2] - self.box[0], self.box[3] - self.box[1])
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.box[0] + self.box[2]) / 2, (self.box[1] + self.box[3]) / 2
+
+    def moved(self, matrix: Affine) -> "Detection":
+        """Give this detection after a scale and shift."""
+        x1, y1, x2, y2 = transform(np.reshape(self.box, (2, 2)), matrix).ravel().tolist()
+        return Detection((x1, y1, x2, y2), self.confidence, transform(self.points, matrix))
+
+
+class Detector(Protocol):
+    def search(self, image: Image) -> list[Detection]:
+        """Give the candidates in a whole photo."""
+
+    def confirm(self, image: Image, candidate: Detection) -> Detection | None:
+        """Look again at the size that the detector sees best. None if it is no face after all."""
+
+
+class YuNet:
+    """The default detector: small faces, profiles and covered faces."""
+
+    LARGEST = 1280  # pixels searched along the longer side; the time grows with their square
+    STRIDES = (8, 16, 32)
+    SURE = 0.6
+
+    def __init__(self) -> None:
+        kinds = ("cls", "obj", "bbox", "kps")
+        outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in kinds]
+        # A change of input size costs as much as a run, so the fixed size has its own copies.
+        self._any_size, self._close_up = Nets(YUNET, outputs), Nets(YUNET, outputs)
+
+    def search(self, image: Image) -> list[Detection]:
+        side = max(image.shape[:2])
+        image, reduction = reduced(image, self.LARGEST / side)
+        found = self._run(self._any_size, image)
+        # YuNet misses faces that are over about 300 pixels, or that fill the frame.
+        if side > 320 or max((face.confidence for face in found), default=0) < 0.85:
+            small, shrink = reduced(image, 192 / max(image.shape[:2]), enlarge=True)
+            padded = np.pad(small, ((48, 48), (48, 48), (0, 0)))
+            back = invert(shrink + np.array([0, 0, 48]))
+            found += [face.moved(back) for face in self._run(self._any_size, padded)]
+        return [face.moved(invert(reduction)) for face in distinct(found)]
+
+    def confirm(self, image: Image, candidate: Detection) -> Detection | None:
+        matrix = _window(candidate.centre, candidate.side * 1.6, 160)
+        again = self._run(self._close_up, warp(image, matrix, 160))
+        best = _best_of([face.moved(invert(matrix)) for face in again], candidate)
+        return best if best.confidence >= self.SURE else None
+
+    def _run(self, nets: Nets, image: Image) -> list[Detection]:
+        height, width = image.shape[:2]
+        padded = np.pad(image[..., ::-1], ((0, -height % 32), (0, -width % 32), (0, 0)))
+        outputs, found = nets(padded), []
+        for level, stride in enumerate(self.STRIDES):
+            kind, thing, boxes, points = (o[0] for o in outputs[4 * level : 4 * level + 4])
+            scores = np.sqrt(np.clip(kind, 0, 1) * np.clip(thing, 0, 1)).ravel()
+            for cell in np.flatnonzero(scores >= _CANDIDATE):
+                corner = np.array(divmod(cell, padded.shape[1] // stride))[::-1]
+                box = _box((corner + boxes[cell, :2]) * stride, np.exp(boxes[cell, 2:]) * stride)
+                five = (corner + points[cell].reshape(5, 2)) * stride
+                found.append(Detection(box, float(scores[cell]), five.astype(np.float32)))
+        return distinct(found)
+
+
+class BlazeFace:
+    """Needs no model hub, but sees only faces that are a fifteenth of the photo or more."""
+
+    SIZE = 128
+    SURE = 0.6
+
+    def __init__(self) -> None:
+        self._nets = Nets(BLAZEFACE)
+        self._anchors = np.concatenate(
+            [
+                np.repeat(np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5, each, axis=0)
+                * (self.SIZE / cells)
+                for cells, each in ((16, 2), (8, 6))
+            ]
+        )
+
+    def search(self, image: Image) -> list[Detection]:
+        image, reduction = reduced(image, 512 / max(image.shape[:2]))
+        height, width = image.shape[:2]
+        centre, side = (width / 2, height / 2), max(height, width)
+        found = self._run(image, _window(centre, side, self.SIZE))
+        if not found:  # perhaps a tight crop
+            found = self._run(image, _window(centre, side * 1.6, self.SIZE))
+        if max((face.side for face in found), default=0) < side / 3:
+            for window in self._tiles(width, height, side / 2.5):
+                found += self._run(image, window)
+        return [face.moved(invert(reduction)) for face in distinct(found)]
+
+    def confirm(self, image: Image, candidate: Detection) -> Detection | None:
+        again = self._run(image, _window(candidate.centre, candidate.side * 2.2, self.SIZE))
+        best = _best_of(again, candidate)
+        return best if best.confidence >= self.SURE else None
+
+    def _tiles(self, width: int, height: int, side: float) -> Iterator[Affine]:
+        xs, ys = (
+            np.linspace(side / 2, length - side / 2, max(1, round(2 * length / side - 1)))
+            for length in (width, height)
+        )
+        return (_window(centre, side, self.SIZE) for centre in product(xs, ys))
+
+    def _run(self, image: Image, matrix: Affine) -> list[Detection]:
+        outputs = self._nets(warp(image, matrix, self.SIZE) / np.float32(127.5) - 1)
+        logits, offsets = sorted(outputs, key=np.size)  # OpenCV's versions order them differently
+        scores = 1 / (1 + np.exp(-np.clip(logits.ravel(), -30, 30)))
+        found = []
+        for anchor in np.flatnonzero(scores >= _CANDIDATE):
+            row = offsets.reshape(-1, 8, 2)[anchor]
+            centre, _, left, right, nose, mouth = row[:6] + self._anchors[anchor]
+            corner = 0.41 * (right - left)  # BlazeFace gives the mouth's centre alone
+            five = np.array([left, right, nose, mouth - corner, mouth + corner], np.float32)
+            found.append(Detection(_box(centre, row[1]), float(scores[anchor]), five))
+        return [face.moved(invert(matrix)) for face in distinct(found)]
+
+
+def reduced(image: Image, scale: float, *, enlarge: bool = False) -> tuple[Image, Affine]:
+    """Shrink an image if `scale` is under 1. Also give the matrix from old pixels to new."""
+    if scale >= 1 and not enlarge:
+        return image, np.eye(2, 3)
+    height, width = image.shape[:2]
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    x, y = size[0] / width, size[1] / height
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    small = np.asarray(cv2.resize(image, size, interpolation=how), np.uint8)
+    return small, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
+
+
+def distinct(found: list[Detection]) -> list[Detection]:
+    """Keep the surest detection of each face."""
+    kept: list[Detection] = []
+    for face in sorted(found, key=lambda face: -face.confidence):
+        if not any(same_face(face.box, other.box) for other in kept):
+            kept.append(face)
+    return kept
+
+
+def same_face(a: Box, b: Box) -> bool:
+    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
+    smaller = min((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+    return width > 0 and height > 0 and width * height > _SAME_FACE * smaller
+
+
+def _best_of(again: list[Detection], candidate: Detection) -> Detection:
+    return next((face for face in again if same_face(face.box, candidate.box)), candidate)
+
+
+def _window(centre: tuple[float, float], side: float, size: int) -> Affine:
+    scale = size / max(side, 1)
+    return np.c_[np.eye(2) * scale, size / 2 - scale * np.array(centre)]
+
+
+def _box(centre: Floats, size: Floats) -> Box:
+    x1, y1, x2, y2 = np.r_[centre - size / 2, centre + size / 2].tolist()
+    return x1, y1, x2, y2

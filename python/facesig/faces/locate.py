@@ -1,0 +1,159 @@
+"""Locates the faces in a photo: detection, the mesh and the pose, the main face first."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from facesig._arrays import Flags, Floats
+from facesig.faces._nets import Image
+from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity
+from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face
+from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
+from facesig.faces.quality import flaw_of
+
+DetectorName = Literal["yunet", "blazeface"]
+
+_LARGEST_FACE = 224  # pixels kept; no model here reads more
+_CONTEXT = 1.3  # face sides kept from the centre, which holds any turn of the mesh's crop
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One face, as a recipe gets it.
+
+    Attributes:
+        image: the RGB pixels round the face, reduced if it is large. The coordinates below are in
+            this image, which ends where the photo does or well clear of the face.
+        points: the detector's eyes, nose and mouth corners, `(5, 2)`.
+        mesh: `(468, 3)` in pixels; a smaller z is nearer. Empty if the recipe has no detector.
+        landmarks: the same five points, from the mesh.
+        mask: True for the pixels that the caller says are hidden.
+        flaw: why the face can't be told, such as "too small".
+        prominence: how much the photo is of this face, by its size and its place.
+        to_photo: the 2 x 3 matrix from this image's pixels to the photo's.
+    """
+
+    image: Image
+    box: Box
+    confidence: float
+    points: Floats
+    mesh: Floats
+    landmarks: Floats
+    pose: Pose
+    mask: Flags | None = None
+    flaw: str | None = None
+    prominence: float = 1.0
+    to_photo: Affine = field(default_factory=lambda: np.eye(2, 3))
+
+    def crop(self, size: int = SIZE) -> Image:
+        """Give the aligned RGB crop."""
+        return aligned_crop(self.image, self.landmarks, size)
+
+
+class Locator:
+    """Finds faces with OpenCV alone. One serves many threads.
+
+    With `detect=False` each image is taken as a crop of one face, and always gives one; at
+    112 x 112 it is taken as aligned. With no detector there is no mesh, and the image goes on whole.
+    """
+
+    def __init__(self, detector: DetectorName | None = "yunet", *, detect: bool = True) -> None:
+        self._name, self._detect = detector, detect
+        self._models: tuple[Detector, Mesher] | None = None
+        if detector is not None:
+            self._models = {"yunet": YuNet, "blazeface": BlazeFace}[detector](), Mesher()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _locator, (self._name, self._detect)
+
+    def locate(
+        self, photo: Image, *, mask: Flags | None = None, limit: int | None = None
+    ) -> list[Sighting]:
+        """Give up to `limit` faces of an RGB photo, the main one first."""
+        if self._models is None:
+            whole = _as_crop(photo)
+            mesh, pose = np.empty((0, 3), np.float32), Pose(0, 0, 0)
+            return [Sighting(photo, whole.box, 1, whole.points, mesh, whole.points, pose, mask)]
+        if not self._detect:
+            return [self._only_face(photo, mask, *self._models)]
+        detector, mesher = self._models
+        found: list[Sighting] = []
+        boxes: list[Box] = []
+        for candidate in sorted(detector.search(photo), key=lambda d: -_prominence(d, photo)):
+            if len(found) == limit:
+                break
+            cut = _CutOut(photo, candidate)
+            face = detector.confirm(cut.image, candidate.moved(cut.matrix))
+            if face is None:
+                continue
+            box = face.moved(invert(cut.matrix)).box
+            if not any(same_face(box, other) for other in boxes):
+                found.append(cut.sighting(face, mesher, mask))
+                boxes.append(box)
+        return found
+
+    def _only_face(
+        self, photo: Image, mask: Flags | None, detector: Detector, mesher: Mesher
+    ) -> Sighting:
+        guess = _as_crop(photo)
+        cut = _CutOut(photo, guess)
+        guess = guess.moved(cut.matrix)
+        if photo.shape[:2] == (SIZE, SIZE):  # aligned already, so its pixels go on unchanged
+            return replace(cut.sighting(guess, mesher, mask), landmarks=TEMPLATE)
+        # Crops differ in their margins, so the detector's points are better, where it has any.
+        face = detector.confirm(cut.image, guess)
+        return cut.sighting(face if face and face.side > guess.side / 2.5 else guess, mesher, mask)
+
+
+class _CutOut:
+    """The part of a photo round one face, so that a large photo need not be kept or re-read."""
+
+    def __init__(self, photo: Image, face: Detection) -> None:
+        reach, (x, y) = face.side * _CONTEXT, face.centre
+        left = int(np.clip(x - reach, 0, photo.shape[1] - 1))
+        top = int(np.clip(y - reach, 0, photo.shape[0] - 1))
+        self._part = np.s_[top : max(int(y + reach), top) + 1, left : max(int(x + reach), left) + 1]
+        self._scale = min(1.0, _LARGEST_FACE / max(face.side, 1))
+        self._prominence = _prominence(face, photo)
+        image, self.matrix = reduced(photo[self._part], self._scale)
+        self.image = image.copy()
+        self.matrix[:, 2] -= self.matrix[:, :2] @ [left, top]
+
+    def sighting(self, face: Detection, mesher: Mesher, mask: Flags | None) -> Sighting:
+        mesh, _ = mesher(self.image, face)
+        landmarks = five_points(mesh)
+        if mask is not None:
+            mask = reduced(mask[self._part].astype(np.uint8) * np.uint8(255), self._scale)[0] > 0
+        return Sighting(
+            self.image,
+            face.box,
+            face.confidence,
+            face.points,
+            mesh,
+            landmarks,
+            pose_of(mesh),
+            mask,
+            flaw_of(self.image, similarity(landmarks), self._scale),
+            self._prominence,
+            invert(self.matrix),
+        )
+
+
+def _prominence(face: Detection, photo: Image) -> float:
+    """A face's size as a share of the photo, discounted by its distance from the centre."""
+    size = np.array(photo.shape[1::-1])
+    x1, y1, x2, y2 = face.box
+    away = np.linalg.norm((np.array(face.centre) - size / 2) / size.max())
+    share = np.sqrt(max((x2 - x1) * (y2 - y1), 0) / size.prod())
+    return float(share * np.exp(-0.5 * (away / 0.25) ** 2))
+
+
+def _as_crop(photo: Image) -> Detection:
+    height, width = photo.shape[:2]
+    points = TEMPLATE * np.array([width, height], np.float32) / SIZE
+    return Detection((0.0, 0.0, float(width), float(height)), 1.0, points.astype(np.float32))
+
+
+def _locator(detector: DetectorName | None, detect: bool) -> Locator:
+    return Locator(detector, detect=detect)

@@ -1,0 +1,28 @@
+"""The Extractor, and the recipes by which it turns faces into signatures."""
+
+from facesig.errors import needs_extra
+
+with needs_extra("vision"):
+    from facesig.faces.locate import Sighting
+    from facesig.faces.models import MODELS, Model
+    from facesig.recipes.extractor import Extractor
+    from facesig.recipes.face import Face, Photo, main_face
+    from facesig.recipes.own import own_recipe
+    from facesig.recipes.recipe import Encoded, Patch, Recipe
+    from facesig.recipes.registry import find_recipe, recipe_names
+
+__all__ = [
+    "MODELS",
+    "Encoded",
+    "Extractor",
+    "Face",
+    "Model",
+    "Patch",
+    "Photo",
+    "Recipe",
+    "Sighting",
+    "find_recipe",
+    "main_face",
+    "own_recipe",
+    "recipe_names",
+]

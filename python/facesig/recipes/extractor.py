@@ -1,0 +1,235 @@
+"""Turns photos into faces with signatures, by any recipe."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from facesig import runtime
+from facesig._arrays import Flags
+from facesig._files import StrPath
+from facesig.errors import ModelError, PhotoError
+from facesig.faces._nets import Image
+from facesig.faces.align import transform
+from facesig.faces.decode import decode
+from facesig.faces.locate import Locator, Sighting
+from facesig.recipes._threads import fork_safe, one_torch_thread, ordered_map
+from facesig.recipes.devices import check_device, pick_device
+from facesig.recipes.face import Face, Photo
+from facesig.recipes.options import with_attributes
+from facesig.recipes.recipe import Encoder
+from facesig.recipes.registry import find_recipe
+from facesig.signatures import Signatures
+
+_VERSION = 1  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_BATCH = 32  # faces
+_MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
+
+
+class Extractor:
+    """Finds the faces in photos and makes their signatures. One serves many threads.
+
+    Args:
+        recipe: a name, a trained folder, an ArcFace `.onnx` file, a `Recipe`, a torch module or a
+            function of aligned crops.
+        device: "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:N" or "mps".
+        attributes: False leaves them out. A folder gives a fine-tuned network's instead.
+        detect: False takes each image as a crop of one face.
+
+    Models are fetched and loaded at the first use, or by `load`.
+    """
+
+    def __init__(
+        self,
+        recipe: Any = "sface",
+        *,
+        device: str = "auto",
+        attributes: bool | StrPath = True,
+        detect: bool = True,
+    ) -> None:
+        self.recipe = with_attributes(find_recipe(recipe), attributes)
+        self.device = check_device(device)
+        self.detect = detect
+        self._start()
+
+    def _start(self) -> None:
+        self._lock = threading.RLock()
+        self._locator: Locator | None = None
+        self._encoder: Encoder | None = None
+        self._on_cpu = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"recipe": self.recipe, "device": self.device, "detect": self.detect}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._start()
+
+    def __repr__(self) -> str:
+        return f"Extractor({self.recipe.name!r}, device={self.device!r})"
+
+    @property
+    def cache_key(self) -> str | None:
+        """A string that changes whenever the faces could. None if the recipe has no version."""
+        if self.recipe.version is None:
+            return None
+        return f"{self.recipe.name}/{self.recipe.version}/detect={self.detect}/{_VERSION}"
+
+    def load(self) -> None:
+        """Fetch and load the models now. Raises ModelError if that can't be done."""
+        self._loaded_encoder()
+        self._loaded_locator()
+
+    def locate(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Sighting]:
+        """Find the faces as `extract` does, but make no signatures."""
+        return self._locate(_pixels(photo), mask, limit)
+
+    def extract(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Face]:
+        """Give a photo's faces, the main one first. Raises PhotoError if it can't be read.
+
+        Args:
+            photo: a path, or a `(height, width, 3)` uint8 array in RGB order.
+            mask: `(height, width)` flags, True where you know that something hides a face.
+            limit: the most faces to give; 1 spends no time on bystanders.
+        """
+        return fork_safe(self._faces, self.locate(photo, mask=mask, limit=limit))
+
+    def extract_many(self, photos: Iterable[Any], *, limit: int | None = None) -> Iterator[Photo]:
+        """Give a `Photo` for each path or RGB array, lazily and in order, using every core.
+
+        A photo that can't be read has an `error`, and the rest go on. An item may also be a
+        function that makes the array: it is called on a worker thread.
+        """
+        if isinstance(photos, str | bytes | os.PathLike):
+            raise TypeError("extract_many takes a list of photos: for one photo, call extract")
+        return self._many(iter(photos), limit)
+
+    def _many(self, photos: Iterator[Any], limit: int | None) -> Iterator[Photo]:
+        if not (first := list(islice(photos, 1))):
+            return
+        self.load()
+        photos, workers = chain(first, photos), min(runtime().threads, _MOST_WORKERS)
+        read = partial(self._read, limit=limit)
+        if self._on_cpu and self.recipe.concurrent:
+            # A photo to a core is faster than a layer over all cores, and no batch alters a result.
+            set_up = one_torch_thread if self.recipe.uses_torch else None
+            yield from ordered_map(lambda p: self._finish([read(p)])[0], photos, workers, set_up)
+            return
+        located = ordered_map(read, photos, workers)
+        while batch := list(islice(located, _BATCH)):
+            yield from fork_safe(self._finish, batch)
+
+    def _read(self, photo: Any, limit: int | None) -> tuple[Any, list[Sighting], str | None]:
+        try:
+            return photo, self.locate(photo() if callable(photo) else photo, limit=limit), None
+        except PhotoError as error:
+            return photo, [], str(error)
+
+    def _finish(self, batch: Sequence[tuple[Any, list[Sighting], str | None]]) -> list[Photo]:
+        faces = iter(self._faces([one for _, found, _ in batch for one in found]))
+        return [Photo(path, list(islice(faces, len(found))), why) for path, found, why in batch]
+
+    def _locate(self, image: Image, mask: Any, limit: int | None) -> list[Sighting]:
+        if limit is not None and limit < 1:
+            raise ValueError(f"limit must be at least 1, or None for every face, not {limit}")
+        return self._loaded_locator().locate(image, mask=_flags(mask, image), limit=limit)
+
+    def _faces(self, sightings: Sequence[Sighting]) -> list[Face]:
+        faces: list[Face] = []
+        for start in range(0, len(sightings), _BATCH):
+            faces += self._encode(sightings[start : start + _BATCH])
+        return faces
+
+    def _encode(self, sightings: Sequence[Sighting]) -> list[Face]:
+        encode = self._loaded_encoder()
+        try:
+            if self.recipe.concurrent:
+                features, visible, attributes, covered = encode(sightings)
+            else:
+                with self._lock:
+                    features, visible, attributes, covered = encode(sightings)
+        except RuntimeError as error:
+            if "out of memory" not in str(error) or len(sightings) == 1:  # CUDA's and MPS's words
+                raise
+        else:
+            made = Signatures(features, visible=visible, attributes=attributes)
+            if len(made) != len(sightings):
+                raise ModelError(f"the recipe gave {len(made)} rows for {len(sightings)} faces")
+            return list(map(self._face, sightings, made, covered or [()] * len(made)))
+        half = len(sightings) // 2  # out here the failed batch's tensors have been freed
+        return self._encode(sightings[:half]) + self._encode(sightings[half:])
+
+    def _face(self, sighting: Sighting, made: Signatures, covered: tuple[str, ...]) -> Face:
+        flaw = sighting.flaw or (None if made.visible.any() else "too much of it is hidden")
+        signature = Signatures(
+            made.features,
+            visible=made.visible & (flaw is None),
+            attributes=made.attributes,
+            recipe=self.recipe.name,
+            calibration=self.recipe.calibration,
+        )
+        corners = np.clip(np.reshape(sighting.box, (2, 2)), 0, sighting.image.shape[1::-1])
+        edges = transform(corners - 0.5, sighting.to_photo) + 0.5  # matrices map pixel centres
+        x1, y1, x2, y2 = (round(max(edge, 0.0), 1) for edge in edges.ravel().tolist())
+        return Face(
+            (x1, y1, x2, y2),
+            sighting.confidence,
+            transform(sighting.landmarks, sighting.to_photo),
+            sighting.pose,
+            signature,
+            sighting.prominence,
+            flaw,
+            covered,
+            self.recipe.attribute_names,
+        )
+
+    def _loaded_locator(self) -> Locator:
+        if self._locator is None:
+            with self._lock:
+                self._locator = self._locator or Locator(self.recipe.detector, detect=self.detect)
+        return self._locator
+
+    def _loaded_encoder(self) -> Encoder:
+        if self._encoder is None:
+            with self._lock:
+                if self._encoder is None:
+                    device = pick_device(self.device) if self.recipe.uses_torch else "cpu"
+                    self._on_cpu = device == "cpu"
+                    self._encoder = fork_safe(self.recipe.load, device)
+        return self._encoder
+
+
+def _pixels(photo: Any) -> Image:
+    if isinstance(photo, str | bytes | os.PathLike):
+        return decode(photo)
+    if hasattr(photo, "convert"):  # a Pillow image, whose array may be palette indices or CMYK
+        photo = photo.convert("RGB")
+    array = np.asarray(photo)
+    if array.dtype.kind not in "uif":
+        raise TypeError(f"a photo must be a path or an RGB array, not {type(photo).__name__}")
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
+        raise ValueError(f"a photo must have the shape (height, width, 3), not {array.shape}")
+    if array.dtype != np.uint8:
+        low, high = float(array.min()), float(array.max())
+        if not 0 <= low <= high <= 255:
+            raise ValueError(
+                f"a photo's values must be in 0..255, or floats in 0..1, not {low}..{high}"
+            )
+        unit = array.dtype.kind == "f" and high <= 1
+        array = np.rint(array * 255 if unit else array).astype(np.uint8)
+    return np.ascontiguousarray(array[..., :3] if array.shape[2] > 1 else array.repeat(3, axis=2))
+
+
+def _flags(mask: Any, image: Image) -> Flags | None:
+    if mask is None:
+        return None
+    flags = np.asarray(mask)
+    if flags.shape != image.shape[:2]:
+        raise ValueError(f"mask must have the photo's shape {image.shape[:2]}, not {flags.shape}")
+    return flags.astype(np.bool_)

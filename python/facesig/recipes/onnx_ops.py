@@ -1,0 +1,140 @@
+"""The ONNX operators that face networks use, each as a torch function.
+
+A function takes the node's inputs in order and its attributes by their ONNX names.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _padded(x: Tensor, pads: Sequence[int], fill: float = 0) -> tuple[Tensor, tuple[int, int]]:
+    """Torch pads both sides alike, so uneven pads are applied beforehand."""
+    top, left, bottom, right = pads
+    if (top, left) == (bottom, right):
+        return x, (top, left)
+    return functional.pad(x, (left, right, top, bottom), value=fill), (0, 0)
+
+
+def conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    strides: Sequence[int] = (1, 1),
+    pads: Sequence[int] = (0, 0, 0, 0),
+    dilations: Sequence[int] = (1, 1),
+    group: int = 1,
+    kernel_shape: Any = None,
+) -> Tensor:
+    x, padding = _padded(x, pads)
+    return functional.conv2d(x, weight, bias, tuple(strides), padding, tuple(dilations), group)
+
+
+def _max_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] = (1, 1),
+    pads: Sequence[int] = (0, 0, 0, 0),
+    dilations: Sequence[int] = (1, 1),
+    ceil_mode: int = 0,
+    storage_order: int = 0,
+) -> Tensor:
+    x, padding = _padded(x, pads, -math.inf)
+    return torch.max_pool2d(x, kernel_shape, strides, padding, dilations, bool(ceil_mode))
+
+
+def _batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    **training: Any,
+) -> Tensor:
+    return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
+
+
+def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, **how: float) -> Tensor:
+    product = (a.T if how.get("transA") else a) @ (b.T if how.get("transB") else b)
+    return how.get("alpha", 1) * product + (0 if c is None else how.get("beta", 1) * c)
+
+
+def _dequantize(
+    x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1, block_size: int = 0
+) -> Tensor:
+    def spread(values: Tensor) -> Tensor:
+        if block_size:
+            return values.repeat_interleave(block_size, axis).narrow(axis, 0, x.shape[axis])
+        return values.reshape([-1 if i == axis % x.ndim else 1 for i in range(x.ndim)])
+
+    return (x.float() - (0 if zero is None else spread(zero.float()))) * spread(scale)
+
+
+def _reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    sizes = enumerate(shape.tolist())
+    return x.reshape([size if size or allowzero else x.shape[i] for i, size in sizes])
+
+
+def _unsqueeze(x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] = ()) -> Tensor:
+    for axis in sorted(axes if given is None else given.tolist()):
+        x = x.unsqueeze(axis)
+    return x
+
+
+def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return x[(slice(None),) * (axis % x.ndim) + (indices,)]
+
+
+def _norm(
+    x: Tensor, given: Tensor | None = None, *, axes: Any = None, keepdims: int = 1, **unused: int
+) -> Tensor:
+    return x.square().sum(axes if given is None else given.tolist(), bool(keepdims)).sqrt()
+
+
+def _clip(x: Tensor, low: Any = None, high: Any = None, **bounds: float) -> Tensor:
+    return x.clamp(bounds.get("min", low), bounds.get("max", high))
+
+
+def _cast(x: Tensor, *, to: int, **unused: int) -> Tensor:
+    # ONNX's 1, 10, 11 and 16 are the float types; half-precision models run in float32 too.
+    return x.float() if to in (1, 10, 11, 16) else x.long()
+
+
+OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "Add": torch.add,
+    "BatchNormalization": _batch_norm,
+    "Cast": _cast,
+    "Clip": _clip,
+    "Concat": lambda *parts, axis: torch.cat(parts, axis),
+    "Conv": conv,
+    "DequantizeLinear": _dequantize,
+    "Div": torch.div,
+    "Dropout": lambda x, *training, **ratio: x,
+    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
+    "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
+    "Gather": _gather,
+    "Gemm": _gemm,
+    "GlobalAveragePool": lambda x: x.mean((2, 3), keepdim=True),
+    "Identity": lambda x: x,
+    "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
+    "MatMul": torch.matmul,
+    "MaxPool": _max_pool,
+    "Mul": torch.mul,
+    "PRelu": lambda x, slope: functional.prelu(x, slope.flatten()),
+    "ReduceL2": _norm,
+    "Relu": torch.relu,
+    "Reshape": _reshape,
+    "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
+    "Sigmoid": torch.sigmoid,
+    "Sub": torch.sub,
+    "Transpose": lambda x, perm: x.permute(perm),
+    "Unsqueeze": _unsqueeze,
+}

@@ -1,0 +1,96 @@
+"""The interface between the Extractor and any way of making signatures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from facesig.calibration import Calibration
+from facesig.faces._nets import Image
+from facesig.faces.locate import DetectorName, Sighting
+from facesig.faces.models import Model
+from facesig.matcher import Matcher
+
+
+class Patch(NamedTuple):
+    """A patch's name, and its `(x1, y1, x2, y2)` as fractions of the recipe's picture."""
+
+    name: str
+    region: tuple[float, float, float, float]
+
+
+class Encoded(NamedTuple):
+    """What an encoder makes of `n` faces.
+
+    Attributes:
+        features: `(n, m, d)` patch vectors, or `(n, d)` embeddings.
+        visible: `(n, m)` flags; None if all are visible.
+        attributes: `(n, a)` logits.
+        covered: for each face, the parts that something hides, such as "eyes".
+    """
+
+    features: Any
+    visible: Any = None
+    attributes: Any = None
+    covered: Sequence[tuple[str, ...]] | None = None
+
+
+Encoder = Callable[[Sequence[Sighting]], Encoded]
+
+
+@dataclass(frozen=True)
+class AttributeModel:
+    """An attribute network for any recipe. `load(device)` gives a function from faces to logits."""
+
+    names: tuple[str, ...]
+    accuracy: tuple[float, ...]
+    version: str
+    load: Callable[[str], Callable[[Sequence[Sighting]], Any]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A way from located faces to signatures. Making one loads no network.
+
+    Attributes:
+        name: the feature space. Signatures of different names are never compared.
+        load: gives the encoder on a device such as "cpu". It must pickle.
+        version: all else that the output depends on, for caches. None: never cache it.
+        detector: None takes each image whole, with no mesh.
+        models: the pretrained files that `load` needs.
+        concurrent: whether the encoder may be called from several threads at once.
+        picture: draws what the patches' regions refer to. None: the aligned crop.
+    """
+
+    name: str
+    load: Callable[[str], Encoder]
+    version: str | None = None
+    patches: tuple[Patch, ...] = ()
+    calibration: Calibration | None = None
+    attribute_names: tuple[str, ...] = ()
+    attribute_accuracy: tuple[float, ...] = ()
+    detector: DetectorName | None = "yunet"
+    models: tuple[Model, ...] = ()
+    uses_torch: bool = True
+    concurrent: bool = False
+    picture: Callable[[Sighting], Image] | None = None
+
+    def matchers(self) -> dict[str, Matcher]:
+        """Give the four named matchers. Without attributes, they all score as `patches` does."""
+        return named_matchers(self.attribute_accuracy)
+
+    def matcher(self, name: str = "combined") -> Matcher:
+        matchers = self.matchers()
+        if name not in matchers:
+            raise ValueError(f"there is no matcher {name!r}: choose from {', '.join(matchers)}")
+        return matchers[name]
+
+
+def named_matchers(accuracy: Sequence[float] = ()) -> dict[str, Matcher]:
+    """Give the four named matchers, for attributes that are predicted with this accuracy."""
+    weighted = Matcher(per_attribute=accuracy, name="accuracy-weighted") if accuracy else Matcher()
+    return {
+        "patches": Matcher(attribute_weight=0),
+        "combined": Matcher(),
+        "accuracy-weighted": weighted,
+        "probe-weighted": Matcher(per_attribute="probe"),
+    }

@@ -1,0 +1,1 @@
+"""Makes every weight and calibration that facesig ships."""
