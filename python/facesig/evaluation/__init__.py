@@ -1,0 +1,1 @@
+"""Benchmarks: protocols, metrics with their intervals, and tests between methods."""
