@@ -1,0 +1,138 @@
+"""Reads text lists, however they were saved, and says where each line came from."""
+
+import csv
+import io
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from facesig.errors import FormatError, needs_extra
+
+_READ_WHOLE = 1 << 25  # bytes; anything larger came from a program, and is streamed as UTF-8
+_HEADER_WITHIN = 20  # lines; a sheet may have a title above its header
+_WORD = re.compile(r'[^\s,;"]+')
+
+
+class Place(NamedTuple):
+    """A line of a file."""
+
+    path: Path
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}, line {self.line}"
+
+    def error(self, problem: str) -> FormatError:
+        return FormatError(f"{self}: {problem}")
+
+    def number(self, text: str, what: str) -> float:
+        """Read a number. No value in these lists has thousands marks, so a comma is a point."""
+        try:
+            return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            raise self.error(f"{what} must be a number, not {text[:40]!r}") from None
+
+    def finite(self, text: str, what: str) -> float:
+        if not math.isfinite(value := self.number(text, what)):
+            raise self.error(f"{what} must be a finite number, not {text!r}")
+        return value
+
+    def integer(self, text: str, what: str) -> int:
+        if not (value := self.number(text, what)).is_integer():
+            raise self.error(f"{what} must be a whole number, not {text[:40]!r}")
+        return int(value)
+
+
+def lines(path: Path) -> Iterator[tuple[Place, str]]:
+    """Yield the lines that hold something, but for comments."""
+    for number, line in enumerate(_text(path), 1):
+        if line.strip(' \t\r\n,;"\xa0\x1a') and not line.startswith(("#", "sep=")):
+            yield Place(path, number), line.strip()
+
+
+def words(path: Path) -> Iterator[tuple[Place, list[str]]]:
+    """Yield each line's words, for lists without a header whose values hold no spaces."""
+    return ((place, _WORD.findall(line)) for place, line in lines(path))
+
+
+def table(
+    path: Path, columns: Mapping[str, Sequence[str]], *, required: Sequence[str]
+) -> Iterator[tuple[Place, dict[str, str]]]:
+    """Yield a CSV file's rows by lower-case column name.
+
+    Args:
+        columns: the other names that each of our columns goes by.
+        required: the columns that every row must fill; "a|b" asks for either.
+    """
+    ours = {other: name for name, others in columns.items() for other in others}
+    text = _text(path)
+    start, delimiter, header = _find_header(path, text, ours, required)
+    filled = [next(name for name in either.split("|") if name in header) for either in required]
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            place = Place(path, start + reader.line_num)
+            cells = [cell.strip() for cell in cells]
+            if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
+                continue
+            if any(cells[len(header) :]):
+                raise place.error(f"there are {len(cells)} values, but {len(header)} columns")
+            row = dict(itertools.zip_longest(header, cells[: len(header)], fillvalue=""))
+            row.pop("", None)
+            for name in filled:
+                if not row[name]:
+                    raise place.error(f"the {name} is missing")
+            if _key(row[filled[0]], ours) != filled[0]:  # joined files repeat their header
+                yield place, row
+    except csv.Error as error:
+        raise Place(path, start + reader.line_num).error(f"this is not CSV: {error}") from None
+
+
+def normal(name: str) -> str:
+    """Spell a name or a path one way, whichever system wrote it."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/")
+
+
+def _find_header(
+    path: Path, text: Iterator[str], ours: Mapping[str, str], required: Sequence[str]
+) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(itertools.islice(text, _HEADER_WITHIN), 1):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            keys = [_key(cell, {}) for cell in cells]
+            # A column with our own name for it wins over one with another name.
+            header = [key if ours.get(key) in keys else ours.get(key, key) for key in keys]
+            if len(header) > 1 and all(set(either.split("|")) & set(header) for either in required):
+                if twice := [name for name in header if name and header.count(name) > 1]:
+                    raise Place(path, number).error(f"two columns give the {twice[0]}")
+                return number, delimiter, header
+    wanted = ", ".join(either.replace("|", " or ") for either in required)
+    raise Place(path, 1).error(f"expected a CSV header that names the columns {wanted}")
+
+
+def _key(cell: str, ours: Mapping[str, str]) -> str:
+    key = re.sub(r"[\s_-]+", "_", cell.strip().lower())
+    return ours.get(key, key)
+
+
+def _text(path: Path) -> Iterator[str]:
+    with _open(path) as file:
+        try:
+            yield from file
+        except UnicodeDecodeError as error:
+            raise FormatError(f"{path} is not UTF-8 text: {error}") from None
+
+
+def _open(path: Path) -> IO[str]:
+    if path.stat().st_size > _READ_WHOLE:
+        return path.open(encoding="utf-8-sig")
+    with needs_extra("evaluation"):
+        from charset_normalizer import from_path
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None or "\0" in str(text):
+        raise FormatError(f"{path} is not a text file: save it as CSV, in UTF-8")
+    return io.StringIO(str(text), newline=None)
