@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.20...4.1)
+project(facesig VERSION 0.1.0 LANGUAGES CXX)
+
+option(FACESIG_PYTHON "Build the Python extension" ${SKBUILD})
+option(FACESIG_TESTS "Build the C++ tests" OFF)
+
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+if(NOT OpenMP_CXX_FOUND)
+  message(WARNING "No OpenMP was found, so facesig will use one thread. On macOS: brew install libomp")
+endif()
+
+function(facesig_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_17)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cpp)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /W3)
+  else()
+    # A pair gets the same bits on every path only if the compiler fuses nothing by itself.
+    target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-simd)
+  endif()
+endfunction()
+
+add_library(facesig_core STATIC
+  cpp/kernels/attribute_cosine.cpp
+  cpp/kernels/gram.cpp
+  cpp/kernels/score.cpp
+  cpp/kernels/vlad.cpp
+  cpp/runtime/parallel.cpp
+  cpp/search/encode.cpp
+  cpp/search/search.cpp
+  cpp/simd/dispatch.cpp)
+add_library(facesig::core ALIAS facesig_core)
+facesig_configure(facesig_core)
+target_link_libraries(facesig_core PRIVATE Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+
+include(cmake/levels.cmake)
+
+if(FACESIG_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_core NO_EXTRAS cpp/bindings/kernels.cpp cpp/bindings/module.cpp cpp/bindings/search.cpp)
+  facesig_configure(_core)
+  target_link_libraries(_core PRIVATE facesig::core)
+  install(TARGETS _core DESTINATION facesig)
+endif()
+
+if(FACESIG_TESTS)
+  add_executable(core_test cpp/tests/core_test.cpp)
+  facesig_configure(core_test)
+  target_link_libraries(core_test PRIVATE facesig::core)
+endif()

@@ -1,0 +1,75 @@
+// Array checks and the release of the GIL, for all bindings.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "kernels/score.h"
+
+namespace facesig::bindings {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+void bind_kernels(py::module_& module);
+void bind_search(py::module_& module);
+
+// The data of a C-ordered array of exactly `size` Ts. Python has made it so; this is the last
+// guard against reading past its end.
+template <class T>
+const T* data_of(py::handle object, size_t size) {
+  if (!py::array_t<T, py::array::c_style>::check_(object))
+    throw py::type_error("expected a C-ordered array of another dtype");
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  if (size_t(array.size()) != size) throw py::value_error("an array has the wrong size");
+  return static_cast<const T*>(array.data());
+}
+
+template <class T>
+const T* data_or_null(py::handle object, size_t size) {
+  return object.is_none() ? nullptr : data_of<T>(object, size);
+}
+
+inline const uint8_t* flags_or_null(py::handle object, size_t size) {
+  return reinterpret_cast<const uint8_t*>(data_or_null<bool>(object, size));
+}
+
+// From (features, visible, attributes), which must outlive the result.
+inline Batch batch_of(const Layout& layout, const py::tuple& arrays, const char* name) {
+  const size_t count = py::len(arrays[0]);
+  return {count, data_of<float>(arrays[0], count * layout.length),
+          flags_or_null(arrays[1], count * layout.patches),
+          data_or_null<float>(arrays[2], count * layout.attributes), name};
+}
+
+inline Weights weights_of(py::handle weights, size_t probes, size_t attributes) {
+  if (weights.is_none()) return {};
+  const bool per_probe = weights.cast<py::array>().ndim() == 2;
+  return {data_of<double>(weights, (per_probe ? probes : 1) * attributes), per_probe};
+}
+
+inline Matching matching_of(const Layout& layout, const Batch& probes, float weight,
+                            py::handle weights) {
+  if (weight > 0 && (!probes.attributes || !layout.attributes))
+    throw py::value_error("an attribute weight needs attributes");
+  return {weight, weights_of(weights, probes.count, layout.attributes)};
+}
+
+// Set only by tests, which compare all levels in one process.
+inline const Level* chosen_level = nullptr;
+
+// Runs body(context) without the GIL, and lets Ctrl-C stop it.
+template <class Body>
+auto without_gil(Body body) {
+  const Context context{chosen_level ? chosen_level : &default_level(), [] {
+                          py::gil_scoped_acquire gil;
+                          if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+                        }};
+  py::gil_scoped_release released;
+  return body(context);
+}
+
+}  // namespace facesig::bindings

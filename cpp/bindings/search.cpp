@@ -1,0 +1,147 @@
+// Bindings of the segment layout and the search.
+#include "search/search.h"
+
+#include "bindings/common.h"
+#include "search/encode.h"
+
+namespace facesig::bindings {
+namespace {
+
+size_t capacity_of(const py::tuple& arrays) { return py::len(arrays[0]); }
+
+// From (vectors, attributes, masks, coarse, fine), which must outlive the result.
+Segment segment_of(const Layout& layout, const py::tuple& arrays) {
+  const size_t rows = capacity_of(arrays), groups = rows / kGroupRows;
+  if (rows % kBlockRows) throw py::value_error("a segment must have room for whole blocks");
+  return {data_of<float>(arrays[0], rows * layout.length),
+          data_of<float>(arrays[1], rows * layout.attributes), data_of<uint64_t>(arrays[2], rows),
+          data_of<uint8_t>(arrays[3], groups * layout.coarse_bytes),
+          data_of<uint8_t>(arrays[4], groups * layout.fine_bytes)};
+}
+
+void encode_rows(const Layout& layout, const py::tuple& signatures, const py::tuple& arrays,
+                 size_t at) {
+  const Batch batch = batch_of(layout, signatures, "signatures");
+  segment_of(layout, arrays);
+  if (at > capacity_of(arrays) || batch.count > capacity_of(arrays) - at)
+    throw py::value_error("the rows do not fit in the segment");
+  if (layout.attributes && !batch.attributes) throw py::value_error("the rows need attributes");
+  const auto writable = [&](size_t i) { return arrays[i].cast<py::array>().mutable_data(); };
+  const WritableSegment segment{static_cast<float*>(writable(0)), static_cast<float*>(writable(1)),
+                                static_cast<uint64_t*>(writable(2)),
+                                static_cast<uint8_t*>(writable(3)),
+                                static_cast<uint8_t*>(writable(4))};
+  without_gil([&](const Context& context) { encode(context, layout, batch, segment, at); });
+}
+
+// A Table that keeps its arrays alive.
+class HeldTable {
+ public:
+  HeldTable(const Layout& layout, size_t segment_rows, std::vector<py::tuple> segments,
+            size_t slots, py::object ids, py::object live)
+      : table_{layout,
+               segment_rows,
+               {},
+               slots,
+               data_or_null<int64_t>(ids, slots),
+               flags_or_null(live, slots)},
+        segments_(std::move(segments)),
+        ids_(std::move(ids)),
+        live_(std::move(live)) {
+    if (segment_rows == 0 || segment_rows % kBlockRows)
+      throw py::value_error("segment_rows must be whole blocks");
+    for (size_t start = 0; start < slots; start += segment_rows) {
+      const size_t index = start / segment_rows;
+      if (index >= segments_.size() ||
+          capacity_of(segments_[index]) < std::min(segment_rows, slots - start)) {
+        throw py::value_error("the segments hold fewer rows than there are slots");
+      }
+      table_.segments.push_back(segment_of(layout, segments_[index]));
+    }
+  }
+
+  py::tuple top(const py::tuple& arrays, size_t k, float weight, const py::object& weights,
+                bool screen) const {
+    const Batch probes = batch_of(table_.layout, arrays, "probes");
+    const Matching matching = matching_of(table_.layout, probes, weight, weights);
+    py::array_t<float> scores({probes.count, k});
+    py::array_t<int64_t> ids({probes.count, k}), slots({probes.count, k});
+    const Output out{scores.mutable_data(), ids.mutable_data(), slots.mutable_data()};
+    const size_t scored = without_gil([&](const Context& context) {
+      return search(context, table_, probes, matching, {k, Query().floor, screen},
+                    [&](size_t probe, std::vector<Hit>& hits) {
+                      for (size_t i = 0; i < k; ++i)
+                        out.put(probe * k + i, i < hits.size() ? hits[i] : Hit{-HUGE_VALF, -1, -1});
+                    });
+    });
+    return py::make_tuple(scores, ids, slots, scored);
+  }
+
+  py::tuple at_least(const py::tuple& arrays, float floor, float weight, const py::object& weights,
+                     bool screen) const {
+    const Batch probes = batch_of(table_.layout, arrays, "probes");
+    const Matching matching = matching_of(table_.layout, probes, weight, weights);
+    std::vector<std::vector<Hit>> found(probes.count);
+    const size_t scored = without_gil([&](const Context& context) {
+      return search(context, table_, probes, matching,
+                    {Query().k, std::max(floor, Query().floor), screen},
+                    [&](size_t probe, std::vector<Hit>& hits) { found[probe] = std::move(hits); });
+    });
+    py::array_t<int64_t> limits(py::ssize_t(probes.count + 1));
+    int64_t* ends = limits.mutable_data();
+    ends[0] = 0;
+    for (size_t p = 0; p < probes.count; ++p) ends[p + 1] = ends[p] + int64_t(found[p].size());
+    py::array_t<float> scores(ends[probes.count]);
+    py::array_t<int64_t> ids(ends[probes.count]), slots(ends[probes.count]);
+    const Output out{scores.mutable_data(), ids.mutable_data(), slots.mutable_data()};
+    for (size_t p = 0; p < probes.count; ++p) {
+      const std::vector<Hit> hits = std::move(found[p]);
+      for (size_t i = 0; i < hits.size(); ++i) out.put(size_t(ends[p]) + i, hits[i]);
+    }
+    return py::make_tuple(limits, scores, ids, slots, scored);
+  }
+
+ private:
+  struct Output {
+    float* scores;
+    int64_t *ids, *slots;
+    void put(size_t at, Hit hit) const {
+      scores[at] = hit.score, ids[at] = hit.id, slots[at] = hit.slot;
+    }
+  };
+
+  Table table_;
+  std::vector<py::tuple> segments_;
+  py::object ids_, live_;
+};
+
+}  // namespace
+
+void bind_search(py::module_& module) {
+  module.attr("BLOCK_ROWS") = kBlockRows;
+  module.attr("GROUP_ROWS") = kGroupRows;
+  py::enum_<Metric>(module, "Metric")
+      .value("cosine", Metric::cosine)
+      .value("inner_product", Metric::inner_product)
+      .value("l2", Metric::l2);
+  py::class_<Layout>(module, "Layout")
+      .def(py::init<size_t, size_t, size_t, Metric>(), "patches"_a, "numbers"_a, "attributes"_a,
+           "metric"_a = Metric::cosine)
+      .def_readonly("patches", &Layout::patches)
+      .def_readonly("numbers", &Layout::numbers)
+      .def_readonly("attributes", &Layout::attributes)
+      .def_readonly("metric", &Layout::metric)
+      .def_readonly("coarse_bytes", &Layout::coarse_bytes)
+      .def_readonly("fine_bytes", &Layout::fine_bytes);
+  module.def("encode", &encode_rows, "layout"_a, "rows"_a, "segment"_a, "at"_a);
+  py::class_<HeldTable>(module, "Table")
+      .def(
+          py::init<const Layout&, size_t, std::vector<py::tuple>, size_t, py::object, py::object>(),
+          "layout"_a, "segment_rows"_a, "segments"_a, "slots"_a, "ids"_a, "live"_a)
+      .def("top", &HeldTable::top, "probes"_a, "k"_a, "attribute_weight"_a = 0,
+           "weights"_a = py::none(), "screen"_a = true)
+      .def("at_least", &HeldTable::at_least, "probes"_a, "floor"_a, "attribute_weight"_a = 0,
+           "weights"_a = py::none(), "screen"_a = true);
+}
+
+}  // namespace facesig::bindings

@@ -1,0 +1,89 @@
+// The float32 attribute cosine: sum(probe * b) / sqrt(sum(w b b)), where the probe already holds
+// its weights and its norm.
+//
+// Each sum is one chain of `a` multiply-adds, so a cosine errs by less than (1.5 a + 6) 2^-24:
+// under 1e-5 up to kFloatAttributes. Where float32 may have overflowed or underflowed, the result
+// is NaN, and the caller redoes that pair in float64.
+#pragma once
+
+#include "kernels/panel_simd.h"
+
+namespace facesig::FACESIG_LEVEL {
+
+constexpr float kLeastNorm = 1e-24f, kMostNorm = 1e30f;  // squared
+
+// The same operations as one lane of the panel loop, without its set-up.
+inline float attribute_pair(const float* probe, const float* weights, const float* row,
+                            size_t attributes) {
+  float product = 0, norm = 0;
+  for (size_t j = 0; j < attributes; ++j) {
+    product = fma(probe[j], row[j], product);
+    norm = fma(weights[j], row[j] * row[j], norm);
+  }
+  return kLeastNorm < norm && norm < kMostNorm ? product / ::sqrtf(norm) : NAN;
+}
+
+// False if any result is NaN.
+inline bool attribute_cosines(const AttributeJob& job) {
+  const size_t depth = job.attributes, width = job.row_count;
+  bool whole = true;
+  const auto pair_by_pair = [&](size_t p0, size_t p1) {
+    for (size_t p = p0; p < p1; ++p) {
+      for (size_t r = 0; r < width; ++r) {
+        const float cosine =
+            attribute_pair(job.probes + p * depth, job.weights + p * job.weight_stride,
+                           job.rows + r * depth, depth);
+        job.out[p * job.out_stride + r] = cosine;
+        whole &= cosine == cosine;
+      }
+    }
+  };
+  if (width == 1) {
+    pair_by_pair(0, job.probe_count);
+    return whole;
+  }
+
+  static_assert(kPanelWidth<float> == kBlockRows);
+  alignas(64) float panel[kFloatAttributes * kBlockRows], squares[kFloatAttributes * kBlockRows];
+  alignas(64) float roots[kTileRows * kBlockRows];
+  const uintptr_t next = uintptr_t(job.rows + width * depth);
+  for (size_t c = 0; c < width; c += F32::lanes) {
+    for (size_t byte = 0; byte < F32::lanes * depth * 4; byte += kLine)
+      prefetch(next + c * depth * 4 + byte);
+    pack_panel<float>(job.rows + c * depth, depth, smaller(F32::lanes, width - c), depth, nullptr,
+                      panel + c);
+    for (size_t j = 0; j < depth; ++j) {
+      const F32 b = F32::load(panel + j * kBlockRows + c);
+      (b * b).store(squares + j * kBlockRows + c);
+    }
+  }
+  const size_t root_stride = job.weight_stride ? kBlockRows : 0;
+  unsigned safe = kAllLanes<float>;
+  for (size_t p0 = 0; p0 < job.probe_count; p0 += kTileRows) {
+    const size_t count = smaller<size_t>(kTileRows, job.probe_count - p0);
+    if (p0 == 0 || job.weight_stride) {
+      safe = kAllLanes<float>;
+      panel_product(squares, width, depth, job.weights + p0 * job.weight_stride,
+                    job.weight_stride ? count : 1, job.weight_stride, Product{},
+                    [&](size_t p, size_t c, F32 norm) {
+                      safe &= less(F32::all(kLeastNorm), norm) & less(norm, F32::all(kMostNorm));
+                      sqrt(norm).store(roots + p * kBlockRows + c);
+                    });
+    }
+    if (safe != kAllLanes<float>) {
+      pair_by_pair(p0, p0 + count);
+      continue;
+    }
+    float* out = job.out + p0 * job.out_stride;
+    const size_t stride = job.out_stride;
+    panel_product(panel, width, depth, job.probes + p0 * depth, count, depth, Product{},
+                  [&](size_t p, size_t c, F32 product) {
+                    const F32 cosine = product / F32::load(roots + p * root_stride + c);
+                    float* to = out + p * stride + c;
+                    c + F32::lanes <= width ? cosine.store(to) : cosine.store(to, width - c);
+                  });
+  }
+  return whole;
+}
+
+}  // namespace facesig::FACESIG_LEVEL

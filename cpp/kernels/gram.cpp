@@ -1,0 +1,125 @@
+#include "kernels/gram.h"
+
+#include <cmath>
+#include <vector>
+
+#include "kernels/batch.h"
+#include "runtime/buffer.h"
+
+namespace facesig {
+namespace {
+
+// One side's rows, checked, with what its kernel needs of them.
+template <class T>
+struct Side {
+  Side(const Context& context, GramKernel kernel, size_t numbers, Rows<T> given, const T* centre,
+       const char* name)
+      : rows(given),
+        norms(centre ? given.count : 0),
+        unit(kernel == GramKernel::cosine ? given.count * numbers : 0) {
+    const bool counts = kernel == GramKernel::chi2 || kernel == GramKernel::additive_chi2;
+    parallel(context, divide_up(given.count, kGramBlock), 16 * double(given.count * numbers),
+             [&](Tasks& tasks) {
+               for (size_t task; tasks.next(task);) {
+                 for (size_t i = task * kGramBlock;
+                      i < std::min((task + 1) * kGramBlock, given.count); ++i) {
+                   const T* x = given.data + i * numbers;
+                   check(x, numbers, counts, name, i);
+                   if (centre) norms[i] = squared_distance(x, centre, numbers);
+                   if (kernel == GramKernel::cosine) normalise(x, numbers, &unit[i * numbers]);
+                 }
+               }
+             });
+    if (kernel == GramKernel::cosine) rows.data = unit.data();
+  }
+
+  static void check(const T* x, size_t numbers, bool counts, const char* name, size_t row) {
+    T zero = 0;
+#pragma omp simd reduction(+ : zero)
+    for (size_t j = 0; j < numbers; ++j) zero += x[j] * 0;
+    if (zero != 0) throw_not_finite(name, row);
+    if (counts && std::any_of(x, x + numbers, [](T value) { return value < 0; })) {
+      throw std::invalid_argument("row " + std::to_string(row) + " of " + name +
+                                  " has negative values, which chi2 can't take");
+    }
+  }
+
+  static T squared_distance(const T* x, const T* centre, size_t numbers) {
+    double squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (size_t j = 0; j < numbers; ++j)
+      squares += double(x[j] - centre[j]) * double(x[j] - centre[j]);
+    return T(squares);
+  }
+
+  static void normalise(const T* x, size_t numbers, T* out) {
+    double peak = 1e-300, squares = 0;
+    for (size_t j = 0; j < numbers; ++j) peak = std::max(peak, double(std::abs(x[j])));
+    const double shrink = 1 / peak;  // so that no square overflows
+    for (size_t j = 0; j < numbers; ++j) squares += (x[j] * shrink) * (x[j] * shrink);
+    const double scale = squares > 0 ? 1 / std::sqrt(squares) : 0;
+    for (size_t j = 0; j < numbers; ++j) out[j] = T(x[j] * shrink * scale);
+  }
+
+  double largest_norm() const {
+    return norms.empty() ? 0 : *std::max_element(norms.begin(), norms.end());
+  }
+
+  Rows<T> rows;
+  std::vector<T> norms;
+  Buffer<T> unit;
+};
+
+// Any point among the data will do, so a sample is enough.
+template <class T>
+std::vector<T> centre_of(Rows<T> rows, size_t numbers) {
+  const size_t step = divide_up(rows.count, 256);
+  const T share = T(1) / T(divide_up(rows.count, step));
+  std::vector<T> centre(numbers);
+  for (size_t i = 0; i < rows.count; i += step) {
+    for (size_t j = 0; j < numbers; ++j) centre[j] += rows.data[i * numbers + j] * share;
+  }
+  return centre;
+}
+
+}  // namespace
+
+template <class T>
+void gram(const Context& context, GramSettings settings, size_t numbers, Rows<T> x, Rows<T> y,
+          T* out) {
+  if (x.count == 0 || y.count == 0) return;
+  const bool symmetric = x.data == y.data && x.count == y.count;
+  const std::vector<T> mean =
+      settings.kernel == GramKernel::rbf ? centre_of(y, numbers) : std::vector<T>();
+  const T* centre = mean.empty() ? nullptr : mean.data();
+  const Side<T> left(context, settings.kernel, numbers, x, centre, "X");
+  const Side<T> other(context, settings.kernel, numbers, {y.data, symmetric ? 0 : y.count}, centre,
+                      "Y");
+  const Side<T>& right = symmetric ? left : other;
+  // A distance errs by a few ulps of the norms, and gamma magnifies that. Where it is harmless,
+  // only near-duplicates are recomputed.
+  const T cancellation =
+      settings.gamma * (left.largest_norm() + right.largest_norm()) > 8 ? T(0.25) : T(0x1p-10);
+
+  const size_t across = divide_up(y.count, kGramBlock), down = divide_up(x.count, kGramBlock);
+  const double work = double(x.count + 16) * double(y.count) * double(numbers + 32);
+  parallel(context, across * down, work, [&](Tasks& tasks) {
+    const Buffer<T> scratch(kGramScratch);
+    for (size_t task; tasks.next(task);) {
+      const size_t i = task / across * kGramBlock, j = task % across * kGramBlock;
+      if (symmetric && j > i) continue;
+      real_kernels<T>(*context.level)
+          .gram_block({settings, numbers, left.rows.data + i * numbers,
+                       right.rows.data + j * numbers, std::min(kGramBlock, x.count - i),
+                       std::min(kGramBlock, y.count - j), centre, centre ? &left.norms[i] : nullptr,
+                       centre ? &right.norms[j] : nullptr, cancellation, out + i * y.count + j,
+                       symmetric && j < i ? out + j * y.count + i : nullptr, y.count,
+                       scratch.data()});
+    }
+  });
+}
+
+template void gram(const Context&, GramSettings, size_t, Rows<float>, Rows<float>, float*);
+template void gram(const Context&, GramSettings, size_t, Rows<double>, Rows<double>, double*);
+
+}  // namespace facesig

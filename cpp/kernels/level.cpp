@@ -1,0 +1,19 @@
+// Gathers the inner loops into a Level. This file is compiled once for each instruction set.
+#include "kernels/level.h"
+
+#include "kernels/attribute_simd.h"
+#include "kernels/gram_simd.h"
+#include "kernels/patch_simd.h"
+#include "kernels/vlad_simd.h"
+#include "search/screen_simd.h"
+
+namespace facesig::FACESIG_LEVEL {
+
+template <class T>
+constexpr RealKernels<T> kRealKernels{gram_block<T>, add_residuals<T>, power_normalise<T>};
+
+extern const Level level;
+const Level level{FACESIG_LEVEL_NAME, kProbeLimit,  normalise,           patch_scores,
+                  attribute_cosines,  screen_block, kRealKernels<float>, kRealKernels<double>};
+
+}  // namespace facesig::FACESIG_LEVEL

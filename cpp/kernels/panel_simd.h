@@ -1,0 +1,116 @@
+// The matrix-product loop under the attribute, Gram and VLAD kernels.
+//
+// A panel holds up to kPanelWidth vectors side by side: panel[j][c] is number j of vector c. One
+// load then serves many vectors, and sums need no reduction across lanes.
+#pragma once
+
+#include "kernels/level.h"
+#include "simd/simd.h"
+
+namespace facesig::FACESIG_LEVEL {
+
+template <class T>
+constexpr size_t kPanelWidth = kPanelBytes / sizeof(T);
+
+struct Product {
+  template <class V>
+  FACESIG_INLINE V operator()(V sum, V x, V y) const {
+    return fma(x, y, sum);
+  }
+};
+
+struct SquaredDifference {
+  template <class V>
+  FACESIG_INLINE V operator()(V sum, V x, V y) const {
+    return fma(x - y, x - y, sum);
+  }
+};
+
+// out[j][i] = in[i][j] - centre[j] for i < rows, j < columns. `centre` may be null. With `pad`,
+// whole vectors are written, so `out` needs room for rows rounded up; the padding is not defined.
+template <class T>
+void transpose_into(const T* in, size_t in_stride, size_t rows, size_t columns, const T* centre,
+                    T* out, size_t out_stride, bool pad) {
+  using V = Vec<T>;
+  for (size_t i = 0; i < rows; i += V::lanes) {
+    const size_t height = smaller(V::lanes, rows - i);
+    for (size_t j = 0; j < columns; j += V::lanes) {
+      const size_t width = smaller(V::lanes, columns - j);
+      V square[V::lanes];
+      FACESIG_UNROLL
+      for (size_t r = 0; r < V::lanes; ++r) {
+        const T* from = in + (i + smaller(r, height - 1)) * in_stride + j;
+        square[r] = width == V::lanes ? V::load(from) : V::load(from, width);
+      }
+      if (centre) {
+        FACESIG_UNROLL
+        for (size_t r = 0; r < V::lanes; ++r) square[r] = square[r] - V::load(centre + j, width);
+      }
+      transpose(square);
+      FACESIG_UNROLL
+      for (size_t c = 0; c < V::lanes; ++c) {
+        if (c >= width) break;
+        T* to = out + (j + c) * out_stride + i;
+        pad || height == V::lanes ? square[c].store(to) : square[c].store(to, height);
+      }
+    }
+  }
+}
+
+template <class T>
+void pack_panel(const T* vectors, size_t stride, size_t count, size_t depth, const T* centre,
+                T* panel) {
+  transpose_into(vectors, stride, count, depth, centre, panel, kPanelWidth<T>, true);
+}
+
+template <int Rows, int Vectors, class T, class Step, class Done>
+FACESIG_INLINE void panel_tile(const T* panel, size_t depth, const T* rows, size_t stride,
+                               Step step, Done done) {
+  using V = Vec<T>;
+  V sums[Rows][Vectors];
+  FACESIG_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    FACESIG_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[r][v] = V::all(0);
+  }
+  size_t j = 0;
+  do {
+    V y[Vectors];
+    FACESIG_UNROLL
+    for (int v = 0; v < Vectors; ++v) y[v] = V::load(panel + j * kPanelWidth<T> + v * V::lanes);
+    FACESIG_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const V x = V::all(rows[r * stride + j]);
+      FACESIG_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = step(sums[r][v], x, y[v]);
+    }
+  } while (++j < depth);
+  FACESIG_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    FACESIG_UNROLL
+    for (int v = 0; v < Vectors; ++v) done(size_t(r), v * V::lanes, sums[r][v]);
+  }
+}
+
+// Folds step(sum, rows[r][j], panel[j][c]) over j < depth, in order, and hands each vector of
+// results to done(r, c, sums). Lanes past `width` hold rubbish.
+template <class T, class Step, class Done>
+void panel_product(const T* panel, size_t width, size_t depth, const T* rows, size_t count,
+                   size_t stride, Step step, Done done) {
+  constexpr size_t lanes = Vec<T>::lanes, wide = kTileVectors * lanes;
+  for (size_t r0 = 0; r0 < count; r0 += kTileRows) {
+    with_count<kTileRows>(count - r0, [&](auto tile) {
+      constexpr int height = decltype(tile)::value;
+      size_t c0 = 0;
+      const auto placed = [&](size_t r, size_t c, Vec<T> sums) { done(r0 + r, c0 + c, sums); };
+      const T* first = rows + r0 * stride;
+      for (; c0 + wide - lanes < width; c0 += wide) {
+        panel_tile<height, kTileVectors>(panel + c0, depth, first, stride, step, placed);
+      }
+      for (; c0 < width; c0 += lanes)
+        panel_tile<height, 1>(panel + c0, depth, first, stride, step, placed);
+    });
+  }
+}
+
+}  // namespace facesig::FACESIG_LEVEL

@@ -1,0 +1,126 @@
+// The float32 patch score: sum(probe * row) / (patches visible in both), on unit patches.
+//
+// Hidden patches are zeros, so one flat dot product sums the cosines of the shared patches. Each
+// lane adds at most kSteps products in float32, and these partial sums are added in float64. With
+// u = 2^-24, a sum errs by less than 72 u times the sum of its terms' sizes, so a score by less
+// than 72 u; normalising each side adds at most 21 u. In all that is under 7e-6.
+//
+// A pair's sums are taken in one order whatever the tile around it, so it always gets the same
+// bits.
+#pragma once
+
+#include "kernels/panel_simd.h"
+
+namespace facesig::FACESIG_LEVEL {
+
+constexpr size_t kSteps = 64;
+
+// Scales `in` to unit length; zeros stay zeros. False if it holds NaN or infinity.
+inline bool normalise(const float* in, size_t numbers, float* out) {
+  constexpr size_t chunk = 16 * F32::lanes;
+  double squares = 0;
+  for (size_t start = 0; start < numbers; start += chunk) {
+    F32 sums = F32::all(0);
+    each_vector<float>(smaller(chunk, numbers - start), [&](size_t i, auto n) {
+      const F32 x = load(in + start + i, n);
+      sums = fma(x, x, sums);
+    });
+    squares += sum(sums);
+  }
+  if (squares > 1e-25 && squares < 1e36) {
+    // A unit vector keeps its bits, so what a gallery gives back scores as what was added.
+    const F32 scale = F32::all(::fabs(squares - 1) < 0x1p-20 ? 1 : float(1 / ::sqrt(squares)));
+    each_vector<float>(numbers,
+                       [&](size_t i, auto n) { store(load(in + i, n) * scale, out + i, n); });
+    return true;
+  }
+  squares = 0;  // float32 overflowed or underflowed; float64 can do neither
+  for (size_t i = 0; i < numbers; ++i) squares += double(in[i]) * in[i];
+  const double scale = squares > 0 ? 1 / ::sqrt(squares) : 0;
+  for (size_t i = 0; i < numbers; ++i) out[i] = float(in[i] * scale);
+  return squares < HUGE_VAL;
+}
+
+template <int Probes, int Rows, class Step>
+FACESIG_INLINE void dot_tile(const float* probes, const float* rows, size_t stride, size_t length,
+                             Step step, double* totals) {
+  F32 sums[Probes][Rows];
+  FACESIG_UNROLL
+  for (int p = 0; p < Probes; ++p) {
+    FACESIG_UNROLL
+    for (int r = 0; r < Rows; ++r) sums[p][r] = F32::all(0);
+  }
+  each_vector<float>(length, [&](size_t i, auto n) {
+    F32 row[Rows];
+    FACESIG_UNROLL
+    for (int r = 0; r < Rows; ++r) row[r] = load(rows + r * stride + i, n);
+    FACESIG_UNROLL
+    for (int p = 0; p < Probes; ++p) {
+      const F32 probe = load(probes + p * stride + i, n);
+      FACESIG_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[p][r] = step(sums[p][r], probe, row[r]);
+    }
+  });
+  FACESIG_UNROLL
+  for (int p = 0; p < Probes; ++p) {
+    FACESIG_UNROLL
+    for (int r = 0; r < Rows; ++r) totals[p * kBlockRows + r] += sum(sums[p][r]);
+  }
+}
+
+// totals[p][r] = the sum of `step` over a few probes and a block of rows.
+template <int Probes, class Step>
+void sum_pairs(const Layout& layout, const float* probes, PatchRows rows, uint64_t wanted,
+               Step step, double* totals) {
+  constexpr size_t chunk = kSteps * F32::lanes;
+  const size_t length = layout.length;
+  for (int p = 0; p < Probes; ++p) memset(totals + p * kBlockRows, 0, rows.count * sizeof *totals);
+  for (size_t start = 0; start < length; start += chunk) {
+    const size_t size = smaller(chunk, length - start);
+    if (length > chunk) {  // stretches that are hidden add only zeros
+      const size_t first = start / layout.numbers, last = (start + size - 1) / layout.numbers;
+      if ((wanted >> first) << (63 - last + first) == 0) continue;
+    }
+    size_t r = 0;
+    for (; r + kTileVectors <= rows.count; r += kTileVectors) {
+      dot_tile<Probes, kTileVectors>(probes + start, rows.vectors + r * length + start, length,
+                                     size, step, totals + r);
+    }
+    for (; r < rows.count; ++r) {
+      dot_tile<Probes, 1>(probes + start, rows.vectors + r * length + start, length, size, step,
+                          totals + r);
+    }
+  }
+}
+
+// Scores any number of probes against at most kBlockRows rows. Metric::l2 gives -|probe - row|^2.
+inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows, float* out,
+                         size_t stride) {
+  uint64_t in_rows = 0;
+  for (size_t r = 0; r < rows.count; ++r) in_rows |= rows.masks[r];
+  const bool distance = layout.metric == Metric::l2;
+  for (size_t p0 = 0; p0 < probes.count; p0 += kTileRows) {
+    const size_t count = smaller<size_t>(kTileRows, probes.count - p0);
+    uint64_t in_probes = 0;
+    for (size_t p = 0; p < count; ++p) in_probes |= probes.masks[p0 + p];
+    double totals[kTileRows * kBlockRows];
+    with_count<kTileRows>(count, [&](auto tile) {
+      constexpr int height = decltype(tile)::value;
+      const float* first = probes.vectors + p0 * layout.length;
+      distance
+          ? sum_pairs<height>(layout, first, rows, in_probes & in_rows, SquaredDifference{}, totals)
+          : sum_pairs<height>(layout, first, rows, in_probes & in_rows, Product{}, totals);
+    });
+    for (size_t p = 0; p < count; ++p) {
+      float* scores = out + (p0 + p) * stride;
+      const uint64_t mask = probes.masks[p0 + p];
+      for (size_t r = 0; r < rows.count; ++r) {
+        const int shared = count_bits(mask & rows.masks[r]);
+        const float total = float(totals[p * kBlockRows + r]);
+        scores[r] = shared ? (distance ? -total : total) / float(shared) : -HUGE_VALF;
+      }
+    }
+  }
+}
+
+}  // namespace facesig::FACESIG_LEVEL

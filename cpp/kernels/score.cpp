@@ -1,0 +1,90 @@
+#include "kernels/score.h"
+
+namespace facesig {
+
+Probes::Probes(const Level& level, const Layout& layout, const Batch& batch,
+               const Matching& matching, size_t first, size_t count)
+    : level(level),
+      layout(layout),
+      count(count),
+      attribute_weight(matching.attribute_weight),
+      vectors(count * layout.length),
+      masks(count) {
+  prepare_rows(level, layout, batch, first, count, vectors.data(), masks.data());
+  if (attribute_weight > 0)
+    attributes.emplace(level, layout.attributes, batch.attributes, matching.weights, first, count);
+}
+
+void Probes::score(size_t first, size_t n, PatchRows rows, const float* row_attributes, float* out,
+                   size_t stride) const {
+  level.patch_scores(layout, {&vectors[first * layout.length], &masks[first], n}, rows, out,
+                     stride);
+  if (!attributes) return;
+  constexpr size_t kAtOnce = 48;
+  float cosines[kAtOnce * kBlockRows];
+  const float weight = attribute_weight;
+  for (size_t p0 = 0; p0 < n; p0 += kAtOnce) {
+    const size_t some = std::min(kAtOnce, n - p0);
+    attributes->cosines(first + p0, some, row_attributes, rows.count, cosines, kBlockRows);
+    for (size_t p = 0; p < some; ++p) {
+      for (size_t r = 0; r < rows.count; ++r)
+        out[(p0 + p) * stride + r] += weight * cosines[p * kBlockRows + r];
+    }
+  }
+}
+
+namespace {
+
+const float* attributes_of(const Layout& layout, const Batch& batch, size_t row) {
+  return batch.attributes ? batch.attributes + row * layout.attributes : nullptr;
+}
+
+}  // namespace
+
+void score_matrix(const Context& context, const Layout& layout, const Batch& probes,
+                  const Batch& rows, const Matching& matching, float* out) {
+  // Rows are normalised a block at a time, into the cache, and never as a whole.
+  const size_t block = std::clamp<size_t>((size_t{1} << 20) / layout.length, 4, kBlockRows);
+  const size_t batch = std::clamp<size_t>((size_t{1} << 22) / layout.length, 6, 384);
+  const size_t across = divide_up(rows.count, block);
+  const double work = double(probes.count + 8) * double(rows.count) * double(layout.length + 64);
+  parallel(context, across * divide_up(probes.count, batch), work, [&](Tasks& tasks) {
+    const Buffer<float> vectors(std::min(block, rows.count) * layout.length);
+    uint64_t masks[kBlockRows];
+    std::optional<Probes> ready;
+    for (size_t task, p0 = 0; tasks.next(task);) {
+      if (!ready || p0 != task / across * batch) {
+        p0 = task / across * batch;
+        ready.emplace(*context.level, layout, probes, matching, p0,
+                      std::min(batch, probes.count - p0));
+      }
+      const size_t r0 = task % across * block;
+      const PatchRows unit = prepare_rows(*context.level, layout, rows, r0,
+                                          std::min(block, rows.count - r0), vectors.data(), masks);
+      ready->score(0, ready->count, unit, attributes_of(layout, rows, r0),
+                   out + p0 * rows.count + r0, rows.count);
+    }
+  });
+}
+
+void score_pairs(const Context& context, const Layout& layout, const Batch& probes,
+                 const Batch& rows, const Matching& matching, float* out) {
+  const size_t batch = std::clamp<size_t>((size_t{1} << 16) / layout.length, 1, 256);
+  const double work = 32 * double(rows.count) * double(layout.length + 64);
+  parallel(context, divide_up(rows.count, batch), work, [&](Tasks& tasks) {
+    const Buffer<float> vector(layout.length);
+    uint64_t mask;
+    for (size_t task; tasks.next(task);) {
+      const size_t first = task * batch;
+      const Probes ready(*context.level, layout, probes, matching, first,
+                         std::min(batch, rows.count - first));
+      for (size_t i = 0; i < ready.count; ++i) {
+        const PatchRows unit =
+            prepare_rows(*context.level, layout, rows, first + i, 1, vector.data(), &mask);
+        ready.score(i, 1, unit, attributes_of(layout, rows, first + i), out + first + i, 1);
+      }
+    }
+  });
+}
+
+}  // namespace facesig

@@ -1,0 +1,45 @@
+// The whole score: patch score + attribute weight * attribute score.
+#pragma once
+
+#include <optional>
+
+#include "kernels/attribute_cosine.h"
+#include "kernels/batch.h"
+#include "runtime/buffer.h"
+
+namespace facesig {
+
+struct Matching {
+  float attribute_weight = 0;
+  Weights weights;
+};
+
+// Probes [first, first + count) of a batch. Every score that facesig gives comes from here, so a
+// pair has the same bits in a search, a matrix and a list of pairs.
+class Probes {
+ public:
+  Probes(const Level& level, const Layout& layout, const Batch& batch, const Matching& matching,
+         size_t first, size_t count);
+
+  // Probes [first, first + count) of these, against at most kBlockRows rows.
+  void score(size_t first, size_t count, PatchRows rows, const float* row_attributes, float* out,
+             size_t stride) const;
+
+  const Level& level;
+  const Layout& layout;
+  const size_t count;
+  const float attribute_weight;
+  const Buffer<float> vectors;
+  const Buffer<uint64_t> masks;
+  std::optional<AttributeProbes> attributes;
+};
+
+// out is (probes.count, rows.count).
+void score_matrix(const Context& context, const Layout& layout, const Batch& probes,
+                  const Batch& rows, const Matching& matching, float* out);
+
+// out[i] is the score of probe i and row i.
+void score_pairs(const Context& context, const Layout& layout, const Batch& probes,
+                 const Batch& rows, const Matching& matching, float* out);
+
+}  // namespace facesig
