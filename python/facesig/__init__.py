@@ -1,8 +1,40 @@
 """Recognise faces, even half-hidden ones, and search large galleries of them exactly."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from facesig import kernels
+from facesig._runtime import Runtime, runtime
 from facesig.calibration import Calibration
-from facesig.errors import FacesigError
+from facesig.errors import FacesigError, needs_extra
+from facesig.gallery import Decision, Gallery, Hits
+from facesig.matcher import Explanation, Matcher
 from facesig.signatures import Signatures
 
+if TYPE_CHECKING:
+    from facesig.recipes import Extractor as Extractor
+    from facesig.recipes import Face as Face
+    from facesig.recipes import Photo as Photo
+
 __version__ = "0.1.0"
-__all__ = ["Calibration", "FacesigError", "Signatures"]
+# Extractor, Face and Photo are left out, so that `from facesig import *` needs NumPy alone.
+__all__ = [
+    "Calibration",
+    "Decision",
+    "Explanation",
+    "FacesigError",
+    "Gallery",
+    "Hits",
+    "Matcher",
+    "Runtime",
+    "Signatures",
+    "kernels",
+    "runtime",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("Extractor", "Face", "Photo"):
+        raise AttributeError(f"module 'facesig' has no attribute {name!r}")
+    with needs_extra("vision"):
+        return getattr(import_module("facesig.recipes"), name)

@@ -1,5 +1,7 @@
 """Turns whatever array a caller has into one that the core can read."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -94,3 +96,13 @@ def as_weights(values: Any, name: str) -> NDArray[np.float64]:
     if not (np.isfinite(array) & (array >= 0)).all():
         raise ValueError(f"{name} must be finite and not negative")
     return array
+
+
+def as_number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """Read one real number within `[low, high]`."""
+    if not isinstance(value, Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not low <= float(value) <= high:
+        limits = "a number" if math.isinf(low) else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be {limits}, not {value}")
+    return float(value)

@@ -1,0 +1,94 @@
+"""The C++ core. It takes C-ordered arrays of exactly these dtypes, and converts nothing."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats: TypeAlias = NDArray[np.float32]
+_Ints: TypeAlias = NDArray[np.int64]
+_Bytes: TypeAlias = NDArray[np.uint8]
+_Weights: TypeAlias = NDArray[np.float64] | None
+# features, visible, attributes
+_Batch: TypeAlias = tuple[_Floats, NDArray[np.bool_] | None, _Floats | None]
+# vectors, attributes, masks, coarse codes, fine codes: see cpp/search/layout.h
+_Segment: TypeAlias = tuple[_Floats, _Floats, NDArray[np.uint64], _Bytes, _Bytes]
+
+BLOCK_ROWS: int
+GROUP_ROWS: int
+
+def simd() -> str: ...
+def simd_levels() -> list[str]: ...
+def use_level(name: str | None) -> None: ...
+def threads() -> int: ...
+
+class Metric:
+    cosine: ClassVar[Metric]
+    inner_product: ClassVar[Metric]
+    l2: ClassVar[Metric]  # scores are minus the squared distance
+
+class GramKernel:
+    __members__: ClassVar[dict[str, GramKernel]]
+
+class Layout:
+    def __init__(
+        self, patches: int, numbers: int, attributes: int, metric: Metric = ...
+    ) -> None: ...
+    @property
+    def patches(self) -> int: ...
+    @property
+    def numbers(self) -> int: ...
+    @property
+    def attributes(self) -> int: ...
+    @property
+    def metric(self) -> Metric: ...
+    @property
+    def coarse_bytes(self) -> int: ...
+    @property
+    def fine_bytes(self) -> int: ...
+
+def encode(layout: Layout, rows: _Batch, segment: _Segment, at: int) -> None: ...
+
+class Table:
+    def __init__(
+        self,
+        layout: Layout,
+        segment_rows: int,
+        segments: Sequence[_Segment],
+        slots: int,
+        ids: _Ints | None,
+        live: NDArray[np.bool_] | None,
+    ) -> None: ...
+    # scores, ids, slots, and the number of pairs scored in float32
+    def top(
+        self,
+        probes: _Batch,
+        k: int,
+        attribute_weight: float = 0,
+        weights: _Weights = None,
+        screen: bool = True,
+    ) -> tuple[_Floats, _Ints, _Ints, int]: ...
+    # where each probe's hits start and end, then as `top`
+    def at_least(
+        self,
+        probes: _Batch,
+        floor: float,
+        attribute_weight: float = 0,
+        weights: _Weights = None,
+        screen: bool = True,
+    ) -> tuple[_Ints, _Floats, _Ints, _Ints, int]: ...
+
+def scores(
+    layout: Layout,
+    probes: _Batch,
+    rows: _Batch,
+    attribute_weight: float,
+    weights: _Weights,
+    paired: bool,
+) -> _Floats: ...
+def attribute_cosine(probes: _Floats, rows: _Floats, weights: _Weights) -> _Floats: ...
+def gram(
+    x: NDArray[Any], y: NDArray[Any], kernel: GramKernel, gamma: float, degree: float, coef0: float
+) -> NDArray[Any]: ...
+def vlad(sets: Sequence[NDArray[Any]], codebook: NDArray[Any], power: float) -> NDArray[Any]: ...

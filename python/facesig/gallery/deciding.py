@@ -1,0 +1,102 @@
+"""Names a probe, or declines to: the entry with the largest margin over its threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._arrays import Flags, Ids
+from facesig.gallery.records import Label
+from facesig.gallery.searching import Found, at_least, best
+from facesig.gallery.store import View
+from facesig.matcher import Scorer, key_of
+from facesig.signatures import Signatures
+
+_SHORTLIST = 8
+_PROBES_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a gallery makes of one probe.
+
+    Attributes:
+        label: the person's, or None for a stranger.
+        nearest: the label of the entry that matched, or else of the best-scoring one.
+        id: of that entry; -1 if no entry shares a patch with the probe.
+        score: of that entry; -inf if there is none.
+        threshold: the score that it needed.
+        match: whether it reached that.
+    """
+
+    label: Label | None
+    nearest: Label | None
+    id: int
+    score: float
+    threshold: float
+    match: bool
+
+
+class _Thresholds:
+    """The threshold of each pair: one given by the caller, or else the calibration's."""
+
+    def __init__(self, view: View, probes: Signatures, fixed: float | None, key: str) -> None:
+        self._view, self._key = view, key
+        self._calibration = None
+        if fixed is not None:
+            with np.errstate(over="ignore"):
+                self.lowest = float(np.float32(fixed))  # as range_search compares
+            return
+        self._calibration = view.calibration or probes.calibration
+        if self._calibration is None:
+            raise ValueError(
+                "these signatures have no calibration, so there is no telling a stranger from a "
+                "match: pass threshold=, or make a calibration with `facesig calibrate`"
+            )
+        self.lowest = self._calibration.lowest(key, max(view.size, 1))
+
+    def of(self, probe_visible: Flags, slots: Ids) -> NDArray[np.float64]:
+        """Give `(q, k)` thresholds for `(q, m)` flags and `(q, k)` slots."""
+        if self._calibration is None:
+            return np.full(slots.shape, self.lowest)
+        if not self._view.size:
+            return np.full(slots.shape, np.inf)
+        flags = self._view.rows.visible(slots.clip(0).ravel()).reshape(*slots.shape, -1)
+        needed = self._calibration.thresholds(
+            self._key, probe_visible[:, None], flags, self._view.size
+        )
+        return np.where(slots < 0, np.inf, needed)
+
+
+def decide(
+    view: View, probes: Signatures, threshold: float | None, matcher: Scorer
+) -> list[Decision]:
+    thresholds = _Thresholds(view, probes, threshold, key_of(matcher, probes))
+    decisions: list[Decision] = []
+    for start in range(0, len(probes), _PROBES_AT_ONCE):
+        some = probes[start : start + _PROBES_AT_ONCE]
+        shortlist = best(view, some, _SHORTLIST, matcher, None)
+        chosen, margins = _choose(view, shortlist, thresholds.of(some.visible, shortlist[2]))
+        # An entry past the shortlist can still win, if it shares more patches and so needs less.
+        floors = thresholds.lowest + margins.clip(0) if threshold is None else np.inf
+        if (unsure := np.flatnonzero(shortlist[0][:, -1] >= floors - 1e-6)).size:
+            rivals = at_least(view, some[unsure], thresholds.lowest - 1e-5, matcher, None)
+            for row, (scores, ids, slots) in zip(unsure, rivals, strict=True):
+                needed = thresholds.of(some.visible[[row]], slots[None])
+                chosen[row] = _choose(view, (scores[None], ids[None], slots[None]), needed)[0][0]
+        decisions += chosen
+    return decisions
+
+
+def _choose(
+    view: View, found: Found, needed: NDArray[np.float64]
+) -> tuple[list[Decision], NDArray[np.float64]]:
+    scores, ids, slots = found
+    with np.errstate(invalid="ignore"):
+        margins = np.where(slots < 0, -np.inf, scores - needed)
+    widest = margins.max(axis=1)
+    winners = np.lexsort((ids, -scores, -margins))[:, 0]
+    at = np.arange(len(scores)), np.where(widest >= 0, winners, 0)
+    columns = view.labels(slots[at]), ids[at], scores[at], needed[at], widest >= 0
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    return [Decision(row[0] if row[-1] else None, *row) for row in rows], widest

@@ -1,0 +1,196 @@
+"""The searchable collection of signatures."""
+
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from facesig._arrays import Flags, Ids, as_number
+from facesig.calibration import Calibration
+from facesig.gallery import searching
+from facesig.gallery.deciding import Decision, decide
+from facesig.gallery.memory import MemoryStore
+from facesig.gallery.records import Label, Objects, as_ids, as_labels, as_new_ids, as_sources
+from facesig.gallery.searching import Hits
+from facesig.gallery.store import Store, View
+from facesig.matcher import Matcher, Scorer
+from facesig.signatures import Signatures, require_signatures
+
+_DEFAULT_MATCHER = Matcher()
+
+
+class Gallery:
+    """Signatures with ids and labels, searched exactly. The first add fixes the recipe and shape.
+
+    Any number of threads may search while others add and remove.
+
+    >>> gallery = Gallery()
+    >>> gallery.add(Signatures([[1, 0], [0, 1]]), labels=["Ada", "Bo"])
+    array([0, 1])
+    >>> gallery.identify(Signatures([[9, 1], [-1, -1]]), threshold=0.5)
+    ['Ada', None]
+    """
+
+    def __init__(self) -> None:
+        self._store: Store = MemoryStore()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __len__(self) -> int:
+        with self._store.read() as view:
+            return view.size
+
+    def __repr__(self) -> str:
+        return f"<Gallery: {len(self)} entries, recipe={self.recipe!r}>"
+
+    @property
+    def ids(self) -> Ids:
+        """Every entry's id, in the order in which they were added."""
+        with self._store.read() as view:
+            return view.ids[view.slots()]
+
+    @property
+    def labels(self) -> Objects:
+        """Every entry's label, in the order of `ids`."""
+        with self._store.read() as view:
+            return view.labels(view.slots())
+
+    @property
+    def sources(self) -> Objects:
+        """Where every entry came from, in the order of `ids`."""
+        with self._store.read() as view:
+            return view.sources(view.slots())
+
+    @property
+    def recipe(self) -> str | None:
+        with self._store.read() as view:
+            return view.space.recipe if view.space else None
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The first that came with added signatures, unless another was set."""
+        with self._store.read() as view:
+            return view.calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | None) -> None:
+        if not isinstance(calibration, Calibration | None):
+            raise TypeError(f"calibration must be a Calibration, not {type(calibration).__name__}")
+        self._store.calibrate(calibration)
+
+    def add(
+        self, signatures: Signatures, *, labels: Any = None, ids: Any = None, sources: Any = None
+    ) -> Ids:
+        """Add all of the signatures, or on an error none, and give their ids.
+
+        Args:
+            signatures: of the gallery's recipe and shape.
+            labels: strings or integers: one for all, or one each.
+            ids: your own, not negative and not in the gallery. Ours count up and are never reused.
+            sources: where each came from, such as a photo's path.
+        """
+        count = len(require_signatures(signatures, "signatures"))
+        own = None if ids is None else as_new_ids(ids, count).copy()
+        return self._store.add(
+            signatures, own, as_labels(labels, count), as_sources(sources, count)
+        )
+
+    def remove(self, ids: Any) -> int:
+        """Remove those of the ids that are in the gallery, and give how many that was."""
+        return self._store.remove(as_ids(ids))
+
+    def relabel(self, ids: Any, labels: Any) -> None:
+        """Give entries one new label, or one each."""
+        ids = as_ids(ids)
+        self._store.relabel(ids, as_labels(labels, len(ids)))
+
+    def get(self, ids: Any) -> Signatures:
+        """Give signatures that score as the added ones did: unit patches, and zeros if hidden."""
+        with self._store.read() as view:
+            return view.signatures(view.require(as_ids(ids)))
+
+    def search(
+        self,
+        probes: Signatures,
+        *,
+        k: int = 10,
+        matcher: Scorer | None = None,
+        ids: Any = None,
+        labels: Any = None,
+    ) -> Hits:
+        """Give each probe's `k` best entries; among equal scores, the lower id first.
+
+        Args:
+            probes: `q` signatures.
+            k: how many; the result is `(q, k)`, padded with -inf, -1 and None.
+            matcher: by default `Matcher()`.
+            ids: search only the entries with these ids.
+            labels: search only the entries with these labels.
+        """
+        if operator.index(k) < 1:
+            raise ValueError(f"k must be at least 1, not {k}")
+        matcher = _checked(probes, matcher)
+        with self._store.read() as view:
+            return searching.top(view, probes, k, matcher, _only(view, ids, labels))
+
+    def range_search(
+        self,
+        probes: Signatures,
+        threshold: float,
+        *,
+        matcher: Scorer | None = None,
+        ids: Any = None,
+        labels: Any = None,
+    ) -> list[Hits]:
+        """Give, for each probe, every entry that scores at least `threshold`, best first."""
+        matcher, floor = _checked(probes, matcher), as_number(threshold, "threshold")
+        with self._store.read() as view:
+            found = searching.at_least(view, probes, floor, matcher, _only(view, ids, labels))
+            return [Hits(scores, hit_ids, view.labels(slots)) for scores, hit_ids, slots in found]
+
+    def identify(
+        self, probes: Signatures, *, threshold: float | None = None, matcher: Scorer | None = None
+    ) -> list[Label | None]:
+        """Give each probe's label, or None for a stranger.
+
+        Without a `threshold`, the calibration gives one for each pair. With neither, this raises
+        ValueError.
+        """
+        return [made.label for made in self.decide(probes, threshold=threshold, matcher=matcher)]
+
+    def decide(
+        self, probes: Signatures, *, threshold: float | None = None, matcher: Scorer | None = None
+    ) -> list[Decision]:
+        """Do as `identify`, but also give the entry, score and threshold behind each answer."""
+        matcher = _checked(probes, matcher)
+        fixed = None if threshold is None else as_number(threshold, "threshold")
+        with self._store.read() as view:
+            return decide(view, probes, fixed, matcher)
+
+
+def _checked(probes: Signatures, matcher: Scorer | None) -> Scorer:
+    require_signatures(probes, "probes")
+    if matcher is None:
+        return _DEFAULT_MATCHER
+    if not callable(getattr(matcher, "scores", None)):
+        raise TypeError(f"matcher must have scores(probes, signatures), but {matcher!r} has not")
+    return matcher
+
+
+def _only(view: View, ids: Any, labels: Any) -> Flags | None:
+    """Flag the slots that pass both filters; None if there is no filter."""
+    if ids is None and labels is None:
+        return None
+    slots = view.labelled(as_labels(labels)) if ids is None else view.find(as_ids(ids))
+    if ids is not None and labels is not None:
+        slots = np.intersect1d(slots, view.labelled(as_labels(labels)))
+    flags = np.zeros(view.rows.slots, np.bool_)
+    flags[slots[slots >= 0]] = True
+    return flags

@@ -1,0 +1,170 @@
+"""Keeps a gallery's entries in memory.
+
+A change builds a new view and then swaps it in, so a search takes no lock, and one that is running
+goes on with the state in which it began.
+"""
+
+import threading
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import _core
+from facesig._arrays import Flags, Ids
+from facesig.calibration import Calibration
+from facesig.gallery.id_index import IdIndex
+from facesig.gallery.records import Objects, fresh_ids
+from facesig.gallery.segments import Rows
+from facesig.gallery.store import View
+from facesig.signatures import Signatures, Space
+
+
+@dataclass(frozen=True)
+class _State:
+    """The columns are by slot, with spare room at the end; so `labels[-1]` is always None."""
+
+    space: Space | None = None
+    calibration: Calibration | None = None
+    rows: Rows = field(default_factory=lambda: Rows.empty(_core.Layout(1, 1, 0)))
+    size: int = 0
+    next_id: int = 0
+    index: IdIndex = field(default_factory=IdIndex)
+    ids: Ids = field(default_factory=lambda: np.zeros(1, np.int64))
+    live: Flags = field(default_factory=lambda: np.zeros(1, np.bool_))
+    labels: Objects = field(default_factory=lambda: np.empty(1, object))
+    sources: Objects = field(default_factory=lambda: np.empty(1, object))
+
+    def appended(self, new: Signatures, ids: Ids, labels: Objects, sources: Objects) -> "_State":
+        rows, start = self.rows, self.rows.slots
+        if self.space is None:
+            rows = Rows.empty(_core.Layout(*new.space[1:]))
+        rows = rows.appended((new.features, new.visible, new.attributes))
+        all_ids = _extended(self.ids, start, ids)
+        return _State(
+            space=new.space,
+            calibration=self.calibration or new.calibration,
+            rows=rows,
+            size=self.size + len(new),
+            next_id=max(self.next_id, int(ids.max(initial=-1)) + 1),
+            ids=all_ids,
+            live=_extended(self.live, start, np.ones(len(new), np.bool_)),
+            labels=_extended(self.labels, start, labels),
+            sources=_extended(self.sources, start, sources),
+            index=self.index.extended(all_ids[: rows.slots], start),
+        )
+
+
+class _MemoryView(View):
+    def __init__(self, state: _State) -> None:
+        slots = state.rows.slots
+        live = None if state.size == slots else state.live[:slots]
+        super().__init__(
+            state.space, state.calibration, state.rows, state.ids[:slots], live, state.size
+        )
+        self.state = state
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def find(self, ids: Ids) -> Ids:
+        slots = self.state.index.find(self.ids, ids)
+        return np.where(self.state.live[slots], slots, -1)
+
+    def labelled(self, labels: Objects) -> Ids:
+        slots, wanted = self.slots(), set(labels)
+        return slots[np.fromiter(map(wanted.__contains__, self.labels(slots)), np.bool_)]
+
+    def labels(self, slots: Ids) -> Objects:
+        return self.state.labels[slots]
+
+    def sources(self, slots: Ids) -> Objects:
+        return self.state.sources[slots]
+
+    def entries(self, slots: Ids) -> tuple[Signatures, Ids, Objects, Objects]:
+        return self.signatures(slots), self.ids[slots], self.labels(slots), self.sources(slots)
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._view = _MemoryView(_State())
+        self._writing = threading.Lock()
+
+    def read(self) -> _MemoryView:
+        return self._view
+
+    def add(
+        self, signatures: Signatures, ids: Ids | None, labels: Objects, sources: Objects
+    ) -> Ids:
+        with self._writing:
+            view = self._view
+            if view.space is not None:
+                view.space.check(signatures.space, "the new signatures", "the gallery's")
+            if ids is None:
+                ids = fresh_ids(view.state.next_id, len(signatures))
+            elif (taken := ids[view.find(ids) >= 0]).size:
+                raise ValueError(f"id {taken[0]} is already in the gallery")
+            self._view = _MemoryView(view.state.appended(signatures, ids, labels, sources))
+            return ids
+
+    def remove(self, ids: Ids) -> int:
+        with self._writing:
+            view, state = self._view, self._view.state
+            slots = np.unique(view.find(ids))
+            slots = slots[slots >= 0]
+            live = state.live.copy()
+            live[slots] = False
+            view = _MemoryView(replace(state, live=live, size=state.size - len(slots)))
+            if view.size < 0.8 * view.rows.slots:
+                view = _compacted(view)
+            self._view = view
+            return len(slots)
+
+    def relabel(self, ids: Ids, labels: Objects) -> None:
+        with self._writing:
+            self._view.state.labels[self._view.require(ids)] = labels
+
+    def calibrate(self, calibration: Calibration | None) -> None:
+        with self._writing:
+            self._view = _MemoryView(replace(self._view.state, calibration=calibration))
+
+    def close(self) -> None:
+        pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        view = self._view  # removed entries are left out
+        return {
+            "entries": view.entries(view.slots()) if view.space else None,
+            "calibration": view.calibration,
+            "next_id": view.state.next_id,
+        }
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        state = _State(calibration=saved["calibration"], next_id=saved["next_id"])
+        self._view = _MemoryView(state.appended(*saved["entries"]) if saved["entries"] else state)
+        self._writing = threading.Lock()
+
+
+def _compacted(view: _MemoryView) -> _MemoryView:
+    """Give back the room of removed entries, copying a segment's worth at a time."""
+    state = _State(
+        view.space, view.calibration, Rows.empty(view.rows.layout), next_id=view.state.next_id
+    )
+    slots, step = view.slots(), view.rows.per_segment
+    for start in range(0, len(slots), step):
+        state = state.appended(*view.entries(slots[start : start + step]))
+    return _MemoryView(state)
+
+
+def _extended(column: NDArray[Any], start: int, values: NDArray[Any]) -> NDArray[Any]:
+    end = start + len(values)
+    if end >= len(column):
+        grown = np.full(max(end, start * 9 // 8) + 16, column[-1], column.dtype)
+        grown[:start] = column[:start]
+        column = grown
+    column[start:end] = values
+    return column

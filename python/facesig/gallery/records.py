@@ -1,0 +1,86 @@
+"""Reads the ids, labels and sources that callers give with their signatures."""
+
+import os
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._arrays import Ids, packed
+
+Label = str | int
+Objects = NDArray[np.object_]
+
+MAX_ID = 2**63 - 1
+
+
+def as_ids(values: Any) -> Ids:
+    """Read one id, or any collection of them."""
+    if isinstance(values, Iterable) and not hasattr(values, "__array__"):
+        values = list(values)
+    array = np.atleast_1d(np.asarray(values))
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"ids must be integers that fit in int64, not {array.dtype}")
+    if array.ndim != 1:
+        raise ValueError(f"ids must be 1-D, not of shape {array.shape}")
+    if array.dtype == np.uint64 and array.size and int(array.max()) > MAX_ID:
+        raise ValueError(f"id {array.max()} does not fit in int64")
+    return packed(array, np.int64)
+
+
+def as_new_ids(values: Any, count: int) -> Ids:
+    ids = as_ids(values)
+    if len(ids) != count:
+        raise ValueError(f"there are {len(ids)} ids for {count} signatures")
+    ordered = np.sort(ids)
+    if count and ordered[0] < 0:
+        raise ValueError(f"ids must not be negative, as {ordered[0]} is: -1 marks a missing hit")
+    if (repeated := ordered[1:][ordered[1:] == ordered[:-1]]).size:
+        raise ValueError(f"id {repeated[0]} is given twice")
+    return ids
+
+
+def fresh_ids(first: int, count: int) -> Ids:
+    if first + count - 1 > MAX_ID:
+        raise ValueError("the gallery has used the largest int64 id: pass ids= of your own")
+    return np.arange(count, dtype=np.int64) + (first if count else 0)
+
+
+def as_labels(values: Any, count: int | None = None) -> Objects:
+    """Read one label for all `count` rows, or one for each. Strings are normalised to NFC."""
+    return _column(values, count, "labels", _label)
+
+
+def as_sources(values: Any, count: int) -> Objects:
+    return _column(values, count, "sources", _source)
+
+
+def _label(value: Any) -> Label:
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", str(value))
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return int(value)
+    raise TypeError(f"a label must be a string, an integer or None, not {type(value).__name__}")
+
+
+def _source(value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"a source must be a string, a path or None, not {type(value).__name__}")
+    return str(os.fspath(value))
+
+
+def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any]) -> Objects:
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return np.full(1 if count is None else count, _or_none(read, values), object)
+    column = np.fromiter((_or_none(read, value) for value in values), object)
+    if count is not None and len(column) != count:
+        raise ValueError(f"there are {len(column)} {name} for {count} entries")
+    return column
+
+
+def _or_none(read: Callable[[Any], Any], value: Any) -> Any:
+    return None if value is None else read(value)

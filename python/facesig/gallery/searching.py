@@ -1,0 +1,105 @@
+"""Searches one view of a gallery: in the core for a Matcher, block by block for any other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from facesig._arrays import Flags, Floats, Ids
+from facesig.gallery.records import Objects
+from facesig.gallery.store import View
+from facesig.matcher import Matcher, Scorer
+from facesig.signatures import Signatures
+
+Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
+
+# These bound a search's memory, however many probes it has.
+_PROBES_AT_ONCE = 8192
+_HITS_AT_ONCE = 1 << 21
+_NUMBERS_AT_ONCE = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """Entries, best first.
+
+    From `search`, each array is `(q, k)`, padded with -inf, -1 and None. From `range_search`, each
+    is 1-D, for one probe.
+    """
+
+    scores: Floats
+    ids: Ids
+    labels: Objects
+
+
+def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | None) -> Hits:
+    """Give each probe's best `k` among all entries, or among `only` some slots."""
+    step = min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
+    if len(probes) <= step:
+        scores, ids, slots = best(view, probes, k, matcher, only)
+        return Hits(scores, ids, view.labels(slots))
+    shape = (len(probes), k)
+    hits = Hits(np.empty(shape, np.float32), np.empty(shape, np.int64), np.empty(shape, object))
+    for start in range(0, len(probes), step):
+        rows = slice(start, start + step)
+        hits.scores[rows], hits.ids[rows], slots = best(view, probes[rows], k, matcher, only)
+        hits.labels[rows] = view.labels(slots)
+    return hits
+
+
+def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | None) -> Found:
+    if isinstance(matcher, Matcher) and view.space is not None:
+        batch, weight, weights = matcher.arguments(probes, view.space)
+        return view.table(only).top(batch, k, weight, weights)[:3]
+    shape = (len(probes), k)
+    found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
+    for block in _blocks(view, probes, matcher, only):
+        scores, ids, slots = (np.hstack(pair) for pair in zip(found, block, strict=True))
+        order = np.lexsort((ids, -scores))[:, :k]  # padding has id -1, so it outranks -inf
+        rows = np.arange(len(probes))[:, None]
+        found = scores[rows, order], ids[rows, order], slots[rows, order]
+    return found
+
+
+def at_least(
+    view: View, probes: Signatures, floor: float, matcher: Scorer, only: Flags | None
+) -> Iterator[Found]:
+    """Yield, for each probe, all entries that score at least `floor`, best first."""
+    largest = float(np.finfo(np.float32).max)
+    floor = max(floor, -largest) if floor <= largest else np.inf
+    for first in range(0, len(probes), _PROBES_AT_ONCE):
+        some = probes[first : first + _PROBES_AT_ONCE]
+        if isinstance(matcher, Matcher) and view.space is not None:
+            batch, weight, weights = matcher.arguments(some, view.space)
+            ends, scores, ids, slots, _ = view.table(only).at_least(batch, floor, weight, weights)
+        else:
+            none = np.zeros(0, np.int64)
+            parts = [(none, none.astype(np.float32), none, none)]
+            for scores, ids, slots in _blocks(view, some, matcher, only):
+                kept = np.nonzero(scores >= np.float32(floor))
+                parts.append((kept[0], scores[kept], ids[kept], slots[kept]))
+            owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
+            order = np.lexsort((ids, -scores, owners))
+            ends = np.searchsorted(owners[order], np.arange(len(some) + 1))
+            scores, ids, slots = scores[order], ids[order], slots[order]
+        for start, end in pairwise(ends):
+            yield scores[start:end], ids[start:end], slots[start:end]
+
+
+def _blocks(view: View, probes: Signatures, matcher: Scorer, only: Flags | None) -> Iterator[Found]:
+    if view.space is None or not len(probes):
+        return
+    view.space.check(probes.space, "probes", "the gallery's signatures", attributes=False)
+    wanted = view.slots() if only is None else np.flatnonzero(only)
+    length = view.space.patches * view.space.numbers
+    step = max(1, min(_HITS_AT_ONCE // 2 // len(probes), _NUMBERS_AT_ONCE // length))
+    for start in range(0, len(wanted), step):
+        slots = wanted[start : start + step]
+        scores = np.asarray(matcher.scores(probes, view.signatures(slots)), np.float32)
+        shape = (len(probes), len(slots))
+        if scores.shape != shape:
+            raise ValueError(f"the matcher gave scores of shape {scores.shape}, not {shape}")
+        if np.isnan(scores).any():
+            raise ValueError("the matcher gave NaN; -inf is the score of a pair that can't match")
+        yield scores, np.broadcast_to(view.ids[slots], shape), np.broadcast_to(slots, shape)

@@ -1,0 +1,126 @@
+"""Rows in fixed-size segments, laid out for the C++ scan (cpp/search/layout.h)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import _core
+from facesig._arrays import Flags, Floats, Ids
+
+Batch = tuple[Floats, Flags | None, Floats | None]  # features, visible, attributes
+
+_SEGMENT_NUMBERS = 1 << 24  # 64 MB of vectors
+_CACHE_LINE = 64
+
+
+class Segment(NamedTuple):
+    vectors: Floats  # (rows, m, d): unit patches, and zeros for hidden ones
+    attributes: Floats  # (rows, a)
+    masks: NDArray[np.uint64]  # (rows,): bit j is patch j's flag
+    coarse: NDArray[np.uint8]  # (rows / 16, bytes): the screen's codes, 16 rows interleaved
+    fine: NDArray[np.uint8]
+
+
+def segment_rows(layout: _core.Layout) -> int:
+    """Give the rows of a full segment: a power of two."""
+    rows = _SEGMENT_NUMBERS // (layout.patches * layout.numbers + layout.attributes)
+    return 1 << min(max(rows, _core.BLOCK_ROWS), 1 << 16).bit_length() - 1
+
+
+def segment_shapes(layout: _core.Layout, rows: int) -> list[tuple[tuple[int, ...], Any]]:
+    """Give the shape and dtype of each array of a segment with room for `rows`."""
+    groups = rows // _core.GROUP_ROWS
+    return [
+        ((rows, layout.patches, layout.numbers), np.float32),
+        ((rows, layout.attributes), np.float32),
+        ((rows,), np.uint64),
+        ((groups, layout.coarse_bytes), np.uint8),
+        ((groups, layout.fine_bytes), np.uint8),
+    ]
+
+
+def new_segment(layout: _core.Layout, rows: int) -> Segment:
+    """Allocate zeros for at least `rows`, in whole blocks."""
+    rows = -(-rows // _core.BLOCK_ROWS) * _core.BLOCK_ROWS
+    return Segment(*(_aligned_zeros(*spec) for spec in segment_shapes(layout, rows)))
+
+
+def slice_batch(batch: Batch, rows: slice) -> Batch:
+    features, visible, attributes = batch
+    return (
+        features[rows],
+        None if visible is None else visible[rows],
+        None if attributes is None else attributes[rows],
+    )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The first `slots` rows of some segments. Slot `s` is in segment `s // per_segment`."""
+
+    layout: _core.Layout
+    per_segment: int
+    segments: tuple[Segment, ...] = ()
+    slots: int = 0
+
+    @classmethod
+    def empty(cls, layout: _core.Layout) -> "Rows":
+        return cls(layout, segment_rows(layout))
+
+    def appended(self, batch: Batch) -> "Rows":
+        """Give these rows and the batch's. It shares memory, so only the newest may be appended to.
+
+        Searches of older `Rows` are not disturbed, and neither is `self` if this fails.
+        """
+        segments, done, count = self.segments, 0, len(batch[0])
+        while done < count:
+            index, at = divmod(self.slots + done, self.per_segment)
+            end = min(at + count - done, self.per_segment)
+            if index == len(segments):
+                segments = (*segments, new_segment(self.layout, end))
+            elif end > len(segments[index].masks):
+                segments = (*segments[:index], self._grown(segments[index], end))
+            part = slice_batch(batch, slice(done, done + end - at))
+            _core.encode(self.layout, part, segments[index], at)
+            done += end - at
+        return Rows(self.layout, self.per_segment, segments, self.slots + count)
+
+    def _grown(self, old: Segment, rows: int) -> Segment:
+        # Geometric, so that single adds take constant time; spare pages are never touched.
+        new = new_segment(self.layout, min(max(rows, len(old.masks) * 3 // 2), self.per_segment))
+        for source, target in zip(old, new, strict=True):
+            target[: len(source)] = source
+        return new
+
+    def table(self, ids: Ids | None = None, live: Flags | None = None) -> _core.Table:
+        """Give the searchable form. `ids` break ties, and `live` leaves rows out."""
+        return _core.Table(self.layout, self.per_segment, self.segments, self.slots, ids, live)
+
+    def take(self, slots: Ids) -> tuple[Floats, Flags, Floats | None]:
+        """Copy out the features, flags and attributes at some slots."""
+        attributes = self._gather("attributes", slots) if self.layout.attributes else None
+        return self._gather("vectors", slots), self.visible(slots), attributes
+
+    def visible(self, slots: Ids) -> Flags:
+        bits = np.arange(self.layout.patches, dtype=np.uint64)
+        return np.asarray(self._gather("masks", slots)[:, None] >> bits & np.uint64(1), np.bool_)
+
+    def _gather(self, column: str, slots: Ids) -> NDArray[Any]:
+        which = Segment._fields.index(column)
+        shape, dtype = segment_shapes(self.layout, len(slots))[which]
+        out = np.empty(shape, dtype)
+        indexes, rows = np.divmod(slots, self.per_segment)
+        for index in np.flatnonzero(np.bincount(indexes)):
+            here = indexes == index
+            out[here] = self.segments[index][which][rows[here]]
+        return out
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)

@@ -1,0 +1,173 @@
+"""Scores signatures: the patch score, plus a weight times the attribute score."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any, Protocol, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import _core
+from facesig._arrays import Flags, Floats, as_number, as_weights
+from facesig.signatures import Signatures, Space, require_signatures
+
+DEFAULT_WEIGHT = 0.1
+
+
+class Scorer(Protocol):
+    """What a gallery needs of any matcher."""
+
+    def scores(self, probes: Signatures, signatures: Signatures, /) -> NDArray[Any]:
+        """Give `(q, n)` scores; higher is more alike."""
+
+
+def key_of(matcher: Scorer, probes: Signatures) -> str:
+    """Give the name under which a calibration keeps this matcher's thresholds."""
+    if isinstance(matcher, Matcher):
+        return matcher.key_for(probes)
+    return str(getattr(matcher, "key", type(matcher).__name__))
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """A score, split into shares that add up to it.
+
+    Attributes:
+        score: as `Matcher.paired` gives it; -inf if no patch is shared.
+        patches: `(m,)`, each shared patch's cosine over the number shared; 0 for the others.
+        attributes: `(a,)`, the attribute weight included; positive where the two agree.
+        shared: `(m,)`, the patches visible in both.
+    """
+
+    score: float
+    patches: NDArray[np.float64]
+    attributes: NDArray[np.float64]
+    shared: Flags
+
+
+@final
+class Matcher:
+    """The matcher that the C++ search runs.
+
+    Args:
+        attribute_weight: what the attribute score is multiplied by; 0 leaves it out.
+        per_attribute: None for equal weights, an array of one weight an attribute, or "probe" to
+            weigh each by the probe's confidence in it, `abs(2 sigmoid(a) - 1)`.
+        name: what a calibration calls these settings; by default made from them.
+
+    >>> a, b = Signatures([[1, 0]], attributes=[[2, 0]]), Signatures([[3, 0]], attributes=[[1, 0]])
+    >>> Matcher().scores(a, b)
+    array([[1.1]], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        *,
+        attribute_weight: float = DEFAULT_WEIGHT,
+        per_attribute: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self._weight = as_number(attribute_weight, "attribute_weight", 0, 1e30)
+        self._per_attribute: NDArray[np.float64] | str | None = per_attribute
+        if isinstance(per_attribute, str):
+            if per_attribute != "probe":
+                raise ValueError(
+                    f"per_attribute must be None, an array or 'probe', not {per_attribute!r}"
+                )
+        elif per_attribute is not None:
+            weights = as_weights(per_attribute, "per_attribute").copy()
+            if np.ndim(per_attribute) != 1:
+                raise ValueError("per_attribute must be 1-D: one weight an attribute")
+            weights.flags.writeable = False
+            self._per_attribute = weights
+        self._key = name or self._describe()
+
+    @property
+    def attribute_weight(self) -> float:
+        return self._weight
+
+    @property
+    def per_attribute(self) -> NDArray[np.float64] | str | None:
+        return self._per_attribute
+
+    @property
+    def key(self) -> str:
+        """What a calibration calls these settings."""
+        return self._key
+
+    def key_for(self, probes: Signatures) -> str:
+        """Give `key`, or "patches" for signatures without attributes, which all score alike."""
+        return self._key if probes.space.attributes else "patches"
+
+    def __repr__(self) -> str:
+        return f"Matcher(attribute_weight={self._weight}, per_attribute={self._per_attribute!r})"
+
+    def scores(self, probes: Signatures, signatures: Signatures) -> Floats:
+        """Score every probe against every signature: `(q, n)` float32."""
+        return self._score(probes, signatures, paired=False)
+
+    def paired(self, a: Signatures, b: Signatures) -> Floats:
+        """Score row `i` of `a`, as the probe, against row `i` of `b`: `(n,)` float32."""
+        return self._score(a, b, paired=True)
+
+    def explain(self, a: Signatures, b: Signatures) -> Explanation:
+        """Split the score of one probe and one signature among patches and attributes."""
+        if len(a) != 1 or len(b) != 1:
+            raise ValueError(f"explain takes one signature a side, not {len(a)} and {len(b)}")
+        score = float(self.paired(a, b)[0])
+        shared = a.visible[0] & b.visible[0]
+        patches = np.zeros(len(shared))
+        terms = _cosine_terms(a.features[0, shared], b.features[0, shared], 1.0)
+        patches[shared] = terms.sum(axis=1) / max(len(terms), 1)
+        attributes = np.zeros(a.space.attributes)
+        _, weight, weights = self.arguments(a, b.space)
+        if weight and a.attributes is not None and b.attributes is not None:
+            terms = _cosine_terms(a.attributes, b.attributes, 1.0 if weights is None else weights)
+            attributes = weight * terms[0]
+        return Explanation(score, patches, attributes, shared)
+
+    def arguments(
+        self, probes: Signatures, space: Space
+    ) -> tuple[tuple[Floats, Flags, Floats | None], float, NDArray[np.float64] | None]:
+        """Check probes against a space. Give the core's view of them, and both kinds of weight."""
+        space.check(probes.space, "probes", "the gallery's signatures", attributes=self._weight > 0)
+        logits, weights = probes.attributes, self._per_attribute
+        if logits is None or not self._weight:
+            return (probes.features, probes.visible, None), 0.0, None
+        if isinstance(weights, str):
+            weights = np.abs(np.tanh(logits.astype(np.float64) / 2))  # abs(2 sigmoid(a) - 1)
+        elif weights is not None and len(weights) != space.attributes:
+            raise ValueError(
+                f"per_attribute has {len(weights)} weights, "
+                f"but the signatures have {space.attributes} attributes"
+            )
+        return (probes.features, probes.visible, logits), self._weight, weights
+
+    def _score(self, probes: Signatures, rows: Signatures, *, paired: bool) -> Floats:
+        require_signatures(probes, "probes")
+        space = require_signatures(rows, "signatures").space
+        if paired and len(probes) != len(rows):
+            raise ValueError(f"both sides need as many rows, not {len(probes)} and {len(rows)}")
+        batch, weight, weights = self.arguments(probes, space)
+        layout = _core.Layout(space.patches, space.numbers, space.attributes)
+        others = (rows.features, rows.visible, rows.attributes)
+        return _core.scores(layout, batch, others, weight, weights, paired)
+
+    def _describe(self) -> str:
+        if self._weight == 0:
+            return "patches"
+        if self._per_attribute is None:
+            kind = "combined"
+        elif isinstance(self._per_attribute, str):
+            kind = "probe-weighted"
+        else:
+            kind = f"weighted-{zlib.crc32(self._per_attribute.tobytes()):08x}"
+        return kind if self._weight == DEFAULT_WEIGHT else f"{kind}@{self._weight!r}"
+
+
+def _cosine_terms(a: Floats, b: Floats, weights: Any) -> NDArray[np.float64]:
+    """Give the terms that sum, along each row, to its weighted cosine."""
+    x, y = a.astype(np.float64), b.astype(np.float64)
+    w = weights / (np.max(weights) or 1)
+    norms = np.sqrt((w * x * x).sum(axis=1)) * np.sqrt((w * y * y).sum(axis=1))
+    return np.asarray(w * x * y / np.where(norms > 0, norms, np.inf)[:, None])

@@ -1,0 +1,131 @@
+"""Search gives, bit for bit, what scoring every entry gives."""
+
+import numpy as np
+import pytest
+
+import facesig as fs
+from facesig import _core
+from facesig.gallery.segments import Rows
+from reference import gallery_of, matchers, random_signatures, ranked, score
+
+pytestmark = pytest.mark.usefixtures("level")
+
+
+def check_exact(probes, rows, matcher=None, k=10, ids=None):
+    matcher = matcher or fs.Matcher()
+    gallery = gallery_of(rows, ids=ids)
+    full = matcher.scores(probes, rows)
+    scores, best = ranked(full, gallery.ids, k)
+    # One, two and four probes stream the codes in different ways, and more share a panel.
+    for count in sorted({1, 2, 4, len(probes)}):
+        hits = gallery.search(probes[:count], k=k, matcher=matcher)
+        np.testing.assert_array_equal(hits.ids, best[:count])
+        np.testing.assert_array_equal(hits.scores, scores[:count])
+        floor = scores[0, min(k, np.isfinite(full[0]).sum()) - 1]
+        for row, found in enumerate(gallery.range_search(probes[:count], floor, matcher=matcher)):
+            wanted = (full[row] >= floor) & np.isfinite(full[row])
+            _, expected = ranked(full[[row]], gallery.ids, wanted.sum())
+            np.testing.assert_array_equal(found.ids, expected[0])
+    return full
+
+
+def scored_share(rows, probes, matcher=None):
+    """The share of pairs that the screen could not rule out."""
+    with gallery_of(rows)._store.read() as view:
+        batch, weight, weights = (matcher or fs.Matcher()).arguments(probes, rows.space)
+        return view.table().top(batch, 5, weight, weights)[3] / (len(rows) * len(probes))
+
+
+@pytest.mark.parametrize(
+    ("m", "d", "a"),
+    [(1, 1, 1), (1, 33, 0), (1, 600, 3), (3, 7, 2), (8, 128, 40), (64, 5, 100), (13, 31, 17)],
+)
+def test_random_signatures(rng, m, d, a):
+    rows, probes = random_signatures(rng, 5003, m, d, a), random_signatures(rng, 9, m, d, a)
+    for matcher in matchers(rng, a) if a else [fs.Matcher()]:
+        full = check_exact(probes, rows, matcher, k=3, ids=rng.permutation(len(rows)))
+        tolerance = 1e-5 * (1 + matcher.attribute_weight)
+        np.testing.assert_allclose(full, score(probes, rows, matcher), rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("count", [1, 3, 20])
+def test_the_screen_prunes(rng, count):
+    rows, probes = (random_signatures(rng, n, 4, 32, 40, hidden=0.1) for n in (20_000, count))
+    for matcher in matchers(rng, 40):
+        assert scored_share(rows, probes, matcher) < 0.1
+
+
+@pytest.mark.parametrize("noise", [0, 1e-7, 1e-4, 1e-2])
+def test_near_duplicates_and_equal_scores(rng, noise):
+    face = rng.standard_normal((1, 2, 40))
+    rows = fs.Signatures(face + noise * rng.standard_normal((6000, 2, 40)))
+    probes = fs.Signatures(face + noise * rng.standard_normal((7, 2, 40)))
+    check_exact(probes, rows, ids=rng.permutation(len(rows)))
+
+
+def test_one_huge_coordinate(rng):
+    features = rng.standard_normal((6007, 2, 48))
+    features[:, 0, 5] = 300
+    check_exact(fs.Signatures(features[:7]), fs.Signatures(features[7:]))
+
+
+@pytest.mark.parametrize("step", [1, 8])
+def test_rounding_errors_that_all_point_along_the_probe(rng, step):
+    """Cauchy-Schwarz is tight here, for the fine codes and for the coarse ones."""
+    signs = rng.choice([-1.0, 1.0], 64)
+    codes = step * rng.integers(-100 // step, 100 // step, (20_000, 64))
+    features = codes + np.where(signs > 0, step / 2 - 0.01, 0.01 - step / 2) - (step > 1) / 2
+    features[:, 0], signs[0] = 123, 0
+    check_exact(fs.Signatures(np.tile(signs, (6, 1))), fs.Signatures(features), k=30)
+
+
+def test_a_single_shared_patch(rng):
+    rows = random_signatures(rng, 6000, 16, 16, hidden=0.5)
+    probes = random_signatures(rng, 8, 16, 16)
+    alone = fs.Signatures(probes.features, visible=np.eye(8, 16), attributes=probes.attributes)
+    check_exact(alone, rows)
+
+
+def test_zero_and_wholly_hidden_probes(rng):
+    rows = random_signatures(rng, 3000, a=0)
+    visible = np.arange(6)[:, None] % 2 < np.ones(4)
+    full = check_exact(fs.Signatures(np.zeros((6, 4, 32)), visible=visible), rows)
+    assert set(np.unique(full)) == {0, -np.inf}
+
+
+def test_scores_that_rise_through_the_gallery(rng):
+    rows, probes = random_signatures(rng, 8000), random_signatures(rng, 1)
+    rising = rows[np.argsort(fs.Matcher().scores(probes, rows)[0])]
+    check_exact(probes[[0] * 6], rising)
+
+
+@pytest.mark.parametrize("n", [1, 15, 16, 17, 63, 64, 65, 257, 700])
+def test_k_above_the_size_of_the_gallery(rng, n):
+    check_exact(random_signatures(rng, 5, hidden=0), random_signatures(rng, n, hidden=0.1), k=n + 3)
+
+
+def test_the_longest_screened_rows_and_longer(rng):
+    for d in (1 << 17, (1 << 17) + 1):
+        features = np.ones((300, d), np.float32)  # the largest integer sums that there can be
+        features[:, :3000] = rng.choice([-1, 1], (300, 3000), p=[0.1, 0.9])
+        rows = fs.Signatures(features)
+        assert gallery_of(rows).search(rows[299], k=1).ids[0, 0] == 299
+
+
+@pytest.mark.parametrize("metric", ["inner_product", "l2"])
+@pytest.mark.parametrize("count", [1, 3, 9])
+def test_unnormalised_rows(rng, metric, count):
+    layout = _core.Layout(1, 50, 0, getattr(_core.Metric, metric))
+    x = (rng.standard_normal((9000, 50)) * rng.uniform(0.5, 2, (9000, 1))).astype(np.float32)
+    x[[10, 4000, 5000, 6000]] *= np.float32([[0], [1e-20], [1e15], [np.nan]])
+    q = 3 * rng.standard_normal((count, 50), np.float32)
+    table = Rows.empty(layout).appended((x, None, None)).table()
+    scores, ids, _, scored = table.top((q, None, None), 5)
+    plain = table.top((q, None, None), 5, screen=False)
+    np.testing.assert_array_equal(scores, plain[0])
+    np.testing.assert_array_equal(ids, plain[1])
+    assert scored < plain[3] / 4
+    x, q = x.astype(np.float64), q.astype(np.float64)
+    true = q @ x.T if metric == "inner_product" else -((q[:, None] - x) ** 2).sum(axis=2)
+    np.testing.assert_array_equal(ids, np.argsort(-true, axis=1)[:, :5])
+    np.testing.assert_allclose(scores, np.take_along_axis(true, ids, 1), rtol=1e-5)
