@@ -1,0 +1,1 @@
+"""Whole jobs on photos: finding them, enrolling, identifying, verifying, and their cache."""

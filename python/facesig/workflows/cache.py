@@ -1,0 +1,249 @@
+"""Keeps what was extracted from each photo, by the photo's content, in one SQLite file."""
+
+import hashlib
+import logging
+import math
+import os
+import sqlite3
+import stat
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from facesig._files import StrPath
+from facesig.errors import FacesigError, needs_extra
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_MEGABYTES = 2000
+_SETTLED_NS = 2 * 10**9  # the coarsest file times: a younger file could change unnoticed
+_USE_STEP = 3600  # seconds; noting every use would make a warm run write as much as it reads
+_WAIT = 60  # seconds, for another run's write
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+# The default journal is deleted after each write; a write-ahead log would keep purged faces.
+# Writes aren't synced, since a checksum guards each entry and a damaged file is replaced.
+_SETTINGS = "PRAGMA secure_delete = ON; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY"
+_SCHEMA = """
+PRAGMA auto_vacuum = FULL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS entries (
+    digest TEXT, method TEXT, used REAL, checksum INTEGER, faces BLOB, PRIMARY KEY (digest, method)
+);
+CREATE INDEX IF NOT EXISTS entries_by_use ON entries (used);
+CREATE TABLE IF NOT EXISTS files (stamp BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest);
+PRAGMA user_version = 1;
+COMMIT;
+"""
+_DIGEST = "SELECT digest FROM files WHERE stamp = ?"
+_ENTRY = "SELECT used, checksum, faces FROM entries WHERE digest = ? AND method = ?"
+_BYTES = """SELECT (page_count - freelist_count) * page_size
+    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+
+
+class Stamp(NamedTuple):
+    """A file's place, size and times, hashed. It changes whenever the content does."""
+
+    key: bytes
+    settled: bool
+
+    @classmethod
+    def of(cls, path: StrPath) -> "Stamp | None":
+        """Give None for what can't be cached: a missing file, or a pipe that reads only once."""
+        try:
+            facts = os.stat(path)  # noqa: PTH116 - making 20,000 Paths costs as much as the calls
+        except OSError:
+            return None
+        if not stat.S_ISREG(facts.st_mode):
+            return None
+        times = (facts.st_mtime_ns, facts.st_ctime_ns)
+        text = ascii((os.fspath(path), facts.st_dev, facts.st_ino, facts.st_size, times))
+        settled = all(abs(time.time_ns() - moment) > _SETTLED_NS for moment in times)
+        return cls(hashlib.sha256(text.encode()).digest()[:16], settled)
+
+
+class Lookup(NamedTuple):
+    """What the cache knows of a file. `faces` is None on a miss; all is, if it can't be read."""
+
+    stamp: Stamp | None = None
+    digest: str | None = None
+    faces: bytes | None = None
+
+
+def photo_digest(path: StrPath) -> str:
+    """Give the SHA-256 of a file's content, which is its key in the cache."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def cache_folder() -> Path:
+    """Give `FACESIG_CACHE`, or else this system's place for caches."""
+    with needs_extra("photos"):
+        from platformdirs import user_cache_dir
+    folder = os.environ.get("FACESIG_CACHE") or user_cache_dir("facesig", appauthor=False)
+    return Path(folder).expanduser()
+
+
+class SignatureCache:
+    """Extracted faces by photo content and method. It holds no names, paths or pixels.
+
+    Threads and processes may share it. If it can't be used, it warns once and then misses.
+
+    Args:
+        folder: by default `signatures` in `cache_folder()`. Only its owner can read it.
+        megabytes: beyond this, the entries used longest ago go. By default `FACESIG_CACHE_MB`,
+            or else 2,000.
+    """
+
+    def __init__(self, folder: StrPath | None = None, *, megabytes: float | None = None) -> None:
+        self.folder = cache_folder() / "signatures" if folder is None else Path(folder)
+        self.megabytes = _limit(megabytes)
+        self._file = self.folder / "cache-1.sqlite"
+        self._usable = True
+
+    def __len__(self) -> int:
+        count = 0
+        if self._file.exists():
+            with self._forgiving(), self._connect() as database:
+                (count,) = database.execute("SELECT count(*) FROM entries").fetchone()
+        return count
+
+    @property
+    def size(self) -> int:
+        """Bytes on disk."""
+        return self._file.stat().st_size if self._file.exists() else 0
+
+    def digest(self, path: StrPath) -> str:
+        """Give `photo_digest(path)`, without reading a file that is known and unchanged."""
+        return self.look_up([(path, "")])[0].digest or photo_digest(path)
+
+    def look_up(self, wanted: Sequence[tuple[StrPath, str]]) -> list[Lookup]:
+        """For each path and method, find what the method gave for that file's content."""
+        if self._usable:
+            with self._forgiving(), self._connect() as database:
+                return _look_up(database, wanted)
+        return [Lookup()] * len(wanted)
+
+    def store(self, miss: Lookup, method: str, faces: bytes) -> None:
+        """Keep one photo's result at once, so that a run that is stopped loses nothing."""
+        if not (self._usable and miss.stamp and miss.digest):
+            return
+        with self._forgiving(), self._connect() as database:
+            row = (miss.digest, method, time.time(), zlib.crc32(faces), faces)
+            database.execute("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", row)
+            if miss.stamp.settled:
+                database.execute("REPLACE INTO files VALUES (?, ?)", (miss.stamp.key, miss.digest))
+            _trim(database, self.megabytes * 1e6)
+
+    def purge(self, digests: Iterable[str]) -> int:
+        """Erase from the disk all that came from photos with these digests; count the entries."""
+        rows = [(digest,) for digest in digests]
+        if not rows or not self._file.exists():
+            return 0
+        try:
+            with self._connect() as database:
+                database.executescript("PRAGMA synchronous = FULL; PRAGMA temp_store = DEFAULT")
+                database.executemany("DELETE FROM files WHERE digest = ?", rows)
+                count = database.executemany("DELETE FROM entries WHERE digest = ?", rows).rowcount
+                database.commit()
+                # Moving rows between pages leaves copies that secure_delete doesn't know of.
+                database.execute("VACUUM")
+                return count
+        except sqlite3.Error as error:
+            if _is_damage(error):
+                self.clear()
+                return 0
+            raise FacesigError(f"can't purge the cache in {self.folder}: {error}") from error
+
+    def clear(self) -> None:
+        """Delete every entry."""
+        for file in self.folder.glob("cache-*.sqlite*"):
+            file.unlink(missing_ok=True)
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        """Open the file for one call, so that no connection is shared by threads or forks."""
+        self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        if self.folder.stat().st_mode & 0o077:
+            self.folder.chmod(0o700)
+        with closing(sqlite3.connect(self._file, _WAIT, isolation_level="IMMEDIATE")) as database:
+            database.executescript(_SETTINGS)
+            if database.execute("PRAGMA user_version").fetchone() == (0,):
+                self._file.chmod(0o600)
+                database.executescript(_SCHEMA)
+            with database:
+                yield database
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            try:
+                yield
+            except sqlite3.Error as error:
+                if not _is_damage(error):
+                    raise
+                logger.warning("the cache in %s was damaged, and starts again", self.folder)
+                self.clear()
+        except (sqlite3.Error, OSError) as error:
+            logger.warning("going on without the cache in %s: %s", self.folder, error)
+            self._usable = False
+
+
+def _look_up(database: sqlite3.Connection, wanted: Sequence[tuple[StrPath, str]]) -> list[Lookup]:
+    now = time.time()
+    found, new_files, used = [], [], []
+    for path, method in wanted:
+        stamp = Stamp.of(path)
+        known = stamp and database.execute(_DIGEST, (stamp.key,)).fetchone()
+        try:
+            digest = known[0] if known else stamp and photo_digest(path)
+        except OSError:
+            digest = None
+        entry = database.execute(_ENTRY, (digest, method)).fetchone()
+        if not (
+            stamp and entry and isinstance(entry[2], bytes) and zlib.crc32(entry[2]) == entry[1]
+        ):
+            found.append(Lookup(stamp, digest))
+            continue
+        found.append(Lookup(stamp, digest, entry[2]))
+        if stamp.settled and not known:
+            new_files.append((stamp.key, digest))
+        if now - entry[0] > _USE_STEP:
+            used.append((now, digest, method))
+    if new_files:
+        database.executemany("REPLACE INTO files VALUES (?, ?)", new_files)
+    if used:
+        database.executemany("UPDATE entries SET used = ? WHERE digest = ? AND method = ?", used)
+    return found
+
+
+def _trim(database: sqlite3.Connection, limit: float) -> None:
+    while database.execute(_BYTES).fetchone()[0] > limit:
+        oldest = database.execute("SELECT rowid, digest FROM entries ORDER BY used").fetchone()
+        if oldest is None:
+            return
+        database.execute("DELETE FROM entries WHERE rowid = ?", oldest[:1])
+        database.execute("DELETE FROM files WHERE digest = ?", oldest[1:])
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED
+
+
+def _limit(megabytes: float | None) -> float:
+    given = (
+        os.environ.get("FACESIG_CACHE_MB") or DEFAULT_MEGABYTES if megabytes is None else megabytes
+    )
+    try:
+        limit = float(given)
+    except ValueError:
+        limit = math.nan
+    if not limit >= 0:
+        name = "FACESIG_CACHE_MB" if megabytes is None else "megabytes"
+        raise ValueError(f"{name} must be a number of megabytes, 0 or more, not {given!r}")
+    return limit

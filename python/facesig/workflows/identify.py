@@ -1,0 +1,113 @@
+"""Names each face in photos, or says whether two photos show one person."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from facesig.gallery import Decision, Gallery
+from facesig.matcher import Scorer
+from facesig.recipes import Face, Photo
+from facesig.signatures import Signatures
+from facesig.workflows.extraction import blocks
+from facesig.workflows.known import subject
+
+Status = Literal["match", "unknown", "no-face", "unreadable"]
+
+_BLOCK = 32  # photos a search: a large gallery is then read once for all their faces
+_NOTHING_SHARED = "too little is seen of both faces to compare them"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What became of one face, or of a file without one."""
+
+    path: Path
+    status: Status
+    face: Face | None = None
+    decision: Decision | None = None  # None if the face could be compared with nobody
+    reason: str | None = None
+
+    @property
+    def note(self) -> str:
+        """What a reader should know beside the status."""
+        covered = self.face.covered if self.face else ()
+        return self.reason or (f"covered: {', '.join(covered)}" if covered else "")
+
+    def to_row(self) -> dict[str, Any]:
+        face, decision = self.face, self.decision
+        return {
+            "path": str(self.path),
+            "status": self.status,
+            "box": [round(edge) for edge in face.box] if face else None,
+            "label": decision.label if decision else None,
+            "nearest": decision.nearest if decision else None,
+            "score": _rounded(decision.score) if decision else None,
+            "threshold": _rounded(decision.threshold) if decision else None,
+            "covered": list(face.covered) if face else None,
+            "reason": self.reason,
+        }
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether two photos show the same person. `same` is None, with a reason, if unclear."""
+
+    same: bool | None
+    score: float | None = None
+    threshold: float | None = None
+    reason: str | None = None
+
+
+def identify(
+    gallery: Gallery,
+    photos: Iterable[Photo],
+    *,
+    threshold: float | None = None,
+    matcher: Scorer | None = None,
+) -> Iterator[Finding]:
+    """Give a finding for every face, the main one of a photo first, and for every other file."""
+    for block in blocks(photos, _BLOCK):
+        probes = [face.signature for photo in block for face in photo.faces]
+        decisions = iter(
+            gallery.decide(Signatures.concat(probes), threshold=threshold, matcher=matcher)
+            if probes
+            else ()
+        )
+        for photo in block:
+            if photo.error is not None:
+                yield Finding(photo.path, "unreadable", reason=photo.error)
+            elif not photo.faces:
+                yield Finding(photo.path, "no-face")
+            for face in photo.faces:
+                yield _finding(photo.path, face, next(decisions))
+
+
+def _finding(path: Path, face: Face, decision: Decision) -> Finding:
+    if decision.id < 0:
+        return Finding(path, "unknown", face, reason=face.flaw or _NOTHING_SHARED)
+    reason = None if math.isfinite(decision.threshold) else _NOTHING_SHARED
+    return Finding(path, "match" if decision.match else "unknown", face, decision, reason)
+
+
+def verify(
+    a: Photo, b: Photo, *, threshold: float | None = None, matcher: Scorer | None = None
+) -> Verdict:
+    """Compare the main faces of two photos."""
+    faces = []
+    for photo in (a, b):
+        face = subject(photo)
+        if isinstance(face, str):
+            return Verdict(None, reason=f"{photo.path}: {face}")
+        faces.append(face)
+    gallery = Gallery()
+    gallery.add(faces[1].signature)
+    (decision,) = gallery.decide(faces[0].signature, threshold=threshold, matcher=matcher)
+    if decision.id < 0 or not math.isfinite(decision.threshold):
+        return Verdict(None, reason=_NOTHING_SHARED)
+    return Verdict(decision.match, _rounded(decision.score), _rounded(decision.threshold))
+
+
+def _rounded(score: float) -> float:
+    return round(score, 6)  # float32 holds no more

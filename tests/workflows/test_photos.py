@@ -1,0 +1,49 @@
+import logging
+import os
+
+import pytest
+
+from facesig.workflows.known import labelled_photos
+from facesig.workflows.photos import find_photos
+
+
+def make(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def test_folders_are_searched_in_order_for_photos_alone(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    photos = ["a.JPG", "b/c/d.heic", "b/e.webp", "f.png"]
+    make(tmp_path, *photos, "raw.CR2", "._a.JPG", ".trash/x.jpg", "@eaDir/a.jpg", "__MACOSX/a.jpg")
+    assert find_photos([tmp_path]) == [tmp_path / name for name in photos]
+    assert "1 .cr2" in caplog.text
+
+
+def test_a_named_file_is_taken_whatever_its_name(tmp_path):
+    make(tmp_path, ".download")
+    assert find_photos([tmp_path / ".download"]) == [tmp_path / ".download"]
+
+
+def test_links_are_followed_but_not_round_in_circles(tmp_path):
+    make(tmp_path, "in/a.jpg", "out/b.jpg")
+    root = tmp_path / "in"
+    (root / "circle").symlink_to(root)
+    (root / "dead.jpg").symlink_to(tmp_path / "gone.jpg")
+    (root / "more").symlink_to(tmp_path / "out")
+    os.mkfifo(root / "pipe.jpg")
+    assert find_photos([root]) == [root / "a.jpg", root / "dead.jpg", root / "more/b.jpg"]
+
+
+def test_a_mistyped_path_is_an_error(tmp_path):
+    with pytest.raises(FileNotFoundError, match="phtos"):
+        find_photos([tmp_path, tmp_path / "phtos"])
+
+
+@pytest.mark.parametrize("relative", [False, True])
+def test_people_are_named_by_their_top_folder_or_their_file(tmp_path, monkeypatch, relative):
+    make(tmp_path, "Ann/1.jpg", "Ann/2019/2.jpg", "J. R. Doe.jpg", "Zoe\u0308/1.jpg", "Zoë.png")
+    monkeypatch.chdir(tmp_path)
+    labels = [label for label, _ in labelled_photos("." if relative else tmp_path)]
+    assert labels == ["Ann", "Ann", "J. R. Doe", "Zoë", "Zoë"]
