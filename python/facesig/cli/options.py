@@ -45,6 +45,14 @@ def _finite(value: float | None) -> float | None:
     return value
 
 
+Photos = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="PHOTO_OR_FOLDER...",
+        help="Photos, and folders to search for them.",
+        readable=False,  # such a photo gets its row, and the run goes on
+    ),
+]
 Recipe = Annotated[
     str | None,
     typer.Option(

@@ -1,0 +1,84 @@
+"""`facesig identify`: name the people in photos."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from facesig.cli import options, output
+from facesig.errors import FacesigError
+
+if TYPE_CHECKING:
+    from facesig.workflows.identify import Finding
+
+PANEL = "Recognise"
+
+_COLUMNS = ("path", "status", "box", "label", "nearest", "score", "threshold", "covered", "reason")
+# A stranger's nearest name is left out of the table, where it would be read as the answer.
+_TABLE = ("path", "status", "label", "score", "threshold", "box", "note")
+
+
+def command(
+    known: Annotated[
+        Path,
+        typer.Argument(
+            metavar="KNOWN", help="A gallery, or a folder of `Name/*.jpg` or `Name.jpg`."
+        ),
+    ],
+    photos: options.Photos,
+    recipe: options.Recipe = None,
+    matcher: options.MatcherName = None,
+    device: options.Device = "auto",
+    threshold: options.Threshold = None,
+    format: options.Format = "table",
+    report: options.Report = None,
+    attributes: options.Attributes = None,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+) -> None:
+    """Name the people in photos. Every face gets a row, and strangers are `unknown`."""
+    from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.identify import identify
+    from facesig.workflows.known import enrol_folder
+    from facesig.workflows.photos import find_photos
+
+    paths = find_photos(photos)
+    if not paths:
+        raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
+    cache = options.cache(no_cache)
+    extractor = options.extractor(recipe, device, no_attributes, attributes)
+    scorer = options.matcher(matcher, extractor)
+    gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
+    extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
+    findings = identify(gallery, extracted, threshold=threshold, matcher=scorer)
+    if report is None:
+        print_findings(findings, format)
+        return
+    from facesig.reports.identify import IdentifyReport
+
+    page = IdentifyReport(gallery, extractor, scorer, cache=cache)
+    print_findings(page.collect(findings), format)
+    page.write(report, progress=output.track)
+    output.note(f"wrote {report}")
+
+
+def print_findings(
+    findings: Iterable["Finding"], format: output.FormatName, *, below: Path | None = None
+) -> None:
+    """Print a row for each finding. A table gives its paths from `below`, if that is given."""
+    counts: Counter[str] = Counter()
+
+    def rows() -> Iterator[dict[str, object]]:
+        for finding in findings:
+            counts[finding.status] += 1
+            row = finding.to_row()
+            if format == "table":
+                path = finding.path.relative_to(below) if below else finding.path
+                row |= {"path": path, "note": finding.note}
+            yield row
+
+    output.write_rows(rows(), format, _TABLE if format == "table" else _COLUMNS)
+    if format == "table" and counts.total() > 1:
+        output.note(", ".join(f"{count} {status}" for status, count in counts.most_common()))

@@ -1,0 +1,46 @@
+"""`facesig verify`: say whether two photos show the same person."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facesig.cli import options, output
+
+PANEL = "Recognise"
+FAILURE = 2  # as with cmp, 1 means "different"
+
+
+def command(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A photo.", readable=False)],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another photo.", readable=False)],
+    recipe: options.Recipe = None,
+    matcher: options.MatcherName = None,
+    device: options.Device = "auto",
+    threshold: options.Threshold = None,
+    format: options.Format = "table",
+    report: options.Report = None,
+    attributes: options.Attributes = None,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+) -> None:
+    """Say whether two photos show the same person.
+
+    Exits with 0 only for the same person, 1 for different people, and 2 when it can't tell.
+    """
+    from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.identify import verify
+
+    extractor = options.extractor(recipe, device, no_attributes, attributes)
+    scorer = options.matcher(matcher, extractor)
+    first, second = extract_cached(extractor, (a, b), cache=options.cache(no_cache))
+    verdict = verify(first, second, threshold=threshold, matcher=scorer)
+    unclear = {"same": "can't tell"} if verdict.same is None and format == "table" else {}
+    output.write_record(asdict(verdict) | unclear, format)
+    if report:
+        from facesig.reports.identify import write_verdict
+
+        write_verdict(report, verdict, first, second, extractor, scorer)
+        output.note(f"wrote {report}")
+    raise typer.Exit({True: 0, False: 1, None: FAILURE}[verdict.same])

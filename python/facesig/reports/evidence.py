@@ -1,0 +1,112 @@
+"""Gathers what a page shows of a face: its pictures, and the parts of its score."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from facesig.errors import ModelError, PhotoError
+from facesig.faces.align import transform
+from facesig.faces.decode import decode
+from facesig.faces.lifting import lift
+from facesig.matcher import Matcher
+from facesig.recipes import Extractor, Face, Patch, Recipe, Sighting
+from facesig.reports.page import face_uri, image_uri
+from facesig.signatures import Signatures
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """A face's pictures, as `data:` addresses. Those that could not be made are None."""
+
+    portrait: str | None = None
+    patched: str | None = None  # what the recipe's patches are regions of
+    texture: str | None = None
+    mask: str | None = None
+    seen: float = 0.0  # the share of the texture that the pose shows
+
+
+@dataclass(frozen=True)
+class PatchEvidence:
+    name: str
+    region: tuple[float, float, float, float]
+    cosine: float | None  # None if the patch is hidden in either face
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Why a pair of faces got its score."""
+
+    patches: list[PatchEvidence]
+    patch_score: float
+    attribute_score: float
+    both: list[str]
+    neither: list[str]
+    differing: list[str]
+
+
+class Camera:
+    """Makes pictures of faces. It keeps the last photo, whose faces come one after another."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self._extractor = extractor
+        self._path: Path | None = None
+        self._rgb = np.zeros((1, 1, 3), np.uint8)
+        self._sightings: list[Sighting] | None = None
+
+    def portrait(self, path: Path, face: Face) -> str | None:
+        if path != self._path:
+            try:
+                self._rgb, self._path, self._sightings = decode(path), path, None
+            except PhotoError:  # moved since it was extracted, or a pipe
+                return None
+        return face_uri(self._rgb, face.box, side=208)
+
+    def pictures(self, path: Path, face: Face) -> Pictures:
+        portrait = self.portrait(path, face)
+        sighting = self._sighting(face) if portrait else None
+        if sighting is None:
+            return Pictures(portrait)
+        draw = self._extractor.recipe.picture or Sighting.crop
+        patched = image_uri(draw(sighting))
+        if not len(sighting.mesh):
+            return Pictures(portrait, patched)
+        texture = lift(sighting.image, sighting.mesh)
+        mask = image_uri(texture.visible.astype(np.uint8) * np.uint8(255))
+        seen = float(texture.visible.mean())
+        return Pictures(portrait, patched, image_uri(texture.shaded()), mask, seen)
+
+    def _sighting(self, face: Face) -> Sighting | None:
+        """Find the face again, since neither a Face nor the cache keeps its mesh."""
+        if self._sightings is None:
+            try:
+                self._sightings = self._extractor.locate(self._rgb)
+            except ModelError:  # every signature came from the cache, and the models are gone
+                self._sightings = []
+        for sighting in self._sightings:
+            if np.allclose(
+                transform(sighting.landmarks, sighting.to_photo), face.landmarks, atol=2
+            ):
+                return sighting
+        return None
+
+
+def weigh(probe: Signatures, entry: Signatures, matcher: Matcher, recipe: Recipe) -> Evidence:
+    """Split the score of two signatures into its patches and attributes."""
+    parts = matcher.explain(probe, entry)
+    count = int(parts.shared.sum())
+    patches = recipe.patches or [
+        Patch(f"patch {number + 1}", (0, 0, 1, 1)) for number in range(len(parts.shared))
+    ]
+    shown = [
+        PatchEvidence(patch.name, patch.region, float(share) * count if shared else None)
+        for patch, share, shared in zip(patches, parts.patches, parts.shared, strict=True)
+    ]
+    by_votes: list[list[str]] = [[], [], []]
+    if probe.attributes is not None and entry.attributes is not None:
+        votes = (probe.attributes[0] > 0).astype(int) + (entry.attributes[0] > 0)
+        for name, vote in zip(recipe.attribute_names, votes, strict=False):
+            by_votes[vote].append(name.replace("_", " ").lower())
+    neither, differing, both = by_votes
+    patch_score = float(parts.patches.sum())
+    return Evidence(shown, patch_score, parts.score - patch_score, both, neither, differing)

@@ -1,0 +1,179 @@
+"""The pages of `identify` and `verify`: each face beside its match, and why they matched."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from facesig._files import StrPath
+from facesig.gallery import Gallery
+from facesig.matcher import Matcher
+from facesig.recipes import Extractor, Photo
+from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
+from facesig.reports.page import write_page
+from facesig.signatures import Signatures
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.extraction import Progress, extract_cached
+from facesig.workflows.identify import Finding, Verdict
+
+MOST_CARDS = 500  # of each status; at about 30 kB a card, more would choke a browser
+_SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
+
+
+@dataclass(frozen=True)
+class Card:
+    """A face beside the entry that it was compared with."""
+
+    heading: str
+    status: str
+    path: Path
+    pictures: Pictures
+    note: str = ""
+    score: float | None = None
+    threshold: float | None = None
+    other: str | None = None
+    other_portrait: str | None = None
+    evidence: Evidence | None = None
+
+
+class IdentifyReport:
+    """Collects findings as they pass, then writes their page."""
+
+    def __init__(
+        self,
+        gallery: Gallery,
+        extractor: Extractor,
+        matcher: Matcher,
+        *,
+        cache: SignatureCache | None = None,
+    ) -> None:
+        self._gallery, self._extractor = gallery, extractor
+        self._matcher, self._cache = matcher, cache
+        self._counts: Counter[str] = Counter()
+        self._paths: set[Path] = set()
+        self._pictured: list[tuple[Finding, Signatures | None]] = []
+        self._listed: list[dict[str, object]] = []
+
+    def collect(self, findings: Iterable[Finding]) -> Iterator[Finding]:
+        for finding in findings:
+            self._counts[finding.status] += 1
+            self._paths.add(finding.path)
+            if finding.face and self._counts[finding.status] <= MOST_CARDS:
+                self._pictured.append((finding, self._entry(finding)))
+            else:
+                self._listed.append(finding.to_row() | {"note": finding.note})
+            yield finding
+
+    def write(
+        self,
+        path: StrPath,
+        *,
+        about: str = "",
+        notice: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        camera, portraits = Camera(self._extractor), self._enrolled_portraits()
+        pictured = progress(self._pictured, "Drawing the report") if progress else self._pictured
+        cards = [self._card(finding, entry, camera, portraits) for finding, entry in pictured]
+        write_page(
+            path,
+            "identify.html",
+            title="Who is in these photos",
+            cards=cards,
+            listed=self._listed,
+            counts=self._counts,
+            photos=len(self._paths),
+            people=len(set(self._gallery.labels)),
+            most_cards=MOST_CARDS,
+            recipe=self._extractor.recipe.name,
+            matcher=self._matcher.key,
+            about=about,
+            notice=notice,
+        )
+
+    def _entry(self, finding: Finding) -> Signatures | None:
+        try:
+            return self._gallery.get([finding.decision.id]) if finding.decision else None
+        except (KeyError, ValueError):  # another process has removed it since the search
+            return None
+
+    def _enrolled_portraits(self) -> dict[int, str | None]:
+        """Picture each entry whose photo is still there, and still shows the enrolled face."""
+        entries = {f.decision.id: entry for f, entry in self._pictured if f.decision and entry}
+        sources = {
+            int(id_): Path(source)
+            for id_, source in zip(self._gallery.ids, self._gallery.sources, strict=False)
+            if id_ in entries and source and Path(source).is_file()
+        }
+        photos = extract_cached(self._extractor, sources.values(), cache=self._cache)
+        camera, by_patches = Camera(self._extractor), Matcher(attribute_weight=0)
+        portraits = {}
+        for id_, photo in zip(sources, photos, strict=True):
+            for face in photo.faces:
+                if np.all(by_patches.paired(face.signature, entries[id_]) > _SAME_SIGNATURE):
+                    portraits[id_] = camera.portrait(photo.path, face)
+        return portraits
+
+    def _card(
+        self,
+        finding: Finding,
+        entry: Signatures | None,
+        camera: Camera,
+        portraits: dict[int, str | None],
+    ) -> Card:
+        face, decision = finding.face, finding.decision
+        assert face is not None
+        pictures = camera.pictures(finding.path, face)
+        if decision is None:
+            return Card("Unknown", finding.status, finding.path, pictures, finding.note)
+        name = f"entry {decision.id}" if decision.nearest is None else str(decision.nearest)
+        return Card(
+            name if decision.match else "Unknown",
+            finding.status,
+            finding.path,
+            pictures,
+            finding.note,
+            decision.score,
+            decision.threshold if np.isfinite(decision.threshold) else None,
+            "enrolled" if decision.match else f"nearest, but no match: {name}",
+            portraits.get(decision.id),
+            weigh(face.signature, entry, self._matcher, self._extractor.recipe) if entry else None,
+        )
+
+
+def write_verdict(
+    path: StrPath, verdict: Verdict, a: Photo, b: Photo, extractor: Extractor, matcher: Matcher
+) -> None:
+    """Write the page of one comparison."""
+    camera = Camera(extractor)
+    heading, status = {
+        True: ("The same person", "match"),
+        False: ("Different people", "different"),
+        None: ("Can't tell", "unclear"),
+    }[verdict.same]
+    evidence = None
+    if verdict.same is not None:
+        evidence = weigh(a.faces[0].signature, b.faces[0].signature, matcher, extractor.recipe)
+    card = Card(
+        heading,
+        status,
+        a.path,
+        camera.pictures(a.path, a.faces[0]) if a.faces else Pictures(),
+        verdict.reason or "",
+        verdict.score,
+        verdict.threshold,
+        b.path.name,
+        camera.portrait(b.path, b.faces[0]) if b.faces else None,
+        evidence,
+    )
+    write_page(
+        path,
+        "verify.html",
+        title="Is this the same person?",
+        card=card,
+        paths=(a.path, b.path),
+        recipe=extractor.recipe.name,
+        matcher=matcher.key,
+    )
