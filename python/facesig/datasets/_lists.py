@@ -120,14 +120,14 @@ def _key(cell: str, ours: Mapping[str, str]) -> str:
 
 
 def _text(path: Path) -> Iterator[str]:
-    with _open(path) as file:
+    with open_text(path) as file:
         try:
             yield from file
         except UnicodeDecodeError as error:
             raise FormatError(f"{path} is not UTF-8 text: {error}") from None
 
 
-def _open(path: Path) -> IO[str]:
+def open_text(path: Path) -> IO[str]:
     if path.stat().st_size > _READ_WHOLE:
         return path.open(encoding="utf-8-sig")
     with needs_extra("evaluation"):

@@ -49,34 +49,36 @@ class Embeddings(NamedTuple):
         return rows
 
 
-def read_embeddings(path: StrPath) -> Embeddings:
+def read_embeddings(path: StrPath, *, numbered: bool = False) -> Embeddings:
     """Read arrays `paths` and `embeddings`, or one array for each path, or `extract`'s output.
 
     A vector is `(d,)`, or `(m, d)` for patches. One of NaN or of zeros stands for no face.
+    With `numbered`, a file without `paths` is read too, and its rows' numbers stand for them.
     """
     path = existing(path)
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            return _read(path, arrays)
+            return _read(path, arrays, numbered)
     except (zipfile.BadZipFile, zlib.error, EOFError, TypeError, ValueError) as error:
         hint = ". Save the paths as strings, not objects" if "allow_pickle" in str(error) else ""
         raise FormatError(f"{path} is not a usable .npz of vectors: {error}{hint}") from error
 
 
-def _read(path: Path, arrays: Any) -> Embeddings:
+def _read(path: Path, arrays: Any, numbered: bool) -> Embeddings:
     key = next((name for name in _VECTORS if name in arrays), None)
-    if (key is None) != ("paths" not in arrays):
+    if (key is None) != ("paths" not in arrays) and not (key and numbered):
         raise ValueError("it needs both of the arrays 'paths' and 'embeddings'")
     if key is None:
         paths = list(arrays)
         signatures = _wrap(np.stack([arrays[name] for name in paths]), None, None)
     else:
-        paths = [p.decode() if isinstance(p, bytes) else str(p) for p in arrays["paths"].tolist()]
         signatures = (
             Signatures.load(path)
             if "format" in arrays
             else _wrap(arrays[key], arrays.get("visible"), arrays.get("attributes"))
         )
+        listed = arrays["paths"].tolist() if "paths" in arrays else range(len(signatures))
+        paths = [name.decode() if isinstance(name, bytes) else str(name) for name in listed]
     if len(paths) != len(signatures):
         raise ValueError(f"it has {len(paths)} paths, but {len(signatures)} vectors")
     return Embeddings(path.name, paths, signatures)

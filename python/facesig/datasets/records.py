@@ -1,6 +1,6 @@
 """What a data set's layout is read into: its images, and which of them are compared."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -100,6 +100,18 @@ class Scores(Pairs):
     """Pairs that another system has scored. NaN stands for a pair that it failed on."""
 
     scores: NDArray[np.float64]
+
+
+def items_of(dataset: Dataset) -> Sequence[Sample | Template]:
+    """Give what a data set's rows count."""
+    return dataset.templates if isinstance(dataset, Templates) else dataset.samples
+
+
+def splits_of(dataset: Dataset) -> Sequence[Pairs | Search]:
+    """Give a data set's comparisons."""
+    if isinstance(dataset, Templates):
+        return dataset.splits
+    return [dataset] if isinstance(dataset, Pairs | Search) else []
 
 
 def as_rows(values: Any) -> Rows:

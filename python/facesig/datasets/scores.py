@@ -53,7 +53,8 @@ def read_scores(path: StrPath) -> Scores:
         raise FormatError(f"{path} holds no scores")
     return Scores(
         protocol="scores",
-        name=path.stem,
+        name="scores",
+        settings={"scores": str(path)},
         samples=tuple(Sample(name, person) for name, person in rows),
         reference=as_rows(sides)[::2],
         probe=as_rows(sides)[1::2],

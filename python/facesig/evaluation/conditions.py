@@ -10,13 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from facesig.evaluation.baseline import OpenCVPipeline
 from facesig.evaluation.textures import texture
+from facesig.faces.align import TEMPLATE, invert, similarity
 
 Pixels = NDArray[np.uint8]
 Occluder = Literal["lower", "eyes", "block"]
 
-# All geometry is in ArcFace's 112-pixel crop, where the eyes, nose and mouth corners lie here.
-_CROP = 112
-_POINTS = np.array([[38.29, 51.70], [73.53, 51.50], [56.03, 71.74], [41.55, 92.37], [70.73, 92.20]])
+_CROP = 112  # all geometry is in the aligned crop
 _BANDS = {"lower": (64, _CROP), "eyes": (41, 63)}
 _BLOCK = 45
 _GAMMA = 2.2
@@ -61,11 +60,11 @@ class Condition:
         """Whether the face changes in a probe's photo, or else in a gallery's."""
         return bool(self.occlude or self.side_light) and (probe or self.both_sides)
 
-    def variant(self, name: str, *, probe: bool) -> str:
+    def variant(self, *, probe: bool) -> str:
         """Name the change that `apply` makes to a photo; empty if it makes none."""
         parts = [f"margin={self.margin}"] if self.margin else []
         if self.alters(probe=probe):
-            parts.append(f"{_VERSION}:{self.occlude}:{self.side_light}:{self.seed}:{name}")
+            parts.append(f"{_VERSION}:{self.occlude}:{self.side_light}:{self.seed}")
         return ",".join(parts)
 
     def apply(self, rgb: Pixels, name: str, *, probe: bool = True) -> Pixels:
@@ -96,13 +95,13 @@ def occlude(rgb: Pixels, landmarks: ArrayLike, part: Occluder, rng: np.random.Ge
     else:
         cover[slice(*_BANDS[part])] = 1
     layer = np.dstack([texture(_CROP, rng) * cover, cover])
-    layer = cv2.warpAffine(layer, _crop_to_photo(landmarks), (rgb.shape[1], rgb.shape[0]))
+    layer = cv2.warpAffine(layer, invert(similarity(landmarks)), (rgb.shape[1], rgb.shape[0]))
     return np.asarray(np.rint(layer[..., :3] + rgb * (1 - layer[..., 3:])).clip(0, 255), np.uint8)
 
 
 def side_light(rgb: Pixels, landmarks: ArrayLike, rng: np.random.Generator) -> Pixels:
     """Overexpose one side of the face and put the other in deep shadow."""
-    to_crop = cv2.invertAffineTransform(_crop_to_photo(landmarks))
+    to_crop = similarity(landmarks)
     rows, columns = np.ogrid[: rgb.shape[0], : rgb.shape[1]]
     across = to_crop[0, 0] * columns + to_crop[0, 1] * rows + to_crop[0, 2] - _CROP / 2
     lit = (1 + np.tanh(rng.choice([-1, 1]) * (across - rng.uniform(-6, 6)) / 10)) / 2
@@ -117,13 +116,4 @@ def _face_points(rgb: Pixels) -> NDArray[np.float64]:
         if (row := _finder.detect(padded)) is not None:
             return row[4:14].reshape(5, 2).astype(float) - (len(padded) - len(rgb)) / 2
     # A face that goes unfound must not get off uncovered: take the photo as its crop.
-    return np.asarray(_POINTS * (rgb.shape[1], rgb.shape[0]) / _CROP)
-
-
-def _crop_to_photo(landmarks: ArrayLike) -> NDArray[np.float64]:
-    """Invert the least-squares similarity that aligns the face. In complex numbers it is a line."""
-    photo, crop = np.asarray(landmarks, float) @ (1, 1j), _POINTS @ (1, 1j)
-    centred = photo - photo.mean()
-    turn = np.vdot(centred, centred) / np.vdot(centred, crop - crop.mean())
-    shift = photo.mean() - turn * crop.mean()
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    return np.asarray(TEMPLATE * (rgb.shape[1], rgb.shape[0]) / _CROP)

@@ -1,0 +1,243 @@
+"""`facesig evaluate`: measures a recipe, a model's embeddings or a score file on a benchmark."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from facesig.cli import options, output
+
+if TYPE_CHECKING:
+    from facesig.datasets import Dataset
+
+PANEL = "Research"
+
+Protocol = Literal[
+    "lfw", "cfp-fp", "cfp-ff", "mfr2", "pose", "folder", "celeba", "bin", "ijba", "ijbc", "scores"
+]
+# The protocols that each layout option belongs to. Elsewhere it would be silently ignored.
+_LAYOUT_OPTIONS = {
+    "pairs": ("lfw", "mfr2"),
+    "poses": ("pose",),
+    "frontal": ("pose",),
+    "train_share": ("folder",),
+    "enrol": ("folder",),
+    "strangers": ("folder",),
+    "partition": ("celeba",),
+}
+
+_layout = partial(typer.Option, rich_help_panel="The data set")
+_harder = partial(typer.Option, rich_help_panel="Conditions")
+_saved = partial(typer.Option, rich_help_panel="Output")
+
+
+def _share(value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("it must be between 0 and 1")
+    return value
+
+
+def _json_file(path: Path | None) -> Path | None:
+    return options.writable_as((".json", ".jsonl"), path)
+
+
+def _score_file(path: Path | None) -> Path | None:
+    return options.writable_as((".csv", ".txt", ""), path)
+
+
+def command(
+    protocol: Annotated[
+        Protocol,
+        typer.Argument(
+            metavar="PROTOCOL",
+            help="The set's layout: lfw, cfp-fp, cfp-ff, mfr2, pose, folder, celeba, bin, ijba, ijbc or scores.",
+        ),
+    ],
+    root: Annotated[Path, typer.Argument(help="The data set's folder as downloaded, or its file.")],
+    recipe: options.Recipe = None,
+    embeddings: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="Your own model's vectors, by image path."),
+    ] = None,
+    matcher: options.MatcherName = None,
+    threshold: options.Threshold = None,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Also try attribute weights from 0 to 1.")
+    ] = False,
+    groups: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Split the error rates by these groups.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes splits, occluders and resampling.")] = 0,
+    no_detect: Annotated[
+        bool, typer.Option("--no-detect", help="Take each image as a crop of one face.")
+    ] = False,
+    device: options.Device = "auto",
+    attributes: options.Attributes = None,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+    pairs: Annotated[
+        Path | None, _layout(metavar="FILE", help="lfw, mfr2: another list of pairs.")
+    ] = None,
+    poses: Annotated[
+        Path | None, _layout(metavar="FILE.csv", help="pose: a list of path, person and pose.")
+    ] = None,
+    frontal: Annotated[
+        str | None, _layout(metavar="POSE", help="pose: the pose to enrol, if not 0 or frontal.")
+    ] = None,
+    train_share: Annotated[
+        float | None,
+        _layout(callback=_share, help="folder: the share of photos enrolled; by default 0.5."),
+    ] = None,
+    enrol: Annotated[
+        int | None,
+        _layout("--enrol", "--enroll", min=1, help="folder: enrol this many photos a person."),
+    ] = None,
+    strangers: Annotated[
+        float | None,
+        _layout(min=0, max=0.99, help="folder: the share of people held out of the gallery."),
+    ] = None,
+    partition: Annotated[
+        Literal["train", "validation", "test"] | None,
+        _layout(help="celeba: by default test, or else validation."),
+    ] = None,
+    occlude: Annotated[
+        Literal["lower", "eyes", "block"] | None, _harder(help="Cover this part of each probe.")
+    ] = None,
+    side_light: Annotated[
+        bool, _harder("--side-light", help="Light each probe harshly from one side.")
+    ] = False,
+    both_sides: Annotated[
+        bool, _harder("--both-sides", help="Cover or light the gallery's photos too.")
+    ] = False,
+    margin: Annotated[
+        float, _harder(min=0, max=1, help="Pad every photo by this share a side, for tight crops.")
+    ] = 0,
+    format: options.Format = "table",
+    report: options.Report = None,
+    out: Annotated[
+        Path | None,
+        _saved(metavar="FILE.json", callback=_json_file, help="Save the result for compare."),
+    ] = None,
+    scores: Annotated[
+        Path | None,
+        _saved(metavar="FILE.csv", callback=_score_file, help="Save every score, in bob's format."),
+    ] = None,
+    name: Annotated[str | None, _saved(help="What compare calls this method.")] = None,
+    set_name: Annotated[str | None, _saved(help="What compare calls this data set.")] = None,
+) -> None:
+    """Measure accuracy on a benchmark, with confidence intervals.
+
+    `--recipe opencv` runs OpenCV's whole-face pipeline, as a baseline.
+    """
+    given = {
+        "pairs": pairs,
+        "poses": poses,
+        "frontal": frontal,
+        "train_share": train_share,
+        "enrol": enrol,
+        "strangers": strangers,
+        "partition": partition,
+    }
+    layout = {key: value for key, value in given.items() if value is not None}
+    for key in layout:
+        if protocol not in _LAYOUT_OPTIONS[key]:
+            raise typer.BadParameter(f"{_flag(key)} is for {' and '.join(_LAYOUT_OPTIONS[key])}")
+    on_photos = {
+        "recipe": recipe,
+        "attributes": attributes,
+        "no_attributes": no_attributes,
+        "no_detect": no_detect,
+        "occlude": occlude,
+        "side_light": side_light,
+        "margin": margin,
+    }
+    if embeddings:
+        _refuse("--embeddings", **on_photos)
+    if protocol == "scores":
+        _refuse("a score file", embeddings=embeddings, matcher=matcher, sweep=sweep, **on_photos)
+    if protocol == "celeba":
+        _refuse(
+            "celeba",
+            matcher=matcher,
+            sweep=sweep,
+            scores=scores,
+            threshold=threshold is not None,
+            no_attributes=no_attributes,
+        )
+    if enrol:
+        _refuse("--enrol", train_share=train_share)
+    if attributes:
+        _refuse("--attributes", no_attributes=no_attributes)
+    if both_sides and not (occlude or side_light):
+        raise typer.BadParameter("--both-sides needs --occlude or --side-light")
+    inputs = {path.resolve() for path in (root, groups, pairs, poses) if path}
+    outputs = [path.resolve() for path in (out, scores, report) if path]
+    if inputs & set(outputs) or len(set(outputs)) < len(outputs):
+        raise typer.BadParameter("each output needs a file of its own, and none may be an input")
+
+    from facesig.cli.figures import print_result
+    from facesig.evaluation import Condition, evaluate, write_scores
+    from facesig.evaluation.signing import extractor_for
+    from facesig.recipes.recipe import named_matchers
+
+    if matcher not in (None, *(known := named_matchers())):
+        raise typer.BadParameter(f"there is no matcher {matcher!r}: choose from {', '.join(known)}")
+    if report:  # a missing extra should stop the run before it starts
+        from facesig.reports.evaluation import write_evaluation
+    dataset = _read(protocol, root, seed, layout)
+    extractor = None
+    if protocol != "scores" and not embeddings:
+        kept, detect = attributes or not no_attributes, False if no_detect else None
+        try:
+            extractor = extractor_for(
+                dataset, recipe, device=device, attributes=kept, detect=detect
+            )
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from error
+    settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
+    result = evaluate(
+        replace(dataset, name=set_name or dataset.name, settings=settings),
+        recipe=extractor,
+        embeddings=embeddings,
+        matcher=matcher or "combined",
+        condition=Condition(
+            occlude=occlude, side_light=side_light, both_sides=both_sides, margin=margin, seed=seed
+        ),
+        threshold=threshold,
+        groups=groups,
+        sweep=sweep,
+        seed=seed,
+        name=name,
+        cache=options.cache(no_cache) if extractor else None,
+        progress=output.track,
+    )
+    if out:
+        result.save(out)
+    print_result(result, format)
+    if scores:
+        write_scores(result, scores)
+    if report:
+        write_evaluation(result, report)
+
+
+def _flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
+
+
+def _refuse(given: str, **others: object) -> None:
+    for key, value in others.items():
+        if value:
+            raise typer.BadParameter(f"{_flag(key)} can't be used with {given}")
+
+
+def _read(protocol: Protocol, root: Path, seed: int, layout: dict[str, Any]) -> "Dataset":
+    from facesig import datasets
+
+    if protocol in ("cfp-fp", "cfp-ff"):
+        return datasets.read_cfp(root, "FP" if protocol == "cfp-fp" else "FF")
+    if protocol == "folder":
+        return datasets.read_folder(root, seed=seed, **layout)
+    dataset: Dataset = getattr(datasets, f"read_{protocol}")(root, **layout)
+    return dataset

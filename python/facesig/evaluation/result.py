@@ -1,0 +1,169 @@
+"""What an evaluation found, and its JSON form."""
+
+import base64
+import hashlib
+import json
+import math
+import platform
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import __version__, runtime
+from facesig._files import StrPath, replacing
+from facesig.datasets import Dataset, Pairs, Sample, Template
+from facesig.datasets.records import items_of, splits_of
+from facesig.evaluation.conditions import Condition
+from facesig.evaluation.resampling import CONFIDENCE, RESAMPLES, Estimate
+from facesig.evaluation.signing import Failure
+from facesig.evaluation.sweep import Sweep
+from facesig.evaluation.trials import Trials, headline_outcomes
+
+FORMAT = 1
+_LIBRARIES = ("numpy", "scipy", "torch", "pillow")
+
+Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
+
+
+class Part(NamedTuple):
+    """The figures of some of the trials, such as one pose's or one group's."""
+
+    trials: int
+    metrics: Mapping[str, Estimate]
+
+
+Breakdown = Mapping[str, Mapping[str, Part]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """One method on one data set under one condition.
+
+    Attributes:
+        headline: the main key of `metrics`: "accuracy" or "rank1".
+        thresholds: the score at which a metric of the same name was read.
+        curves: `(x, y)` of "roc", "cmc" and "open_set", where they apply.
+        by: parts by the protocol's own kinds: "pose", "condition", "split" or "attribute".
+        groups: parts by each way of grouping that was given.
+        failures: the images without a usable face. Each one's trials count as errors.
+        settings: with the data set's, all that is needed to repeat the run.
+        trials: the raw outcomes, one object a split.
+    """
+
+    dataset: Dataset = field(repr=False)
+    method: str
+    condition: Condition
+    headline: str
+    metrics: Mapping[str, Estimate]
+    counts: Mapping[str, int]
+    thresholds: Mapping[str, float] = field(repr=False)
+    curves: Mapping[str, Curve] = field(repr=False)
+    by: Breakdown = field(repr=False)
+    groups: Breakdown = field(repr=False)
+    sweep: Sweep | None = field(repr=False)
+    failures: Sequence[Failure] = field(repr=False)
+    seconds_per_image: float | None
+    settings: Mapping[str, Any] = field(repr=False)
+    trials: Sequence[Trials] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give plain data, with each metric as a key of its own. `compare` reads it."""
+        return {
+            "protocol": self.dataset.protocol,
+            "dataset": self.dataset.name,
+            "condition": str(self.condition),
+            "method": self.method,
+            "recipe": self.settings["recipe"],
+            "matcher": self.settings["matcher"],
+            "seed": self.settings["seed"],
+            **_figures(self.metrics),
+            "failed": len(self.failures),
+            "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
+            "seconds_per_image": self.seconds_per_image,
+            **self.counts,
+            "headline": self.headline,
+            "thresholds": {k: v if math.isfinite(v) else None for k, v in self.thresholds.items()},
+            "by": _parts(self.by),
+            "groups": _parts(self.groups),
+            "sweep": self.sweep and self.sweep.to_dict(),
+            "curves": {
+                name: [[float(f"{value:.6g}") for value in axis] for axis in curve]
+                for name, curve in self.curves.items()
+            },
+            "outcomes": self._outcomes(),
+            "settings": {
+                **self.dataset.settings,
+                **self.settings,
+                "condition": vars(self.condition),
+                "confidence": CONFIDENCE,
+                "resamples": RESAMPLES,
+            },
+            "versions": versions(),
+            "format": FORMAT,
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def save(self, path: StrPath) -> None:
+        """Write one line of JSON."""
+        with replacing(path) as file:
+            file.write(f"{self.to_json()}\n".encode())
+
+    def _outcomes(self) -> dict[str, Any]:
+        """What a paired test needs: which trials went wrong, and how many of each person's."""
+        right, owner = headline_outcomes(self.trials, self.headline)
+        return {
+            "trials": len(right),
+            "digest": _digest(self.dataset),
+            "wrong": base64.b64encode(zlib.compress(np.packbits(~right).tobytes())).decode(),
+            "errors_by_person": np.bincount(owner[~right], minlength=owner.max() + 1).tolist(),
+        }
+
+
+def versions() -> dict[str, str]:
+    found = {"facesig": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    machine = {"platform": platform.platform(), "simd": runtime().simd}
+    return found | {"opencv": cv2.__version__} | machine
+
+
+def _figures(metrics: Mapping[str, Estimate]) -> dict[str, Any]:
+    intervals = {name: [low, high] for name, (_, low, high) in metrics.items()}
+    return {**{name: figure.value for name, figure in metrics.items()}, "intervals": intervals}
+
+
+def _parts(breakdown: Breakdown) -> dict[str, Any]:
+    return {
+        way: {name: {"trials": p.trials, **_figures(p.metrics)} for name, p in parts.items()}
+        for way, parts in breakdown.items()
+    }
+
+
+def _digest(dataset: Dataset) -> str:
+    """Tell whether two results are of the same trials, in the same order."""
+
+    def identity(item: Sample | Template) -> bytes:
+        if isinstance(item, Sample) and isinstance(item.source, bytes):
+            return item.source
+        return f"{item.person}/{item.name.rpartition('.')[0] or item.name}".encode(errors="replace")
+
+    names = np.array([zlib.crc32(identity(item)) for item in items_of(dataset)], "<u4")
+    digest = hashlib.sha256(b"" if splits_of(dataset) else names.data)
+    for split in splits_of(dataset):
+        if isinstance(split, Pairs):
+            digest.update(names[split.probe].data)
+            digest.update(names[split.reference].data)
+            digest.update(split.same.tobytes())
+        else:
+            digest.update(names[np.r_[split.gallery, split.probes]].data)
+    return digest.hexdigest()[:16]

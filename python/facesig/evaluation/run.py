@@ -1,0 +1,285 @@
+"""`evaluate`: runs a recipe and a matcher through a data set's protocol."""
+
+import logging
+import math
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig._files import StrPath
+from facesig.datasets import (
+    Attributes,
+    Dataset,
+    Embeddings,
+    Groups,
+    Pairs,
+    Scores,
+    Search,
+    Templates,
+    read_embeddings,
+    read_groups,
+)
+from facesig.datasets.records import Rows, as_rows, items_of, splits_of
+from facesig.evaluation import summary
+from facesig.evaluation.attributes import score_attributes
+from facesig.evaluation.conditions import Condition
+from facesig.evaluation.identification import score_search, search_in_scores
+from facesig.evaluation.pooling import pool
+from facesig.evaluation.resampling import Resampler, average
+from facesig.evaluation.result import Result
+from facesig.evaluation.signing import (
+    Signing,
+    extractor_for,
+    from_embeddings,
+    from_photos,
+    from_scores,
+)
+from facesig.evaluation.sweep import sweep_weight
+from facesig.evaluation.trials import Trials
+from facesig.evaluation.verification import PairTrials, score_pairs
+from facesig.matcher import Matcher, Scorer, key_of
+from facesig.recipes import Extractor
+from facesig.recipes.recipe import named_matchers
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.extraction import Progress
+
+logger = logging.getLogger(__name__)
+
+_FAILURES_LOGGED = 5
+
+
+def evaluate(
+    dataset: Dataset,
+    *,
+    recipe: Any = None,
+    embeddings: StrPath | Embeddings | None = None,
+    matcher: str | Scorer = "combined",
+    condition: Condition | None = None,
+    threshold: float | None = None,
+    groups: StrPath | Groups | None = None,
+    sweep: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+    cache: SignatureCache | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Measure one method on a data set from `facesig.datasets`.
+
+    Args:
+        recipe: an `Extractor`, all that one takes as its recipe, or "opencv". By default "sface".
+        embeddings: vectors by image path, in place of a recipe.
+        matcher: a name, or any object with `scores(probes, signatures)`. If it also has
+            `fit(signatures, labels)`, that is called first, with the gallery alone.
+        threshold: decides, in place of the other folds' threshold or the recipe's calibration.
+        groups: a CSV file, or for each way of grouping the group of each sample.
+        sweep: also try attribute weights from 0 to 1.
+        seed: fixes the resampling.
+        name: what `compare` calls this method.
+    """
+    experiment = Experiment(
+        dataset,
+        recipe=recipe,
+        embeddings=embeddings,
+        condition=condition,
+        cache=cache,
+        progress=progress,
+    )
+    return experiment.evaluate(
+        matcher=matcher, threshold=threshold, groups=groups, sweep=sweep, seed=seed, name=name
+    )
+
+
+class Experiment:
+    """A data set's signatures, extracted once, for any number of matchers.
+
+    The arguments are those of `evaluate`.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        recipe: Any = None,
+        embeddings: StrPath | Embeddings | None = None,
+        condition: Condition | None = None,
+        cache: SignatureCache | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        if not isinstance(dataset, Pairs | Search | Templates | Attributes):
+            raise TypeError(f"dataset must come from facesig.datasets, not {dataset!r}")
+        self.dataset, self.condition = dataset, condition or Condition()
+        self._cache, self._progress = cache, progress
+        self._source = _source(dataset, recipe, embeddings, self.condition)
+        names, people = np.unique([item.person for item in items_of(dataset)], return_inverse=True)
+        self._names, self._people = names.tolist(), as_rows(people)
+        _check_trials(dataset, self._people)
+
+    def evaluate(
+        self,
+        *,
+        matcher: str | Scorer = "combined",
+        threshold: float | None = None,
+        groups: StrPath | Groups | None = None,
+        sweep: bool = False,
+        seed: int = 0,
+        name: str | None = None,
+    ) -> Result:
+        dataset, scorer = self.dataset, self._matcher(matcher)
+        if threshold is not None and not math.isfinite(threshold):
+            raise ValueError(f"threshold must be a finite number, not {threshold}")
+        if sweep and (isinstance(dataset, Scores | Attributes) or not isinstance(scorer, Matcher)):
+            raise ValueError("a sweep needs signatures to match, and one of the built-in matchers")
+        grouping = _grouping(groups, dataset)
+        signing = self._signing
+        if sweep and signing.signed.signatures.attributes is None:
+            raise ValueError("a sweep of the attribute weight needs signatures with attributes")
+        trials = self._trials(scorer, threshold)
+        headline = trials[-1 if isinstance(dataset, Templates) else 0].headline
+        resampler = Resampler(len(self._names), seed=seed)
+        splits = [one.measure(resampler) for one in trials]
+        settings = self._settings(scorer) | {"threshold": threshold, "seed": seed}
+        if isinstance(groups, str | os.PathLike):
+            settings["groups"] = os.fspath(groups)
+
+        def weighted(weight: float) -> list[Trials]:
+            assert isinstance(scorer, Matcher)
+            changed = Matcher(attribute_weight=weight, per_attribute=scorer.per_attribute)
+            return self._trials(changed, threshold)
+
+        metrics = average(split.figures for split in splits)
+        return Result(
+            dataset=dataset,
+            method=name or self._method(settings),
+            condition=self.condition,
+            headline=headline,
+            metrics={headline: metrics[headline], **metrics},
+            counts={"images": len(dataset.samples), "people": len(self._names)}
+            | summary.total_counts(splits),
+            thresholds=summary.mean_thresholds(splits),
+            curves=summary.mean_curves(splits),
+            by=summary.by_protocol(dataset, trials, splits, resampler),
+            groups=summary.by_group(dataset, grouping, trials, resampler),
+            sweep=sweep_weight(weighted, headline, resampler, seed) if sweep else None,
+            failures=signing.failures,
+            seconds_per_image=signing.seconds_per_image,
+            settings=settings,
+            trials=trials,
+        )
+
+    @cached_property
+    def _signing(self) -> Signing:
+        dataset, source = self.dataset, self._source
+        if isinstance(source, Extractor):
+            signing = from_photos(dataset, source, self.condition, self._cache, self._progress)
+        elif source is not None:
+            signing = from_embeddings(dataset.samples, source)
+        else:
+            assert isinstance(dataset, Scores)
+            signing = from_scores(dataset)
+        for failure in signing.failures[:_FAILURES_LOGGED]:
+            logger.warning("%s counts as an error: %s", failure.name, failure.reason)
+        if (more := len(signing.failures) - _FAILURES_LOGGED) > 0:
+            logger.warning("so do %d more, which the result lists", more)
+        if isinstance(dataset, Templates):
+            return signing._replace(signed=pool(dataset.templates, signing.signed))
+        return signing
+
+    def _trials(self, matcher: Scorer, threshold: float | None) -> list[Trials]:
+        dataset, signed, people = self.dataset, self._signing.signed, self._people
+        if isinstance(dataset, Scores):
+            search = search_in_scores(dataset, people)
+            return [PairTrials(dataset, dataset.scores, people, threshold), *filter(None, [search])]
+        if isinstance(dataset, Attributes):
+            source = self._source
+            names = source.recipe.attribute_names if isinstance(source, Extractor) else ()
+            return [score_attributes(dataset, signed, people, names)]
+        return [
+            PairTrials(split, score_pairs(split, signed, matcher), people, threshold)
+            if isinstance(split, Pairs)
+            else score_search(split, signed, matcher, people, self._names, threshold)
+            for split in splits_of(dataset)
+        ]
+
+    def _matcher(self, matcher: str | Scorer) -> Scorer:
+        if not isinstance(matcher, str):
+            if not callable(getattr(matcher, "scores", None)):
+                raise TypeError("matcher must be a name, or have scores(probes, signatures)")
+            if hasattr(matcher, "fit") and any(
+                isinstance(s, Pairs) for s in splits_of(self.dataset)
+            ):
+                raise ValueError(
+                    "this matcher is fitted to a gallery's people, so it can't score pairs: "
+                    "use the folder or the pose protocol"
+                )
+            return matcher
+        if isinstance(self._source, Extractor):
+            return self._source.recipe.matcher(matcher)
+        if matcher == "accuracy-weighted":
+            raise ValueError("accuracy-weighted needs a recipe, which knows those accuracies")
+        if matcher not in (known := named_matchers()):
+            raise ValueError(f"there is no matcher {matcher!r}: choose from {', '.join(known)}")
+        return known[matcher]
+
+    def _settings(self, matcher: Scorer) -> dict[str, Any]:
+        source, signatures = self._source, self._signing.signed.signatures
+        settings: dict[str, Any] = {"recipe": signatures.recipe, "matcher": None}
+        if not isinstance(self.dataset, Scores | Attributes):
+            settings["matcher"] = key_of(matcher, signatures)
+        if isinstance(source, Embeddings):
+            settings["embeddings"] = source.name
+        elif source is not None:
+            settings["recipe"], settings["weights"] = source.recipe.name, source.recipe.version
+            settings["detect"], settings["device"] = source.detect, source.device
+        return settings
+
+    def _method(self, settings: Mapping[str, Any]) -> str:
+        source = settings.get("embeddings", "").removesuffix(".npz") or settings["recipe"]
+        if self._signing.signed.signatures.attributes is None and settings["matcher"] == "patches":
+            return str(source)
+        return (
+            " ".join(filter(None, (source, settings["matcher"])))
+            or Path(self.dataset.settings["scores"]).stem
+        )
+
+
+def _source(
+    dataset: Dataset, recipe: Any, embeddings: StrPath | Embeddings | None, condition: Condition
+) -> Extractor | Embeddings | None:
+    scored = isinstance(dataset, Scores)
+    if scored + (recipe is not None) + (embeddings is not None) > 1:
+        raise ValueError("give only one of a recipe, embeddings and a score file")
+    if not scored and embeddings is None:
+        return recipe if isinstance(recipe, Extractor) else extractor_for(dataset, recipe)
+    if condition.variant(probe=True):
+        raise ValueError("a condition changes photos, so it needs a recipe to run on them")
+    if embeddings is None or isinstance(embeddings, Embeddings):
+        return embeddings
+    return read_embeddings(embeddings)
+
+
+def _check_trials(dataset: Dataset, people: Rows) -> None:
+    for split in splits_of(dataset):
+        if isinstance(split, Pairs) and (split.same.all() or not split.same.any()):
+            raise ValueError(f"{split.name} needs pairs of one person and pairs of two")
+        if isinstance(split, Search):
+            if not np.isin(people[split.probes], people[split.gallery]).any():
+                raise ValueError(
+                    f"in {split.name}, nobody enrolled has another photo to probe with"
+                )
+            if len(np.unique(people[np.r_[split.gallery, split.probes]])) < 2:
+                raise ValueError(f"{split.name} has one person, so there is nobody to tell apart")
+
+
+def _grouping(groups: StrPath | Groups | None, dataset: Dataset) -> Groups:
+    if groups is None:
+        return {}
+    if not isinstance(groups, Mapping):
+        return read_groups(groups, dataset.samples)
+    for way, names in groups.items():
+        if len(names) != len(dataset.samples):
+            raise ValueError(f"{way!r} has {len(names)} groups for {len(dataset.samples)} samples")
+    return groups

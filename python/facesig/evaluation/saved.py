@@ -1,0 +1,127 @@
+"""Reads results back from their JSON, trusting nothing in it."""
+
+import base64
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._files import StrPath
+from facesig.datasets._lists import open_text
+from facesig.datasets.records import Flags
+from facesig.errors import FormatError
+from facesig.evaluation.result import FORMAT, Result
+
+Figure = tuple[float, tuple[float, float] | None]
+
+
+class Outcomes(NamedTuple):
+    wrong: Flags
+    errors_by_person: NDArray[np.int64]
+
+
+class Saved:
+    """One result. Only its headline figure is required, so another system's can be typed in."""
+
+    def __init__(self, data: Any, source: str) -> None:
+        self._data, self.source = data, source
+        with self._reading():
+            if data.get("format", FORMAT) > FORMAT:
+                raise FormatError(
+                    f"{source} has format {data['format']}: upgrade facesig to read it"
+                )
+            self.headline = str(data.get("headline", "rank1" if "rank1" in data else "accuracy"))
+            if self.headline not in data:
+                raise ValueError("it has no accuracy and no rank1")
+            self.method = str(data.get("method") or data.get("recipe") or Path(source).stem)
+            self.set = _set_name(data)
+            condition = dict(data.get("settings", {}).get("condition", {}))
+            if not (condition.get("occlude") or condition.get("side_light")):
+                condition.pop("seed", None)
+            self.trials = repr((data.get("outcomes", {}).get("digest"), sorted(condition.items())))
+
+    def figures(self, metric: str | None, by_condition: bool) -> dict[str, Figure]:
+        """Give the metric of each part; or of the whole, under the name ""."""
+        name = metric or self.headline
+        with self._reading():
+            ways = self._data.get("by", {}).values() if by_condition else ()
+            parts = {key: part for way in ways for key, part in way.items() if name in part}
+            if not parts and self._data.get(name) is None:
+                known = ", ".join(self._data.get("intervals", [self.headline]))
+                raise FormatError(f"{self.source} has no metric {name!r}: it has {known}")
+            return {key: _figure(part, name) for key, part in (parts or {"": self._data}).items()}
+
+    def outcomes(self) -> Outcomes | None:
+        if (saved := self._data.get("outcomes")) is None:
+            return None
+        with self._reading():
+            count, packed = saved["trials"], base64.b64decode(saved["wrong"])
+            bits = zlib.decompressobj().decompress(packed, count // 8 + 1)
+            wrong = np.unpackbits(np.frombuffer(bits, np.uint8))[:count].astype(np.bool_)
+            errors = np.array(saved["errors_by_person"], np.int64)
+            if len(wrong) != count or errors.sum() != wrong.sum():
+                raise ValueError("its outcomes do not add up")
+            return Outcomes(wrong, errors)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
+            raise FormatError(f"{self.source} is not a result of evaluate: {error}") from error
+
+
+def load_results(results: Iterable[Result | Mapping[str, Any] | StrPath]) -> list[Saved]:
+    """A file may hold one result, a list of them, or one a line."""
+    found = []
+    for number, result in enumerate(results, 1):
+        if isinstance(result, str | os.PathLike):
+            found += [Saved(data, os.fspath(result)) for data in _objects(Path(result))]
+        else:
+            data = result.to_dict() if isinstance(result, Result) else result
+            found.append(Saved(data, f"result {number}"))
+    if not found:
+        raise ValueError("there are no results to compare")
+    return found
+
+
+def _objects(path: Path) -> Iterator[Any]:
+    with open_text(path) as file:
+        text = file.read()
+    decoder, at = json.JSONDecoder(), 0
+    if not text.strip():
+        raise FormatError(f"{path} is empty")
+    while (at := len(text) - len(text[at:].lstrip())) < len(text):
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            raise FormatError(
+                f"{path}, line {error.lineno}: {error.msg}. Save results with evaluate's --out"
+            ) from None
+        yield from value if isinstance(value, list) else [value]
+
+
+def _set_name(data: Mapping[str, Any]) -> str:
+    protocol, name = str(data.get("protocol", "")), str(data.get("dataset", ""))
+    name = protocol if protocol.startswith(name) else name
+    if protocol.startswith("cfp") and name != protocol:
+        name = f"{name} {protocol}"
+    condition = data.get("condition", "clean")
+    return (name or "set") + ("" if condition == "clean" else f", {condition}")
+
+
+def _figure(part: Mapping[str, Any], name: str) -> Figure:
+    if not math.isfinite(value := float(part[name])):
+        raise ValueError(f"its {name} is {value}")
+    interval = part.get("intervals", {}).get(name)
+    if interval is None:
+        return value, None
+    low, high = interval
+    return value, (float(low), float(high))

@@ -1,0 +1,239 @@
+"""Gets the signatures of a data set's images, from a recipe or from a file of embeddings."""
+
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from facesig.datasets import Attributes, Dataset, Embeddings, Pairs, Sample, Scores, Templates
+from facesig.datasets.records import Flags, as_rows, items_of, splits_of
+from facesig.errors import FormatError, PhotoError
+from facesig.evaluation.baseline import OPENCV, OPENCV_ON_CROPS
+from facesig.evaluation.conditions import Condition, Pixels
+from facesig.evaluation.trials import Signed
+from facesig.evaluation.views import pixels, shown
+from facesig.faces.align import SIZE
+from facesig.faces.decode import decode
+from facesig.recipes import Extractor, Photo
+from facesig.signatures import Signatures, trusted
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.extraction import Progress, extract_cached
+
+_MISSING_SHOWN = 5
+
+
+class Failure(NamedTuple):
+    """An image without a usable face. `probe` says on which side, if a condition parts them."""
+
+    name: str
+    reason: str
+    sample: Sample | None = None
+    probe: bool = True
+
+
+class Signing(NamedTuple):
+    """`seconds_per_image` is None if no image had to be extracted."""
+
+    signed: Signed
+    failures: list[Failure]
+    seconds_per_image: float | None = None
+
+
+def extractor_for(dataset: Dataset, recipe: Any = None, **options: Any) -> Extractor:
+    """Make an `Extractor`. It knows "opencv", and takes InsightFace's aligned crops as they are."""
+    if options.get("detect") is None:
+        options["detect"] = not _is_aligned(dataset)
+    if isinstance(recipe, str) and recipe == "opencv":
+        recipe = OPENCV if options["detect"] else OPENCV_ON_CROPS
+    return Extractor("sface" if recipe is None else recipe, **options)
+
+
+def _is_aligned(dataset: Dataset) -> bool:
+    source = dataset.samples[0].source if dataset.samples else None
+    try:
+        return isinstance(source, bytes) and decode(source).shape[:2] == (SIZE, SIZE)
+    except PhotoError:
+        return False
+
+
+def from_scores(scores: Scores) -> Signing:
+    """A score file has no signatures, and tells of failed pairs, not of failed images."""
+    failures = []
+    for row in np.flatnonzero(np.isnan(scores.scores)):
+        names = [scores.samples[side[row]].name for side in (scores.probe, scores.reference)]
+        failures.append(
+            Failure(" against ".join(names) if names[0] else f"pair {row + 1}", "no score")
+        )
+    return Signing(Signed(_Store(0).signatures(), as_rows([]), as_rows([])), failures)
+
+
+def from_embeddings(samples: Sequence[Sample], embeddings: Embeddings) -> Signing:
+    usable = embeddings.signatures.visible.any(axis=1)
+    found = embeddings.rows_of(samples)
+    rows = as_rows([row if row is not None and usable[row] else -1 for row in found])
+    failures = [
+        Failure(sample.name, _no_vector(sample) if row is None else "no face", sample)
+        for sample, row, kept in zip(samples, found, rows, strict=True)
+        if kept < 0
+    ]
+    return Signing(Signed(embeddings.signatures, rows, rows), failures)
+
+
+def _no_vector(sample: Sample) -> str:
+    return f"no vector; named in {sample.origin}" if sample.origin else "no vector"
+
+
+def from_photos(
+    dataset: Dataset,
+    extractor: Extractor,
+    condition: Condition,
+    cache: SignatureCache | None,
+    progress: Progress | None,
+) -> Signing:
+    """Extract the main face of each sample, once for each way that the condition shows it."""
+    samples, (probes, references) = dataset.samples, _roles(dataset)
+    require_files(samples)
+    alike = condition.variant(probe=True) == condition.variant(probe=False)
+    roles = {True: probes | references} if alike else {True: probes, False: references}
+    wanted = [(item, probe) for probe in roles for item in np.flatnonzero(roles[probe]).tolist()]
+    timed = _Timed(extractor)
+    photos = _photos(samples, wanted, cast(Extractor, timed), condition, cache)
+    if progress:
+        photos = progress(photos, "Reading photos", total=len(wanted))
+    rows = {probe: np.full(len(samples), -1, np.int32) for probe in roles}
+    store, failures = _Store(len(wanted)), []
+    for item, probe, photo in photos:
+        if reason := photo.error or (photo.faces[0].flaw if photo.faces else "no face"):
+            failures.append(Failure(samples[item].name, reason, samples[item], probe))
+        else:
+            rows[probe][item] = store.add(photo.faces[0].signature)
+    signed = Signed(store.signatures(), rows[True], rows.get(False, rows[True]))
+    return Signing(signed, failures, timed.seconds / timed.images if timed.images else None)
+
+
+def _roles(dataset: Dataset) -> tuple[Flags, Flags]:
+    """Say which samples are needed as probes, and which as references."""
+    roles = np.zeros((2, len(items_of(dataset))), np.bool_)
+    roles[0] = isinstance(dataset, Attributes)
+    for split in splits_of(dataset):
+        roles[0, split.probe if isinstance(split, Pairs) else split.probes] = True
+        roles[1, split.reference if isinstance(split, Pairs) else split.gallery] = True
+    if isinstance(dataset, Templates):
+        of_templates, roles = roles, np.zeros((2, len(dataset.samples)), np.bool_)
+        for template, needed in zip(dataset.templates, of_templates.T, strict=True):
+            roles[:, [row for medium in template.media for row in medium]] |= needed[:, None]
+    return roles[0], roles[1]
+
+
+def _photos(
+    samples: Sequence[Sample],
+    wanted: Iterable[tuple[int, bool]],
+    extractor: Extractor,
+    condition: Condition,
+    cache: SignatureCache | None,
+) -> Iterator[tuple[int, bool, Photo]]:
+    # The cache shows a file in one way a call, so a file's second box waits for a second call.
+    calls: dict[tuple[bool, bool, int], list[int]] = defaultdict(list)
+    turns: dict[tuple[bool, object], int] = defaultdict(int)
+    for item, probe in wanted:
+        source = samples[item].source
+        calls[probe, isinstance(source, Path), turns[probe, source]].append(item)
+        turns[probe, source] += 1
+    for (probe, on_disk, _), items in calls.items():
+        some = [samples[item] for item in items]
+        if on_disk:
+            photos = _from_disk(some, probe, extractor, condition, cache)
+        else:
+            load = partial(pixels, condition=condition, probe=probe, detect=extractor.detect)
+            photos = extractor.extract_many([partial(load, sample) for sample in some], limit=1)
+        for item, photo in zip(items, photos, strict=True):
+            yield item, probe, photo
+
+
+def _from_disk(
+    samples: Sequence[Sample],
+    probe: bool,
+    extractor: Extractor,
+    condition: Condition,
+    cache: SignatureCache | None,
+) -> Iterator[Photo]:
+    by_path = {cast(Path, sample.source): sample for sample in samples}
+    variant = condition.variant(probe=probe)
+    if boxes := [(sample.name, sample.box) for sample in samples if sample.box]:
+        variant += f",boxes={hashlib.sha256(ascii(boxes).encode()).hexdigest()}"
+
+    def transform(path: Path, rgb: Pixels) -> Pixels:
+        return shown(by_path[path], rgb, condition, probe, extractor.detect)
+
+    return extract_cached(
+        extractor,
+        by_path,
+        cache=cache,
+        limit=1,
+        transform=transform if variant else None,
+        variant=variant,
+    )
+
+
+def require_files(samples: Sequence[Sample]) -> None:
+    missing = [
+        sample
+        for sample in samples
+        if not (sample.source.is_file() if isinstance(sample.source, Path) else True)
+    ]
+    if missing:
+        lines = [f"{s.origin or s.name}: there is no image {s.source!s}" for s in missing]
+        more = len(lines) - _MISSING_SHOWN
+        lines[_MISSING_SHOWN:] = [f"and {more} more images are missing"] if more > 0 else []
+        raise FormatError("\n".join(lines))
+
+
+class _Store:
+    """Gathers signatures in place. Joining them at the end would take twice the memory."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._count = capacity, 0
+        self._first: Signatures | None = None
+        self._arrays: list[Any] = []
+
+    def add(self, one: Signatures) -> int:
+        parts = [a for a in (one.features, one.visible, one.attributes) if a is not None]
+        if self._first is None:
+            self._first = one
+            self._arrays = [np.empty((self._capacity, *a.shape[1:]), a.dtype) for a in parts]
+        self._first.space.check(one.space, "some signatures", "the first")
+        for array, part in zip(self._arrays, parts, strict=True):
+            array[self._count] = part[0]
+        self._count += 1
+        return self._count - 1
+
+    def signatures(self) -> Signatures:
+        if self._first is None:
+            return Signatures(np.empty((0, 1)))
+        features, visible, *logits = (array[: self._count] for array in self._arrays)
+        attributes = logits[0] if logits else None
+        return trusted(features, visible, attributes, self._first.recipe, self._first.calibration)
+
+
+class _Timed:
+    """Stands in for an extractor, to time what the cache did not hold. Loading is not counted."""
+
+    def __init__(self, extractor: Extractor) -> None:
+        self._extractor, self.seconds, self.images = extractor, 0.0, 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._extractor, name)
+
+    def extract_many(self, photos: Sequence[Any], *, limit: int | None) -> Iterator[Photo]:
+        if photos:
+            self._extractor.load()
+        last = time.perf_counter()
+        for photo in self._extractor.extract_many(photos, limit=limit):
+            now = time.perf_counter()
+            self.seconds, self.images, last = self.seconds + now - last, self.images + 1, now
+            yield photo

@@ -1,0 +1,187 @@
+"""Scores pairs, and measures how well one threshold tells same from different."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig.datasets.records import Flags, Pairs, Rows, as_rows
+from facesig.evaluation.resampling import Draws, Resampler
+from facesig.evaluation.roc import Scores, Side, resampled, supported_rates, threshold_at
+from facesig.evaluation.trials import Measured, Mistake, Signed, scores_of
+from facesig.matcher import Matcher, Scorer
+
+_FOLDS = 10
+_PROBES_AT_ONCE = 256
+_NUMBERS_AT_ONCE = 1 << 24
+_MATRIX_GAIN = 30  # about how much less a score costs in a matrix than in a gathered pair
+
+
+def score_pairs(pairs: Pairs, signed: Signed, matcher: Scorer) -> Scores:
+    """Give each pair's score, in flat memory: NaN if either side has no signature."""
+    signatures = signed.signatures
+    probe, reference = signed.as_probe[pairs.probe], signed.as_reference[pairs.reference]
+    probe[reference < 0] = -1
+    order = probe.argsort()
+    edges = probe[order].searchsorted(np.arange(0, len(signatures), _PROBES_AT_ONCE, np.int32))
+    step = max(1, _NUMBERS_AT_ONCE // (signatures.space.patches * signatures.space.numbers))
+    scores = np.full(len(probe), np.nan, np.float32)
+    for block in np.split(order, edges)[1:]:
+        rows, row = _distinct(probe[block], len(signatures))
+        columns, column = _distinct(reference[block], len(signatures))
+        if isinstance(matcher, Matcher) and len(block) * _MATRIX_GAIN < len(rows) * len(columns):
+            for start in range(0, len(block), step):
+                some = block[start : start + step]
+                scores[some] = matcher.paired(signatures[probe[some]], signatures[reference[some]])
+        elif len(block):
+            probes = signatures[rows]
+            parts = (columns[start : start + step] for start in range(0, len(columns), step))
+            matrix = np.hstack([scores_of(matcher, probes, signatures[part]) for part in parts])
+            scores[block] = matrix[row, column]
+    return scores
+
+
+def _distinct(rows: Rows, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """As `np.unique` with its inverse, but without a sort."""
+    present = np.bincount(rows, minlength=count) > 0
+    return np.flatnonzero(present), (present.cumsum() - 1)[rows]
+
+
+def deal_folds(same: Flags) -> Rows:
+    """Deal the genuine pairs, and the impostor pairs, into ten folds in their order."""
+    fold = np.where(same, same.cumsum(dtype=np.int32), (~same).cumsum(dtype=np.int32))
+    return as_rows((fold - 1) % _FOLDS)
+
+
+def fold_thresholds(scores: Scores, same: Flags, fold: Rows) -> NDArray[np.float64]:
+    """Give each pair the threshold that is the most accurate on the folds other than its own."""
+    scored = scores > -np.inf
+    numbers = np.unique(fold)
+    kinds = [
+        [np.sort(scores[scored & kind & (fold == f)]) for f in numbers] for kind in (same, ~same)
+    ]
+    thresholds = []
+    for held_out in range(len(numbers)):
+        genuine, impostor = ([s for f, s in enumerate(kind) if f != held_out] for kind in kinds)
+        thresholds.append(_best_threshold(genuine, impostor))
+    return np.asarray(np.array(thresholds)[numbers.searchsorted(fold)])
+
+
+def _best_threshold(genuine: list[Scores], impostor: list[Scores]) -> float:
+    """Take sorted scores. The best threshold lies just below a genuine score, or above them all."""
+    if not any(map(len, genuine)):
+        return np.inf
+    cuts = np.unique(np.concatenate([*genuine, np.array([np.inf], genuine[0].dtype)]))
+    right = sum(part.searchsorted(cuts) for part in impostor) - sum(
+        part.searchsorted(cuts) for part in genuine
+    )
+    best = np.flatnonzero(right == np.max(right))
+    cut = cuts[best[(len(best) - 1) // 2]]
+    below = [float(part[at - 1]) for part in genuine + impostor if (at := part.searchsorted(cut))]
+    return (float(cut) + max(below)) / 2 if below else float(cut)
+
+
+@dataclass(frozen=True, eq=False)
+class PairTrials:
+    """Scored pairs. One with a NaN score had no face: it is rejected, and is never right.
+
+    Args:
+        people: each item's person, as a number.
+        threshold: decides every pair, in place of each fold's own.
+    """
+
+    pairs: Pairs
+    scores: Scores
+    people: Rows
+    threshold: float | None = None
+    headline = "accuracy"
+
+    @property
+    def name(self) -> str:
+        return self.pairs.name
+
+    @cached_property
+    def fold(self) -> Rows:
+        return deal_folds(self.pairs.same) if self.pairs.fold is None else self.pairs.fold
+
+    @cached_property
+    def _decided(self) -> tuple[Flags, float]:
+        return self._decide(slice(None))
+
+    @cached_property
+    def _right(self) -> Flags:
+        return np.asarray((self._decided[0] == self.pairs.same) & ~np.isnan(self.scores))
+
+    def _decide(self, part: Flags | slice) -> tuple[Flags, float]:
+        scores, same, fold = self.scores[part], self.pairs.same[part], self.fold[part]
+        if self.threshold is not None:
+            return scores >= np.float64(self.threshold), self.threshold
+        thresholds = fold_thresholds(scores, same, fold if np.ptp(fold) else deal_folds(same))
+        return scores >= thresholds, float(thresholds.mean())
+
+    def outcomes(self, part: Flags | None = None) -> tuple[Flags, Rows]:
+        owner = self.people[self.pairs.probe]
+        if part is None:
+            return self._right, owner
+        kept = part[owner]
+        if not kept.any():
+            return kept[kept], owner[kept]
+        right = self._decide(kept)[0] == self.pairs.same[kept]
+        return right & ~np.isnan(self.scores[kept]), owner[kept]
+
+    def labels(self, groups: NDArray[np.intp], mixed: int) -> NDArray[np.intp]:
+        first = groups[self.pairs.probe]
+        return np.where(first == groups[self.pairs.reference], first, mixed)
+
+    def measure(self, resampler: Resampler) -> Measured:
+        same, (accepted, threshold) = self.pairs.same, self._decided
+        genuine, impostor = (Side(self.scores[kind], *self._people(kind)) for kind in (same, ~same))
+        counts = {"genuine_pairs": len(genuine.scores), "impostor_pairs": len(impostor.scores)}
+        result = Measured(self.rates(np.ones_like(same), resampler), counts=counts)
+        result.thresholds["accuracy"] = threshold
+        if accepted.any():
+            result.figures["precision"] = resampler.rate(same[accepted], *self._people(accepted))
+        if same.any():
+            result.figures["recall"] = resampler.rate(accepted[same], *self._people(same))
+        add_roc(result, genuine, impostor, resampler)
+        return result
+
+    def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
+        same, accepted = self.pairs.same, self._decided[0]
+        wanted = {
+            "accuracy": (self._right, part),
+            "fnmr": (~accepted, part & same),
+            "fmr": (accepted, part & ~same),
+        }
+        return {
+            name: resampler.rate(hit[among], *self._people(among))
+            for name, (hit, among) in wanted.items()
+            if among.any()
+        }
+
+    def mistakes(self, count: int) -> list[Mistake]:
+        same, wrong = self.pairs.same, ~self._right & ~np.isnan(self.scores)
+        found = []
+        for kind, among, sign in (("False match", ~same, -1), ("False non-match", same, 1)):
+            rows = np.flatnonzero(wrong & among)
+            for row in rows[np.argsort(sign * self.scores[rows])[:count]]:
+                probe, reference = int(self.pairs.probe[row]), int(self.pairs.reference[row])
+                items = ("probe", probe, True), (f"scored {self.scores[row]:.3f}", reference, False)
+                found.append(Mistake(kind, items))
+        return found
+
+    def _people(self, among: Flags) -> tuple[Rows, Rows]:
+        return self.people[self.pairs.probe[among]], self.people[self.pairs.reference[among]]
+
+
+def add_roc(result: Measured, genuine: Side, impostor: Side, resampler: Resampler) -> None:
+    """Add the curve and its figures, if there are trials of both kinds."""
+    if not len(genuine.scores) or not len(impostor.scores):
+        return
+    curve, figures = resampled(genuine, impostor, resampler)
+    scored = int((~np.isnan(impostor.scores)).sum())
+    result.figures |= figures
+    result.add_curve("roc", curve, scored)
+    for rate in supported_rates(scored):
+        result.thresholds[f"tar_at_far_{rate:g}"] = threshold_at(impostor.scores, rate)

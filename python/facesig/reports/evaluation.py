@@ -1,0 +1,118 @@
+"""The pages of `evaluate`, `compare` and `calibrate`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from facesig._files import StrPath
+from facesig.datasets import Sample, Search, Templates
+from facesig.errors import PhotoError
+from facesig.evaluation import Comparison, Result
+from facesig.evaluation.views import pixels
+from facesig.reports import plots, wording
+from facesig.reports.page import image_uri, write_page
+
+if TYPE_CHECKING:
+    from facesig.evaluation.calibrating import Calibrated
+
+_MISTAKES = 6  # of each kind
+_FAILURE_PICTURES = 16
+_PICTURE_SIDE = 200
+
+
+class _Picture(NamedTuple):
+    uri: str | None
+    caption: str
+    name: str
+
+
+def write_evaluation(result: Result, path: StrPath) -> None:
+    """Write a result's figures, plots and worst errors. The page holds faces from the data set."""
+    data = result.to_dict()
+    failures = result.failures[:_FAILURE_PICTURES]
+    write_page(
+        path,
+        "evaluate.html",
+        title=f"{result.method} on {result.dataset.name}",
+        result=result,
+        say=wording,
+        plots=[(title, uri) for title, uri in _plots(result) if uri],
+        grid=_pose_grid(result),
+        mistakes=_mistakes(result),
+        failures=[_picture(result, f.sample, f.reason, f.probe) for f in failures if f.sample],
+        record=json.dumps({key: data[key] for key in ("settings", "versions")}, indent=1),
+    )
+
+
+def write_comparison(comparison: Comparison, path: StrPath) -> None:
+    """Write the table, the tests and the critical-difference diagram."""
+    ranks, tests = comparison.mean_ranks, comparison.tests
+    write_page(
+        path,
+        "compare.html",
+        title=f"{len(comparison.methods)} methods compared",
+        comparison=comparison,
+        say=wording,
+        diagram=tests
+        and plots.critical_difference(ranks, comparison.control, tests.critical_difference),
+    )
+
+
+def write_calibration(calibrated: "Calibrated", path: StrPath) -> None:
+    """Write the new thresholds, and how such thresholds did on people held out of their fit."""
+    write_page(path, "calibrate.html", title="Calibration", found=calibrated, say=wording)
+
+
+def _plots(result: Result) -> Iterator[tuple[str, str | None]]:
+    curves = result.curves
+    if "cmc" in curves:
+        yield "CMC", plots.cmc(*curves["cmc"])
+    if "open_set" in curves:
+        labels = "False alarm rate", "Detection and identification rate"
+        yield "Open set", plots.rate_curve(*curves["open_set"], *labels)
+    if "roc" in curves:
+        yield "ROC", plots.rate_curve(*curves["roc"], "False accept rate", "True accept rate")
+        yield "DET", plots.det(*curves["roc"])
+    if sweep := result.sweep:
+        label = wording.metric_name(result.headline)
+        yield "Attribute weight", plots.sweep(sweep.weights, sweep.values, label)
+
+
+def _pose_grid(result: Result) -> dict[str, Any] | None:
+    dataset = result.dataset
+    if not (isinstance(dataset, Search) and dataset.poses):
+        return None
+    parts = result.by.get("pose", {})
+    return {
+        "tilts": sorted({tilt for tilt, _ in dataset.poses.values()}, reverse=True),
+        "pans": sorted({pan for _, pan in dataset.poses.values()}),
+        "cells": {angles: parts.get(name) for name, angles in dataset.poses.items()},
+    }
+
+
+def _mistakes(result: Result) -> dict[str, list[list[_Picture]]]:
+    """Give the worst errors by kind, from the first split that has that kind."""
+    dataset = result.dataset
+    found: dict[str, list[list[_Picture]]] = {}
+    for kind, items in chain.from_iterable(one.mistakes(_MISTAKES) for one in result.trials):
+        if len(found.setdefault(kind, [])) < _MISTAKES:
+            pictures = []
+            for caption, item, probe in items:
+                row = (
+                    dataset.templates[item].media[0][0] if isinstance(dataset, Templates) else item
+                )
+                pictures.append(_picture(result, dataset.samples[row], caption, probe))
+            found[kind].append(pictures)
+    return found
+
+
+def _picture(result: Result, sample: Sample, caption: str, probe: bool) -> _Picture:
+    uri = None
+    if sample.source is not None:
+        with suppress(PhotoError):  # embeddings need no images
+            rgb = pixels(sample, replace(result.condition, margin=0), probe=probe)
+            uri = image_uri(rgb, longest=_PICTURE_SIDE)
+    return _Picture(uri, caption, sample.name)
