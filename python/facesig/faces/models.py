@@ -46,6 +46,10 @@ class Wheel:
         return f"the wheel {self.requirement}"
 
     def fetch(self, file: str, scratch: Path) -> dict[str, bytes]:
+        return {Path(member).name: content for member, content in self.read(scratch).items()}
+
+    def read(self, scratch: Path) -> dict[str, bytes]:
+        """Download the wheel into `scratch`, and give its members by their full paths."""
         # pip knows the user's index, proxy and certificates, and draws the progress bar.
         command = [sys.executable, "-m", "pip", "download", self.requirement, "--no-deps"]
         command += ["--only-binary=:all:", "--platform=manylinux_2_28_x86_64", "--retries=2"]
@@ -55,7 +59,7 @@ class Wheel:
         if done.returncode:
             raise OSError(done.stderr.strip().rpartition("\n")[2])
         with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
-            return {Path(member).name: wheel.read(member) for member in self.members}
+            return {member: wheel.read(member) for member in self.members}
 
 
 @dataclass(frozen=True)
