@@ -35,7 +35,7 @@ class Embeddings(NamedTuple):
             found = index.find(f"{sample.person}/{sample.name}") if sample.box else []
             found = found or index.find(sample.name)
             if len(found) > 1:
-                one, other = (paths[at] for at in found[:2])
+                one, other = sorted(paths[at] for at in found)[:2]
                 raise FormatError(f"in {self.name}, both {one} and {other} could be {sample}")
             owner = owners.setdefault(paths[found[0]], sample) if found else sample
             if (owner.name, owner.person) != (sample.name, sample.person):

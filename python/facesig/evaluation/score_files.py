@@ -18,6 +18,7 @@ from facesig.evaluation.trials import Trials
 from facesig.evaluation.verification import PairTrials
 
 _HEADER = ("bio_ref_subject_id", "bio_ref_template_id", "probe_subject_id", "probe_template_id")
+_FIVE_COLUMNS = re.compile(r"(\S+ ){4}-?(\d+[.e]\S+|nan|inf)\n")
 _AT_ONCE = 100_000
 
 Label = tuple[str, str]  # person, name
@@ -35,8 +36,8 @@ def write_scores(result: Result, path: StrPath) -> list[Path]:
     labels = [(safe(item.person), safe(item.name or "-")) for item in items_of(result.dataset)]
     files = [(path, result.trials[0])]
     if isinstance(result.dataset, Templates):
-        names = [f"{s.protocol} {s.name}".replace(":", "") for s in result.dataset.splits]
-        stems = (f"{path.stem}-{name.replace(' ', '-')}" for name in names)
+        names = [f"{s.protocol} {s.name.removeprefix(s.protocol)}" for s in result.dataset.splits]
+        stems = ("-".join([path.stem, *name.replace(":", "").split()]) for name in names)
         files = list(zip(map(path.with_stem, stems), result.trials, strict=True))
     for target, trials in files:
         lines = _lines(trials, labels)
@@ -49,6 +50,13 @@ def write_scores(result: Result, path: StrPath) -> list[Path]:
                 text.writelines(f"{' '.join(map(str, line[:5]))}\n" for line in lines)
             text.detach()
     return [target for target, _ in files]
+
+
+def is_score_file(path: Path) -> bool:
+    """Tell whether a file starts as those that `write_scores` makes do."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        line = file.readline(10_000)
+    return line.startswith(_HEADER[0]) or bool(_FIVE_COLUMNS.fullmatch(line))
 
 
 def _one_word(name: str) -> str:

@@ -44,7 +44,13 @@ def _json_file(path: Path | None) -> Path | None:
 
 
 def _score_file(path: Path | None) -> Path | None:
-    return options.writable_as((".csv", ".txt", ""), path)
+    """A data set's own lists end in .csv and .txt too, so only a score file is written over."""
+    if path and path.is_file() and path.stat().st_size:
+        from facesig.evaluation.score_files import is_score_file
+
+        if not is_score_file(path):
+            raise typer.BadParameter(f"{path} exists, and holds no scores: use another name")
+    return options.writable(path)
 
 
 def command(
