@@ -1,0 +1,75 @@
+"""FAISS's functions on plain arrays, and its thread limit."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import _core
+from facesig._arrays import Floats, Ids, packed
+from facesig.compat.faiss._rules import METRIC_L2, as_vectors, layout_for
+from facesig.compat.faiss._vectors import Vectors
+from facesig.gallery.segments import Rows, new_segment
+
+_WORTH_CODING = 192  # queries; for fewer, making the screen's codes costs more than they save
+_CACHED_NUMBERS = 1 << 16
+
+
+def knn(
+    xq: Any, xb: Any, k: int, metric: int = METRIC_L2, metric_arg: float = 0.0
+) -> tuple[Floats, Ids]:
+    """Give the `(q, k)` distances and row numbers of the rows of `xb` nearest each row of `xq`."""
+    queries, rows = packed(xq, np.float32), packed(xb, np.float32)
+    if rows.ndim != 2:
+        raise ValueError(f"xb must have shape (n, d), not {rows.shape}")
+    queries, layout = as_vectors(queries, rows.shape[1]), layout_for(rows.shape[1], metric)
+    if operator.index(k) < 0:
+        raise ValueError(f"k must not be negative, but is {k}")
+    screen = len(queries) >= _WORTH_CODING
+    table = Rows.empty(layout) if screen else _in_place(layout, rows)
+    table = table.appended((rows[table.slots :], None, None))
+    return Vectors(table).nearest(queries, k, screen=screen)
+
+
+def _in_place(layout: _core.Layout, rows: Floats) -> Rows:
+    """Give the whole blocks among `rows`, uncopied and without codes: only for a plain scan."""
+    count = len(rows) - len(rows) % _core.BLOCK_ROWS
+    if count == 0:
+        return Rows.empty(layout)
+    segment = new_segment(layout, count)._replace(vectors=rows[:count])  # untouched pages are free
+    segment.masks[:] = 1
+    return Rows(layout, count, (segment,), count)
+
+
+def normalize_L2(x: Floats) -> None:
+    """Scale the rows of a C-ordered float32 array to unit length, in place. Zeros stay zeros."""
+    step = 1 + _CACHED_NUMBERS // max(x.shape[1], 1)
+    if not x.flags.c_contiguous:
+        raise ValueError("x is not C-contiguous")
+    if x.dtype != np.float32:
+        raise TypeError(f"x must be float32, not {x.dtype}")
+    with np.errstate(all="ignore"):
+        for start in range(0, len(x), step):
+            rows = x[start : start + step]
+            squares = np.einsum("ij,ij->i", rows, rows)
+            rows *= np.where(squares > 0, 1 / np.sqrt(squares), 1)[:, None]
+
+
+def vector_to_array(v: NDArray[Any]) -> NDArray[Any]:
+    """Copy an index's `id_map`."""
+    return v.copy()
+
+
+def omp_set_num_threads(num_threads: int) -> None:
+    """Set OpenMP's limit for the calling thread."""
+    _core.set_threads(operator.index(num_threads))
+
+
+def omp_get_max_threads() -> int:
+    """Give the threads that a search from the calling thread may use."""
+    return _core.threads()
+
+
+def get_num_gpus() -> int:
+    return 0

@@ -1,0 +1,299 @@
+"""facesig.compat.faiss against FAISS itself."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import faiss
+import numpy as np
+import pytest
+
+import facesig as fs
+import facesig.compat.faiss as ours
+from outcomes import assert_same, assert_same_error, assert_same_result
+
+FLATS = ["IndexFlatIP", "IndexFlatL2"]
+MAPS = [None, "IndexIDMap", "IndexIDMap2"]
+X = np.arange(12, dtype=np.float32).reshape(4, 3)
+ODD = np.array([[np.nan, 0, 0], [np.inf, 0, 0], [1, 1, 1], [-np.inf, 0, 0], [3e38, 0, 0]], "f")
+
+
+def build(library, flat="IndexFlatL2", wrapper=None, x=X, ids=(7, 7, -5, 9)):
+    index = getattr(library, flat)(x.shape[1])
+    if wrapper:
+        index = getattr(library, wrapper)(index)
+    add(index, x, np.array(ids) if wrapper else None)
+    return index
+
+
+def add(index, x, ids):
+    return index.add(x) if ids is None else index.add_with_ids(x, ids)
+
+
+def same(call, tolerance=1e-4):
+    assert_same_result(call, ours, faiss, tolerance)
+
+
+@pytest.mark.parametrize("flat", FLATS)
+@pytest.mark.parametrize(("d", "queries"), [(7, 1), (64, 5), (130, 40)])
+def test_search_of_vectors_of_many_lengths(rng, level, flat, d, queries):
+    x = (rng.standard_normal((3000, d)) * rng.uniform(0.2, 3, (3000, 1))).astype(np.float32)
+    q = rng.standard_normal((queries, d), np.float32)
+    same(lambda f: build(f, flat, x=x).search(q, 5))
+
+
+@pytest.mark.parametrize("flat", FLATS)
+@pytest.mark.parametrize(("scale", "offset"), [(1e-15, 0), (1e15, 0), (1, 1000)])
+def test_search_is_exact_at_any_scale_and_far_from_the_origin(rng, flat, scale, offset):
+    x, q = ((rng.standard_normal((n, 16)) * scale + offset).astype("f") for n in (2000, 3))
+    wide = x.astype(float)
+    exact = q @ wide.T if flat == "IndexFlatIP" else -((q[:, None] - wide) ** 2).sum(axis=2)
+    distances, ids = build(ours, flat, x=x).search(q, 5)
+    best = -np.sort(-exact)[:, :5]
+    np.testing.assert_allclose(np.take_along_axis(exact, ids, 1), best, rtol=1e-6)
+    np.testing.assert_allclose(abs(distances), abs(best), rtol=1e-5)
+
+
+@pytest.mark.parametrize("flat", FLATS)
+@pytest.mark.parametrize("wrapper", MAPS)
+def test_a_random_history_of_adds_and_removals(rng, flat, wrapper):
+    pair = [build(f, flat, wrapper, np.zeros((0, 9), "f"), ()) for f in (ours, faiss)]
+
+    def both(call):
+        assert_same_result(call, *pair, tolerance=1e-4)
+
+    def step(x, ids, doomed, q):
+        both(lambda index: add(index, x, ids if wrapper else None))
+        both(lambda index: index.remove_ids(doomed))
+        both(lambda index: (index.ntotal, index.search(q, 4)))
+        both(lambda index: index.range_search(q, 4.0))
+        if wrapper != "IndexIDMap":
+            both(lambda index: index.search_and_reconstruct(q, 3))
+        assert_same(ours.serialize_index(pair[0]), faiss.serialize_index(pair[1]))
+
+    for turn in range(40):
+        count = rng.choice([1, 3, 300])
+        step(
+            rng.standard_normal((count, 9)),
+            rng.integers(0, 900, count),  # with repeats
+            rng.integers(-5, 900, rng.choice([0, 2, 30, 400])),
+            rng.standard_normal((3, 9), np.float32) + 0.2,
+        )
+        if turn == 25:
+            both(lambda index: index.reset())
+
+
+def test_rows_in_several_segments(rng):
+    x = rng.standard_normal((140_000, 4), np.float32)
+
+    def run(f):
+        index = build(f, x=x)
+        index.remove_ids(np.arange(0, len(x), 9))
+        return index.search(x[-3:], 3), index.reconstruct_n(58_000, 1000)
+
+    same(run)
+
+
+def normalised(f, x):
+    x = x.copy()
+    return f.normalize_L2(x), x
+
+
+def id_map(f):
+    index = build(f, wrapper="IndexIDMap")
+    index.remove_ids(np.array([-5]))
+    return f.vector_to_array(index.id_map)
+
+
+def with_outputs(f):
+    distances, ids = np.empty((4, 2), np.float32), np.empty((4, 2), np.int64)
+    found = build(f).search(X * 0.9, 2, D=distances, I=ids)
+    return found[0] is distances, found[1] is ids, distances, ids
+
+
+RESULTS = {
+    "attributes": lambda f: [
+        getattr(build(f), name)
+        for name in ("d", "ntotal", "is_trained", "metric_type", "metric_arg", "code_size")
+    ],
+    "constants": lambda f: [
+        getattr(f, name)
+        for name in dir(faiss)
+        if name.startswith("METRIC_") or name in ("IO_FLAG_MMAP", "IO_FLAG_READ_ONLY")
+    ],
+    "default metric": lambda f: f.IndexFlat(3).metric_type,
+    "chosen metric": lambda f: f.IndexFlat(3, f.METRIC_INNER_PRODUCT).search(X, 1),
+    "padding L2": lambda f: build(f).search(X[:1], 6),
+    "padding IP": lambda f: build(f, "IndexFlatIP", "IndexIDMap").search(X[:1], 6),
+    "empty index": lambda f: f.IndexIDMap(f.IndexFlatL2(3)).search(X, 2),
+    "empty index, range": lambda f: f.IndexFlatL2(3).range_search(X, 1),
+    "no queries": lambda f: build(f).search(X[:0], 2),
+    "other dtypes and strides": lambda f: build(f, x=X[::-1].astype(int)).search(X.T.T[:1], 2),
+    "outputs given": with_outputs,
+    "train": lambda f: build(f).train(X),
+    "assign": lambda f: build(f).assign(X * 0.9, 2),
+    "range is strict, L2": lambda f: build(f).range_search(X, 27),
+    "range is strict, IP": lambda f: build(f, "IndexFlatIP").range_search(X, 14),
+    "range rounds to float32": lambda f: build(f).range_search(X, 27.0000001),
+    "range of zero": lambda f: build(f).range_search(X, 0),
+    "range of NaN": lambda f: build(f).range_search(X, np.nan),
+    "NaN and infinity, IP": lambda f: build(f, "IndexFlatIP", x=ODD).search(ODD[[0, 2]] / 2, 5),
+    "NaN and infinity, L2": lambda f: build(f, x=ODD).search(ODD, 5),
+    "infinite range, IP": lambda f: build(f, "IndexFlatIP", x=ODD).range_search(ODD[2:3], -np.inf),
+    "infinite range, L2": lambda f: build(f, x=ODD).range_search(X, np.inf),
+    "reconstruct": lambda f: build(f, x=ODD).reconstruct(0),
+    "reconstruct all": lambda f: build(f).reconstruct_n(),
+    "reconstruct none": lambda f: build(f).reconstruct_n(9, 0),
+    "reconstruct batch": lambda f: build(f).reconstruct_batch([3, 0, 3]),
+    "reconstruct a repeated id": lambda f: build(f, wrapper="IndexIDMap2").reconstruct(7),
+    "reconstruct a negative id": lambda f: build(f, wrapper="IndexIDMap2").reconstruct(-5),
+    "reconstruct with padding": lambda f: build(f).search_and_reconstruct(X[:1], 5),
+    "remove a repeated id": lambda f: build(f, wrapper="IndexIDMap").remove_ids(np.array([7])),
+    "remove absent ids": lambda f: build(f).remove_ids(np.array([1, 1, -1, 99])),
+    "id_map": id_map,
+    "normalize": lambda f: normalised(f, np.vstack([X, ODD, 0 * X, 1e-30 * X])),
+    "knn of lists": lambda f: f.knn((X * 0.9).tolist(), X.tolist(), 5),
+    "knn of no rows": lambda f: f.knn(X, X[:0], 2),
+    "knn of none": lambda f: f.knn(X, X, 0),
+    "gpus": lambda f: f.get_num_gpus(),
+}
+ERRORS = {
+    "d is a float": lambda f: f.IndexFlatL2(3.0),
+    "add another d": lambda f: build(f).add(X[:, :2]),
+    "add 1-D": lambda f: build(f).add(X[0]),
+    "add a list": lambda f: build(f).add(X.tolist()),
+    "add text": lambda f: build(f).add(np.array([["a", "b", "c"]])),
+    "train another d": lambda f: build(f).train(X[:, :2]),
+    "search another d": lambda f: build(f).search(X[:, :2], 1),
+    "search 3-D": lambda f: build(f).search(X[None], 1),
+    "k is 0": lambda f: build(f).search(X, 0),
+    "k is negative": lambda f: build(f).search(X, -1),
+    "k is a float": lambda f: build(f).search(X, 2.0),
+    "output's shape": lambda f: build(f).search(X, 2, D=np.empty((1, 2), "f")),
+    "output's dtype": lambda f: build(f).search(X, 2, D=np.empty((4, 2), "d")),
+    "range of None": lambda f: build(f).range_search(X, None),
+    "ids in a flat index": lambda f: build(f).add_with_ids(X, np.arange(4)),
+    "no ids in a map": lambda f: build(f, wrapper="IndexIDMap").add(X),
+    "too few ids": lambda f: build(f, wrapper="IndexIDMap").add_with_ids(X, np.arange(3)),
+    "map of a full index": lambda f: f.IndexIDMap(build(f)),
+    "map of a number": lambda f: f.IndexIDMap(3),
+    "reconstruct past the end": lambda f: build(f).reconstruct(4),
+    "reconstruct -1": lambda f: build(f).reconstruct(-1),
+    "reconstruct too many": lambda f: build(f).reconstruct_n(3, 2),
+    "reconstruct a negative count": lambda f: build(f).reconstruct_n(0, -2),
+    "reconstruct in IndexIDMap": lambda f: build(f, wrapper="IndexIDMap").reconstruct(7),
+    "reconstruct an absent id": lambda f: build(f, wrapper="IndexIDMap2").reconstruct(1),
+    "remove a list": lambda f: build(f).remove_ids([1]),
+    "remove 2-D": lambda f: build(f).remove_ids(np.array([[1]])),
+    "set nprobe": lambda f: setattr(build(f), "nprobe", 4),
+    "normalize float64": lambda f: f.normalize_L2(X.astype(float)),
+    "normalize strided": lambda f: f.normalize_L2(X[:, ::2]),
+    "normalize 1-D": lambda f: f.normalize_L2(X[0].copy()),
+    "knn of another d": lambda f: f.knn(X, X[:, :2], 1),
+    "knn of 1-D": lambda f: f.knn(X[0], X, 1),
+    "knn of a negative k": lambda f: f.knn(X, X, -1),
+    "threads are a float": lambda f: f.omp_set_num_threads(1.0),
+}
+
+
+@pytest.mark.parametrize("case", RESULTS)
+def test_edge_cases_give_the_same_result(case):
+    same(RESULTS[case], tolerance=1e-5)
+
+
+@pytest.mark.parametrize("case", ERRORS)
+def test_bad_calls_raise_the_same_type(case):
+    assert_same_error(ERRORS[case], ours, faiss)
+
+
+@pytest.mark.parametrize("flat", FLATS)
+def test_odd_rows_among_enough_to_be_screened(rng, level, flat):
+    x = rng.standard_normal((2000, 3), np.float32)
+    x[[5, 700, 701, 1500, 1999]] = ODD
+    q = np.array([[0.5, 0.1, 0.2], [np.nan, 1, 1]], np.float32)
+    same(lambda f: build(f, flat, x=x).search(q, 6))
+
+
+@pytest.mark.parametrize("metric", [faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT])
+@pytest.mark.parametrize(("queries", "rows"), [(3, 63), (3, 64), (3, 100), (9, 2001), (300, 700)])
+def test_knn(rng, metric, queries, rows):
+    q, x = rng.standard_normal((queries, 12)), rng.standard_normal((rows, 12), np.float32)
+    x.flags.writeable = False
+    same(lambda f: f.knn(q, x, 3, metric=metric))
+
+
+def test_equal_distances_come_in_the_order_added():
+    assert build(ours, x=np.ones((900, 3))).search(X[:1], 3)[1].tolist() == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize("wrapper", MAPS)
+@pytest.mark.parametrize("clone", [lambda index: pickle.loads(pickle.dumps(index)), copy.copy])
+def test_a_copy_is_whole_and_independent(wrapper, clone):
+    index = build(ours, "IndexFlatIP", wrapper)
+    twin, expected = clone(index), index.search(X, 4)
+    index.reset()
+    assert type(twin) is type(index)
+    assert_same(twin.search(X, 4), expected)
+    add(twin, X, np.arange(4) if wrapper else None)
+    assert (twin.index if wrapper else twin).ntotal == 8
+
+
+def test_the_inner_index_is_shared_with_its_map():
+    inner = ours.IndexFlatL2(3)
+    index = ours.IndexIDMap2(inner)
+    index.add_with_ids(X, np.array([10, 20, 30, 40]))
+    assert inner.search(X[2:3], 1)[1] == 2
+    inner.add(X)  # FAISS would now read ids past the end of its list
+    with pytest.raises(RuntimeError, match="no ids"):
+        index.search(X, 1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ours.IndexIVFFlat(ours.IndexFlatL2(3), 3, 4),
+        lambda: ours.IndexHNSWFlat(3, 32),
+        lambda: ours.index_factory(3, "IVF4,Flat"),
+        lambda: ours.IndexFlat(3, ours.METRIC_L1),
+        lambda: ours.knn(X, X, 1, ours.METRIC_Linf),
+        lambda: ours.IndexIDMap(ours.IndexIDMap(ours.IndexFlatL2(3))),
+        lambda: build(ours).sa_encode(X),
+        lambda: build(ours).search(X, 1, params=faiss.SearchParameters()),
+    ],
+)
+def test_the_rest_of_faiss_says_that_it_is_not_covered(call):
+    with pytest.raises(fs.FacesigError, match="not covered"):
+        call()
+
+
+def test_callers_can_look_for_features():
+    assert not hasattr(ours, "StandardGpuResources")
+    assert getattr(build(ours), "nprobe", None) is None
+
+
+def test_the_thread_limit_reaches_the_core():
+    def limited():
+        ours.omp_set_num_threads(1)
+        return ours.omp_get_max_threads(), fs.runtime().threads
+
+    with ThreadPoolExecutor(1) as pool:  # the limit is a thread's own
+        assert pool.submit(limited).result() == (1, 1)
+
+
+def test_searches_are_right_while_another_thread_changes_the_index(rng):
+    x = rng.standard_normal((1500, 16), np.float32)
+    index = build(ours, "IndexFlatL2", "IndexIDMap2", x[:500], np.arange(500))
+
+    def change():
+        for _ in range(60):
+            index.add_with_ids(x[500:], np.arange(500, 1500))
+            index.remove_ids(np.arange(500, 1500))
+
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(change)
+        while not changing.done():
+            distances, ids = index.search(x[:4], 3)
+            exact = ((x[:4, None] - x[ids]) ** 2).sum(axis=2)
+            np.testing.assert_allclose(distances, exact, rtol=1e-5)
+            np.testing.assert_array_equal(index.reconstruct(499), x[499])
+        changing.result()
