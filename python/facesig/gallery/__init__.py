@@ -1,7 +1,9 @@
 """The searchable collection of signatures, and the places where it is kept."""
 
 from facesig.gallery.deciding import Decision
+from facesig.gallery.folder import is_gallery
 from facesig.gallery.gallery import Gallery
+from facesig.gallery.records import Entries, Problem
 from facesig.gallery.searching import Hits
 
-__all__ = ["Decision", "Gallery", "Hits"]
+__all__ = ["Decision", "Entries", "Gallery", "Hits", "Problem", "is_gallery"]

@@ -1,20 +1,23 @@
 """The searchable collection of signatures."""
 
 import operator
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
 
 from facesig._arrays import Flags, Ids, as_number
+from facesig._files import StrPath
 from facesig.calibration import Calibration
+from facesig.errors import GalleryError
 from facesig.gallery import searching
 from facesig.gallery.deciding import Decision, decide
 from facesig.gallery.memory import MemoryStore
-from facesig.gallery.records import Label, Objects, as_ids, as_labels, as_new_ids, as_sources
+from facesig.gallery.records import Entries, Label, Objects, Problem, as_entries, as_ids, as_labels
 from facesig.gallery.searching import Hits
 from facesig.gallery.store import Store, View
 from facesig.matcher import Matcher, Scorer
-from facesig.signatures import Signatures, require_signatures
+from facesig.signatures import Signatures, Space, require_signatures
 
 _DEFAULT_MATCHER = Matcher()
 
@@ -34,6 +37,27 @@ class Gallery:
     def __init__(self) -> None:
         self._store: Store = MemoryStore()
 
+    @classmethod
+    def open(cls, path: StrPath, *, create: bool = False, timeout: float | None = None) -> Self:
+        """Open the gallery in a folder. Every change is on disk when its call returns.
+
+        Many processes may share it, and each sees the others' changes. It pickles as its path.
+
+        Args:
+            path: the folder.
+            create: make a new gallery if the folder is missing or empty.
+            timeout: the most seconds that a change waits for its turn; by default, no limit.
+
+        Raises:
+            GalleryError: there is no gallery there, or it is damaged or of a newer format.
+        """
+        from facesig.gallery.disk.store import DiskStore  # SQLite is slow to import
+
+        limit = None if timeout is None else as_number(timeout, "timeout", low=0)
+        gallery = cls()
+        gallery._store = DiskStore.open(path, create, limit)
+        return gallery
+
     def __enter__(self) -> Self:
         return self
 
@@ -48,7 +72,10 @@ class Gallery:
             return view.size
 
     def __repr__(self) -> str:
-        return f"<Gallery: {len(self)} entries, recipe={self.recipe!r}>"
+        try:
+            return f"<Gallery: {len(self)} entries, recipe={self.recipe!r}>"
+        except GalleryError as error:
+            return f"<Gallery: {error}>"
 
     @property
     def ids(self) -> Ids:
@@ -66,7 +93,19 @@ class Gallery:
     def sources(self) -> Objects:
         """Where every entry came from, in the order of `ids`."""
         with self._store.read() as view:
-            return view.sources(view.slots())
+            return view.origins(view.slots())[0]
+
+    def entries(self, *, ids: Any = None, labels: Any = None) -> Entries:
+        """Give the records of all entries, or of those with some ids or labels, in one state."""
+        with self._store.read() as view:
+            only = _only(view, ids, labels)
+            return view.entries(view.slots() if only is None else np.flatnonzero(only))
+
+    @property
+    def space(self) -> Space | None:
+        """The recipe and shape of the signatures; None until the first add."""
+        with self._store.read() as view:
+            return view.space
 
     @property
     def recipe(self) -> str | None:
@@ -86,7 +125,13 @@ class Gallery:
         self._store.calibrate(calibration)
 
     def add(
-        self, signatures: Signatures, *, labels: Any = None, ids: Any = None, sources: Any = None
+        self,
+        signatures: Signatures,
+        *,
+        labels: Any = None,
+        ids: Any = None,
+        sources: Any = None,
+        digests: Any = None,
     ) -> Ids:
         """Add all of the signatures, or on an error none, and give their ids.
 
@@ -95,15 +140,17 @@ class Gallery:
             labels: strings or integers: one for all, or one each.
             ids: your own, not negative and not in the gallery. Ours count up and are never reused.
             sources: where each came from, such as a photo's path.
+            digests: the SHA-256 of each source, in hex, by which `enroll` knows a photo again.
         """
         count = len(require_signatures(signatures, "signatures"))
-        own = None if ids is None else as_new_ids(ids, count).copy()
-        return self._store.add(
-            signatures, own, as_labels(labels, count), as_sources(sources, count)
-        )
+        entries = as_entries(count, ids, labels, sources, digests)
+        return self._store.add([signatures], entries, own_ids=ids is not None)
 
     def remove(self, ids: Any) -> int:
-        """Remove those of the ids that are in the gallery, and give how many that was."""
+        """Remove those of the ids that are in the gallery, and give how many that was.
+
+        On disk, it waits for running searches, and then erases the entries from every file.
+        """
         return self._store.remove(as_ids(ids))
 
     def relabel(self, ids: Any, labels: Any) -> None:
@@ -111,10 +158,21 @@ class Gallery:
         ids = as_ids(ids)
         self._store.relabel(ids, as_labels(labels, len(ids)))
 
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Keep other writers out for a `with` block, so that what it reads stays true.
+
+        Searches go on, and each change in the block is still committed by itself.
+        """
+        return self._store.exclusive()
+
+    def check(self) -> list[Problem]:
+        """Verify every checksum of a gallery on disk, and list the damage."""
+        return self._store.check()
+
     def get(self, ids: Any) -> Signatures:
         """Give signatures that score as the added ones did: unit patches, and zeros if hidden."""
         with self._store.read() as view:
-            return view.signatures(view.require(as_ids(ids)))
+            return view.verified(view.require(as_ids(ids)))
 
     def search(
         self,
@@ -139,6 +197,17 @@ class Gallery:
         matcher = _checked(probes, matcher)
         with self._store.read() as view:
             return searching.top(view, probes, k, matcher, _only(view, ids, labels))
+
+    def rank(self, probes: Signatures, *, k: int = 5, matcher: Scorer | None = None) -> Hits:
+        """Do as `search`, but give each person once, by their best entry.
+
+        An entry without a label counts as a person of its own.
+        """
+        if operator.index(k) < 1:
+            raise ValueError(f"k must be at least 1, not {k}")
+        matcher = _checked(probes, matcher)
+        with self._store.read() as view:
+            return searching.people(view, probes, k, matcher)
 
     def range_search(
         self,

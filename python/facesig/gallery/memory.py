@@ -5,6 +5,8 @@ goes on with the state in which it began.
 """
 
 import threading
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -15,7 +17,7 @@ from facesig import _core
 from facesig._arrays import Flags, Ids
 from facesig.calibration import Calibration
 from facesig.gallery.id_index import IdIndex
-from facesig.gallery.records import Objects, fresh_ids
+from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Rows
 from facesig.gallery.store import View
 from facesig.signatures import Signatures, Space
@@ -35,8 +37,10 @@ class _State:
     live: Flags = field(default_factory=lambda: np.zeros(1, np.bool_))
     labels: Objects = field(default_factory=lambda: np.empty(1, object))
     sources: Objects = field(default_factory=lambda: np.empty(1, object))
+    digests: Objects = field(default_factory=lambda: np.empty(1, object))
 
-    def appended(self, new: Signatures, ids: Ids, labels: Objects, sources: Objects) -> "_State":
+    def appended(self, new: Signatures, entries: Entries) -> "_State":
+        ids, labels, sources, digests = entries
         rows, start = self.rows, self.rows.slots
         if self.space is None:
             rows = Rows.empty(_core.Layout(*new.space[1:]))
@@ -52,6 +56,7 @@ class _State:
             live=_extended(self.live, start, np.ones(len(new), np.bool_)),
             labels=_extended(self.labels, start, labels),
             sources=_extended(self.sources, start, sources),
+            digests=_extended(self.digests, start, digests),
             index=self.index.extended(all_ids[: rows.slots], start),
         )
 
@@ -60,9 +65,8 @@ class _MemoryView(View):
     def __init__(self, state: _State) -> None:
         slots = state.rows.slots
         live = None if state.size == slots else state.live[:slots]
-        super().__init__(
-            state.space, state.calibration, state.rows, state.ids[:slots], live, state.size
-        )
+        ids, last_id = state.ids[:slots], state.next_id - 1
+        super().__init__(state.space, state.calibration, state.rows, ids, live, state.size, last_id)
         self.state = state
 
     def __enter__(self) -> Self:
@@ -82,34 +86,47 @@ class _MemoryView(View):
     def labels(self, slots: Ids) -> Objects:
         return self.state.labels[slots]
 
-    def sources(self, slots: Ids) -> Objects:
-        return self.state.sources[slots]
+    def origins(self, slots: Ids) -> tuple[Objects, Objects]:
+        return self.state.sources[slots], self.state.digests[slots]
 
-    def entries(self, slots: Ids) -> tuple[Signatures, Ids, Objects, Objects]:
-        return self.signatures(slots), self.ids[slots], self.labels(slots), self.sources(slots)
+    def contents(self, slots: Ids) -> tuple[Signatures, Entries]:
+        return self.signatures(slots), self.entries(slots)
 
 
 class MemoryStore:
     def __init__(self) -> None:
         self._view = _MemoryView(_State())
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()
 
     def read(self) -> _MemoryView:
         return self._view
 
+    scan = read
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        return self._writing
+
+    def check(self) -> list[Problem]:
+        return []
+
     def add(
-        self, signatures: Signatures, ids: Ids | None, labels: Objects, sources: Objects
+        self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
     ) -> Ids:
+        signatures = _joined(batches)  # first, since a state can't be appended to twice
         with self._writing:
-            view = self._view
-            if view.space is not None:
+            view, state = self._view, self._view.state
+            if view.space is not None and signatures is not None:
                 view.space.check(signatures.space, "the new signatures", "the gallery's")
-            if ids is None:
-                ids = fresh_ids(view.state.next_id, len(signatures))
-            elif (taken := ids[view.find(ids) >= 0]).size:
-                raise ValueError(f"id {taken[0]} is already in the gallery")
-            self._view = _MemoryView(view.state.appended(signatures, ids, labels, sources))
-            return ids
+            if own_ids:
+                view.refuse(entries.ids)
+            else:
+                entries = Entries(fresh_ids(state.next_id, len(entries.ids)), *entries[1:])
+            if last_id >= state.next_id:
+                state = replace(state, next_id=last_id + 1)
+            self._view = _MemoryView(
+                state if signatures is None else state.appended(signatures, entries)
+            )
+            return entries.ids
 
     def remove(self, ids: Ids) -> int:
         with self._writing:
@@ -138,7 +155,7 @@ class MemoryStore:
     def __getstate__(self) -> dict[str, Any]:
         view = self._view  # removed entries are left out
         return {
-            "entries": view.entries(view.slots()) if view.space else None,
+            "entries": view.contents(view.slots()) if view.space else None,
             "calibration": view.calibration,
             "next_id": view.state.next_id,
         }
@@ -146,7 +163,12 @@ class MemoryStore:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         state = _State(calibration=saved["calibration"], next_id=saved["next_id"])
         self._view = _MemoryView(state.appended(*saved["entries"]) if saved["entries"] else state)
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()
+
+
+def _joined(batches: Iterable[Signatures]) -> Signatures | None:
+    parts = list(batches)
+    return Signatures.concat(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 def _compacted(view: _MemoryView) -> _MemoryView:
@@ -156,7 +178,7 @@ def _compacted(view: _MemoryView) -> _MemoryView:
     )
     slots, step = view.slots(), view.rows.per_segment
     for start in range(0, len(slots), step):
-        state = state.appended(*view.entries(slots[start : start + step]))
+        state = state.appended(*view.contents(slots[start : start + step]))
     return _MemoryView(state)
 
 

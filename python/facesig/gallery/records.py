@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,25 @@ Label = str | int
 Objects = NDArray[np.object_]
 
 MAX_ID = 2**63 - 1
+
+
+class Entries(NamedTuple):
+    """What a gallery keeps beside the signatures: four arrays of one length."""
+
+    ids: Ids
+    labels: Objects
+    sources: Objects
+    digests: Objects
+
+    def take(self, rows: Any) -> "Entries":
+        return Entries(*(column[rows] for column in self))
+
+
+class Problem(NamedTuple):
+    """Damage found in a gallery: in the entry with this id, or if that is None in a file."""
+
+    id: int | None
+    text: str
 
 
 def as_ids(values: Any) -> Ids:
@@ -53,8 +72,14 @@ def as_labels(values: Any, count: int | None = None) -> Objects:
     return _column(values, count, "labels", _label)
 
 
-def as_sources(values: Any, count: int) -> Objects:
-    return _column(values, count, "sources", _source)
+def as_entries(count: int, ids: Any, labels: Any, sources: Any, digests: Any) -> Entries:
+    """Read the records of `count` new entries. Without `ids`, the store fills them in."""
+    return Entries(
+        np.empty(count, np.int64) if ids is None else as_new_ids(ids, count).copy(),
+        as_labels(labels, count),
+        _column(sources, count, "sources", _source),
+        _column(digests, count, "digests", _digest),
+    )
 
 
 def _label(value: Any) -> Label:
@@ -69,6 +94,12 @@ def _source(value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"a source must be a string, a path or None, not {type(value).__name__}")
     return str(os.fspath(value))
+
+
+def _digest(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"a digest must be a string or None, not {type(value).__name__}")
+    return str(value)
 
 
 def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any]) -> Objects:

@@ -48,6 +48,32 @@ def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | N
     return hits
 
 
+def people(view: View, probes: Signatures, k: int, matcher: Scorer) -> Hits:
+    """Give each probe's best `k` labels, searching deeper for those that have not met so many."""
+    shape = (len(probes), k)
+    hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.empty(shape, object))
+    waiting, depth = list(range(len(probes))), 8 * k
+    while waiting:
+        depth, step, short = min(depth, view.size + 1), _HITS_AT_ONCE // depth + 1, []
+        for start in range(0, len(waiting), step):
+            rows = waiting[start : start + step]
+            found = top(view, probes[rows], depth, matcher, None)
+            for row, scores, ids, labels in zip(
+                rows, found.scores, found.ids, found.labels, strict=True
+            ):
+                firsts: dict[object, int] = {}
+                for place, label in enumerate(labels[ids >= 0]):
+                    firsts.setdefault((place,) if label is None else label, place)
+                places = list(firsts.values())[:k]
+                at = row, slice(len(places))
+                hits.scores[at], hits.ids[at] = scores[places], ids[places]
+                hits.labels[at] = labels[places]
+                if len(places) < k and ids[-1] >= 0:
+                    short.append(row)
+        waiting, depth = short, 8 * depth
+    return hits
+
+
 def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | None) -> Found:
     if isinstance(matcher, Matcher) and view.space is not None:
         batch, weight, weights = matcher.arguments(probes, view.space)

@@ -1,0 +1,199 @@
+"""The changes to a gallery's files, ordered so that a crash at any point leaves one whole state.
+
+New bytes go past the committed ends, are synced, and only then committed. Bytes that must change in
+place are committed first, as a list of work to do, which whoever writes next can finish. The caller
+holds the locks.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from facesig._arrays import Ids
+from facesig.calibration import Calibration
+from facesig.gallery.disk import catalogue, text
+from facesig.gallery.disk.catalogue import State
+from facesig.gallery.disk.columns import Array, capacity_for, columns_of, encode, layout_of
+from facesig.gallery.disk.files import Files, sync_folder
+from facesig.gallery.disk.view import DiskView, file_sizes, int64s
+from facesig.gallery.folder import generation_of
+from facesig.gallery.records import Entries, Objects
+from facesig.gallery.segments import segment_rows
+from facesig.gallery.store import pieces_of
+from facesig.signatures import Signatures
+
+_MOST_WASTE = 0.2  # of the files' bytes; as in memory
+
+
+def add(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id: int) -> None:
+    state, count = view.state, len(entries.ids)
+    slots, capacity = state.slots, max(state.capacity, capacity_for(state.slots + count))
+    space, calibration = view.space, view.calibration
+    with _files(view) as files:
+        for batch, some in pieces_of(batches, entries, space):
+            space, calibration = batch.space, calibration or batch.calibration
+            columns = columns_of(space)
+            labels = files.append_text(list(map(text.label_bytes, some.labels)))
+            origins = files.append_text(list(map(text.origin_bytes, some.sources, some.digests)))
+            if slots == state.slots:
+                files.mark()
+                files.grow(columns, capacity)
+            if len(batch):
+                for part, rows in encode(batch, some.ids, labels, origins).items():
+                    files.put(part, columns[part], np.arange(slots, slots + len(batch)), rows)
+            slots += len(batch)
+        if space is not None:
+            state = state._replace(**space._asdict())
+        if calibration is not None and view.calibration is None:
+            state = state._replace(calibration=calibration.to_json())
+        last_id = max(state.last_id, last_id, int(entries.ids.max(initial=-1)))
+        state = state._replace(capacity=capacity, slots=slots, size=state.size + count)
+        _commit(view, files, state._replace(last_id=last_id))
+
+
+def calibrate(view: DiskView, calibration: Calibration | None) -> None:
+    stored = None if calibration is None else calibration.to_json()
+    with _files(view) as files:
+        files.mark()
+        _commit(view, files, view.state._replace(calibration=stored))
+
+
+def remove(view: DiskView, slots: Ids) -> None:
+    """Commit the removal of the entries at ascending slots. `finish` erases them."""
+    records = view.records[slots]
+    state = _without_text(view, np.concatenate([records["label"], records["origin"]]))
+    state = state._replace(
+        size=state.size - len(slots),
+        waste=state.waste + len(slots) * _row_bytes(view),
+        removed=slots.tobytes(),
+    )
+    with _files(view) as files:
+        files.mark()
+        _commit(view, files, state)
+
+
+def relabel(view: DiskView, slots: Ids, labels: Objects) -> None:
+    """Commit new labels for the entries at ascending slots. `finish` erases the old ones."""
+    state = _without_text(view, view.records["label"][slots])
+    with _files(view) as files:
+        spans = files.append_text(list(map(text.label_bytes, labels)))
+        changes = np.column_stack([slots, spans["start"], spans["size"]])
+        _commit(view, files, state._replace(relabelled=changes.tobytes()))
+
+
+def finish(view: DiskView) -> None:
+    """Make the changes in place that are committed. Doing so twice does no harm."""
+    state = view.state
+    with _files(view) as files:
+        for part, column in view.columns.items():
+            if part != "ids":  # the index of ids relies on their order
+                files.put(part, column, int64s(state.removed, 1)[:, 0], None)
+        slots = int64s(state.relabelled, 3)[:, 0]
+        files.put("records", view.columns["records"], slots, view.records[slots][:, None])
+        files.erase_text(int64s(state.stale, 2))
+        files.mark()
+        _commit(view, files, state._replace(removed=b"", relabelled=b"", stale=b""))
+
+
+def is_interrupted(view: DiskView) -> bool:
+    """Tell whether the files may hold bytes that were never committed."""
+    path = view.path("text")
+    return path.exists() and path.stat().st_size > view.state.text_bytes
+
+
+def roll_back(view: DiskView) -> None:
+    """Erase what an interrupted change wrote past the committed ends."""
+    state, sizes = view.state, file_sizes(view.state)
+    with _files(view) as files:
+        for part in view.columns:
+            files.cut(part, sizes[part])
+        for spare in steps(view, np.arange(state.slots, state.capacity)):
+            for part, rows in view.take(spare).items():
+                files.put(part, view.columns[part], spare[written(rows)], None)
+        files.sync()
+        files.cut("text", state.text_bytes)  # last, since it is the sign that this must be done
+        files.sync()
+
+
+def is_wasteful(view: DiskView) -> bool:
+    total = view.state.slots * _row_bytes(view) + view.state.text_bytes
+    return view.state.waste > max(_MOST_WASTE * total, capacity_for(1) * _row_bytes(view))
+
+
+def compact_bytes(view: DiskView) -> int:
+    """Give the most room that `copy_entries` needs."""
+    return capacity_for(view.size) * _row_bytes(view) + view.state.text_bytes
+
+
+def copy_entries(view: DiskView) -> State:
+    """Write the next generation, with no gaps, and give the state that would switch to it.
+
+    Rows are copied with their checksums, so that scores keep their bits and damage stays visible.
+    """
+    generation, capacity, done = view.state.generation + 1, capacity_for(view.size), 0
+    with Files(view.folder, generation, 0) as files:
+        files.mark()
+        files.grow(view.columns, capacity)
+        for slots in steps(view, view.slots()):
+            taken = view.take(slots)
+            for field in ("label", "origin"):
+                taken["records"][field][:, 0] = files.append_text(view.pieces(field, slots))
+            for part, rows in taken.items():
+                files.put(part, view.columns[part], np.arange(done, done + len(slots)), rows)
+            done += len(slots)
+        files.sync()
+    with _files(view) as old:
+        old.mark()
+    return view.state._replace(
+        generation=generation, capacity=capacity, slots=done, text_bytes=files.text_bytes, waste=0
+    )
+
+
+def strays(view: DiskView) -> list[Path]:
+    """List the files of other generations, which a compaction leaves or was cut short in."""
+    ours = (None, view.state.generation)
+    return [path for path in view.folder.iterdir() if generation_of(path.name) not in ours]
+
+
+def delete(view: DiskView, paths: Iterable[Path]) -> None:
+    for path in paths:
+        facts = path.lstat()
+        if facts.st_nlink == 1 and not path.is_symlink():
+            os.truncate(path, 0)  # or an idle reader's map would keep the bytes on the disk
+        path.unlink()
+    sync_folder(view.folder)
+
+
+def steps(view: DiskView, slots: Ids) -> list[Ids]:
+    """Split slots into runs that are small enough to copy at once."""
+    step = segment_rows(layout_of(view.space)) // 8
+    return [slots[start : start + step] for start in range(0, len(slots), step)]
+
+
+def written(rows: Array) -> Array:
+    """Flag the `(n, words)` rows that have any bit set."""
+    return np.asarray(np.ascontiguousarray(rows).view(np.uint8).any(axis=1))
+
+
+def _without_text(view: DiskView, spans: Array) -> State:
+    sound = spans[text.sound(view.text, spans)]
+    stale = np.column_stack([sound["start"], sound["size"]])
+    waste = view.state.waste + int(stale[:, 1].sum())
+    if len(sound) < len(spans):  # a damaged span may point at another's text, so compact instead
+        waste += sum(file_sizes(view.state).values()) + 1
+    return view.state._replace(stale=stale.tobytes(), waste=waste)
+
+
+def _row_bytes(view: DiskView) -> int:
+    return sum(column.row_bytes for column in view.columns.values())
+
+
+def _files(view: DiskView) -> Files:
+    return Files(view.folder, view.state.generation, view.state.text_bytes)
+
+
+def _commit(view: DiskView, files: Files, state: State) -> None:
+    files.sync()
+    catalogue.commit(view.folder, state._replace(text_bytes=files.text_bytes))

@@ -1,0 +1,193 @@
+"""One committed state of a gallery on disk, read through memory maps."""
+
+import mmap
+import os
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from facesig._arrays import Ids
+from facesig.calibration import Calibration
+from facesig.gallery.disk import catalogue, text
+from facesig.gallery.disk.catalogue import State, damaged
+from facesig.gallery.disk.columns import SPAN, Array, columns_of, layout_of, signature_checksums
+from facesig.gallery.folder import CATALOGUE, part_name
+from facesig.gallery.id_index import IdIndex
+from facesig.gallery.records import Objects
+from facesig.gallery.segments import Rows, Segment, segment_shapes
+from facesig.gallery.store import View
+from facesig.signatures import Signatures
+
+_TEXTS_AT_ONCE = 1 << 16
+
+
+class _Map(NamedTuple):
+    inode: int
+    data: mmap.mmap | bytes
+
+
+def file_sizes(state: State) -> dict[str, int]:
+    sizes = {name: state.capacity * c.row_bytes for name, c in columns_of(state.space).items()}
+    return {**sizes, "text": state.text_bytes}
+
+
+def int64s(blob: bytes, width: int) -> Ids:
+    return np.frombuffer(blob, "<i8").reshape(-1, width)
+
+
+class DiskView(View):
+    """The state that is committed now. It takes over what it can from an `earlier` view."""
+
+    def __init__(self, folder: Path, earlier: "DiskView | None") -> None:
+        self.folder = folder
+        self._stamps = {str(folder / CATALOGUE): _stamp(folder / CATALOGUE)}
+        self.state: State = catalogue.read(folder)
+        state = self.state
+        self._maps: dict[str, _Map] = {
+            part: self._map(part, size, earlier._maps[part] if earlier else None)
+            for part, size in file_sizes(state).items()
+        }
+        self.text = self._maps["text"].data
+        self.columns = columns_of(state.space)
+        self.arrays = {
+            name: column.shaped(self._maps[name].data, state.capacity)
+            for name, column in self.columns.items()
+        }
+        if state.pending:
+            self._overlay()
+        ids, live, self.records = (
+            self.arrays[name][: state.slots, 0, 0] for name in ("ids", "live", "records")
+        )
+        same = earlier and earlier.state.calibration == state.calibration
+        calibration = earlier.calibration if earlier and same else _calibration(state)
+        holes = live if state.size < state.slots else None
+        rows = self._rows()
+        super().__init__(state.space, calibration, rows, ids, holes, state.size, state.last_id)
+
+        self._index: tuple[IdIndex, int] = IdIndex(), 0  # and the slots that it has seen
+        if earlier and earlier._maps["ids"].inode == self._maps["ids"].inode:
+            index = earlier._index
+            if earlier.state.generation == state.generation and index[1] <= state.slots:
+                self._index = index
+
+    def path(self, part: str) -> Path:
+        return self.folder / part_name(part, self.state.generation)
+
+    def is_current(self) -> bool:
+        """Tell whether every file is still whole, and nothing has been or is being changed.
+
+        File times are too coarse to rely on, but every change begins by lengthening the text file.
+        """
+        try:
+            return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+        except OSError:
+            return False
+
+    def _map(self, part: str, size: int, earlier: _Map | None) -> _Map:
+        path = self.path(part)
+        if not (size or path.exists()):  # the first change makes the files
+            self._stamps[str(path)] = (-1, -1, -1)
+            return _Map(-1, b"")
+        inode, found, modified = _stamp(path)
+        if found < size:  # reading a map past its file's end would kill the process
+            raise damaged(self.folder, f"{path.name} is truncated, to {found} of {size} bytes")
+        self._stamps[str(path)] = inode, size, modified
+        if earlier and (earlier.inode, len(earlier.data)) == (inode, size):
+            return earlier
+        if not size:
+            return _Map(inode, b"")
+        with path.open("rb", buffering=0) as file:
+            return _Map(inode, mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
+
+    def _overlay(self) -> None:
+        """Show the change that a writer committed, but did not live to finish."""
+        live = self.arrays["live"] = self.arrays["live"].copy()
+        live[int64s(self.state.removed, 1)[:, 0]] = False
+        if self.state.relabelled:
+            records = self.arrays["records"] = self.arrays["records"].copy()
+            slots, spans = self.new_labels(self.state)
+            records["label"][slots, 0, 0] = spans
+
+    def new_labels(self, state: State) -> tuple[Ids, Array]:
+        """Give the slots and spans of the labels that `state` has yet to set."""
+        changes = int64s(state.relabelled, 3)
+        spans = [(at, size, crc32(self.text[at : at + size])) for _, at, size in changes.tolist()]
+        return changes[:, 0], np.array(spans, SPAN)
+
+    def _rows(self) -> Rows:
+        layout, capacity = layout_of(self.state.space), self.state.capacity
+        if not capacity:
+            return Rows.empty(layout)
+        specs = zip(Segment._fields, segment_shapes(layout, capacity), strict=True)
+        arrays = (
+            np.frombuffer(self._maps[n].data, kind).reshape(shape) for n, (shape, kind) in specs
+        )
+        return Rows(layout, capacity, (Segment(*arrays),), self.state.slots)
+
+    def take(self, slots: Ids) -> dict[str, Array]:
+        """Copy out the `(n, words)` rows of every column."""
+        return {name: self.arrays[name][c.at(slots)] for name, c in self.columns.items()}
+
+    def find(self, ids: Ids) -> Ids:
+        index, seen = self._index
+        if seen < len(self.ids):
+            index = index.extended(self.ids, seen)
+            self._index = index, len(self.ids)
+        slots = index.find(self.ids, ids)
+        return slots if self.live is None else np.where(self.live[slots], slots, -1)
+
+    def labelled(self, labels: Objects) -> Ids:
+        wanted = set(labels)
+        checksums = np.array([crc32(text.label_bytes(label)) for label in wanted], np.uint32)
+        slots = np.flatnonzero(np.isin(self.records["label"]["checksum"], checksums))
+        if self.live is not None:
+            slots = slots[self.live[slots]]
+        return slots[np.fromiter(map(wanted.__contains__, self.labels(slots)), np.bool_)]
+
+    def labels(self, slots: Ids) -> Objects:
+        labels, found = np.empty(slots.shape, object), slots >= 0
+        labels[found] = self._values("label", slots[found])
+        return labels
+
+    def origins(self, slots: Ids) -> tuple[Objects, Objects]:
+        pairs = self._values("origin", slots)
+        return text.objects(pair[0] for pair in pairs), text.objects(pair[1] for pair in pairs)
+
+    def _values(self, field: str, slots: Ids) -> Objects:
+        values = np.empty(len(slots), object)
+        for start in range(0, len(slots), _TEXTS_AT_ONCE):
+            some = slice(start, start + _TEXTS_AT_ONCE)
+            values[some] = text.objects(text.parse(self.pieces(field, slots[some])))
+        return values
+
+    def pieces(self, field: str, slots: Ids) -> list[bytes]:
+        """Give the stored bytes of each entry's "label" or "origin"."""
+        pieces = text.pieces_at(self.text, self.records[field][slots])
+        if not all(pieces):
+            raise self._bad_entry(slots[pieces.index(b"")], field)
+        return pieces
+
+    def verified(self, slots: Ids) -> Signatures:
+        signatures = self.signatures(slots)
+        rows = {name: self.arrays[name][slots, :, 0] for name in ("ids", "masks", "attributes")}
+        rows["vectors"] = signatures.features.reshape(len(slots), self.columns["vectors"].words)
+        if (bad := slots[signature_checksums(rows) != self.records["checksum"][slots]]).size:
+            raise self._bad_entry(bad[0], "signature")
+        return signatures
+
+    def _bad_entry(self, slot: int, what: str) -> Exception:
+        return damaged(
+            self.folder,
+            f"the {what} of id {self.ids[slot]} fails its checksum: run `facesig check`",
+        )
+
+
+def _stamp(path: str | Path) -> tuple[int, int, int]:
+    facts = os.stat(path)  # noqa: PTH116 - every search does ten of these
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns
+
+
+def _calibration(state: State) -> Calibration | None:
+    return None if state.calibration is None else Calibration.from_json(state.calibration)
