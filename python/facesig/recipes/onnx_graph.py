@@ -1,9 +1,9 @@
 """Runs an ONNX face network as a torch module, and splits its last layer by cell."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import onnx
 import torch
@@ -55,11 +55,11 @@ class Graph(nn.Module):
         self._names = [name for name in self._last_use if name in constants]
         for index, name in enumerate(self._names):
             self.register_buffer(f"constant{index}", constants[name])
-        self._packed: dict[str, Tensor] = {}
+        self._packed: dict[tuple[str, torch.dtype], Tensor] = {}
 
     @property
     def constants(self) -> dict[str, Tensor]:
-        return {name: self.get_buffer(f"constant{i}") for i, name in enumerate(self._names)}
+        return dict(zip(self._names, cast(Iterable[Tensor], self._buffers.values()), strict=True))
 
     def between(self, source: str, outputs: Sequence[str]) -> "Graph":
         """Give the part of this graph from one named value to others."""
@@ -93,10 +93,10 @@ class Graph(nn.Module):
         strides, dilations = given.get("strides", [1, 1]), given.get("dilations", [1, 1])
         how = pads[:2], strides, dilations, given.get("group", 1)
         ops = torch.ops.mkldnn
-        if node.output not in self._packed:
-            self._packed[node.output] = ops._reorder_convolution_weight(weight, *how, list(x.shape))
+        if (key := (node.output, weight.dtype)) not in self._packed:
+            self._packed[key] = ops._reorder_convolution_weight(weight, *how, list(x.shape))
         result: Tensor = ops._convolution_pointwise(
-            x, self._packed[node.output], bias[0] if bias else None, *how, "none", [], ""
+            x, self._packed[key], bias[0] if bias else None, *how, "none", [], ""
         )
         return result
 

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+
+from facesig import Calibration, Gallery, Matcher, Signatures
+from facesig.training.calibrate import fit_calibration, tail
+
+WHOLE, MASKED = np.array([True] * 4), np.array([True, True, False, False])
+
+
+def people(count, seed, *, masked=False, alike=0.0):
+    """One signature a person. Masks add one direction to everybody, as real ones do."""
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(count, 4, 32)) + alike + 0.5 * masked
+    visible = np.tile(MASKED if masked else WHOLE, (count, 1))
+    return Signatures(features, visible=visible, attributes=rng.normal(size=(count, 5)))
+
+
+def share_named(calibration, entries, strangers):
+    gallery = Gallery()
+    gallery.add(entries.with_calibration(calibration), labels=map(str, range(len(entries))))
+    return np.mean([label is not None for label in gallery.identify(strangers)])
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    both = Signatures.concat([people(500, 0), people(500, 1, masked=True)])
+    return fit_calibration(both, np.arange(1000), false_match_rate=0.02)
+
+
+@pytest.mark.parametrize("size", [1, 30, 2000])
+@pytest.mark.parametrize(("probe", "entry"), [(False, False), (True, False), (True, True)])
+def test_the_rate_holds_for_other_people_whatever_is_hidden(fitted, size, probe, entry):
+    named = [
+        share_named(fitted, people(size, seed, masked=entry), people(300, 9 + seed, masked=probe))
+        for seed in range(2, 7)
+    ]
+    assert np.mean(named) <= 0.02
+
+
+def test_the_threshold_is_no_stricter_than_it_need_be(fitted):
+    assert share_named(fitted, people(30, 2), people(4000, 3)) > 0.004
+
+
+def test_thresholds_rise_with_the_gallery_and_with_what_is_hidden(fitted):
+    by_size = [fitted.thresholds("combined", WHOLE, WHOLE, n) for n in (1, 50, 10**4, 10**7)]
+    assert (np.diff(by_size) > 0).all()
+    pairs = (WHOLE, WHOLE), (MASKED, WHOLE), (MASKED, MASKED), (MASKED, ~MASKED)
+    by_view = [fitted.thresholds("patches", a, b, 100) for a, b in pairs]
+    assert (np.diff(by_view) > 0).all()
+    assert by_view[-1] == np.inf
+    assert fitted.lowest("patches", 100) <= by_view[0]
+
+
+def test_patterns_that_the_photos_lack_are_still_held_to_the_rate():
+    calibration = fit_calibration(people(400, 0), range(400))
+    strangers = people(2000, 2)
+    one_patch = Signatures(
+        strangers.features,
+        visible=np.tile([0, 0, 1, 0], (2000, 1)),
+        attributes=strangers.attributes,
+    )
+    assert share_named(calibration, people(20, 1), one_patch) <= 0.01
+
+
+def test_refitting_on_clean_photos_keeps_the_allowance_for_masks(fitted):
+    own = people(100, 4, alike=0.4).with_calibration(fitted)
+    refitted = fit_calibration(own, range(100), false_match_rate=0.02)
+
+    def allowance(calibration):
+        masked, whole = (calibration.thresholds("patches", v, v, 100) for v in (MASKED, WHOLE))
+        return masked - whole
+
+    assert allowance(refitted) == pytest.approx(allowance(fitted), abs=1e-3)
+    entries, strangers = people(20, 5, alike=0.4), people(2000, 6, alike=0.4)
+    assert (
+        share_named(refitted, entries, strangers) <= 0.02 < share_named(fitted, entries, strangers)
+    )
+
+
+def test_the_tail_is_extrapolated_on_the_safe_side():
+    scores = np.random.default_rng(0).normal(size=100_000)
+    read, far = tail(scores, np.array([1e-2, 1e-8]), people=1000)
+    assert read == pytest.approx(2.326, abs=0.05)
+    assert 5.612 < far < 7.5
+
+
+def test_photos_of_one_person_are_not_taken_for_strangers():
+    once = people(60, 0)
+    twice = fit_calibration(Signatures.concat([once, once]), [*range(60)] * 2)
+    assert twice.thresholds("patches", WHOLE, WHOLE, 100) < 0.7
+
+
+def test_only_the_matchers_asked_for_are_covered():
+    calibration = fit_calibration(people(30, 0), range(30), matchers=[Matcher(attribute_weight=2)])
+    with pytest.raises(ValueError, match="not the matcher 'patches'"):
+        calibration.lowest("patches", 1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "rate", "cause"),
+    [(range(9), 0.01, "9 labels"), ([0, 1] * 5, 0.01, "at least 8 people"), (range(10), 0, "rate")],
+)
+def test_bad_arguments_are_named(labels, rate, cause):
+    with pytest.raises(ValueError, match=cause):
+        fit_calibration(people(10, 0), labels, false_match_rate=rate)
+
+
+def test_json_gives_the_same_calibration_back(fitted):
+    assert Calibration.from_json(fitted.to_json()) == fitted
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"format":1', '"format":2', "upgrade"),
+        ('"sizes":[1,', '"sizes":[', "every size"),
+        ('"1111",', "", "pair of views"),
+        ('"tables"', '"chairs"', "lacks 'tables'"),
+        ("{", "", "can't be read"),
+    ],
+)
+def test_damaged_json_is_refused(fitted, old, new, cause):
+    with pytest.raises(ValueError, match=cause):
+        Calibration.from_json(fitted.to_json().replace(old, new, 1))
