@@ -1,8 +1,8 @@
 """The searchable collection of signatures."""
 
 import operator
-from contextlib import AbstractContextManager
-from typing import Any, Self
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from facesig.gallery.searching import Hits
 from facesig.gallery.store import Store, View
 from facesig.matcher import Matcher, Scorer
 from facesig.signatures import Signatures, Space, require_signatures
+
+if TYPE_CHECKING:
+    from facesig.gallery.archive import Archive
 
 _DEFAULT_MATCHER = Matcher()
 
@@ -168,6 +171,32 @@ class Gallery:
     def check(self) -> list[Problem]:
         """Verify every checksum of a gallery on disk, and list the damage."""
         return self._store.check()
+
+    def export(self, path: StrPath) -> int:
+        """Write one whole state to a `.npz`, list it in a `.csv` beside that, and give its size."""
+        from facesig.gallery.archive import export  # zipfile is slow to import
+
+        with self._store.scan() as view:
+            return export(view, path)
+
+    def import_(
+        self, source: "StrPath | Archive", *, labels: Any = None, new_ids: bool = False
+    ) -> Ids:
+        """Add all of an export, or on an error none of it, and give the ids.
+
+        Args:
+            source: a `.npz` from `export` or `Signatures.save`.
+            labels: in place of the file's.
+            new_ids: number the entries as `add` does, and not as the file does.
+        """
+        from facesig.gallery.archive import Archive
+
+        with nullcontext(source) if isinstance(source, Archive) else Archive(source) as archive:
+            entries, own = archive.entries, archive.has_ids and not new_ids
+            if labels is not None:
+                entries = entries._replace(labels=as_labels(labels, len(entries.ids)))
+            last_id = archive.last_id if own else -1
+            return self._store.add(archive.batches(), entries, own_ids=own, last_id=last_id)
 
     def get(self, ids: Any) -> Signatures:
         """Give signatures that score as the added ones did: unit patches, and zeros if hidden."""

@@ -112,10 +112,11 @@ class MemoryStore:
     def add(
         self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
     ) -> Ids:
-        signatures = _joined(batches)  # first, since a state can't be appended to twice
+        parts = list(batches)
+        signatures = parts[0] if len(parts) == 1 else Signatures.concat(parts)
         with self._writing:
             view, state = self._view, self._view.state
-            if view.space is not None and signatures is not None:
+            if view.space is not None:
                 view.space.check(signatures.space, "the new signatures", "the gallery's")
             if own_ids:
                 view.refuse(entries.ids)
@@ -123,9 +124,7 @@ class MemoryStore:
                 entries = Entries(fresh_ids(state.next_id, len(entries.ids)), *entries[1:])
             if last_id >= state.next_id:
                 state = replace(state, next_id=last_id + 1)
-            self._view = _MemoryView(
-                state if signatures is None else state.appended(signatures, entries)
-            )
+            self._view = _MemoryView(state.appended(signatures, entries))
             return entries.ids
 
     def remove(self, ids: Ids) -> int:
@@ -164,11 +163,6 @@ class MemoryStore:
         state = _State(calibration=saved["calibration"], next_id=saved["next_id"])
         self._view = _MemoryView(state.appended(*saved["entries"]) if saved["entries"] else state)
         self._writing = threading.RLock()
-
-
-def _joined(batches: Iterable[Signatures]) -> Signatures | None:
-    parts = list(batches)
-    return Signatures.concat(parts) if len(parts) > 1 else next(iter(parts), None)
 
 
 def _compacted(view: _MemoryView) -> _MemoryView:

@@ -101,8 +101,11 @@ class Rows:
 
     def take(self, slots: Ids) -> tuple[Floats, Flags, Floats | None]:
         """Copy out the features, flags and attributes at some slots."""
-        attributes = self._gather("attributes", slots) if self.layout.attributes else None
+        attributes = self.attributes(slots) if self.layout.attributes else None
         return self._gather("vectors", slots), self.visible(slots), attributes
+
+    def attributes(self, slots: Ids) -> Floats:
+        return self._gather("attributes", slots)
 
     def visible(self, slots: Ids) -> Flags:
         bits = np.arange(self.layout.patches, dtype=np.uint64)

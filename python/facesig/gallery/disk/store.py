@@ -90,6 +90,8 @@ class DiskStore:
 
     def check(self) -> list[Problem]:
         with self.scan() as view:
+            if view.state.pending:
+                logger.warning("an erasure was interrupted: the next change will finish it")
             return check(view)
 
     @contextmanager
@@ -116,7 +118,7 @@ class DiskStore:
             if (slots := slots[slots >= 0]).size:
                 with self._unread():
                     changes.remove(view, slots)
-                    changes.finish(self._current())
+                    self._finish()
                 self._compact()
             return len(slots)
 
@@ -126,7 +128,7 @@ class DiskStore:
             if slots.size:
                 with self._unread():
                     changes.relabel(view, slots, labels[::-1][last])
-                    changes.finish(self._current())
+                    self._finish()
                 self._compact()
 
     def calibrate(self, calibration: Calibration | None) -> None:
@@ -165,6 +167,15 @@ class DiskStore:
             self._searching.hold(alone=True, timeout=self._timeout),
         ):
             yield
+
+    def _finish(self) -> None:
+        try:
+            changes.finish(self._current())
+        except (GalleryError, OSError) as error:
+            raise GalleryError(
+                f"the change to {self._folder} is made, but what it removed may not be erased "
+                f"until the next change: {error}"
+            ) from error
 
     def _recover(self) -> bool:
         """Undo or finish whatever a writer left half done, and tell whether there was any."""

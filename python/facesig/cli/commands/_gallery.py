@@ -1,0 +1,53 @@
+"""What the commands for a gallery on disk have in common."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from facesig.cli import options
+from facesig.errors import FacesigError
+from facesig.gallery import Gallery
+
+if TYPE_CHECKING:
+    from facesig.recipes import Extractor
+
+Folder = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery's folder.")]
+NewFolder = Annotated[
+    Path,
+    typer.Argument(metavar="GALLERY", help="The gallery's folder. It is made if it is missing."),
+]
+
+EXPORT_NAME = "gallery.npz"  # in a folder
+
+
+def extractor_for(
+    gallery: Gallery, recipe: str | None, device: str, no_attributes: bool, attributes: Path | None
+) -> "Extractor":
+    """Give the extractor whose signatures fit a gallery, unless the options contradict it."""
+    space = gallery.space
+    if space is None:
+        return options.extractor(recipe, device, no_attributes, attributes)
+    if space.recipe is None:
+        raise FacesigError(
+            "the gallery's signatures name no recipe, so photos can't be compared with them"
+        )
+    without = no_attributes or not (space.attributes or attributes)
+    extractor = options.extractor(recipe or space.recipe, device, without, attributes)
+    if extractor.recipe.name != space.recipe:
+        raise FacesigError(
+            f"the gallery is of recipe {space.recipe!r}, not {extractor.recipe.name!r}: "
+            "their signatures can't be compared"
+        )
+    return extractor
+
+
+def name(value: str | None) -> str | None:
+    """Refuse an empty name, which is what an unset shell variable gives."""
+    if value is not None and not value.strip():
+        raise typer.BadParameter("a name can't be empty")
+    return value
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

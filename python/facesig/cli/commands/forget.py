@@ -1,0 +1,41 @@
+"""`facesig forget`: erase people from a gallery and from the cache."""
+
+from typing import Annotated
+
+import typer
+
+from facesig.cli import options, output
+from facesig.cli.commands import _gallery
+from facesig.gallery import Gallery
+
+PANEL = "Gallery"
+
+
+def command(
+    folder: _gallery.Folder,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME...", help="The people to erase.")
+    ] = None,
+    ids: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--id", metavar="ID", help="Erase one entry, as `list --photos` numbers them."
+        ),
+    ] = None,
+    format: options.Format = "table",
+) -> None:
+    """Erase people's signatures, names and photo paths, and purge their photos from the cache.
+
+    The photos themselves, and any exports, are left as they are.
+    """
+    from facesig.workflows.cache import SignatureCache
+    from facesig.workflows.people import forget
+
+    if not (names or ids):
+        raise typer.BadParameter("give a NAME, or --id")
+    removed, purged = forget(Gallery.open(folder), names or [], ids or [], cache=SignatureCache())
+    if format == "table":
+        erased = _gallery.counted(removed, "entry", "entries")
+        output.note(f"erased {erased} from {folder}, and {purged:,} from the cache")
+    else:
+        output.write_record({"removed": removed, "purged": purged}, format)

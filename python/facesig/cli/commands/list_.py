@@ -1,0 +1,44 @@
+"""`facesig list`: show who is in a gallery."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from facesig.cli import options, output
+from facesig.cli.commands import _gallery
+from facesig.gallery import Gallery
+
+PANEL = "Gallery"
+
+_ENTRY = ("id", "label", "source", "digest")
+
+
+def command(
+    folder: _gallery.Folder,
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="List only these people's photos."),
+    ] = None,
+    photos: Annotated[
+        bool, typer.Option("--photos", help="Give a row for each photo, not for each person.")
+    ] = False,
+    format: options.Format = "table",
+) -> None:
+    """List the people in a gallery, or their photos."""
+    from facesig.workflows.people import entries_of
+
+    gallery = Gallery.open(folder)
+    if names or photos:
+        entries = entries_of(gallery, names) if names else gallery.entries()
+        rows = (dict(zip(_ENTRY, row, strict=True)) for row in zip(*entries, strict=True))
+        output.write_rows(rows, format, _ENTRY[:3])
+        return
+    people = Counter(gallery.labels)
+    ordered = sorted(people, key=lambda label: (label is None, str(label).casefold()))
+    rows = ({"label": label, "photos": people[label]} for label in ordered)
+    output.write_rows(rows, format, ("label", "photos"))
+    if format == "table":
+        count = _gallery.counted(len(people.keys() - {None}), "person", "people")
+        recipe = f", recipe {gallery.recipe}" if gallery.recipe else ""
+        output.note(f"{count}, {_gallery.counted(people.total(), 'photo')}{recipe}")

@@ -1,0 +1,186 @@
+"""Moves a whole gallery through a plain `.npz`, in pieces, with a CSV for people to read."""
+
+import codecs
+import csv
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from facesig._files import StrPath, replacing
+from facesig._text import csv_cell
+from facesig.calibration import Calibration
+from facesig.errors import FormatError, GalleryError
+from facesig.gallery.folder import is_gallery
+from facesig.gallery.records import MAX_ID, Entries, as_entries
+from facesig.gallery.store import View
+from facesig.signatures import Signatures
+
+_FORMAT = 1  # that of Signatures.save, whose file this extends
+_NUMBERS_AT_ONCE = 1 << 22
+_UNREADABLE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+)
+
+
+def export(view: View, path: StrPath) -> int:
+    """Write `path`, and beside it a CSV of the same name. Give the number of entries."""
+    target = Path(path)
+    if target.suffix.lower() != ".npz":
+        raise ValueError(f"an export's name must end in .npz, and {target.name!r} does not")
+    if is_gallery(target.resolve().parent):
+        raise ValueError(f"{target} is inside a gallery, which could then not really forget")
+    if view.space is None:
+        raise GalleryError("nothing has been added to the gallery, so there is nothing to export")
+    recipe, patches, numbers, attributes = view.space
+    slots, step = view.slots(), _step(patches * numbers)
+    count, entries = len(slots), view.entries(slots)
+    pieces = [slots[start : start + step] for start in range(0, count, step)]
+    small = {
+        "format": _FORMAT,
+        "recipe": recipe,
+        "calibration": view.calibration and view.calibration.to_json(),
+        "ids": entries.ids,
+        "last_id": view.last_id,
+        # JSON, since an array of strings can't tell 7 from "7", or None from "".
+        "records": np.frombuffer(json.dumps([c.tolist() for c in entries[1:]]).encode(), np.uint8),
+    }
+    with (
+        replacing(target.with_suffix(".csv")) as sheet,
+        replacing(target) as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
+        _write_sheet(sheet, entries)
+        for name, value in small.items():
+            if value is not None:
+                array = np.asarray(value)
+                _write(archive, name, array.shape, array.dtype, [array])
+        features = (view.verified(some).features for some in pieces)
+        _write(archive, "features", (count, patches, numbers), np.float32, features)
+        _write(archive, "visible", (count, patches), np.bool_, map(view.rows.visible, pieces))
+        if attributes:
+            logits = map(view.rows.attributes, pieces)
+            _write(archive, "attributes", (count, attributes), np.float32, logits)
+    return count
+
+
+def _write(
+    archive: zipfile.ZipFile,
+    name: str,
+    shape: tuple[int, ...],
+    dtype: Any,
+    pieces: Iterable[NDArray[Any]],
+) -> None:
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        npy.write_array_header_1_0(member, header)
+        for piece in pieces:
+            member.write(piece.tobytes())
+
+
+def _write_sheet(file: IO[bytes], entries: Entries) -> None:
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))  # Excel needs the mark
+    writer.writerow(("row", "id", "label", "source", "digest"))
+    rows = enumerate(zip(*(column.tolist() for column in entries), strict=True))
+    writer.writerows((number, *map(csv_cell, row)) for number, row in rows)
+    file.flush()
+
+
+class Archive:
+    """An export, or any file of signatures, open for importing.
+
+    Attributes:
+        entries: its records. Without `has_ids`, their ids mean nothing.
+        is_export: whether `export` wrote it.
+    """
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        with ExitStack() as stack, self._reading():
+            file = stack.enter_context(self.path.open("rb"))
+            arrays = self._arrays = stack.enter_context(np.lib.npyio.NpzFile(file))
+            if (version := int(arrays.get("format", _FORMAT))) > _FORMAT:
+                raise FormatError(f"{path} has format {version}: upgrade facesig to read it")
+            self.is_export, self.has_ids = "records" in arrays.files, "ids" in arrays.files
+            self.last_id = min(int(arrays.get("last_id", -1)), MAX_ID)
+            self._whole = None if self.is_export else Signatures.load(path)
+            if self._whole is None:
+                ids, records = arrays["ids"], json.loads(arrays["records"].tobytes())
+                self.entries = as_entries(len(ids), ids, *records)
+            else:
+                ids, labels, paths = (arrays.get(name) for name in ("ids", "labels", "paths"))
+                self.entries = as_entries(len(self._whole), ids, labels, paths, None)
+            self._closing = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.close()
+
+    def batches(self) -> Iterator[Signatures]:
+        """Yield the signatures in order; at least one batch, even if it is empty."""
+        if self._whole is not None:
+            yield self._whole
+            return
+        arrays, count = self._arrays, len(self.entries.ids)
+        with ExitStack() as stack, self._reading():
+            recipe, text = arrays.get("recipe"), arrays.get("calibration")
+            recipe = None if recipe is None else str(recipe)
+            calibration = None if text is None else Calibration.from_json(str(text))
+            names = ["features", "visible"] + ["attributes"] * ("attributes" in arrays.files)
+            members = {
+                name: _Member(stack.enter_context(arrays.zip.open(f"{name}.npy")), count)
+                for name in names
+            }
+            step = _step(math.prod(members["features"].row_shape))
+            for start in range(0, max(count, 1), step):
+                piece = {name: m.read(min(step, count - start)) for name, m in members.items()}
+                yield Signatures(**piece, recipe=recipe, calibration=calibration)
+            for member in members.values():
+                member.finish()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _UNREADABLE as error:
+            raise FormatError(f"{self.path} is not a whole export: {error}") from error
+
+
+class _Member:
+    """An array in a zip file, read by rows."""
+
+    def __init__(self, file: IO[bytes], count: int) -> None:
+        self._file = file
+        npy.read_magic(file)
+        shape, by_columns, self._dtype = npy.read_array_header_1_0(file)
+        if by_columns or shape[:1] != (count,):
+            raise ValueError(f"{file.name} should have {count} rows, in C order")
+        self.row_shape = shape[1:]
+
+    def read(self, rows: int) -> NDArray[Any]:
+        data = self._file.read(rows * math.prod(self.row_shape) * self._dtype.itemsize)
+        return np.frombuffer(data, self._dtype).reshape(rows, *self.row_shape)
+
+    def finish(self) -> None:
+        if self._file.read(1):  # reaching the end also verifies the zip's checksum
+            raise ValueError(f"{self._file.name} is longer than its header says")
+
+
+def _step(numbers: int) -> int:
+    return max(1, _NUMBERS_AT_ONCE // max(numbers, 1))
