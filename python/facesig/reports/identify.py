@@ -1,5 +1,6 @@
 """The pages of `identify` and `verify`: each face beside its match, and why they matched."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -96,16 +97,17 @@ class IdentifyReport:
     def _entry(self, finding: Finding) -> Signatures | None:
         try:
             return self._gallery.get([finding.decision.id]) if finding.decision else None
-        except (KeyError, ValueError):  # another process has removed it since the search
+        except ValueError:  # another process has removed it since the search
             return None
 
     def _enrolled_portraits(self) -> dict[int, str | None]:
         """Picture each entry whose photo is still there, and still shows the enrolled face."""
         entries = {f.decision.id: entry for f, entry in self._pictured if f.decision and entry}
+        records = self._gallery.entries(ids=list(entries))
         sources = {
-            int(id_): Path(source)
-            for id_, source in zip(self._gallery.ids, self._gallery.sources, strict=False)
-            if id_ in entries and source and Path(source).is_file()
+            int(id_): source
+            for id_, source in zip(records.ids, records.sources, strict=True)
+            if source and os.path.isfile(source)  # noqa: PTH113 - Path's raises on a refusal
         }
         photos = extract_cached(self._extractor, sources.values(), cache=self._cache)
         camera, by_patches = Camera(self._extractor), Matcher(attribute_weight=0)

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facesig.cli import options, output
+from facesig.cli.commands._gallery import extractor_for
 from facesig.errors import FacesigError
+from facesig.gallery import Gallery, is_gallery
 
 if TYPE_CHECKING:
     from facesig.workflows.identify import Finding
@@ -48,9 +50,17 @@ def command(
     if not paths:
         raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
     cache = options.cache(no_cache)
-    extractor = options.extractor(recipe, device, no_attributes, attributes)
+    stored = Gallery.open(known) if is_gallery(known) else None
+    if stored is None:
+        extractor = options.extractor(recipe, device, no_attributes, attributes)
+    elif len(stored):
+        extractor = extractor_for(stored, recipe, device, no_attributes, attributes)
+    else:
+        raise FacesigError(f"nobody is in the gallery {known}: add people with `facesig enroll`")
     scorer = options.matcher(matcher, extractor)
-    gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
+    if no_attributes:  # a gallery's entries may have them even so
+        scorer = options.matcher("patches", extractor)
+    gallery = stored or enrol_folder(known, extractor, cache=cache, progress=output.track)
     extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
     findings = identify(gallery, extracted, threshold=threshold, matcher=scorer)
     if report is None:

@@ -1,0 +1,84 @@
+"""`facesig demo`: enrol some people, identify other photos, and write the report."""
+
+import logging
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from facesig.cli import options, output
+from facesig.cli.commands.identify import print_findings
+from facesig.errors import MissingExtraError, ModelError
+
+if TYPE_CHECKING:
+    from facesig.recipes import Extractor
+
+PANEL = "Recognise"
+
+_PAGE = Path("facesig-demo.html")
+_FALLBACK = "prfs"
+_FALLBACK_NOTICE = (
+    f"The default models could not be had, so this demo uses the {_FALLBACK} recipe, which needs "
+    "no model hub. It is less accurate, and does not look for masks or sunglasses."
+)
+
+logger = logging.getLogger(__name__)
+
+
+def command(
+    recipe: options.Recipe = None,
+    matcher: options.MatcherName = None,
+    device: options.Device = "auto",
+    threshold: options.Threshold = None,
+    format: options.Format = "table",
+    report: options.Report = _PAGE,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+) -> None:
+    """Enrol some people, identify other photos of them and some strangers, and write a report."""
+    from facesig.reports.identify import IdentifyReport
+    from facesig.workflows.demo import CREDIT, demo_folders
+    from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.identify import identify
+    from facesig.workflows.known import enrol_folder
+    from facesig.workflows.photos import find_photos
+
+    extractor = options.extractor(recipe, device, no_attributes)
+    notice = None
+    if recipe is None and not _models_can_be_had(extractor):
+        recipe, notice = _FALLBACK, _FALLBACK_NOTICE
+        logger.warning(notice)
+        extractor = options.extractor(recipe, device, no_attributes)
+    scorer, cache = options.matcher(matcher, extractor), options.cache(no_cache)
+    known, photos = demo_folders(extractor)
+
+    gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
+    output.note(f"Enrolled {len(gallery)} people, from one photo each.")
+    extracted = extract_cached(extractor, find_photos([photos]), cache=cache, progress=output.track)
+    page = IdentifyReport(gallery, extractor, scorer, cache=cache)
+    findings = page.collect(identify(gallery, extracted, threshold=threshold, matcher=scorer))
+    print_findings(findings, format, below=photos)
+    about = f"{CREDIT} The masks and sunglasses are drawn on. A file's name says whom it shows."
+    page.write(report or _PAGE, about=about, notice=notice, progress=output.track)
+
+    same = [
+        "facesig",
+        "identify",
+        str(known),
+        str(photos),
+        *(("--recipe", recipe) if recipe else ()),
+    ]
+    output.note(about)
+    output.note(f"The same by hand: {shlex.join(same)}")
+    output.note(f"Open the report: {(report or _PAGE).resolve().as_uri()}")
+
+
+def _models_can_be_had(extractor: "Extractor") -> bool:
+    from facesig.faces.models import YUNET
+
+    try:
+        for model in (YUNET, *extractor.recipe.models):
+            model.path()
+    except (ModelError, MissingExtraError) as error:
+        logger.warning("%s", error)
+        return False
+    return True
