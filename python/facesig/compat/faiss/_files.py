@@ -66,7 +66,8 @@ def read_index(fname: StrPath, io_flags: int = 0) -> Index:
         with Path(fname).open("rb") as file:
             return _read(file, os.fspath(fname))
     except OSError as error:
-        raise RuntimeError(f"could not open {fname} for reading: {error.strerror}") from error
+        reason = error.strerror or "it is not a plain file"
+        raise RuntimeError(f"could not open {fname} for reading: {reason}") from error
 
 
 def serialize_index(index: Index, io_flags: int = 0) -> NDArray[np.uint8]:

@@ -1,6 +1,7 @@
 """FAISS's flat index classes."""
 
 import operator
+import os
 import threading
 from abc import ABC, abstractmethod
 from typing import Any, NoReturn
@@ -28,7 +29,12 @@ class Contents:
     def __init__(self, d: int, metric: int) -> None:
         self.vectors = Vectors(Rows.empty(layout_for(d, metric)))
         self.d, self.metric = int(d), int(metric)
-        self.lock = threading.Lock()  # held to replace `vectors`
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def lock(self) -> "threading.Lock":
+        """Held to replace `vectors`. One a process: a fork may copy a lock that is held."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
 
 class Index(ABC):

@@ -1,0 +1,81 @@
+"""Runs every Python example, and the Python blocks of the README and the docs.
+
+A page's blocks run in order, in one fresh process. `<!-- not run -->` on the line before a block
+leaves it out, though it must still parse. Code that names one of PHOTOS finds it in its folder.
+"""
+
+import ast
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from child import run_script
+
+ROOT = Path(__file__).resolve().parents[1]
+PEOPLE = "known"  # known/Name/*.jpg
+PHOTOS = re.compile(r"""["'](known|photos|(photo|a|b|group)\.jpg)["'/]""")
+
+
+def blocks(page):
+    """Give the source of each Python block, padded so that tracebacks have the page's lines."""
+    text = page.read_text(encoding="utf-8")
+    lines = text.splitlines()
+    for token in MarkdownIt().parse(text):
+        if token.type == "fence" and token.info.strip() in ("python", "py"):
+            start = token.map[0]
+            before = next((line for line in reversed(lines[:start]) if line.strip()), "")
+            yield "\n" * (start + 1) + token.content, before.strip() != "<!-- not run -->"
+
+
+def lay_out_photos(data, folder):
+    (folder / "photos").mkdir()
+    for number, person in enumerate(sorted((data / "cfp/Data/Images").iterdir())[:4], 1):
+        first, *others = sorted(person.glob("frontal/*.jpg"))[:4]
+        shutil.copy(first, folder / "photos" / f"{number}.jpg")
+        (home := folder / PEOPLE / f"Person {number}").mkdir(parents=True)
+        for other in others:
+            shutil.copy(other, home)
+    for name, source in {"photo": "photos/1.jpg", "a": "photos/1.jpg", "b": "photos/2.jpg"}.items():
+        shutil.copy(folder / source, folder / f"{name}.jpg")
+    shutil.copy(data / "group_photos/2008_001009.jpg", folder / "group.jpg")
+
+
+def named(paths):
+    return [pytest.param(path, id=path.relative_to(ROOT).as_posix()) for path in sorted(paths)]
+
+
+PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")] if any(blocks(page))]
+
+
+@pytest.mark.parametrize("page", named(PAGES))
+def test_page(page, tmp_path, request):
+    sources = []
+    for source, runs in blocks(page):
+        ast.parse(source, page)
+        sources += [source] * runs
+    if PHOTOS.search("".join(sources)):
+        lay_out_photos(request.getfixturevalue("data"), tmp_path)
+    script = tmp_path / "page.py"
+    script.write_text(
+        "".join(f"exec(compile({source!r}, {str(page)!r}, 'exec'))\n" for source in sources),
+        encoding="utf-8",
+    )
+    run_script(script, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("example", named(ROOT.glob("examples/**/*.py")))
+def test_example(example, tmp_path, request):
+    source = example.read_text(encoding="utf-8")
+    arguments = [PEOPLE] if "FOLDER_OF_PEOPLE" in source else []
+    if arguments or PHOTOS.search(source):
+        lay_out_photos(request.getfixturevalue("data"), tmp_path)
+    assert run_script(example, *arguments, cwd=tmp_path).stdout.strip()
+
+
+def test_blocks_are_found_and_marked(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\na\n```\n<!-- not run -->\n```python\nb\n```\n```sh\nc\n```\n")
+    assert [(source.strip(), runs) for source, runs in blocks(page)] == [("a", True), ("b", False)]
