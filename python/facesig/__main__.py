@@ -1,5 +1,6 @@
 """The entry point of `facesig` and `python -m facesig`."""
 
+import io
 import sys
 
 from facesig.errors import MissingExtraError, needs_extra
@@ -7,6 +8,8 @@ from facesig.errors import MissingExtraError, needs_extra
 
 def main() -> None:
     words = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with needs_extra("vision"):
             from facesig.cli.app import run

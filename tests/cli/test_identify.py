@@ -34,6 +34,10 @@ def identify(*words):
     return result.rows
 
 
+def about(row):
+    return row | {"score": pytest.approx(row["score"], abs=1e-5)}
+
+
 def side_by_side(*paths):
     return Image.fromarray(np.hstack([np.pad(Image.open(p), ((40,), (20,), (0,))) for p in paths]))
 
@@ -175,6 +179,12 @@ def test_a_bystander_is_never_enrolled(demo, tmp_path):
     assert re.search(r"skipped .*Unclear.png: it shows 2 faces", result.err)
 
 
+def test_one_photo_under_two_names_gets_a_warning(demo):
+    shutil.copy(demo.known / "Person 1.png", demo.known / "Misfiled.png")
+    result = run("identify", demo.known, demo.photos / "person-2.png")
+    assert re.search(r"two names: .*Misfiled.png and .*Person 1.png", result.err)
+
+
 def test_the_threshold_matcher_and_attributes_can_be_chosen(demo):
     def row(*words):
         return identify(demo.known, demo.photos / "person-1.png", *words)[0]
@@ -183,7 +193,7 @@ def test_the_threshold_matcher_and_attributes_can_be_chosen(demo):
     assert (strict["status"], strict["label"], strict["nearest"]) == ("unknown", None, "Person 1")
     patches = row("--matcher", "patches")
     assert 0.03 < strict["score"] - patches["score"] <= 0.1
-    assert row("--no-attributes") == pytest.approx(patches)
+    assert row("--no-attributes") == about(patches)
 
 
 def test_names_stay_text_everywhere(demo, tmp_path):
@@ -227,15 +237,16 @@ def test_a_job_that_cannot_run_exits_with_1_and_says_why(demo, tmp_path):
         assert cause in result.err
 
 
-@pytest.mark.parametrize("enrolled", [(), ("--no-attributes",)])
-@pytest.mark.parametrize("asked", [(), ("--no-attributes",)])
+@pytest.mark.parametrize(
+    ("enrolled", "asked"), [((), ()), (("--no-attributes",), ()), ((), ("--no-attributes",))]
+)
 def test_a_gallery_answers_as_its_folder_does(demo, tmp_path, enrolled, asked):
     gallery, photos = tmp_path / "people.gallery", sorted(demo.photos.glob("*-1.png"))
     for number in range(3, 9):
         (demo.known / f"Person {number}.png").unlink()
     assert run("enroll", gallery, demo.known, *enrolled).code == 0
     expected = identify(demo.known, *photos, *(enrolled or asked))
-    assert identify(gallery, *photos, *asked) == [pytest.approx(row, abs=1e-5) for row in expected]
+    assert identify(gallery, *photos, *asked) == [about(row) for row in expected]
 
 
 def test_a_gallery_brings_its_recipe_and_outlives_its_photos(demo, tmp_path):

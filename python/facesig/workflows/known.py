@@ -2,6 +2,7 @@
 
 import logging
 import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from facesig import recipes
@@ -70,9 +71,8 @@ def enrol_folder(
     photos = extract_cached(
         extractor, labels, cache=cache, progress=progress, description="Enrolling"
     )
-    usable = ((photo.path, face) for photo in photos if (face := main_face(photo)))
     gallery = Gallery()
-    for block in blocks(usable, 256):
+    for block in blocks(_usable(photos, labels), 256):
         gallery.add(
             Signatures.concat(face.signature for _, face in block),
             labels=[labels[path] for path, _ in block],
@@ -83,3 +83,13 @@ def enrol_folder(
     if missing := sorted(set(labels.values()).difference(gallery.labels)):
         logger.warning("not enrolled, for want of a usable photo: %s", ", ".join(missing))
     return gallery
+
+
+def _usable(photos: Iterable[Photo], labels: Mapping[Path, str]) -> Iterator[tuple[Path, Face]]:
+    first_with: dict[int, Path] = {}
+    for photo in photos:
+        if face := main_face(photo):
+            first = first_with.setdefault(hash(face.signature.features.tobytes()), photo.path)
+            if labels[first] != labels[photo.path]:
+                logger.warning("one photo is under two names: %s and %s", first, photo.path)
+            yield photo.path, face
