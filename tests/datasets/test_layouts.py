@@ -103,7 +103,10 @@ def test_a_pairs_list_reads_the_same_however_it_was_saved(tmp_path, saved):
 def test_a_pose_list_reads_the_same_however_it_was_saved(tmp_path, saved):
     rows = ["a/1.jpg,Zoë Ann,0", "a/2.jpg,Zoë Ann,-22.5", "b/1.jpg,Bo,0", "b/2.jpg,Bo,45"]
     clean = datasets.read_pose(write(tmp_path / "a.csv", ["path,person,pose", *rows]))
-    rows = [row.replace(",", "; ").replace("/", "\\").replace("22.5", "22,5") for row in rows]
+    rows = [
+        row.replace(",", "; ").replace("/", "\\").replace("22.5", "22,5").replace(" A", "\xa0A")
+        for row in rows
+    ]
     sheet = ["My poses", "", 'File;"Subject";Pose', *rows, ";;"]
     other = datasets.read_pose(write(tmp_path / "b.csv", sheet, **SAVED_AS[saved]))
     assert (other.samples, other.poses) == (clean.samples, clean.poses)
@@ -126,6 +129,7 @@ def test_numbered_poses_need_the_frontal_one_named(tmp_path):
         (["path,person,pose", "a.jpg,A,0", "a.jpg,A,30"], "line 3: a.jpg is listed on line 2 too"),
         (["path,person,pose", "a.jpg,Lee, Ann,0"], "line 2: there are 4 values, but 3 columns"),
         (["path,person,pose", 'a.jpg,"A,0'], "line 2: this is not CSV"),
+        (["path,person,pose", "a.jpg,A,0", "b.jpg,A,n/a"], "line 3: the pose, in degrees"),
         (["a.jpg,A,0"], "line 1: expected a CSV header that names the columns path, person, pose"),
     ],
 )

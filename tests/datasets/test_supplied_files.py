@@ -55,6 +55,7 @@ def test_a_bin_can_run_nothing(tmp_path):
     [
         ["1 0.5", "-1 -2.5e-1", "-1 nan"],
         ["1;0,5", "-1;-0,25", "-1;NaN"],
+        ["1 0.5", "-1 −0.25", "-1 nan"],
         ["1,0.5", "-1,-0.25", "-1,nan"],
         ["# a comment", "a a x 0.5", "b a x -0.25", "", "a b y nan"],
         ["a m1 a x 0.5", "b m2 a x -0.25", "a m1 b y nan"],

@@ -30,19 +30,21 @@ class Place(NamedTuple):
         return FormatError(f"{self}: {problem}")
 
     def number(self, text: str, what: str) -> float:
-        """Read a number. No value in these lists has thousands marks, so a comma is a point."""
+        """Read a number whose decimal mark is a point or a comma."""
         try:
             return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             raise self.error(f"{what} must be a number, not {text[:40]!r}") from None
 
     def finite(self, text: str, what: str) -> float:
+        if "," in text and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+            raise self.error(f"{what} {text!r} may be in thousands: write it without the comma")
         if not math.isfinite(value := self.number(text, what)):
             raise self.error(f"{what} must be a finite number, not {text!r}")
         return value
 
     def integer(self, text: str, what: str) -> int:
-        if not (value := self.number(text, what)).is_integer():
+        if not (value := self.finite(text, what)).is_integer():
             raise self.error(f"{what} must be a whole number, not {text[:40]!r}")
         return int(value)
 
@@ -97,6 +99,11 @@ def normal(name: str) -> str:
     return unicodedata.normalize("NFC", name).replace("\\", "/")
 
 
+def person_name(text: str) -> str:
+    """Even out what can't be seen in a name: how its accents and its spaces are written."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def _find_header(
     path: Path, text: Iterator[str], ours: Mapping[str, str], required: Sequence[str]
 ) -> tuple[int, str, list[str]]:
@@ -132,7 +139,9 @@ def open_text(path: Path) -> IO[str]:
         return path.open(encoding="utf-8-sig")
     with needs_extra("evaluation"):
         from charset_normalizer import from_path
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    # Its own favourite goes by language, and may be cp1252 for a list that is sound UTF-8.
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if text is None or "\0" in str(text):
         raise FormatError(f"{path} is not a text file: save it as CSV, in UTF-8")
     return io.StringIO(str(text), newline=None)

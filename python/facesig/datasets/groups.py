@@ -1,13 +1,16 @@
 """A CSV list that puts images or people into groups, such as by sex or by age."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from facesig._files import StrPath
-from facesig.datasets._lists import normal, table
+from facesig.datasets._lists import person_name, table
 from facesig.datasets._paths import PathIndex, existing
 from facesig.datasets.people import COLUMNS
 from facesig.datasets.records import Sample
 from facesig.errors import FormatError
+
+logger = logging.getLogger(__name__)
 
 NO_GROUP = "(not listed)"
 
@@ -32,6 +35,10 @@ def read_groups(path: StrPath, samples: Sequence[Sample]) -> Groups:
         found = [by_person.get(_person(sample.person), []) for sample in samples]
     if not any(found):
         raise FormatError(f"{path} lists none of the images or people, such as {samples[0].name}")
+    if unlisted := [s.name for s, matches in zip(samples, found, strict=True) if not matches]:
+        logger.warning(
+            "%s has no group for %d images, such as %s", path, len(unlisted), unlisted[0]
+        )
     groups: dict[str, list[str]] = {way: [] for way in ways}
     for sample, matches in zip(samples, found, strict=True):
         for way in ways:
@@ -44,4 +51,4 @@ def read_groups(path: StrPath, samples: Sequence[Sample]) -> Groups:
 
 def _person(name: str) -> str:
     """A spreadsheet turns the person 007 into 7."""
-    return name.lstrip("0") if name.isdecimal() else normal(name)
+    return name.lstrip("0") if name.isdecimal() else person_name(name)

@@ -70,6 +70,7 @@ class _Reader:
         media: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for place, row in table(listing, _COLUMNS, required=("template_id", "subject_id", "file")):
             template = place.integer(row["template_id"], "TEMPLATE_ID")
+            row["subject_id"] = row["subject_id"].removesuffix(".0")  # as pandas writes integers
             if people.setdefault(template, row["subject_id"]) != row["subject_id"]:
                 raise place.error(f"template {template} is of subject {people[template]} above")
             medium = row.get("media_id") or row.get("sighting_id") or row["file"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from facesig._files import StrPath
-from facesig.datasets._lists import Place, normal, table
+from facesig.datasets._lists import Place, normal, person_name, table
 from facesig.datasets._paths import existing, set_name
 from facesig.datasets.records import Sample, Search, as_rows
 from facesig.errors import FormatError
@@ -125,4 +125,4 @@ def listed_samples(
         path = images / row["path"].replace("\\", "/")
         if (first := seen.setdefault(path, place)) != place:
             raise place.error(f"{name} is listed on line {first.line} too")
-        yield Sample(name, normal(row["person"]), path, origin=str(place)), row, place
+        yield Sample(name, person_name(row["person"]), path, origin=str(place)), row, place

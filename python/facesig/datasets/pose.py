@@ -15,6 +15,7 @@ from facesig.errors import FormatError
 logger = logging.getLogger(__name__)
 
 _POINTING = re.compile(r"person(?:ne)?(\d\d)\d{3}([+-]\d+)([+-]\d+)", re.IGNORECASE)
+_ZERO = re.compile(r"[+-]?0[.,]?0*([eE][+-]?0+)?")
 _FRONTAL = ("frontal", "front", "tilt +0, pan +0")
 
 Angles = tuple[float, float]  # tilt, pan
@@ -76,13 +77,17 @@ def _pointing(folder: Path) -> Iterator[Posed]:
 
 
 def _listed(listing: Path, folder: Path, frontal: str | None) -> Iterator[Posed]:
-    for sample, row, place in listed_samples(listing, folder, "pose|pan|yaw"):
+    rows = list(listed_samples(listing, folder, "pose|pan|yaw"))
+    # Where the frontal pose is 0, all poses are angles, and one that is not is a slip.
+    angles = frontal is None and not any(r.get("pose", "").lower() in _FRONTAL for _, r, _ in rows)
+    angles = angles and any(_ZERO.fullmatch(row.get("pose", "")) for _, row, _ in rows)
+    for sample, row, place in rows:
         if "pose" not in row:
             tilt, pan = row.get("tilt", row.get("pitch", "0")), row.get("pan", row.get("yaw", ""))
             yield sample, (place.finite(tilt, "the tilt"), place.finite(pan, "the pan"))
-        elif frontal is None and re.fullmatch(r"[+\-\u2212]?\d+([.,]\d+)?", row["pose"]):
-            yield sample, (0.0, place.finite(row["pose"], "the pose"))
         elif frontal is None and (both := re.fullmatch(r"([+-]\d+)([+-]\d+)", row["pose"])):
             yield sample, (float(both[1]), float(both[2]))
+        elif angles:
+            yield sample, (0.0, place.finite(row["pose"], "the pose, in degrees of pan,"))
         else:
             yield sample, row["pose"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig._files import StrPath
-from facesig.datasets._lists import Place, lines, table
+from facesig.datasets._lists import Place, lines, person_name, table
 from facesig.datasets._paths import existing
 from facesig.datasets.records import Sample, Scores, as_rows
 from facesig.errors import FormatError
@@ -70,7 +70,7 @@ def _head(path: Path) -> list[str]:
 
 def _csv(path: Path) -> Iterator[_Line]:
     for place, row in table(path, _COLUMNS, required=_REQUIRED):
-        claimed, real = row["bio_ref_subject_id"], row["probe_subject_id"]
+        claimed, real = person_name(row["bio_ref_subject_id"]), person_name(row["probe_subject_id"])
         yield _Line(
             (row.get("bio_ref_template_id") or claimed, claimed),
             (row.get("probe_template_id") or real, real),

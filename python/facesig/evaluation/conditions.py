@@ -54,7 +54,8 @@ class Condition:
 
     def __str__(self) -> str:
         parts = [f"{self.occlude} covered"] * bool(self.occlude) + ["side light"] * self.side_light
-        return ", ".join(parts + ["both sides"] * self.both_sides) or "clean"
+        parts += ["both sides"] * self.both_sides + [f"margin {self.margin:g}"] * bool(self.margin)
+        return ", ".join(parts) or "clean"
 
     def alters(self, *, probe: bool) -> bool:
         """Whether the face changes in a probe's photo, or else in a gallery's."""

@@ -3,7 +3,8 @@
 import logging
 import math
 import os
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -117,6 +118,7 @@ class Experiment:
         names, people = np.unique([item.person for item in items_of(dataset)], return_inverse=True)
         self._names, self._people = names.tolist(), as_rows(people)
         _check_trials(dataset, self._people)
+        _warn_of_twins(self._names)
 
     def evaluate(
         self,
@@ -272,6 +274,15 @@ def _check_trials(dataset: Dataset, people: Rows) -> None:
                 )
             if len(np.unique(people[np.r_[split.gallery, split.probes]])) < 2:
                 raise ValueError(f"{split.name} has one person, so there is nobody to tell apart")
+
+
+def _warn_of_twins(names: Sequence[str]) -> None:
+    """A slip in a list would make one person two, and turn right answers into errors."""
+    first: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().strip(". ")
+        if (other := first.setdefault(plain, name)) != name:
+            logger.warning("%r and %r are taken as two people", other, name)
 
 
 def _grouping(groups: StrPath | Groups | None, dataset: Dataset) -> Groups:

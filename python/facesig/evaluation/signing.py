@@ -108,7 +108,10 @@ def from_photos(
     rows = {probe: np.full(len(samples), -1, np.int32) for probe in roles}
     store, failures = _Store(len(wanted)), []
     for item, probe, photo in photos:
-        if reason := photo.error or (photo.faces[0].flaw if photo.faces else "no face"):
+        flaw = photo.faces[0].flaw if photo.faces else "no face"
+        if flaw and extractor.recipe.detector is None:  # the recipe looked for the face itself
+            flaw = "no face"
+        if reason := photo.error or flaw:
             failures.append(Failure(samples[item].name, reason, samples[item], probe))
         else:
             rows[probe][item] = store.add(photo.faces[0].signature)

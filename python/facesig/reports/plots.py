@@ -92,7 +92,7 @@ def critical_difference(ranks: Mapping[str, float], control: str, distance: floa
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(4.6, 3.4), layout="constrained").add_subplot()
+    axes = Figure(figsize=(4.8, 3.2), layout="constrained").add_subplot()
     axes.set_xlabel(x_label, color=_INK)
     axes.set_ylabel(y_label, color=_INK)
     axes.grid(color=_GRID)

@@ -1,0 +1,138 @@
+"""`facesig calibrate`: sets a gallery's or a recipe's thresholds from the user's own people."""
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from facesig.cli import options, output
+
+if TYPE_CHECKING:
+    from facesig.evaluation.calibrating import Calibrated
+    from facesig.recipes import Extractor
+    from facesig.signatures import Signatures
+
+PANEL = "Research"
+
+
+def command(
+    labelled: Annotated[
+        Path,
+        typer.Argument(
+            help="A folder of Name/*.jpg, a CSV of path and person, a .npz with labels, or a gallery."
+        ),
+    ],
+    gallery: Annotated[
+        Path | None,
+        typer.Option("--gallery", metavar="GALLERY", help="Store the thresholds in this gallery."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Save the recipe with them, to use as --recipe DIR."),
+    ] = None,
+    false_match_rate: Annotated[
+        float,
+        typer.Option(
+            "--false-match-rate", "--fmr", help="The share of strangers who may get a name."
+        ),
+    ] = 0.01,
+    recipe: options.Recipe = None,
+    device: options.Device = "auto",
+    attributes: options.Attributes = None,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+    format: options.Format = "table",
+    report: options.Report = None,
+) -> None:
+    """Fit thresholds to your own people, for the false-match rate that you name.
+
+    Without --gallery or --out, they are only shown.
+    """
+    if not 0 < false_match_rate < 1:
+        raise typer.BadParameter("--false-match-rate is a share between 0 and 1, such as 0.001")
+
+    from facesig.evaluation.calibrating import calibrate, check_recipe_folder, save_recipe
+    from facesig.evaluation.labelled import from_gallery, from_npz, from_photos
+    from facesig.gallery import Gallery, is_gallery
+
+    labelled.stat()
+    with ExitStack() as stack:
+        target = (
+            None if gallery is None else stack.enter_context(Gallery.open(gallery, create=False))
+        )
+        held = target.get(target.ids[:1]) if target else None
+        if target is not None and held is None:
+            raise ValueError(f"{gallery} is empty: enrol someone first")
+        extractor = None
+        if is_gallery(labelled):
+            signatures, labels = from_gallery(
+                stack.enter_context(Gallery.open(labelled, create=False))
+            )
+        elif labelled.suffix.lower() == ".npz":
+            signatures, labels = from_npz(labelled)
+        else:
+            if held is not None and held.recipe is None:
+                raise ValueError(f"{gallery} holds another system's vectors: calibrate from a .npz")
+            bare = no_attributes or (held is not None and held.attributes is None)
+            recipe = recipe or (held.recipe if held else "sface")
+            extractor = options.extractor(recipe, device, bare, attributes)
+            if out and recipe:
+                check_recipe_folder(recipe, out)
+            cache = options.cache(no_cache)
+            signatures, labels = from_photos(labelled, extractor, cache, output.track)
+        if held is not None:
+            held.space.check(signatures.space, "these signatures", "the gallery's")
+        recipe = recipe or signatures.recipe
+        extractor = extractor or _maker(signatures, recipe, attributes, required=out is not None)
+        matchers = extractor.recipe.matchers() if extractor else None
+        found = calibrate(signatures, labels, false_match_rate=false_match_rate, matchers=matchers)
+        if out and recipe:
+            save_recipe(recipe, found.calibration, out)
+            output.note(f"Saved. Use it as --recipe {out}")
+        if target is not None:
+            target.calibration = found.calibration
+            output.note(f"{gallery} now decides with these thresholds.")
+    if not (out or gallery):
+        output.note("Nothing was changed: --gallery or --out keeps these thresholds.")
+    _print(found, format)
+    if report:
+        from facesig.reports.evaluation import write_calibration
+
+        write_calibration(found, report)
+
+
+def _maker(
+    signatures: "Signatures", recipe: str | None, attributes: Path | None, *, required: bool
+) -> "Extractor | None":
+    """Find the recipe that made signatures. It knows how its matchers weigh the attributes."""
+    from facesig.recipes import Extractor
+
+    with suppress(ValueError):
+        found = Extractor(recipe or "sface", attributes=attributes or True)
+        if found.recipe.name == signatures.recipe:
+            return found
+    if required:
+        raise ValueError(
+            f"--out needs the --recipe that made these signatures ({signatures.recipe}). "
+            "For another system's vectors, use --gallery"
+        )
+    return None
+
+
+def _print(found: "Calibrated", format: output.FormatName) -> None:
+    from facesig.reports.wording import interval, metric_name, percent
+
+    if format == "json":
+        output.write_record(found.to_dict(), format)
+        return
+    rows: list[dict[str, Any]] = [
+        {"matcher": matcher} | {str(size): threshold for size, threshold in row.items()}
+        for matcher, row in found.thresholds.items()
+    ]
+    title = f"Thresholds by gallery size, from {found.faces:,} faces of {found.people:,} people"
+    output.write_rows(rows, format, list(rows[0]), title=title)
+    if format == "table" and found.check:
+        print("\nFitted to half of the people, and tried on the others:")
+        for name, figure in found.check.items():
+            print(f"  {metric_name(name)}: {percent(figure.value)} ({interval(figure)})")

@@ -1,0 +1,124 @@
+"""Fits thresholds to a user's own people, and checks such a fit on people left out of it."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from facesig._files import StrPath, replacing
+from facesig.calibration import Calibration
+from facesig.datasets import Embeddings, Sample, split_people
+from facesig.errors import FacesigError
+from facesig.evaluation.resampling import Estimate
+from facesig.evaluation.run import evaluate
+from facesig.matcher import Matcher
+from facesig.recipes import recipe_names
+from facesig.recipes.recipe import named_matchers
+from facesig.recipes.trained import write_record
+from facesig.signatures import Signatures
+from facesig.training.calibrate import fit_calibration
+
+_SIZES = (1, 10, 100, 1000, 10_000, 100_000)
+_CHECKED = ("strangers_named", "named", "misnamed")
+
+
+class Calibrated(NamedTuple):
+    """A new calibration, and what it rests on.
+
+    Attributes:
+        thresholds: by matcher, then by gallery size, for two faces seen whole.
+        check: how a calibration fitted to half of the people did on the others, of whom half were
+            enrolled with one photo. Empty if there are too few people for that.
+    """
+
+    calibration: Calibration
+    false_match_rate: float
+    people: int
+    faces: int
+    thresholds: Mapping[str, Mapping[int, float]]
+    check: Mapping[str, Estimate]
+
+    def to_dict(self) -> dict[str, Any]:
+        check = {name: figure._asdict() for name, figure in self.check.items()}
+        return {k: v for k, v in self._asdict().items() if k != "calibration"} | {"check": check}
+
+
+def calibrate(
+    signatures: Signatures,
+    labels: Sequence[Any],
+    *,
+    false_match_rate: float = 0.01,
+    matchers: Mapping[str, Matcher] | None = None,
+) -> Calibrated:
+    """Fit thresholds at which a gallery of any size names at most this share of strangers."""
+    if len(labels) != len(signatures):
+        raise ValueError(f"there are {len(labels)} labels for {len(signatures)} signatures")
+    matchers = matchers or named_matchers()
+    usable = signatures.visible.any(axis=1) & [label not in (None, "") for label in labels]
+    signatures, people = signatures[usable], np.array([str(label) for label in labels])[usable]
+    by_key = {matcher.key_for(signatures): matcher for matcher in matchers.values()}
+
+    def fit(rows: Any) -> Calibration:
+        return fit_calibration(
+            signatures[rows],
+            people[rows],
+            matchers=by_key.values(),
+            false_match_rate=false_match_rate,
+        )
+
+    calibration = fit(slice(None))
+    whole = np.ones(signatures.space.patches, np.bool_)
+    thresholds = {
+        key: {size: float(calibration.thresholds(key, whole, whole, size)) for size in _SIZES}
+        for key in by_key
+    }
+    names = np.unique(people)
+    half = np.isin(people, np.random.default_rng(0).permutation(names)[::2])
+    try:
+        others = signatures[~half].with_calibration(fit(half))
+        check = _check(others, people[~half], by_key.get("combined") or next(iter(by_key.values())))
+    except ValueError:  # too few people to halve, or nobody with a second photo
+        check = {}
+    return Calibrated(calibration, false_match_rate, len(names), len(people), thresholds, check)
+
+
+def _check(signatures: Signatures, people: Any, matcher: Matcher) -> dict[str, Estimate]:
+    samples = [Sample(str(row), str(person)) for row, person in enumerate(people)]
+    search = split_people(samples, name="check", enrol=1, strangers=0.5)
+    embeddings = Embeddings("check", [sample.name for sample in samples], signatures)
+    metrics = evaluate(search, embeddings=embeddings, matcher=matcher).metrics
+    return {name: metrics[name] for name in _CHECKED if name in metrics}
+
+
+def check_recipe_folder(recipe: str, folder: StrPath) -> None:
+    """Refuse a folder that holds anything but this recipe, before any work is done."""
+    folder = Path(folder)
+    if folder.exists() and any(folder.iterdir()) and folder.resolve() != _source(recipe).resolve():
+        raise FacesigError(
+            f"{folder} is not empty: name a new folder, or give it as the recipe too"
+        )
+
+
+def save_recipe(recipe: str, calibration: Calibration, folder: StrPath) -> None:
+    """Make `folder` a recipe: the one given by name, folder or file, with this calibration."""
+    check_recipe_folder(recipe, folder)
+    folder, source = Path(folder), _source(recipe)
+    folder.mkdir(parents=True, exist_ok=True)
+    if recipe not in recipe_names() and source.is_dir():
+        if source.resolve() != folder.resolve():
+            for file in filter(Path.is_file, source.iterdir()):
+                shutil.copy(file, folder)
+    elif recipe not in recipe_names() and source.is_file():
+        shutil.copy(source, folder / "model.onnx")
+        write_record(folder / "recipe.json", {"recipe": "arcface"})
+    else:
+        write_record(folder / "recipe.json", {"recipe": recipe.partition("-")[0]})
+    with replacing(folder / "calibration.json") as file:
+        file.write(calibration.to_json().encode())
+
+
+def _source(recipe: str) -> Path:
+    name, _, source = recipe.partition(":")
+    return Path(source if source and name in recipe_names() else recipe).expanduser()
