@@ -48,7 +48,7 @@ def _finite(value: float | None) -> float | None:
 Photos = Annotated[
     list[Path],
     typer.Argument(
-        metavar="PHOTO_OR_FOLDER...",
+        metavar="PHOTO_OR_FOLDER",
         help="Photos, and folders to search for them.",
         readable=False,  # such a photo gets its row, and the run goes on
     ),

@@ -36,16 +36,15 @@ def write_rows(
         for row in rows:
             print(json.dumps(_plain(row), allow_nan=False), flush=True)
     elif format == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow([csv_cell(name) for name in columns])
+        _write_csv(columns)
         for row in rows:
-            writer.writerow([_csv_value(_plain(row.get(name))) for name in columns])
-            sys.stdout.flush()
+            _write_csv(_plain(row.get(name)) for name in columns)
     else:
         values = [[_plain(row.get(name)) for name in columns] for row in rows]
         if title:
             Console(soft_wrap=True).print(Text(printable(title), "bold"))
         _write_table(values, columns)
+        sys.stdout.flush()  # before any message that follows it
 
 
 def write_record(record: Mapping[str, Any], format: FormatName) -> None:
@@ -57,6 +56,12 @@ def write_record(record: Mapping[str, Any], format: FormatName) -> None:
     width = max(map(len, shown), default=0)
     for key, value in shown.items():
         print(f"{key:<{width}}  {_shown(value)}")
+
+
+def _write_csv(values: Iterable[Any]) -> None:
+    # A new writer each time, since a progress bar replaces sys.stdout while it is shown.
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_csv_value, values))
+    sys.stdout.flush()
 
 
 def _write_table(values: list[list[Any]], columns: Sequence[str]) -> None:

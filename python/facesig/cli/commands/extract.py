@@ -43,6 +43,7 @@ def command(
     no_cache: options.NoCache = False,
 ) -> None:
     """Save the signatures of the faces in photos, or their aligned crops."""
+    from facesig.recipes import Face
     from facesig.workflows.extraction import extract_cached
     from facesig.workflows.photos import find_photos
     from facesig.workflows.saving import CropFolder, save_faces
@@ -61,7 +62,7 @@ def command(
         limit=1 if main_only else None,
         progress=output.track,
     )
-    found = []
+    found: list[tuple[Path, Face]] = []
 
     def rows() -> Iterator[dict[str, Any]]:
         for photo in extracted:
