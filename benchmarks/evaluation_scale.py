@@ -52,9 +52,7 @@ def main() -> None:
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"{result['genuine_pairs'] + result['impostor_pairs']:,} pairs, and both 1:N searches")
-    print(
-        f"TAR at FAR 1e-6: {result['tar_at_far_1e-06']:.4f}, in {result['intervals']['tar_at_far_1e-06']}"
-    )
+    print(f"TAR at FAR 1e-6: {result['tar_at_far_1e-06']:.4f}")
     print(f"peak memory {peak / 1e9:.2f} GB, of which signatures {size / 1e9:.2f} GB")
     print(f"{used.ru_utime + used.ru_stime:.0f} s of CPU")
 

@@ -97,7 +97,8 @@ def print_comparison(comparison: Comparison, format: output.FormatName) -> None:
         print(
             f"\nFriedman, over {comparison.ranked_sets} sets: chi2 {tests.chi2:.2f}, "
             f"p {tests.chi2_p:.2g}\n"
-            f"Iman-Davenport: F {tests.f:.2f} (critical {tests.f_critical:.2f}), p {tests.f_p:.2g}\n"
+            f"Iman-Davenport: F {tests.f:.2f} (critical {tests.f_critical:.2f}), "
+            f"p {tests.f_p:.2g}\n"
             f"Bonferroni-Dunn: critical difference {tests.critical_difference:.2f}\n"
             + printable(verdict(comparison))
         )

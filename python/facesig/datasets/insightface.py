@@ -66,7 +66,7 @@ class _Array:
     """Stands in for NumPy's array, and keeps only its values."""
 
     def __init__(self, *_: Any) -> None:
-        self.values = np.empty(0)
+        self.values: Any = b""
 
     def __setstate__(self, state: Any) -> None:
         self.values = _from_buffer(state[-1], state[2])

@@ -46,7 +46,7 @@ def read_mfr2(root: StrPath, *, pairs: StrPath | None = None) -> Pairs:
         for place, row in words(labels):
             if len(row) < 3:
                 raise place.error("expected a name, an image number and a kind of mask")
-            masked[_numbered(place, *row[:2], images, ".png")] = row[2].lower() != "no-mask"
+            masked[_numbered(place, row[0], row[1], images, ".png")] = row[2].lower() != "no-mask"
         try:
             conditions = tuple(_MASKED[masked[a] + masked[b]] for a, b, _ in found)
         except KeyError as error:

@@ -32,7 +32,8 @@ def read_pose(root: StrPath, *, poses: StrPath | None = None, frontal: str | Non
         frontal: the `pose` to enrol, if that is not "frontal" or 0: "11" for UHDB31.
     """
     root = existing(root)
-    folder, listing = (root.parent, root) if root.is_file() else (root, poses and existing(poses))
+    folder = root.parent if root.is_file() else root
+    listing = root if root.is_file() else existing(poses) if poses else None
     found = list(_listed(listing, folder, frontal) if listing else _pointing(folder))
     if not found and not listing and len(lists := list(folder.glob("*.csv"))) == 1:
         found = list(_listed(listing := lists[0], folder, frontal))

@@ -56,7 +56,9 @@ def calibrate(
     if len(labels) != len(signatures):
         raise ValueError(f"there are {len(labels)} labels for {len(signatures)} signatures")
     matchers = matchers or named_matchers()
-    usable = signatures.visible.any(axis=1) & [label not in (None, "") for label in labels]
+    usable = signatures.visible.any(axis=1) & np.array(
+        [one not in (None, "") for one in labels], bool
+    )
     signatures, people = signatures[usable], np.array([str(label) for label in labels])[usable]
     by_key = {matcher.key_for(signatures): matcher for matcher in matchers.values()}
 
@@ -108,8 +110,8 @@ def save_recipe(recipe: str, calibration: Calibration, folder: StrPath) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if recipe not in recipe_names() and source.is_dir():
         if source.resolve() != folder.resolve():
-            for file in filter(Path.is_file, source.iterdir()):
-                shutil.copy(file, folder)
+            for part in filter(Path.is_file, source.iterdir()):
+                shutil.copy(part, folder)
     elif recipe not in recipe_names() and source.is_file():
         shutil.copy(source, folder / "model.onnx")
         write_record(folder / "recipe.json", {"recipe": "arcface"})

@@ -123,7 +123,8 @@ def compare(
         logger.warning(
             "%d of %d sets lack a method, so are not ranked", len(table) - len(whole), len(table)
         )
-    ranks = mean_ranks(np.multiply(whole, -1 if metric in _ERROR_RATES else 1)) if whole else []
+    sign = -1 if metric in _ERROR_RATES else 1
+    ranks = mean_ranks(np.multiply(whole, sign)) if whole else np.empty(0)
     testable = len(whole) > 1 and len(methods) > 1
     return Comparison(
         metric=metric

@@ -115,6 +115,6 @@ def _face_points(rgb: Pixels) -> NDArray[np.float64]:
     for margin in (0.25, 0.0):
         padded = add_margin(rgb, margin)
         if (row := _finder.detect(padded)) is not None:
-            return row[4:14].reshape(5, 2).astype(float) - (len(padded) - len(rgb)) / 2
+            return np.asarray(row[4:14].reshape(5, 2) - (len(padded) - len(rgb)) / 2, float)
     # A face that goes unfound must not get off uncovered: take the photo as its crop.
     return np.asarray(TEMPLATE * (rgb.shape[1], rgb.shape[0]) / _CROP)

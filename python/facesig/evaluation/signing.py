@@ -73,7 +73,7 @@ def from_scores(scores: Scores) -> Signing:
 
 
 def from_embeddings(samples: Sequence[Sample], embeddings: Embeddings) -> Signing:
-    usable = embeddings.signatures.visible.any(axis=1)
+    usable = np.asarray(embeddings.signatures.visible.any(axis=1))
     found = embeddings.rows_of(samples)
     rows = as_rows([row if row is not None and usable[row] else -1 for row in found])
     failures = [

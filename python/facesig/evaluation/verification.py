@@ -24,7 +24,9 @@ def score_pairs(pairs: Pairs, signed: Signed, matcher: Scorer) -> Scores:
     probe, reference = signed.as_probe[pairs.probe], signed.as_reference[pairs.reference]
     probe[reference < 0] = -1
     order = probe.argsort()
-    edges = probe[order].searchsorted(np.arange(0, len(signatures), _PROBES_AT_ONCE, np.int32))
+    edges = probe[order].searchsorted(
+        np.arange(0, len(signatures), _PROBES_AT_ONCE, dtype=np.int32)
+    )
     step = max(1, _NUMBERS_AT_ONCE // (signatures.space.patches * signatures.space.numbers))
     scores = np.full(len(probe), np.nan, np.float32)
     for block in np.split(order, edges)[1:]:

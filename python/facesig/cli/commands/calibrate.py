@@ -20,7 +20,7 @@ def command(
     labelled: Annotated[
         Path,
         typer.Argument(
-            help="A folder of Name/*.jpg, a CSV of path and person, a .npz with labels, or a gallery."
+            help="A folder of people, a CSV of path and person, a labelled .npz or a gallery."
         ),
     ],
     gallery: Annotated[

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
@@ -58,7 +58,7 @@ def command(
         Protocol,
         typer.Argument(
             metavar="PROTOCOL",
-            help="The set's layout: lfw, cfp-fp, cfp-ff, mfr2, pose, folder, celeba, bin, ijba, ijbc or scores.",
+            help=f"The set's layout: {', '.join(get_args(Protocol))}.",
         ),
     ],
     root: Annotated[Path, typer.Argument(help="The data set's folder as downloaded, or its file.")],
