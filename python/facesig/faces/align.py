@@ -26,17 +26,23 @@ TEMPLATE = np.array(
 
 
 def fit_similarity(points: Any, targets: Any) -> Affine:
-    """Give the least-squares turn, scale and shift from `points` to `targets`, as a 2 x 3 matrix."""
+    """Give the 2 x 3 turn, scale and shift that best takes `points` to `targets`."""
     source, target = (np.asarray(p, np.float64)[:, :2] @ [1, 1j] for p in (points, targets))
     centred = source - source.mean()
     turn = np.vdot(centred, target) / max(np.vdot(centred, centred).real, 1e-12)
     shift = target.mean() - turn * source.mean()
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    return then(np.eye(2, 3), turn, shift)
 
 
 def similarity(landmarks: Any, size: int = SIZE) -> Affine:
     """Give the matrix that takes a photo with these five landmarks to its aligned crop."""
     return fit_similarity(landmarks, TEMPLATE * (size / SIZE))
+
+
+def then(matrix: Affine, turn: complex, shift: complex) -> Affine:
+    """Follow `matrix` by `turn * (x + iy) + shift`."""
+    after = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    return np.asarray(after @ np.r_[matrix, [[0, 0, 1]]])
 
 
 def scale_of(matrix: Affine) -> float:

@@ -15,6 +15,7 @@ from facesig.faces.models import BLAZEFACE, YUNET
 Box = tuple[float, float, float, float]
 
 _CANDIDATE = 0.5  # worth a second look
+_LIKELY = 0.55  # at either look
 _SAME_FACE = 0.5  # the share of the smaller box that lies in the other
 
 
@@ -40,6 +41,8 @@ class Detection(NamedTuple):
 
 
 class Detector(Protocol):
+    SURE: float  # a candidate's confidence from which it needs no other evidence
+
     def search(self, image: Image) -> list[Detection]:
         """Give the candidates in a whole photo."""
 
@@ -52,7 +55,7 @@ class YuNet:
 
     LARGEST = 1280  # pixels searched along the longer side; the time grows with their square
     STRIDES = (8, 16, 32)
-    SURE = 0.6
+    SURE = 0.8
 
     def __init__(self) -> None:
         kinds = ("cls", "obj", "bbox", "kps")
@@ -75,8 +78,7 @@ class YuNet:
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:
         matrix = _window(candidate.centre, candidate.side * 1.6, 160)
         again = self._run(self._close_up, warp(image, matrix, 160))
-        best = _best_of([face.moved(invert(matrix)) for face in again], candidate)
-        return best if best.confidence >= self.SURE else None
+        return _best_of([face.moved(invert(matrix)) for face in again], candidate)
 
     def _run(self, nets: Nets, image: Image) -> list[Detection]:
         height, width = image.shape[:2]
@@ -97,7 +99,7 @@ class BlazeFace:
     """Needs no model hub, but sees only faces that are a fifteenth of the photo or more."""
 
     SIZE = 128
-    SURE = 0.6
+    SURE = 0.75
 
     def __init__(self) -> None:
         self._nets = Nets(BLAZEFACE)
@@ -123,8 +125,7 @@ class BlazeFace:
 
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:
         again = self._run(image, _window(candidate.centre, candidate.side * 2.2, self.SIZE))
-        best = _best_of(again, candidate)
-        return best if best.confidence >= self.SURE else None
+        return _best_of(again, candidate)
 
     def _tiles(self, width: int, height: int, side: float) -> Iterator[Affine]:
         xs, ys = (
@@ -174,8 +175,11 @@ def same_face(a: Box, b: Box) -> bool:
     return width > 0 and height > 0 and width * height > _SAME_FACE * smaller
 
 
-def _best_of(again: list[Detection], candidate: Detection) -> Detection:
-    return next((face for face in again if same_face(face.box, candidate.box)), candidate)
+def _best_of(again: list[Detection], candidate: Detection) -> Detection | None:
+    """Prefer the close look's points, unless it was much less sure than the search."""
+    close = next((face for face in again if same_face(face.box, candidate.box)), candidate)
+    best = close if close.confidence > candidate.confidence - 0.08 else candidate
+    return best if best.confidence >= _LIKELY else None
 
 
 def _window(centre: tuple[float, float], side: float, size: int) -> Affine:

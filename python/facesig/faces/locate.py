@@ -1,6 +1,8 @@
 """Locates the faces in a photo: detection, the mesh and the pose, the main face first."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -16,6 +18,9 @@ DetectorName = Literal["yunet", "blazeface"]
 
 _LARGEST_FACE = 224  # pixels kept; no model here reads more
 _CONTEXT = 1.3  # face sides kept from the centre, which holds any turn of the mesh's crop
+_PRESENT = 6  # the mesh's logit: bare faces have 10 to 35, animals and hands less
+_AGREEMENT = 0.15  # face sides between the detector's points and the mesh's
+_PROFILE = 50  # degrees of yaw from which the mesh's logit is low for real faces too
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,8 @@ class Sighting:
         flaw: why the face can't be told, such as "too small".
         prominence: how much the photo is of this face, by its size and its place.
         to_photo: the 2 x 3 matrix from this image's pixels to the photo's.
+        doubtful: neither the detector nor the mesh is sure that this is a face. The Extractor
+            keeps it only if it turns out to be covered, which would explain their doubt.
     """
 
     image: Image
@@ -45,6 +52,7 @@ class Sighting:
     flaw: str | None = None
     prominence: float = 1.0
     to_photo: Affine = field(default_factory=lambda: np.eye(2, 3))
+    doubtful: bool = False
 
     def crop(self, size: int = SIZE) -> Image:
         """Give the aligned RGB crop."""
@@ -54,8 +62,8 @@ class Sighting:
 class Locator:
     """Finds faces with OpenCV alone. One serves many threads.
 
-    With `detect=False` each image is taken as a crop of one face, and always gives one; at
-    112 x 112 it is taken as aligned. With no detector there is no mesh, and the image goes on whole.
+    With `detect=False` each image is taken as a crop of one face, and always gives one. At
+    112 x 112 it is taken as aligned. With no detector there is no mesh, and the image stays whole.
     """
 
     def __init__(self, detector: DetectorName | None = "yunet", *, detect: bool = True) -> None:
@@ -71,27 +79,32 @@ class Locator:
         self, photo: Image, *, mask: Flags | None = None, limit: int | None = None
     ) -> list[Sighting]:
         """Give up to `limit` faces of an RGB photo, the main one first."""
+        return list(islice(self.sightings(photo, mask), limit))
+
+    def sightings(self, photo: Image, mask: Flags | None = None) -> Iterator[Sighting]:
+        """Give the faces one by one, so that those not asked for cost nothing."""
         if self._models is None:
             whole = _as_crop(photo)
             mesh, pose = np.empty((0, 3), np.float32), Pose(0, 0, 0)
-            return [Sighting(photo, whole.box, 1, whole.points, mesh, whole.points, pose, mask)]
-        if not self._detect:
-            return [self._only_face(photo, mask, *self._models)]
-        detector, mesher = self._models
-        found: list[Sighting] = []
+            yield Sighting(photo, whole.box, 1, whole.points, mesh, whole.points, pose, mask)
+        elif self._detect:
+            yield from self._every_face(photo, mask, *self._models)
+        else:
+            yield self._only_face(photo, mask, *self._models)
+
+    def _every_face(
+        self, photo: Image, mask: Flags | None, detector: Detector, mesher: Mesher
+    ) -> Iterator[Sighting]:
         boxes: list[Box] = []
         for candidate in sorted(detector.search(photo), key=lambda d: -_prominence(d, photo)):
-            if len(found) == limit:
-                break
             cut = _CutOut(photo, candidate)
             face = detector.confirm(cut.image, candidate.moved(cut.matrix))
             if face is None:
                 continue
             box = face.moved(invert(cut.matrix)).box
             if not any(same_face(box, other) for other in boxes):
-                found.append(cut.sighting(face, mesher, mask))
                 boxes.append(box)
-        return found
+                yield cut.sighting(face, mesher, mask, sure=candidate.confidence >= detector.SURE)
 
     def _only_face(
         self, photo: Image, mask: Flags | None, detector: Detector, mesher: Mesher
@@ -120,9 +133,13 @@ class _CutOut:
         self.image = image.copy()
         self.matrix[:, 2] -= self.matrix[:, :2] @ [left, top]
 
-    def sighting(self, face: Detection, mesher: Mesher, mask: Flags | None) -> Sighting:
-        mesh, _ = mesher(self.image, face)
-        landmarks = five_points(mesh)
+    def sighting(
+        self, face: Detection, mesher: Mesher, mask: Flags | None, *, sure: bool = True
+    ) -> Sighting:
+        mesh, presence = mesher(self.image, face)
+        landmarks, pose = five_points(mesh), pose_of(mesh)
+        agree = np.linalg.norm(landmarks - face.points, axis=1).mean() < _AGREEMENT * face.side
+        plausible = agree and (presence > _PRESENT or abs(pose.yaw) > _PROFILE)
         if mask is not None:
             mask = reduced(mask[self._part].astype(np.uint8) * np.uint8(255), self._scale)[0] > 0
         return Sighting(
@@ -132,11 +149,12 @@ class _CutOut:
             face.points,
             mesh,
             landmarks,
-            pose_of(mesh),
+            pose,
             mask,
             flaw_of(self.image, similarity(landmarks), self._scale),
             self._prominence,
             invert(self.matrix),
+            not (sure or plausible),
         )
 
 

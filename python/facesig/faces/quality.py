@@ -1,11 +1,38 @@
-"""Judges whether a face shows enough detail to tell who it is."""
+"""Judges whether a face shows enough detail to tell who it is.
+
+Blurred strangers look alike: past these limits, they outscore sharp photos of one person.
+"""
+
+import cv2
+import numpy as np
 
 from facesig.faces._nets import Image
-from facesig.faces.align import Affine, scale_of
+from facesig.faces.align import SIZE, Affine, scale_of, warp
 
-SMALLEST = 24  # pixels across the aligned crop, as they were in the photo
+SMALLEST = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
+BLURRIEST = 0.21
+
+_EYES, _MOUTH = np.s_[34:66, 26:86], np.s_[66:102, 30:82]
 
 
 def flaw_of(image: Image, to_crop: Affine, scale: float) -> str | None:
-    """Say why a face can't be told, or None. `scale` is the image's pixels to one of the photo's."""
-    return "too small" if 112 / (scale_of(to_crop) * scale) < SMALLEST else None
+    """Say why a face can't be told, or None. `image` is the photo reduced by `scale`."""
+    if SIZE / (scale_of(to_crop) * scale) < SMALLEST:
+        return "too small"
+    crop = warp(image, to_crop, SIZE, cv2.BORDER_REPLICATE)
+    return "too blurred" if sharpness(crop) < BLURRIEST else None
+
+
+def sharpness(crop: Image) -> float:
+    """Give fine detail over coarse, which does not depend on exposure or contrast.
+
+    Camera shake smears one direction only, so the worse direction counts. A mask or sunglasses may
+    be smooth in a sharp photo, so the better half of the face counts.
+    """
+    grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1.5, 5))
+    ratios = []
+    for direction in ((2, 0), (0, 2)):
+        a, b = (abs(cv2.Sobel(level, cv2.CV_32F, *direction)) for level in (fine, coarse))
+        ratios.append([a[half].mean() / (b[half].mean() + 1e-3) for half in (_EYES, _MOUTH)])
+    return float(np.max(np.min(ratios, axis=0))) / (5 / 1.5) ** 2  # a thin line gives about 1

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from facesig._arrays import Flags
 from facesig.faces._nets import Image
+from facesig.faces.align import transform
 from facesig.faces.locate import Sighting
 from facesig.recipes import regions
 from facesig.recipes.onnx_graph import Graph
@@ -35,9 +37,14 @@ class CellEncoder:
         pixels = ((pixels.flip(1) if self._bgr else pixels) - self._mean) / self._std
         shares = self._head(run(self._trunk, pixels)[0]).unflatten(0, (-1, 2))
         patches = torch.einsum("npyxd,pyx->npd", shares[:, regions.CROP_OF_PATCH], self._weights)
-        hidden = [regions.known_hidden(face, regions.alignments(face)[0]) for face in faces]
-        shown = np.array([regions.coverage(pixels) < _SPOILT for pixels in hidden])
-        return Encoded(patches.cpu().numpy(), shown & [regions.facing(face) for face in faces])
+        return Encoded(patches.cpu().numpy(), [_shown(face) for face in faces])
+
+
+def _shown(face: Sighting) -> Flags:
+    matrix = regions.alignments(face)[0]
+    hidden = regions.known_hidden(face, matrix)
+    covered = regions.coverage(hidden, transform(face.mesh[:, :2], matrix))
+    return (covered < _SPOILT) & regions.facing(face)
 
 
 def as_batch(crops: Image, device: str) -> Tensor:

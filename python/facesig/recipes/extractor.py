@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from facesig import runtime
-from facesig._arrays import Flags
 from facesig._files import StrPath
 from facesig.errors import ModelError, PhotoError
-from facesig.faces._nets import Image
 from facesig.faces.align import transform
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator, Sighting
+from facesig.faces.pixels import hidden_pixels, rgb_pixels
 from facesig.recipes._threads import fork_safe, one_torch_thread, ordered_map
 from facesig.recipes.devices import check_device, pick_device
 from facesig.recipes.face import Face, Photo
@@ -25,9 +23,11 @@ from facesig.recipes.recipe import Encoder
 from facesig.recipes.registry import find_recipe
 from facesig.signatures import Signatures
 
-_VERSION = 1  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_VERSION = 2  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _BATCH = 32  # faces
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
+
+_Located = tuple[Any, list[Sighting], str | None]  # a photo, its faces, and why it can't be read
 
 
 class Extractor:
@@ -85,8 +85,8 @@ class Extractor:
         self._loaded_locator()
 
     def locate(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Sighting]:
-        """Find the faces as `extract` does, but make no signatures."""
-        return self._locate(_pixels(photo), mask, limit)
+        """Find the faces as `extract` does, the doubtful ones too, but make no signatures."""
+        return list(islice(self._sightings(photo, mask, limit), limit))
 
     def extract(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Face]:
         """Give a photo's faces, the main one first. Raises PhotoError if it can't be read.
@@ -96,7 +96,8 @@ class Extractor:
             mask: `(height, width)` flags, True where you know that something hides a face.
             limit: the most faces to give; 1 spends no time on bystanders.
         """
-        return fork_safe(self._faces, self.locate(photo, mask=mask, limit=limit))
+        located = photo, self._candidates(photo, mask, limit), None
+        return fork_safe(partial(self._finish, limit=limit), [located])[0].faces
 
     def extract_many(self, photos: Iterable[Any], *, limit: int | None = None) -> Iterator[Photo]:
         """Give a `Photo` for each path or RGB array, lazily and in order, using every core.
@@ -113,36 +114,47 @@ class Extractor:
             return
         self.load()
         photos, workers = chain(first, photos), min(runtime().threads, _MOST_WORKERS)
-        read = partial(self._read, limit=limit)
+        read, finish = partial(self._read, limit=limit), partial(self._finish, limit=limit)
         if self._on_cpu and self.recipe.concurrent:
             # A photo to a core is faster than a layer over all cores, and no batch alters a result.
             set_up = one_torch_thread if self.recipe.uses_torch else None
-            yield from ordered_map(lambda p: self._finish([read(p)])[0], photos, workers, set_up)
+            yield from ordered_map(lambda p: finish([read(p)])[0], photos, workers, set_up)
             return
         located = ordered_map(read, photos, workers)
         while batch := list(islice(located, _BATCH)):
-            yield from fork_safe(self._finish, batch)
+            yield from fork_safe(finish, batch)
 
-    def _read(self, photo: Any, limit: int | None) -> tuple[Any, list[Sighting], str | None]:
+    def _read(self, photo: Any, limit: int | None) -> _Located:
         try:
-            return photo, self.locate(photo() if callable(photo) else photo, limit=limit), None
+            return photo, self._candidates(photo() if callable(photo) else photo, None, limit), None
         except PhotoError as error:
             return photo, [], str(error)
 
-    def _finish(self, batch: Sequence[tuple[Any, list[Sighting], str | None]]) -> list[Photo]:
-        faces = iter(self._faces([one for _, found, _ in batch for one in found]))
-        return [Photo(path, list(islice(faces, len(found))), why) for path, found, why in batch]
-
-    def _locate(self, image: Image, mask: Any, limit: int | None) -> list[Sighting]:
+    def _sightings(self, photo: Any, mask: Any, limit: int | None) -> Iterator[Sighting]:
         if limit is not None and limit < 1:
             raise ValueError(f"limit must be at least 1, or None for every face, not {limit}")
-        return self._loaded_locator().locate(image, mask=_flags(mask, image), limit=limit)
+        image = rgb_pixels(photo)
+        return self._loaded_locator().sightings(image, hidden_pixels(mask, image))
 
-    def _faces(self, sightings: Sequence[Sighting]) -> list[Face]:
-        faces: list[Face] = []
-        for start in range(0, len(sightings), _BATCH):
-            faces += self._encode(sightings[start : start + _BATCH])
-        return faces
+    def _candidates(self, photo: Any, mask: Any, limit: int | None) -> list[Sighting]:
+        """Give enough sightings to have `limit` faces even if the doubtful ones are dropped."""
+        found = []
+        for sighting in self._sightings(photo, mask, limit):
+            found.append(sighting)
+            if sum(not one.doubtful for one in found) == limit:
+                break
+        return found
+
+    def _finish(self, batch: Sequence[_Located], limit: int | None) -> list[Photo]:
+        sightings = [one for _, found, _ in batch for one in found]
+        starts = range(0, len(sightings), _BATCH)
+        faces = chain.from_iterable(self._encode(sightings[at : at + _BATCH]) for at in starts)
+        photos = []
+        for path, found, error in batch:
+            pairs = zip(found, islice(faces, len(found)), strict=True)
+            kept = [face for one, face in pairs if face.covered or not one.doubtful]
+            photos.append(Photo(path, kept[:limit], error))
+        return photos
 
     def _encode(self, sightings: Sequence[Sighting]) -> list[Face]:
         encode = self._loaded_encoder()
@@ -164,7 +176,7 @@ class Extractor:
         return self._encode(sightings[:half]) + self._encode(sightings[half:])
 
     def _face(self, sighting: Sighting, made: Signatures, covered: tuple[str, ...]) -> Face:
-        flaw = sighting.flaw or (None if made.visible.any() else "too much of it is hidden")
+        flaw = sighting.flaw or (None if made.visible.any() else "too hidden or unclear")
         signature = Signatures(
             made.features,
             visible=made.visible & (flaw is None),
@@ -201,35 +213,3 @@ class Extractor:
                     self._on_cpu = device == "cpu"
                     self._encoder = fork_safe(self.recipe.load, device)
         return self._encoder
-
-
-def _pixels(photo: Any) -> Image:
-    if isinstance(photo, str | bytes | os.PathLike):
-        return decode(photo)
-    if hasattr(photo, "convert"):  # a Pillow image, whose array may be palette indices or CMYK
-        photo = photo.convert("RGB")
-    array = np.asarray(photo)
-    if array.dtype.kind not in "uif":
-        raise TypeError(f"a photo must be a path or an RGB array, not {type(photo).__name__}")
-    if array.ndim == 2:
-        array = array[..., None]
-    if array.ndim != 3 or array.shape[2] not in (1, 3, 4) or not array.size:
-        raise ValueError(f"a photo must have the shape (height, width, 3), not {array.shape}")
-    if array.dtype != np.uint8:
-        low, high = float(array.min()), float(array.max())
-        if not 0 <= low <= high <= 255:
-            raise ValueError(
-                f"a photo's values must be in 0..255, or floats in 0..1, not {low}..{high}"
-            )
-        unit = array.dtype.kind == "f" and high <= 1
-        array = np.rint(array * 255 if unit else array).astype(np.uint8)
-    return np.ascontiguousarray(array[..., :3] if array.shape[2] > 1 else array.repeat(3, axis=2))
-
-
-def _flags(mask: Any, image: Image) -> Flags | None:
-    if mask is None:
-        return None
-    flags = np.asarray(mask)
-    if flags.shape != image.shape[:2]:
-        raise ValueError(f"mask must have the photo's shape {image.shape[:2]}, not {flags.shape}")
-    return flags.astype(np.bool_)

@@ -69,12 +69,12 @@ class Graph(nn.Module):
         """Give the first output."""
         return self.run(x)[0]
 
-    def run(self, x: Tensor) -> list[Tensor]:
-        """Give every output."""
+    def run(self, x: Tensor, constants: Mapping[str, Tensor] | None = None) -> list[Tensor]:
+        """Give every output. To fine-tune, pass `constants` to be used in place of its own."""
         if x.ndim == 4:
             x = x.contiguous(memory_format=torch.channels_last)
-        values = self.constants | {self.source: x}
-        pack = x.is_cpu and not torch.is_grad_enabled() and _has_onednn()
+        values = {**self.constants, **(constants or {}), self.source: x}
+        pack = x.is_cpu and not (constants or torch.is_grad_enabled()) and _has_onednn()
         for node in self.nodes:
             fast = pack and node.op == "Conv" and node.inputs[1] in self._names
             values[node.output] = self._packed_conv(node, values) if fast else node(values)

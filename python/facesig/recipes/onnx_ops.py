@@ -62,6 +62,12 @@ def _batch_norm(
     return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
 
 
+def _prelu(x: Tensor, slope: Tensor) -> Tensor:
+    if x.requires_grad and not slope.requires_grad:  # torch's own gradient is 5x slower on a CPU
+        return x * x.detach().relu().sign_().mul_(1 - slope).add_(slope)
+    return functional.prelu(x, slope.flatten())
+
+
 def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, **how: float) -> Tensor:
     product = (a.T if how.get("transA") else a) @ (b.T if how.get("transB") else b)
     return how.get("alpha", 1) * product + (0 if c is None else how.get("beta", 1) * c)
@@ -128,7 +134,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "MatMul": torch.matmul,
     "MaxPool": _max_pool,
     "Mul": torch.mul,
-    "PRelu": lambda x, slope: functional.prelu(x, slope.flatten()),
+    "PRelu": _prelu,
     "ReduceL2": _norm,
     "Relu": torch.relu,
     "Reshape": _reshape,

@@ -1,10 +1,11 @@
 """The eight patches that a whole-face network is split into, and which of them a face shows."""
 
+import cv2
 import numpy as np
 
 from facesig._arrays import Flags, Floats
 from facesig.faces._nets import Image
-from facesig.faces.align import SIZE, Affine, outside, similarity, warp, warp_flags
+from facesig.faces.align import SIZE, Affine, invert, outside, similarity, warp, warp_flags
 from facesig.faces.locate import Sighting
 from facesig.recipes.recipe import Patch
 
@@ -36,7 +37,8 @@ _AREAS = np.array(
     ],
     np.float32,
 ).reshape(len(PATCHES), -1)
-_AREAS /= _AREAS.sum(axis=1, keepdims=True)
+_HALVES = [1, 2, 3, 4]
+_NOTICED = 0.25  # of some half of the face: less is a microphone or a lock of hair
 
 
 def alignments(face: Sighting) -> tuple[Affine, Affine]:
@@ -59,9 +61,46 @@ def known_hidden(face: Sighting, matrix: Affine) -> Flags:
     return hidden if face.mask is None else hidden | warp_flags(face.mask, matrix)
 
 
-def coverage(hidden: Flags | Floats) -> Floats:
-    """Give the share of each patch's part of the face that these `(112, 112)` pixels hide."""
-    return np.asarray(_AREAS @ hidden.ravel().astype(np.float32))
+def moved(hidden: Flags, old: Affine, new: Affine) -> Flags:
+    """Carry a crop's hidden pixels to another crop of the photo, with a pixel to spare."""
+    matrix = new @ np.r_[invert(old), [[0, 0, 1]]]
+    return warp(hidden.astype(np.uint8) * np.uint8(255), matrix, SIZE, cv2.BORDER_REPLICATE) > 0
+
+
+def coverage(hidden: Flags, outline: Floats) -> Floats:
+    """Give the share of each patch's part of the face that these `(112, 112)` pixels hide.
+
+    `outline` is the mesh in the crop. Beside a turned face is background, which may be anything.
+    """
+    if not hidden.any():
+        return np.zeros(len(PATCHES), np.float32)
+    face = np.zeros((SIZE, SIZE), np.uint8)
+    cv2.fillConvexPoly(face, cv2.convexHull(outline.round().astype(np.int32)), (1,))
+    # The floor keeps the sliver that a profile shows of its far side from counting as a half.
+    areas = np.maximum(_AREAS @ face.ravel(), 0.7 * _AREAS.sum(axis=1))
+    return np.asarray(_AREAS @ (hidden * face).ravel() / areas, np.float32)
+
+
+def unspoilt(covered: Floats) -> Flags:
+    """Flag the patches that still count, given their coverage.
+
+    The whole-face patches stand for whatever is left, and go only when next to nothing is.
+    """
+    worst = covered[_HALVES].max()
+    if worst < _NOTICED:
+        return np.ones(len(PATCHES), np.bool_)
+    if covered[0] > 0.85 or min(covered[1], covered[2]) > 0.6:
+        return np.zeros(len(PATCHES), np.bool_)
+    flags = covered < max(0.15, 0.35 * worst)
+    flags[[0, 5]] = True
+    return np.asarray(flags)
+
+
+def covered_parts(covered: Floats) -> tuple[str, ...]:
+    """Name the halves of the face that are most covered."""
+    worst = covered[_HALVES].max()
+    most = [half for half in _HALVES if covered[half] >= max(_NOTICED, 0.85 * worst)]
+    return tuple(PATCHES[half].name for half in most)
 
 
 def facing(face: Sighting) -> Flags:
