@@ -4,6 +4,7 @@ Nothing personal goes in here: when SQLite moves rows between pages it leaves co
 `secure_delete` misses and only a rewrite of the whole file removes.
 """
 
+import json
 import os
 import sqlite3
 import threading
@@ -74,11 +75,13 @@ class State(NamedTuple):
     def checksum(self) -> int:
         total = 0
         for value in self:
-            total = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), total)
-            total = zlib.crc32(b"\n", total)
+            if not isinstance(value, bytes):
+                value = json.dumps(value).encode()
+            total = zlib.crc32(b"\n", zlib.crc32(value, total))
         return total
 
 
+_BLOBS = [isinstance(value, bytes) for value in State()]
 _STORE = (
     f"REPLACE INTO gallery (rowid, {', '.join(State._fields)}, checksum) VALUES (1{', ?' * 16})"
 )
@@ -119,7 +122,8 @@ def read(folder: Path) -> State:
     # A writer cuts the files to the sizes given here, so one flipped bit could lose everything.
     if len(rows) == 1 and len(rows[0]) == len(State._fields) + 1:
         state = State(*rows[0][:-1])
-        if state.checksum() == rows[0][-1]:
+        blobs = [isinstance(value, bytes) for value in state]
+        if blobs == _BLOBS and state.checksum() == rows[0][-1]:
             return state
     raise damaged(folder, f"{CATALOGUE} fails its checksum")
 

@@ -5,7 +5,9 @@ place are committed first, as a list of work to do, which whoever writes next ca
 holds the locks.
 """
 
+import errno
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from facesig.gallery.store import pieces_of
 from facesig.signatures import Signatures
 
 _MOST_WASTE = 0.2  # of the files' bytes; as in memory
+_RESERVE = 1 << 18  # bytes that an add leaves free on the disk: a removal needs room to commit
 
 
 def add(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id: int) -> None:
@@ -44,6 +47,9 @@ def add(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id
                 for part, rows in encode(batch, some.ids, labels, origins).items():
                     files.put(part, columns[part], np.arange(slots, slots + len(batch)), rows)
             slots += len(batch)
+        disk = shutil.disk_usage(view.folder)
+        if disk.total and disk.free < _RESERVE:  # some network disks report no sizes
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if space is not None:
             state = state._replace(**space._asdict())
         if calibration is not None and view.calibration is None:

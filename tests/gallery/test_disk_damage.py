@@ -1,0 +1,126 @@
+"""Damage gets a clear error, never a crash and never a wrong name."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+import facesig as fs
+from facesig.errors import GalleryError
+from facesig.gallery import is_gallery
+from facesig.gallery.folder import PARTS
+from galleries import all_bytes, assert_holds, contents, enrol, name, signature
+
+FILES = ["gallery.sqlite", *(f"{part}.1.bin" for part in PARTS)]
+HARMS = {
+    "missing": lambda file: file.unlink(),
+    "emptied": lambda file: os.truncate(file, 0),
+    "halved": lambda file: os.truncate(file, file.stat().st_size // 2),
+    "a byte short": lambda file: os.truncate(file, file.stat().st_size - 1),
+}
+
+
+def flip(file, at):
+    with file.open("r+b", buffering=0) as stream:
+        os.pwrite(stream.fileno(), bytes([os.pread(stream.fileno(), 1, at)[0] ^ 1]), at)
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("file", FILES)
+def test_a_short_or_missing_file_fails_every_call(gallery, folder, file, harm):
+    gallery.search(signature(0))
+    HARMS[harm](folder / file)
+    before = all_bytes(folder)
+    for call in (
+        lambda: gallery.search(signature(0)),
+        lambda: gallery.get([0]),
+        lambda: enrol(gallery, [50]),
+        lambda: gallery.remove([0]),
+        gallery.check,
+        lambda: fs.Gallery.open(folder),
+        lambda: fs.Gallery.open(folder, create=True),
+    ):
+        with pytest.raises(GalleryError, match=f"damaged: {file}"):
+            call()
+    assert is_gallery(folder)
+    assert all_bytes(folder) == before
+
+
+def test_a_folder_that_is_deleted_and_made_again(gallery, folder):
+    gallery.get([0])
+    shutil.rmtree(folder)
+    with pytest.raises(GalleryError):
+        len(gallery)
+    assert not folder.exists()
+    enrol(fs.Gallery.open(folder, create=True), range(50, 20, -1))
+    assert_holds(gallery, {n: name(n) for n in range(50, 20, -1)})
+
+
+def test_lock_files_need_not_be_copied(gallery, folder):
+    for file in [*folder.glob("*.lock"), *folder.glob("*.gate")]:
+        file.unlink()
+    assert gallery.remove(0) == 1
+
+
+def test_a_newer_format_is_refused(gallery, folder):
+    with closing(sqlite3.connect(folder / "gallery.sqlite")) as database:
+        database.executescript("PRAGMA user_version = 2; ALTER TABLE gallery RENAME TO other")
+    with pytest.raises(GalleryError, match=r"format version 2.*upgrade facesig"):
+        fs.Gallery.open(folder, create=True)
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_check_finds_a_flipped_bit_anywhere(gallery, folder, rng, part):
+    gallery.remove(7)
+    file = folder / f"{part}.1.bin"
+    size = file.stat().st_size
+    for at in {0, size - 1, *rng.integers(size, size=40).tolist()}:
+        if part == "ids" and at // 8 == 7:  # a removed entry's id is kept, and means nothing
+            continue
+        flip(file, at)
+        assert gallery.check(), at
+        flip(file, at)
+    assert gallery.check() == []
+
+
+def test_a_flipped_bit_in_the_catalogue_is_refused_or_harmless(gallery, folder):
+    file, before = folder / "gallery.sqlite", contents(gallery)
+    data = file.read_bytes()
+    refused = 0
+    for at in [*range(110), *range(4096 - 330, 4096, 3), *range(len(data) - 50, len(data))]:
+        flip(file, at)
+        try:
+            assert contents(fs.Gallery.open(folder)) == before
+        except GalleryError:
+            refused += 1
+        file.write_bytes(data)
+    assert refused > 50
+
+
+def test_a_damaged_signature_is_named_and_never_handed_out(gallery, folder, tmp_path):
+    flip(folder / "vectors.1.bin", 5 * 64 * 4)
+    assert gallery.check() == [(5, "its signature fails its checksum")]
+    for call in (lambda: gallery.get([4, 5]), lambda: gallery.export(tmp_path / "a.npz")):
+        with pytest.raises(GalleryError, match="signature of id 5"):
+            call()
+    assert not list(tmp_path.iterdir())
+    enrol(gallery, range(100, 200))
+    gallery.remove(range(100, 200))  # a compaction must not make it look sound
+    assert [problem.id for problem in gallery.check()] == [5]
+    gallery.remove(5)
+    assert gallery.check() == []
+
+
+@pytest.mark.parametrize("where", ["text", "pointer"])
+def test_a_damaged_name_is_never_given_and_can_be_erased(gallery, folder, where):
+    if where == "text":
+        flip(folder / "text.1.bin", (folder / "text.1.bin").read_bytes().index(b"<5>") + 1)
+    else:
+        flip(folder / "records.1.bin", 5 * 40)
+    with pytest.raises(GalleryError, match="label of id 5"):
+        gallery.identify(signature(5), threshold=0.5)
+    gallery.remove(5)
+    assert_holds(gallery, {n: name(n) for n in range(20) if n != 5})
+    assert all_bytes(folder).count("Zoë".encode()) == 19
