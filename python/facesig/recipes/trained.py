@@ -1,0 +1,44 @@
+"""The record that says what a trained folder holds."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from facesig._files import replacing
+from facesig.errors import FormatError
+
+RECORD = "recipe.json"
+CALIBRATION = "calibration.json"
+
+_FORMAT = 1
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps({"format": _FORMAT, **record}, indent=2).encode() + b"\n")
+
+
+def read_record(path: Path, **kinds: type) -> dict[str, Any]:
+    """Read a record that must have these keys, with values of these types."""
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        raise FormatError(
+            f"{path.parent} has no {path.name}: give the --out folder of a finished `facesig train`"
+        ) from None
+    except ValueError as error:
+        raise FormatError(f"{path} is damaged: {error}") from error
+    for key, kind in {"format": int, **kinds}.items():
+        if not isinstance(record, dict) or not isinstance(record.get(key), kind):
+            raise FormatError(f"{path} is damaged: {key!r} must be a {kind.__name__}")
+        if record["format"] > _FORMAT:
+            raise FormatError(f"{path} has format {record['format']}: upgrade facesig to read it")
+    return dict(record)
+
+
+def digest(path: Path) -> str:
+    """Name a file's content, briefly enough for a recipe's string."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]

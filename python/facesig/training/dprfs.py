@@ -1,0 +1,143 @@
+"""Trains the dprfs recipe's eight networks with softmax and centre loss."""
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from facesig.datasets import Sample
+from facesig.recipes import dprfs
+from facesig.recipes.networks.patches import NUMBERS, PatchNetworks
+from facesig.recipes.networks.weights import save_weights
+from facesig.recipes.trained import RECORD, write_record
+from facesig.signatures import Signatures
+from facesig.training.augment import jitter
+from facesig.training.loop import Schedule, fit
+from facesig.training.progress import Progress, silent
+from facesig.training.run import calibrate_into, recognition, unfinished
+from facesig.training.textures import Textures, hold_out, lift_photos, name_of
+
+_LOGIT_SCALE = 0.1  # or the classifiers learn each photo by heart before the networks learn faces
+_CENTRE_WEIGHT = 0.003
+_CENTRE_RATE = 0.5
+_BATCH = 128
+
+
+def train_dprfs(
+    photos: Sequence[Sample],
+    out: Path,
+    schedule: Schedule,
+    *,
+    size: int = 80,
+    width: int = 32,
+    device: str = "cpu",
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Train into `out`, resuming if it holds a checkpoint, and give the record written there.
+
+    `size` is the texture's side, and `width` the channels of each network's first layer.
+    """
+    if size < 32 or size % 16 or width < 1:
+        raise ValueError(
+            f"size must be a multiple of 16 from 32 on, and width positive, not {size} and {width}"
+        )
+    training, unseen = hold_out(photos)
+    with unfinished(out, RECORD) as scratch:
+
+        def lift(samples: Sequence[Sample], stage: str) -> Textures:
+            store = scratch / f"dprfs-{name_of(samples)}-{size}"
+            texture_of = partial(dprfs.texture_of, size=size)
+            return lift_photos(
+                samples, texture_of, size, store=store, stage=stage, progress=progress
+            )
+
+        faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
+        people = int(faces.people.max()) + 1
+        with torch.random.fork_rng([]):
+            torch.manual_seed(schedule.seed)
+            networks = PatchNetworks(list(dprfs.CORNERS.values()), size=size, width=width)
+            objective = SoftmaxAndCentreLoss(networks, people)
+        untrained = _settled(copy.deepcopy(networks).to(device), faces)
+        losses = fit(
+            objective,
+            partial(_batch, faces),
+            len(faces),
+            schedule,
+            folder=scratch,
+            settings={"size": size, "width": width, "photos": name_of(training)},
+            device=device,
+            progress=progress,
+        )
+        signatures = _describe(_settled(networks, faces), tested)
+        save_weights(networks, out / dprfs.WEIGHTS)
+        record = {
+            "recipe": "dprfs",
+            "size": size,
+            "width": width,
+            "training_people": people,
+            "training_photos": len(faces),
+            "losses": losses,
+            "unseen_people": int(tested.people.max()) + 1,
+            "unseen_photos": len(tested),
+            "untrained": recognition(_describe(untrained, tested), tested.people),
+            "trained": recognition(signatures, tested.people),
+            "calibrated": calibrate_into(out, signatures, tested.people),
+        }
+        write_record(out / RECORD, record)
+    return record
+
+
+class SoftmaxAndCentreLoss(nn.Module):
+    """Wen, Zhang, Li and Qiao (2016), for each patch alone. A hidden patch adds no loss."""
+
+    centres: Tensor
+
+    def __init__(self, networks: PatchNetworks, people: int) -> None:
+        super().__init__()
+        self.networks = networks
+        patches = len(networks.corners)
+        self.classifiers = nn.Parameter(torch.zeros(patches, NUMBERS, people))
+        self.register_buffer("centres", torch.zeros(people, patches, NUMBERS))
+
+    def forward(self, textures: Tensor, seen: Tensor, people: Tensor) -> Tensor:
+        features = self.networks(textures)
+        logits = _LOGIT_SCALE * (features.transpose(0, 1) @ self.classifiers).float()
+        softmax = nn.functional.cross_entropy(
+            logits.flatten(0, 1), people.repeat(len(logits)), reduction="none"
+        )
+        gaps = (features - self.centres[people]) * seen[..., None]
+        with torch.no_grad():
+            mates = ((people[:, None] == people)[..., None] & seen).sum(dim=1)
+            self.centres.index_add_(0, people, _CENTRE_RATE * gaps / (1 + mates[..., None]))
+        total = (softmax * seen.T.flatten()).sum() + _CENTRE_WEIGHT / 2 * gaps.square().sum()
+        loss: Tensor = total / seen.sum().clamp(min=1)
+        return loss
+
+
+def _batch(faces: Textures, rows: NDArray[np.intp], chance: np.random.Generator) -> tuple[Any, ...]:
+    pixels, visible = faces.pixels[rows], faces.visible[rows]
+    mirror = chance.random(len(rows)) < 0.5  # the UV map is symmetric
+    pixels[mirror], visible[mirror] = pixels[mirror, :, ::-1], visible[mirror, :, ::-1]
+    moved = [jitter(texture, chance, amount=0.025, flip=0) for texture in pixels]
+    return np.stack(moved), dprfs.seen(visible), faces.people[rows]
+
+
+def _settled(networks: PatchNetworks, faces: Textures) -> PatchNetworks:
+    """Measure the batch norms on plain faces. Unmeasured, they handicap the untrained one."""
+    rows = np.random.default_rng(0).permutation(len(faces))[: 8 * _BATCH]
+    parts = np.array_split(rows, -(-len(rows) // _BATCH))
+    batches = (torch.from_numpy(faces.pixels[part]) for part in parts)
+    torch.optim.swa_utils.update_bn(batches, networks, next(networks.parameters()).device)
+    return networks.eval()
+
+
+def _describe(networks: PatchNetworks, faces: Textures) -> Signatures:
+    starts = range(0, len(faces), _BATCH)
+    features = [networks.describe(faces.pixels[start : start + _BATCH]) for start in starts]
+    return Signatures(np.concatenate(features), visible=dprfs.seen(faces.visible))

@@ -1,0 +1,151 @@
+"""Gradient descent with checkpoints: a resumed run ends where an unbroken one would."""
+
+import logging
+import math
+import pickle
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from facesig._files import replacing
+from facesig.errors import FormatError, ModelError
+from facesig.training.progress import Progress, silent
+
+CHECKPOINT = "checkpoint.pt"
+_SECONDS_BETWEEN_CHECKPOINTS = 60
+_WARM_UP_SHARE = 0.1
+
+_log = logging.getLogger(__name__)
+
+Batches = Callable[[NDArray[np.intp], np.random.Generator], tuple[NDArray[Any], ...]]
+"""Gives the objective's arguments for some examples, augmented with the generator."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW, with a linear warm-up and then a cosine decay."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.05
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.epochs < 1 or self.batch_size < 2 or not 0 < self.learning_rate < math.inf:
+            raise ValueError(
+                "training needs at least 1 epoch, batches of at least 2 and a positive "
+                f"learning rate, not {self.epochs}, {self.batch_size} and {self.learning_rate}"
+            )
+
+    def rate(self, step: int, steps: int) -> float:
+        warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps))
+        return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """Give the 16-bit type that the device has instructions for. Emulating one is slower."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # absent from older torch
+    return torch.bfloat16 if device.type == "cpu" and capabilities.get("avx512_bf16") else None
+
+
+def fit(
+    objective: nn.Module,
+    batches: Batches,
+    count: int,
+    schedule: Schedule,
+    *,
+    folder: Path,
+    settings: Mapping[str, Any],
+    device: str,
+    progress: Progress = silent,
+) -> list[float]:
+    """Minimise `objective(*batch)` over `count` examples, and give each epoch's mean loss.
+
+    A checkpoint in `folder` is resumed if it was made with the same schedule and `settings`.
+    """
+    target = torch.device(device)
+    half = half_precision(target)
+    objective.to(target).train()
+    optimiser = _optimiser(objective, schedule)
+    scaler = torch.amp.GradScaler(target.type, enabled=half is torch.float16)
+    parts: dict[str, Any] = {"objective": objective, "optimiser": optimiser, "scaler": scaler}
+    run = {**asdict(schedule), **settings}
+    losses = _resume(folder / CHECKPOINT, run, parts)
+
+    size = min(schedule.batch_size, count)
+    per_epoch = count // size
+    steps = schedule.epochs * per_epoch
+    saved_at = time.monotonic()
+    order = None
+    with torch.random.fork_rng([target] if target.type == "cuda" else []):
+        for step in range(len(losses), steps):
+            # Chance comes from the step's number, so a checkpoint holds no generator.
+            epoch, at = divmod(step, per_epoch)
+            if order is None or not at:
+                order = np.random.default_rng([schedule.seed, epoch]).permutation(count)
+            generator = np.random.default_rng([schedule.seed, epoch, at + 1])
+            torch.manual_seed(int(generator.integers(1 << 62)))
+            batch = batches(order[at * size : (at + 1) * size], generator)
+            for group in optimiser.param_groups:
+                group["lr"] = schedule.rate(step, steps)
+            with torch.enable_grad(), torch.autocast(target.type, half, enabled=half is not None):
+                loss = objective(*(torch.from_numpy(part).to(target) for part in batch))
+                scaled = scaler.scale(loss)
+            losses.append(loss.item())
+            if not math.isfinite(losses[-1]):
+                raise ModelError(f"training diverged at step {step + 1}: lower the learning rate")
+            optimiser.zero_grad()
+            torch.autograd.backward(scaled)
+            scaler.step(optimiser)
+            scaler.update()
+            if at + 1 == per_epoch or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+                states = {name: part.state_dict() for name, part in parts.items()}
+                with replacing(folder / CHECKPOINT) as file:
+                    torch.save({"run": run, "losses": losses, **states}, file)
+                saved_at = time.monotonic()
+            progress("Training", step + 1, steps)
+    objective.eval()
+    return [float(epoch.mean()) for epoch in np.reshape(losses, (schedule.epochs, -1))]
+
+
+def _optimiser(objective: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    weights = [p for p in objective.parameters() if p.ndim > 1]
+    offsets = [p for p in objective.parameters() if p.ndim <= 1]
+    return torch.optim.AdamW(
+        [{"params": weights}, {"params": offsets, "weight_decay": 0.0}],
+        weight_decay=schedule.weight_decay,
+        fused=True,
+    )
+
+
+def _resume(path: Path, run: Mapping[str, Any], parts: Mapping[str, Any]) -> list[float]:
+    """Load the checkpoint into `parts`, if there is one, and give the loss of each step so far."""
+    if not path.exists():
+        return []
+    try:
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        before, losses = dict(saved["run"]), list(saved["losses"])
+    except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, OSError) as error:
+        raise FormatError(f"{path} is not a whole checkpoint: delete it to start again") from error
+    if changed := [name for name in run if before.get(name) != run[name]]:
+        name = changed[0]
+        raise ValueError(
+            f"{path} is from a run with other {name.replace('_', ' ')} ({before.get(name)}, not "
+            f"{run[name]}): repeat that run's options to resume it, or train into another folder"
+        )
+    for name, part in parts.items():
+        if saved[name]:  # a scaler that was off has no state
+            part.load_state_dict(saved[name])
+    _log.info("resuming from %s, after step %d", path, len(losses))
+    return losses

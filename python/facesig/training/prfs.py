@@ -1,0 +1,64 @@
+"""Trains the prfs recipe on a folder of people."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig.datasets import Sample
+from facesig.recipes import prfs
+from facesig.recipes.dfd import SIZE, Descriptor
+from facesig.recipes.trained import RECORD, write_record
+from facesig.signatures import Signatures
+from facesig.training.dfd import learn_descriptor
+from facesig.training.progress import Progress, silent
+from facesig.training.run import calibrate_into, recognition, unfinished
+from facesig.training.textures import Textures, hold_out, lift_photos, name_of
+
+
+def train_prfs(
+    photos: Sequence[Sample],
+    out: Path,
+    *,
+    lifted: bool = True,
+    calibrate_on: Sequence[Sample] | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Train into `out`, and give the record that is written there.
+
+    Thresholds come from the held-out people, or from those in `calibrate_on`.
+    """
+    training, unseen = hold_out(photos)
+    with unfinished(out, RECORD) as scratch:
+
+        def lift(samples: Sequence[Sample], stage: str) -> Textures:
+            store = scratch / f"prfs-{name_of(samples)}-{lifted}"
+            texture_of = partial(prfs.texture_of, lifted=lifted)
+            return lift_photos(
+                samples, texture_of, SIZE, store=store, stage=stage, progress=progress
+            )
+
+        faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
+        strangers = tested if calibrate_on is None else lift(calibrate_on, "Lifting for thresholds")
+        learn_descriptor(faces, seed=seed, progress=progress).save(out / prfs.WEIGHTS)
+        descriptor = Descriptor.load(out / prfs.WEIGHTS)  # test what was saved, rounding included
+        record = {
+            "recipe": "prfs",
+            "lifted": lifted,
+            "training_people": int(faces.people.max()) + 1,
+            "training_photos": len(faces),
+            "unseen_people": int(tested.people.max()) + 1,
+            "unseen_photos": len(tested),
+            "trained": recognition(_describe(descriptor, tested), tested.people),
+            "calibrated": calibrate_into(out, _describe(descriptor, strangers), strangers.people),
+        }
+        write_record(out / RECORD, record)
+    return record
+
+
+def _describe(descriptor: Descriptor, faces: Textures) -> Signatures:
+    features, visible = zip(*(descriptor(faces[row]) for row in range(len(faces))), strict=True)
+    return Signatures(np.array(features), visible=np.array(visible))

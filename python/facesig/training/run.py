@@ -1,0 +1,68 @@
+"""What training runs share: a folder that is never overwritten, and a test on unseen people."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._files import replacing
+from facesig.matcher import Matcher
+from facesig.recipes.trained import CALIBRATION
+from facesig.signatures import Signatures
+from facesig.training.calibrate import fit_calibration
+
+_SCRATCH = ".facesig-unfinished"
+_FALSE_MATCH_RATE = 0.01
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def unfinished(out: Path, record: str) -> Iterator[Path]:
+    """Give a private folder in `out` for faces and checkpoints. It is kept if the block fails."""
+    if (out / record).exists():
+        raise FileExistsError(
+            f"{out} already holds a trained {record}, which galleries may depend on: "
+            "train into another folder, or delete that one"
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    scratch = out / _SCRATCH
+    scratch.mkdir(mode=0o700, exist_ok=True)
+    try:
+        yield scratch
+    except BaseException:
+        with suppress(OSError):
+            scratch.rmdir()  # only if there is nothing to resume
+        raise
+    shutil.rmtree(scratch)
+
+
+def recognition(signatures: Signatures, people: NDArray[np.intp]) -> dict[str, float]:
+    """Give rank-1 with each person's first photo enrolled, and the pairs matched at 1% false."""
+    enrolled = np.unique(people, return_index=True)[1]
+    probes = np.setdiff1d(np.arange(len(people)), enrolled)
+    scores = Matcher(attribute_weight=0).scores(signatures[probes], signatures[enrolled])
+    same = people[probes, None] == people[enrolled]
+    threshold = np.quantile(scores[~same], 1 - _FALSE_MATCH_RATE, method="higher")
+    best_other = np.where(same, -np.inf, scores).max(axis=1)
+    return {
+        "rank1": float((scores[same] > best_other).mean()),
+        "true_match_rate": float((scores[same] > threshold).mean()),
+    }
+
+
+def calibrate_into(out: Path, signatures: Signatures, people: NDArray[np.intp]) -> bool:
+    """Write thresholds from people that training never saw. Too few of them give none."""
+    try:
+        calibration = fit_calibration(signatures, people)
+    except ValueError as error:
+        logger.warning("%s has no thresholds until you run `facesig calibrate`: %s", out, error)
+        (out / CALIBRATION).unlink(missing_ok=True)
+        return False
+    with replacing(out / CALIBRATION) as file:
+        file.write(calibration.to_json().encode())
+    return True
