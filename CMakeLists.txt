@@ -5,6 +5,7 @@ option(FACESIG_PYTHON "Build the Python extension" ${SKBUILD})
 option(FACESIG_TESTS "Build the C++ tests" OFF)
 
 find_package(Threads REQUIRED)
+set(OpenMP_RUNTIME_MSVC experimental)  # for `omp simd`
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_CXX_FOUND)
   message(WARNING "No OpenMP was found, so facesig will use one thread. On macOS: brew install libomp")
@@ -18,7 +19,8 @@ function(facesig_configure target)
     target_compile_options(${target} PRIVATE /W3)
   else()
     # A pair gets the same bits on every path only if the compiler fuses nothing by itself.
-    target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-simd)
+    target_compile_options(${target} PRIVATE -Wall -Wextra -ffp-contract=off -fno-math-errno -fopenmp-simd
+      $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)  # `omp simd` is only a hint
   endif()
 endfunction()
 
@@ -36,12 +38,14 @@ facesig_configure(facesig_core)
 target_link_libraries(facesig_core PRIVATE Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
 include(cmake/levels.cmake)
+include(cmake/install.cmake OPTIONAL)
 
 if(FACESIG_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS cpp/bindings/kernels.cpp cpp/bindings/module.cpp cpp/bindings/search.cpp)
   facesig_configure(_core)
+  set_target_properties(_core PROPERTIES UNITY_BUILD ON)  # pybind11's headers are slow to compile
   target_link_libraries(_core PRIVATE facesig::core)
   install(TARGETS _core DESTINATION facesig)
 endif()

@@ -18,6 +18,7 @@ PYBIND11_MODULE(_core, module) {
       },
       "name"_a);
   module.def("threads", &thread_count);
+  module.def("set_threads", &set_thread_count, "threads"_a);
   bind_search(module);
   bind_kernels(module);
 }

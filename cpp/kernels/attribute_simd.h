@@ -48,14 +48,12 @@ inline bool attribute_cosines(const AttributeJob& job) {
   alignas(64) float roots[kTileRows * kBlockRows];
   const uintptr_t next = uintptr_t(job.rows + width * depth);
   for (size_t c = 0; c < width; c += F32::lanes) {
-    for (size_t byte = 0; byte < F32::lanes * depth * 4; byte += kLine)
-      prefetch(next + c * depth * 4 + byte);
-    pack_panel<float>(job.rows + c * depth, depth, smaller(F32::lanes, width - c), depth, nullptr,
-                      panel + c);
-    for (size_t j = 0; j < depth; ++j) {
-      const F32 b = F32::load(panel + j * kBlockRows + c);
-      (b * b).store(squares + j * kBlockRows + c);
-    }
+    each_column(job.rows + c * depth, depth, smaller(F32::lanes, width - c), depth,
+                [&](size_t j, F32 b) {
+                  b.store(panel + j * kBlockRows + c);
+                  (b * b).store(squares + j * kBlockRows + c);
+                  prefetch(next + (c * depth + j * F32::lanes) * sizeof(float));
+                });
   }
   const size_t root_stride = job.weight_stride ? kBlockRows : 0;
   unsigned safe = kAllLanes<float>;

@@ -35,6 +35,26 @@ T squared_distance(const T* x, const T* y, size_t numbers) {
   return sum(sums);
 }
 
+inline void distances(const double* rows, size_t count, const double* one, size_t numbers,
+                      double* out) {
+  for (size_t r = 0; r < count; ++r)
+    out[r] = ::sqrt(squared_distance(rows + r * numbers, one, numbers));
+}
+
+template <class T>
+void pack_panel(const T* vectors, size_t stride, size_t count, size_t depth, const T* centre,
+                T* panel) {
+  using V = Vec<T>;
+  for (size_t c = 0; c < count; c += V::lanes) {
+    each_column(vectors + c * stride, stride, smaller(V::lanes, count - c), depth,
+                [=](size_t j, V y) { y.store(panel + j * kPanelWidth<T> + c); });
+    for (size_t j = 0; centre && j < depth; ++j) {
+      T* const y = panel + j * kPanelWidth<T> + c;
+      (V::load(y) - V::all(centre[j])).store(y);
+    }
+  }
+}
+
 // Leaves the sums in the scratch, as a (kGramBlock, kGramBlock) matrix.
 template <class T, class Step>
 void gram_sums(const GramJob<T>& job, Step step) {
@@ -54,12 +74,15 @@ void gram_sums(const GramJob<T>& job, Step step) {
       const size_t width = smaller(kPanelWidth<T>, job.y_count - c0);
       pack_panel(job.y + c0 * job.numbers + start, job.numbers, width, depth, centre, panel);
       T* const sums = job.scratch + c0;
+      // Where the results will go is fetched meanwhile.
+      const uintptr_t mirror = uintptr_t(job.mirror ? job.mirror : job.out) + c0 * sizeof(T);
       const uintptr_t out = uintptr_t(job.out + c0), out_stride = job.out_stride * sizeof(T);
       panel_product(panel, width, depth, centre ? centred : job.x + start, job.x_count,
                     centre ? kGramDepth : job.numbers, step, [=](size_t r, size_t c, V part) {
                       T* to = sums + r * kGramBlock + c;
                       (start ? part + V::load(to) : part).store(to);
                       prefetch(out + r * out_stride + c * sizeof(T));
+                      prefetch(mirror + r * out_stride + c * sizeof(T));
                     });
     }
   }
@@ -117,6 +140,24 @@ void gram_rbf(const GramJob<T>& job) {
   });
 }
 
+// A strip of columns at a time, so that each row of the mirror is written from end to end.
+template <class T>
+void gram_mirror(const GramJob<T>& job) {
+  using V = Vec<T>;
+  const size_t stride = job.out_stride;
+  for (size_t c = 0; c < kGramBlock; c += V::lanes) {  // a block below the diagonal has full width
+    for (size_t r = 0; r < job.x_count; r += V::lanes) {
+      const size_t height = smaller(V::lanes, job.x_count - r);
+      T* const out = job.mirror + c * stride + r;
+      each_column(job.scratch + r * kGramBlock + c, kGramBlock, height, V::lanes,
+                  [=](size_t j, V values) {
+                    height == V::lanes ? values.store(out + j * stride)
+                                       : values.store(out + j * stride, height);
+                  });
+    }
+  }
+}
+
 template <class T>
 void gram_block(const GramJob<T>& job) {
   using V = Vec<T>;
@@ -156,14 +197,7 @@ void gram_block(const GramJob<T>& job) {
       gram_rbf(job);
       break;
   }
-  if (job.mirror) {
-    // A strip of columns at a time, so that each row of the mirror is written from end to end.
-    for (size_t c = 0; c < job.y_count; c += V::lanes) {
-      transpose_into<T>(job.scratch + c, kGramBlock, job.x_count,
-                        smaller(V::lanes, job.y_count - c), nullptr,
-                        job.mirror + c * job.out_stride, job.out_stride, false);
-    }
-  }
+  if (job.mirror) gram_mirror(job);
 }
 
 }  // namespace facesig::FACESIG_LEVEL

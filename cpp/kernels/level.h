@@ -82,10 +82,13 @@ struct RealKernels {
 struct Level {
   const char* name;
   int probe_limit;
+  void (*fetch)(const void* start, size_t bytes);  // into the cache, without waiting
   bool (*normalise)(const float* in, size_t numbers, float* out);
   void (*patch_scores)(const Layout&, PatchRows probes, PatchRows rows, float* out, size_t stride);
   bool (*attribute_cosines)(const AttributeJob&);
   void (*screen_block)(const ScreenJob&);
+  void (*distances)(const double* rows, size_t count, const double* one, size_t numbers,
+                    double* out);
   RealKernels<float> f32;
   RealKernels<double> f64;
 };

@@ -26,41 +26,24 @@ struct SquaredDifference {
   }
 };
 
-// out[j][i] = in[i][j] - centre[j] for i < rows, j < columns. `centre` may be null. With `pad`,
-// whole vectors are written, so `out` needs room for rows rounded up; the padding is not defined.
-template <class T>
-void transpose_into(const T* in, size_t in_stride, size_t rows, size_t columns, const T* centre,
-                    T* out, size_t out_stride, bool pad) {
-  using V = Vec<T>;
-  for (size_t i = 0; i < rows; i += V::lanes) {
-    const size_t height = smaller(V::lanes, rows - i);
-    for (size_t j = 0; j < columns; j += V::lanes) {
-      const size_t width = smaller(V::lanes, columns - j);
-      V square[V::lanes];
-      FACESIG_UNROLL
-      for (size_t r = 0; r < V::lanes; ++r) {
-        const T* from = in + (i + smaller(r, height - 1)) * in_stride + j;
-        square[r] = width == V::lanes ? V::load(from) : V::load(from, width);
-      }
-      if (centre) {
-        FACESIG_UNROLL
-        for (size_t r = 0; r < V::lanes; ++r) square[r] = square[r] - V::load(centre + j, width);
-      }
-      transpose(square);
-      FACESIG_UNROLL
-      for (size_t c = 0; c < V::lanes; ++c) {
-        if (c >= width) break;
-        T* to = out + (j + c) * out_stride + i;
-        pad || height == V::lanes ? square[c].store(to) : square[c].store(to, height);
-      }
+// Calls column(j, v), where lane i of v is in[i][j], for `height` <= lanes rows. Further lanes
+// repeat the last row, and j runs on to a multiple of the lanes, with zeros.
+template <class T, class Column>
+FACESIG_INLINE void each_column(const T* in, size_t stride, size_t height, size_t columns,
+                                Column column) {
+  constexpr size_t lanes = Vec<T>::lanes;
+  each_vector<T>(columns, [&](size_t j, auto n) FACESIG_INLINE_LAMBDA {
+    Vec<T> square[lanes];
+    const T* row = in + j;
+    FACESIG_UNROLL
+    for (size_t i = 0; i < lanes; ++i) {
+      square[i] = load(row, n);
+      row += i + 1 < height ? stride : 0;
     }
-  }
-}
-
-template <class T>
-void pack_panel(const T* vectors, size_t stride, size_t count, size_t depth, const T* centre,
-                T* panel) {
-  transpose_into(vectors, stride, count, depth, centre, panel, kPanelWidth<T>, true);
+    transpose(square);
+    FACESIG_UNROLL
+    for (size_t i = 0; i < lanes; ++i) column(j + i, square[i]);
+  });
 }
 
 template <int Rows, int Vectors, class T, class Step, class Done>
@@ -98,19 +81,17 @@ template <class T, class Step, class Done>
 void panel_product(const T* panel, size_t width, size_t depth, const T* rows, size_t count,
                    size_t stride, Step step, Done done) {
   constexpr size_t lanes = Vec<T>::lanes, wide = kTileVectors * lanes;
-  for (size_t r0 = 0; r0 < count; r0 += kTileRows) {
-    with_count<kTileRows>(count - r0, [&](auto tile) {
-      constexpr int height = decltype(tile)::value;
-      size_t c0 = 0;
-      const auto placed = [&](size_t r, size_t c, Vec<T> sums) { done(r0 + r, c0 + c, sums); };
-      const T* first = rows + r0 * stride;
-      for (; c0 + wide - lanes < width; c0 += wide) {
-        panel_tile<height, kTileVectors>(panel + c0, depth, first, stride, step, placed);
-      }
-      for (; c0 < width; c0 += lanes)
-        panel_tile<height, 1>(panel + c0, depth, first, stride, step, placed);
-    });
-  }
+  each_tile<kTileRows>(count, [&](size_t r0, auto tile) {
+    constexpr int height = decltype(tile)::value;
+    size_t c0 = 0;
+    const auto placed = [&](size_t r, size_t c, Vec<T> sums) { done(r0 + r, c0 + c, sums); };
+    const T* first = rows + r0 * stride;
+    for (; c0 + wide - lanes < width; c0 += wide) {
+      panel_tile<height, kTileVectors>(panel + c0, depth, first, stride, step, placed);
+    }
+    for (; c0 < width; c0 += lanes)
+      panel_tile<height, 1>(panel + c0, depth, first, stride, step, placed);
+  });
 }
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -43,7 +43,7 @@ inline bool normalise(const float* in, size_t numbers, float* out) {
 
 template <int Probes, int Rows, class Step>
 FACESIG_INLINE void dot_tile(const float* probes, const float* rows, size_t stride, size_t length,
-                             Step step, double* totals) {
+                             size_t ahead, Step step, double* totals) {
   F32 sums[Probes][Rows];
   FACESIG_UNROLL
   for (int p = 0; p < Probes; ++p) {
@@ -53,7 +53,11 @@ FACESIG_INLINE void dot_tile(const float* probes, const float* rows, size_t stri
   each_vector<float>(length, [&](size_t i, auto n) {
     F32 row[Rows];
     FACESIG_UNROLL
-    for (int r = 0; r < Rows; ++r) row[r] = load(rows + r * stride + i, n);
+    for (int r = 0; r < Rows; ++r) {
+      row[r] = load(rows + r * stride + i, n);
+      // One probe does too little arithmetic to hide a miss.
+      if (Probes == 1) prefetch(uintptr_t(rows + r * stride + i) + ahead * sizeof(float));
+    }
     FACESIG_UNROLL
     for (int p = 0; p < Probes; ++p) {
       const F32 probe = load(probes + p * stride + i, n);
@@ -75,20 +79,25 @@ void sum_pairs(const Layout& layout, const float* probes, PatchRows rows, uint64
   constexpr size_t chunk = kSteps * F32::lanes;
   const size_t length = layout.length;
   for (int p = 0; p < Probes; ++p) memset(totals + p * kBlockRows, 0, rows.count * sizeof *totals);
-  for (size_t start = 0; start < length; start += chunk) {
-    const size_t size = smaller(chunk, length - start);
-    if (length > chunk) {  // stretches that are hidden add only zeros
-      const size_t first = start / layout.numbers, last = (start + size - 1) / layout.numbers;
-      if ((wanted >> first) << (63 - last + first) == 0) continue;
+  const auto next_wanted = [&](size_t start) {  // stretches that are hidden add only zeros
+    for (; length > chunk && start < length; start += chunk) {
+      const size_t first = start / layout.numbers,
+                   last = (smaller(start + chunk, length) - 1) / layout.numbers;
+      if ((wanted >> first) << (63 - last + first)) break;
     }
+    return start;
+  };
+  for (size_t start = next_wanted(0), next; start < length; start = next) {
+    next = next_wanted(start + chunk);
+    const size_t size = smaller(chunk, length - start);
     size_t r = 0;
     for (; r + kTileVectors <= rows.count; r += kTileVectors) {
       dot_tile<Probes, kTileVectors>(probes + start, rows.vectors + r * length + start, length,
-                                     size, step, totals + r);
+                                     size, kTileVectors * length, step, totals + r);
     }
     for (; r < rows.count; ++r) {
-      dot_tile<Probes, 1>(probes + start, rows.vectors + r * length + start, length, size, step,
-                          totals + r);
+      dot_tile<Probes, 1>(probes + start, rows.vectors + r * length + start, length, size,
+                          next < length ? next - start : 0, step, totals + r);
     }
   }
 }
@@ -99,18 +108,15 @@ inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows,
   uint64_t in_rows = 0;
   for (size_t r = 0; r < rows.count; ++r) in_rows |= rows.masks[r];
   const bool distance = layout.metric == Metric::l2;
-  for (size_t p0 = 0; p0 < probes.count; p0 += kTileRows) {
-    const size_t count = smaller<size_t>(kTileRows, probes.count - p0);
+  each_tile<kTileRows>(probes.count, [&](size_t p0, auto tile) {
+    constexpr size_t count = decltype(tile)::value;
     uint64_t in_probes = 0;
     for (size_t p = 0; p < count; ++p) in_probes |= probes.masks[p0 + p];
-    double totals[kTileRows * kBlockRows];
-    with_count<kTileRows>(count, [&](auto tile) {
-      constexpr int height = decltype(tile)::value;
-      const float* first = probes.vectors + p0 * layout.length;
-      distance
-          ? sum_pairs<height>(layout, first, rows, in_probes & in_rows, SquaredDifference{}, totals)
-          : sum_pairs<height>(layout, first, rows, in_probes & in_rows, Product{}, totals);
-    });
+    double totals[count * kBlockRows];
+    const float* first = probes.vectors + p0 * layout.length;
+    distance
+        ? sum_pairs<count>(layout, first, rows, in_probes & in_rows, SquaredDifference{}, totals)
+        : sum_pairs<count>(layout, first, rows, in_probes & in_rows, Product{}, totals);
     for (size_t p = 0; p < count; ++p) {
       float* scores = out + (p0 + p) * stride;
       const uint64_t mask = probes.masks[p0 + p];
@@ -120,7 +126,7 @@ inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows,
         scores[r] = shared ? (distance ? -total : total) / float(shared) : -HUGE_VALF;
       }
     }
-  }
+  });
 }
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -91,8 +91,7 @@ void return_leader(Leader* leader) {
   idle->leaders.push_back(leader);
 }
 
-void run_team(const Context& context, [[maybe_unused]] int threads, Tasks& tasks,
-              const std::function<void(Tasks&)>& worker) {
+void run_team(const Context& context, Tasks& tasks, const std::function<void(Tasks&)>& worker) {
   std::mutex mutex;
   std::exception_ptr failure;
   const auto guarded = [&](const auto& step) {
@@ -106,7 +105,7 @@ void run_team(const Context& context, [[maybe_unused]] int threads, Tasks& tasks
   };
   Leader* leader = borrow_leader();
   leader->start([&] {
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(int(tasks.threads()))
     guarded([&] { worker(tasks); });
   });
   while (!leader->finished_within(kPollEvery)) {
@@ -129,6 +128,12 @@ int thread_count() {
 #endif
 }
 
+void set_thread_count([[maybe_unused]] int threads) {
+#ifdef _OPENMP
+  omp_set_num_threads(std::max(threads, 1));
+#endif
+}
+
 bool Tasks::running() {
   if (poll_) {
     const auto now = std::chrono::steady_clock::now();
@@ -147,11 +152,11 @@ void parallel(const Context& context, size_t count, double work,
   const double useful = std::min(double(count), work / kWorkPerThread);
   const int threads = useful < 2 ? 1 : int(std::min(useful, double(thread_count())));
   if (threads == 1) {
-    Tasks tasks(count, context.poll && work >= kWorkPerThread ? &context.poll : nullptr);
+    Tasks tasks(count, 1, context.poll && work >= kWorkPerThread ? &context.poll : nullptr);
     return worker(tasks);
   }
-  Tasks tasks(count, nullptr);
-  run_team(context, threads, tasks, worker);
+  Tasks tasks(count, size_t(threads), nullptr);
+  run_team(context, tasks, worker);
 }
 
 }  // namespace facesig

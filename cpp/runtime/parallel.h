@@ -21,10 +21,16 @@ struct Context {
 // quota lower it.
 int thread_count();
 
+// Sets OpenMP's limit for this thread.
+void set_thread_count(int threads);
+
 // Hands out 0, 1, 2, ... to whichever thread is free, so a stalled core delays nobody.
 class Tasks {
  public:
-  Tasks(size_t count, const std::function<void()>* poll) : count_(count), poll_(poll) {}
+  Tasks(size_t count, size_t threads, const std::function<void()>* poll)
+      : count_(count), threads_(threads), poll_(poll) {}
+
+  size_t threads() const { return threads_; }
 
   bool next(size_t& task) {
     return running() && (task = next_.fetch_add(1, std::memory_order_relaxed)) < count_;
@@ -34,7 +40,7 @@ class Tasks {
   void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
 
  private:
-  const size_t count_;
+  const size_t count_, threads_;
   const std::function<void()>* const poll_;  // set when the caller's own thread does the work
   std::chrono::steady_clock::time_point polled_{};
   std::atomic<size_t> next_{0};

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/spin_lock.h"
+
 namespace facesig {
 
 struct Hit {
@@ -14,17 +16,10 @@ struct Hit {
   int64_t id, slot;
 };
 
-// A row that the screen could not rule out.
-struct Candidate {
-  float upper, estimate;
-  int64_t slot;
-};
-
 // Keeps the best k rows that score at least `floor`. A range search has no limit on k.
 //
-// The bar is always the floor or the exact score of a k-th best row, so a candidate whose upper
-// bound is below it can be dropped. Candidates wait, because most are dropped by a later bar.
-// Hold `mutex` for everything but bar().
+// The bar is always the floor or the exact score of a k-th best row, so a row whose upper bound is
+// below it can be dropped.
 class alignas(64) Collector {
  public:
   void start(size_t k, float floor) {
@@ -34,6 +29,7 @@ class alignas(64) Collector {
 
   float bar() const { return bar_.load(std::memory_order_relaxed); }
 
+  // Hold `mutex`.
   void offer(Hit hit) {
     if (!(hit.score >= bar())) return;
     if (hits_.size() < k_) {
@@ -45,36 +41,7 @@ class alignas(64) Collector {
       hits_.back() = hit;
       std::push_heap(hits_.begin(), hits_.end(), better);
     }
-    bar_.store(hits_.front().score, std::memory_order_relaxed);
-  }
-
-  void defer(Candidate candidate) {
-    likely_ += candidate.estimate >= bar();
-    waiting_.push_back(candidate);
-    std::push_heap(waiting_.begin(), waiting_.end(), weaker);
-  }
-
-  // Whether enough likely hits are waiting that scoring them would raise the bar well.
-  bool ripe() const { return likely_ / 2 >= k_; }
-
-  // Drops what the bar has overtaken, and says if there are still too many.
-  bool crowded(size_t room) {
-    if (waiting_.size() < room) return false;
-    const auto beaten = [this](const Candidate& candidate) { return candidate.upper < bar(); };
-    waiting_.erase(std::remove_if(waiting_.begin(), waiting_.end(), beaten), waiting_.end());
-    std::make_heap(waiting_.begin(), waiting_.end(), weaker);
-    return waiting_.size() > room / 2;
-  }
-
-  // Takes the most promising candidate, if it may be a hit, or with `likely_only`, if it should be.
-  bool take(bool likely_only, Candidate& best) {
-    likely_ = 0;
-    if (!waiting_.empty() && waiting_.front().upper < bar()) waiting_.clear();
-    if (waiting_.empty() || (likely_only && waiting_.front().estimate < bar())) return false;
-    std::pop_heap(waiting_.begin(), waiting_.end(), weaker);
-    best = waiting_.back();
-    waiting_.pop_back();
-    return true;
+    if (hits_.front().score > bar()) bar_.store(hits_.front().score, std::memory_order_relaxed);
   }
 
   // Best first.
@@ -83,19 +50,15 @@ class alignas(64) Collector {
     return hits_;
   }
 
-  std::mutex mutex;
+  SpinLock mutex;
 
  private:
   static constexpr auto better = [](const Hit& a, const Hit& b) {
     return a.score != b.score ? a.score > b.score : a.id < b.id;
   };
-  static constexpr auto weaker = [](const Candidate& a, const Candidate& b) {
-    return a.upper < b.upper;
-  };
 
-  size_t k_ = 0, likely_ = 0;
-  std::vector<Hit> hits_;  // once there are k, a heap with the worst on top
-  std::vector<Candidate> waiting_;
+  size_t k_ = 0;
+  std::vector<Hit> hits_;                  // once there are k, a heap with the worst on top
   alignas(64) std::atomic<float> bar_{0};  // read for every block, so away from what is written
 };
 

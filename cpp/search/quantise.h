@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 namespace facesig {
@@ -28,9 +29,15 @@ inline bool screenable(double length) { return length == 0 || (length > 1e-12 &&
 
 // Writes round(x / scale), within +-limit, and returns the scale. The values must be finite.
 inline float quantise(const float* x, size_t count, int limit, int8_t* codes) {
-  float peak = 0;
-#pragma omp simd reduction(max : peak)
-  for (size_t i = 0; i < count; ++i) peak = std::max(peak, std::abs(x[i]));
+  // Sizes compare as their bit patterns do, and compilers vectorise the integer maximum.
+  int32_t largest = 0;
+  for (size_t i = 0; i < count; ++i) {
+    int32_t bits;
+    std::memcpy(&bits, x + i, sizeof bits);
+    largest = std::max(largest, bits & 0x7fffffff);
+  }
+  float peak;
+  std::memcpy(&peak, &largest, sizeof peak);
   const float inverse = peak > 1e-30f ? float(limit) / peak : 0;
   for (size_t i = 0; i < count; ++i) codes[i] = int8_t(int(x[i] * inverse + 128.5f) - 128);
   return peak / float(limit);

@@ -128,9 +128,9 @@ struct CodeProduct {
   size_t probe_stride;
 };
 
-template <int Probes, class Start>
+template <int Probes, class Start, class Meanwhile>
 FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start start,
-                              int32_t* out) {
+                              Meanwhile& meanwhile, int32_t* out) {
   Ints sums[Probes][kTileVectors];
   const uint8_t* rows[kTileVectors];
   FACESIG_UNROLL
@@ -143,6 +143,7 @@ FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start
   const int8_t* const probes = in.probes + p0 * in.probe_stride;
   size_t line = 0;
   do {
+    meanwhile();
     Ints codes[kTileVectors];
     FACESIG_UNROLL
     for (size_t v = 0; v < kTileVectors; ++v) codes[v] = Ints::load(rows[v] + line * kLine);
@@ -161,24 +162,39 @@ FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start
   }
 }
 
-// out[p][r] = start(p, r) + the product of probe p and row r. Calls between() before each tile.
-template <class Start, class Between>
-void code_products(const CodeProduct in, size_t probes, Start start, Between between,
-                   int32_t* out) {
-  for (size_t p0 = 0; p0 < probes; p0 += kByteTileRows) {
-    between();
-    with_count<kByteTileRows>(probes - p0, [&](auto tile) {
-      for (size_t v0 = 0; v0 < kBlockRows / F32::lanes; v0 += kTileVectors) {
-        code_tile<decltype(tile)::value>(in, p0, v0, start, out);
-      }
-    });
-  }
+// out[p][r] = start(p, r) + the product of probe p and row r. Calls meanwhile() for each line of
+// each tile, and hands it back.
+template <class Start, class Meanwhile>
+FACESIG_INLINE Meanwhile code_products(const CodeProduct in, size_t probes, Start start,
+                                       Meanwhile meanwhile, int32_t* out) {
+  each_tile<kByteTileRows>(probes, [&](size_t p0, auto tile) FACESIG_INLINE_LAMBDA {
+    for (size_t v0 = 0; v0 < kBlockRows / F32::lanes; v0 += kTileVectors) {
+      code_tile<decltype(tile)::value>(in, p0, v0, start, meanwhile, out);
+    }
+  });
+  return meanwhile;
 }
+
+// Fetches the next block at an even pace. A burst of prefetches would stall the arithmetic.
+struct FetchNext {
+  FetchNext(const ScreenJob& job, size_t steps) {
+    const size_t coarse_bytes = kBlockGroups * job.layout->coarse_bytes,
+                 fine_bytes = kBlockGroups * job.layout->fine_bytes;
+    coarse = uintptr_t(job.coarse) + coarse_bytes, coarse_step = (coarse_bytes + steps - 1) / steps;
+    fine = uintptr_t(job.fine) + fine_bytes, fine_step = (fine_bytes + steps - 1) / steps;
+  }
+  FACESIG_INLINE void operator()() {
+    prefetch(coarse += coarse_step);
+    prefetch(fine += fine_step);
+  }
+  uintptr_t coarse, fine, coarse_step, fine_step;
+};
 
 // Many probes: a panel of runs is unpacked once, and stays in the L1 cache for all of them.
 inline void panel_products(const ScreenJob& job) {
   const Layout& layout = *job.layout;
-  const size_t tiles = (job.probe_count + kByteTileRows - 1) / kByteTileRows;
+  const size_t tiles = job.probe_count / kByteTileRows + job.probe_count % kByteTileRows;
+  FetchNext fetch_next(job, tiles * (kBlockRows / F32::lanes / kTileVectors) * layout.runs * 8);
   for (size_t first = 0; first < layout.runs; first += kPanelRuns) {
     const size_t runs = smaller(kPanelRuns, layout.runs - first);
     for (size_t g = 0; g < kBlockGroups; ++g) {
@@ -196,22 +212,6 @@ inline void panel_products(const ScreenJob& job) {
         }
       }
     }
-    // The next panel, which may be the next block's first, is fetched while this one is multiplied.
-    const bool last = first + runs == layout.runs;
-    const size_t skipped = last ? 0 : first + runs, block = last ? kBlockGroups : 0;
-    const size_t share = (kBlockGroups * runs + tiles - 1) / tiles;
-    size_t fetched = 0;
-    const auto fetch = [&] {
-      for (const size_t end = smaller(fetched + share, kBlockGroups * runs); fetched < end;
-           ++fetched) {
-        const size_t g = block + fetched % kBlockGroups, run = skipped + fetched / kBlockGroups;
-        const uintptr_t coarse = uintptr_t(job.coarse) + g * layout.coarse_bytes + layout.runs_at;
-        const uintptr_t fine = uintptr_t(job.fine) + g * layout.fine_bytes;
-        for (size_t l = 0; l < kCoarseLines; ++l)
-          prefetch(coarse + (run * kCoarseLines + l) * kLine);
-        for (size_t l = 0; l < kFineLines; ++l) prefetch(fine + (run * kFineLines + l) * kLine);
-      }
-    };
     const CodeProduct in{job.panel, kPanelGroupBytes, runs * 8, job.codes + first * kRunNumbers,
                          job.code_stride};
     const ScreenProbe* const probes = job.probes;
@@ -220,7 +220,7 @@ inline void panel_products(const ScreenJob& job) {
       return first ? Ints::load(sums + p * kBlockRows + r)
                    : without_offset(kFineZero, probes[p].total[0]);
     };
-    code_products(in, job.probe_count, start, fetch, sums);
+    fetch_next = code_products(in, job.probe_count, start, fetch_next, sums);
   }
 }
 

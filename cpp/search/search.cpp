@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "search/candidates.h"
 #include "search/pace.h"
 #include "search/probe_codes.h"
 
@@ -35,6 +36,7 @@ struct Pass {
   bool attribute_codes;
   size_t k;  // 0 for a range search, whose bar never moves
   std::vector<Collector> collectors;
+  std::vector<Due> due;
   std::atomic<size_t> scored{0};
 };
 
@@ -47,7 +49,7 @@ class Scanner {
         table_(pass.table),
         layout_(table_.layout),
         count_(pass.probes.count),
-        room_(std::min<size_t>(kBudget / sizeof(Candidate) / count_, 1 << 16)),
+        room_(std::min<size_t>(kBudget / sizeof(Candidate) / count_ / tasks.threads(), 1 << 16)),
         pace_(layout_, count_, pass.k),
         scores_(count_ * kBlockRows) {
     if (pass.codes) prepare_screen(*pass.codes);
@@ -66,13 +68,18 @@ class Scanner {
 
   // Every thread helps with every probe, so that even one probe's candidates are shared out.
   void finish() {
-    for (size_t p = 0; pass_.codes && p < count_; ++p) score_candidates(p, false);
+    for (size_t p = 0; p < waiting_.size(); ++p) {
+      settle_likely(p);
+      pass_.due[p].merge(waiting_[p].release(pass_.collectors[p].bar()));
+    }
+    for (size_t p = 0; p < waiting_.size(); ++p) score_due(p);
   }
 
  private:
   void prepare_screen(const ProbeCodes& codes) {
     const bool cosines = pass_.probes.attributes && !pass_.attribute_codes;
     cosines_ = Buffer<float>(cosines ? count_ * kBlockRows : 0, 0);
+    waiting_.resize(count_);
     estimates_ = Buffer<float>(count_ * kBlockRows);
     bars_ = Buffer<float>(count_);
     passed_ = Buffer<uint64_t>(count_);
@@ -170,47 +177,60 @@ class Scanner {
   }
 
   void defer(size_t p, size_t slot) {
-    Collector& collector = pass_.collectors[p];
-    std::unique_lock lock(collector.mutex);
+    Waiting& waiting = waiting_[p];
     each_bit(passed_[p], [&](size_t r) {
       const float upper = scores_[p * kBlockRows + r];
-      collector.defer({std::isnan(upper) ? HUGE_VALF : upper, estimates_[p * kBlockRows + r],
-                       int64_t(slot + r)});
+      waiting.add({std::isnan(upper) ? HUGE_VALF : upper, estimates_[p * kBlockRows + r],
+                   int64_t(slot + r)},
+                  bars_[p]);
     });
-    const bool crowded = collector.crowded(room_), ripe = pass_.k && collector.ripe();
-    lock.unlock();
-    if (crowded || ripe) score_candidates(p, !crowded);
-  }
-
-  // Best first, since each hit raises the bar for the rest.
-  void score_candidates(size_t p, bool likely_only) {
-    constexpr size_t kAtOnce = 4;  // their cache misses overlap
-    Collector& collector = pass_.collectors[p];
-    Candidate taken[kAtOnce];
-    float scores[kAtOnce];
-    for (size_t count = 0; tasks_.running();) {
-      {
-        std::lock_guard lock(collector.mutex);
-        for (size_t i = 0; i < count; ++i) collector.offer(hit(scores[i], size_t(taken[i].slot)));
-        for (count = 0; count < kAtOnce && collector.take(likely_only, taken[count]);) ++count;
-      }
-      if (count == 0) return;
-      for (size_t i = 0; i < count; ++i) fetch(size_t(taken[i].slot));
-      for (size_t i = 0; i < count; ++i) score(p, 1, size_t(taken[i].slot), 1, &scores[i]);
+    // Among 2k likely hits half are scored, so the bar is raised each time the rows seen triple.
+    if (pass_.k && waiting.likely() * tasks_.threads() >= 2 * pass_.k) settle_likely(p);
+    if (waiting.crowded(room_, bars_[p])) {
+      pass_.due[p].merge(waiting.release(bars_[p]));
+      score_due(p);
     }
   }
 
-  void fetch([[maybe_unused]] size_t slot) const {
-#if defined(__GNUC__) || defined(__clang__)
+  void score_candidate(size_t p, const Candidate& candidate) {
+    Collector& collector = pass_.collectors[p];
+    if (candidate.upper < collector.bar()) return;
+    float exact;
+    score(p, 1, size_t(candidate.slot), 1, &exact);
+    if (!(exact >= collector.bar())) return;
+    std::lock_guard lock(collector.mutex);
+    collector.offer(hit(exact, size_t(candidate.slot)));
+  }
+
+  void settle_likely(size_t p) {
+    waiting_[p].settle_likely(
+        [&] { return tasks_.running() ? pass_.collectors[p].bar() : HUGE_VALF; },
+        [&](const Candidate& candidate) { score_candidate(p, candidate); });
+  }
+
+  // Best first, since each hit raises the bar for the rest.
+  void score_due(size_t p) {
+    constexpr size_t kMost = 32, kAhead = 3;  // rows are fetched early, so their misses overlap
+    const size_t most = std::clamp<size_t>((1 << 16) / layout_.length, 1, kMost);
+    Candidate taken[kMost];
+    while (tasks_.running()) {
+      const size_t count = pass_.due[p].take(pass_.collectors[p].bar(), most, taken);
+      if (count == 0) return;
+      for (size_t i = 0; i < count + kAhead; ++i) {
+        if (i < count) fetch(size_t(taken[i].slot));
+        if (i >= kAhead) score_candidate(p, taken[i - kAhead]);
+      }
+    }
+  }
+
+  void fetch(size_t slot) const {
     const Segment& segment = segment_of(slot);
     const size_t row = slot % table_.segment_rows;
-    __builtin_prefetch(segment.masks + row);
-    if (table_.ids) __builtin_prefetch(table_.ids + slot);
-    for (size_t j = 0; j < layout_.attributes; j += 16)
-      __builtin_prefetch(segment.attributes + row * layout_.attributes + j);
-    for (size_t j = 0; j < std::min<size_t>(layout_.length, 128); j += 16)
-      __builtin_prefetch(segment.vectors + row * layout_.length + j);
-#endif
+    const auto ask = pass_.probes.level.fetch;
+    ask(segment.masks + row, sizeof(uint64_t));
+    ask(segment.attributes + row * layout_.attributes, sizeof(float) * layout_.attributes);
+    ask(segment.vectors + row * layout_.length,
+        sizeof(float) * std::min<size_t>(layout_.length, 1024));
   }
 
   Pass& pass_;
@@ -224,6 +244,7 @@ class Scanner {
   Buffer<uint64_t> passed_;
   Buffer<int32_t> sums_;
   Buffer<uint8_t> panel_;
+  std::vector<Waiting> waiting_;
   ScreenJob job_{};
 };
 
@@ -263,7 +284,8 @@ size_t search(const Context& context, const Table& table, const Batch& probes,
               matching.attribute_weight > 0 && !matching.weights.values &&
                   layout.attributes <= kMostScreened,
               k,
-              std::vector<Collector>(count)};
+              std::vector<Collector>(count),
+              std::vector<Due>(count)};
     for (Collector& collector : pass.collectors) collector.start(query.k, query.floor);
     if (query.screen && layout.length <= kMostScreened && table.slots > kFewestScreened &&
         double(table.slots) * Pace::break_even(layout, count) > 3 * double(k)) {

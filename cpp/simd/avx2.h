@@ -110,7 +110,14 @@ struct Ints {
   void store(void* p) const { _mm256_storeu_si256(static_cast<__m256i*>(p), v); }
 };
 
-inline Ints operator+(Ints a, Ints b) { return {_mm256_add_epi32(a.v, b.v)}; }
+inline Ints operator+(Ints a, Ints b) {
+#ifdef FACESIG_ACCUMULATE_IN_ASM
+  asm("vpaddd %1, %0, %0" : "+v"(a.v) : "v"(b.v));
+  return a;
+#else
+  return {_mm256_add_epi32(a.v, b.v)};
+#endif
+}
 inline Ints operator&(Ints a, Ints b) { return {_mm256_and_si256(a.v, b.v)}; }
 inline Ints operator|(Ints a, Ints b) { return {_mm256_or_si256(a.v, b.v)}; }
 template <int N>

@@ -96,7 +96,14 @@ struct Ints {
   void store(void* p) const { _mm512_storeu_si512(static_cast<__m512i*>(p), v); }
 };
 
-inline Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.v, b.v)}; }
+inline Ints operator+(Ints a, Ints b) {
+#ifdef FACESIG_ACCUMULATE_IN_ASM
+  asm("vpaddd %1, %0, %0" : "+v"(a.v) : "v"(b.v));
+  return a;
+#else
+  return {_mm512_add_epi32(a.v, b.v)};
+#endif
+}
 inline Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.v, b.v)}; }
 inline Ints operator|(Ints a, Ints b) { return {_mm512_or_si512(a.v, b.v)}; }
 template <int N>
@@ -108,7 +115,12 @@ inline F32 to_float(Ints a) { return {_mm512_cvtepi32_ps(a.v)}; }
 #ifdef FACESIG_DOT
 constexpr int kProbeLimit = 127;
 inline Ints dot4(Ints sum, Ints codes, Ints probe) {
+#ifdef FACESIG_ACCUMULATE_IN_ASM
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.v) : "v"(codes.v), "v"(probe.v));
+  return sum;
+#else
   return {_mm512_dpbusd_epi32(sum.v, codes.v, probe.v)};
+#endif
 }
 #else
 constexpr int kProbeLimit = 63;  // 2 x 255 x 63 is the most that maddubs sums without saturating

@@ -13,6 +13,10 @@ constexpr unsigned kAllLanes = (1u << Vec<T>::lanes) - 1;
 
 inline size_t first_bit(uint64_t bits) { return size_t(count_bits(~bits & (bits - 1))); }
 
+inline void fetch(const void* start, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 64) prefetch(uintptr_t(start) + at);
+}
+
 template <int N>
 struct Count {
   static constexpr int value = N;
@@ -25,6 +29,15 @@ FACESIG_INLINE void with_count(size_t n, Body body) {
     if (n < Most) return with_count<Most - 1>(n, body);
   }
   body(Count<Most>{});
+}
+
+// Covers n rows by calling body(first row, Count<height>): full tiles, then single rows. Tiles of
+// every height in between would triple the code for little gain.
+template <int Height, class Body>
+FACESIG_INLINE void each_tile(size_t n, Body body) {
+  size_t first = 0;
+  for (; first + Height <= n; first += Height) body(first, Count<Height>{});
+  for (; first < n; ++first) body(first, Count<1>{});
 }
 
 // Calls body(offset, lanes in use) over n numbers. Inlining makes the whole steps unmasked.

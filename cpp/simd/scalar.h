@@ -3,7 +3,7 @@
 
 namespace facesig::FACESIG_LEVEL {
 
-constexpr int kTileVectors = 2, kTileRows = 4, kByteTileRows = 2;
+constexpr int kTileVectors = 2, kTileRows = 2, kByteTileRows = 1;
 
 template <class T>
 struct Vec {

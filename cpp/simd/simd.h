@@ -15,11 +15,15 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__GNUC__) || defined(__clang__)
+// Forcing the scalar level's tiles open gains little, and takes longer to compile than all the
+// rest.
+#if defined(__GNUC__) && (defined(FACESIG_AVX512) || defined(FACESIG_AVX2) || defined(FACESIG_NEON))
 #define FACESIG_INLINE inline __attribute__((always_inline))
+#define FACESIG_INLINE_LAMBDA __attribute__((always_inline))
 #define FACESIG_UNROLL _Pragma("GCC unroll 16")
 #else
-#define FACESIG_INLINE __forceinline
+#define FACESIG_INLINE inline
+#define FACESIG_INLINE_LAMBDA
 #define FACESIG_UNROLL
 #endif
 

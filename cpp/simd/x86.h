@@ -3,6 +3,12 @@
 
 #include <immintrin.h>
 
+// With intrinsics, GCC keeps each integer accumulator twice, in two vector types. They then spill,
+// and the screen runs three times slower.
+#if defined(__GNUC__) && !defined(__clang__)
+#define FACESIG_ACCUMULATE_IN_ASM
+#endif
+
 namespace facesig::FACESIG_LEVEL {
 
 constexpr int kCodeShift = 0;

@@ -1,0 +1,253 @@
+// Holds every level that this CPU can run to plain float64 loops. It needs no Python, so it runs
+// under sanitizers and emulators. Its arguments name levels that must be among them.
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <string>
+
+#include "kernels/vlad.h"
+#include "runtime/quota.h"
+#include "search/encode.h"
+#include "search/search.h"
+
+using namespace facesig;
+
+namespace {
+
+std::mt19937 engine(0);
+int passed = 0, failed = 0;
+
+void expect(bool ok, const std::string& what) {
+  ++(ok ? passed : failed);
+  if (!ok) std::printf("FAILED: %s\n", what.c_str());
+}
+
+bool close(double got, double wanted, double tolerance) {
+  return got == wanted || std::abs(got - wanted) <= tolerance * std::max(1.0, std::abs(wanted));
+}
+
+template <class T>
+std::vector<T> uniform(size_t count, double low = -1, double high = 1) {
+  std::vector<T> values(count);
+  for (T& value : values) value = T(low + (high - low) * engine() / engine.max());
+  return values;
+}
+
+template <class T, class Term>
+double sum(const T* x, const T* y, size_t count, Term term) {
+  double total = 0;
+  for (size_t i = 0; i < count; ++i) total += term(double(x[i]), double(y[i]), i);
+  return total;
+}
+
+double cosine(const float* x, const float* y, size_t count, const double* weights) {
+  const auto product = [=](double a, double b, size_t i) {
+    return a * b * (weights ? weights[i] : 1);
+  };
+  return sum(x, y, count, product) /
+         std::sqrt(sum(x, x, count, product) * sum(y, y, count, product));
+}
+
+struct Faces {
+  Faces(const Layout& layout, size_t count)
+      : features(uniform<float>(count * layout.length)),
+        attributes(uniform<float>(count * layout.attributes)),
+        visible(uniform<uint8_t>(count * layout.patches, layout.patches > 1 ? 0 : 1, 4)),
+        batch{count, features.data(), visible.data(), attributes.data()} {}
+  std::vector<float> features, attributes;
+  std::vector<uint8_t> visible;
+  Batch batch;
+};
+
+double true_score(const Layout& layout, const Faces& a, size_t p, const Faces& b, size_t r,
+                  const Matching& matching) {
+  const float *x = &a.features[p * layout.length], *y = &b.features[r * layout.length];
+  if (layout.metric == Metric::l2)
+    return -sum(x, y, layout.length, [](double u, double v, size_t) { return (u - v) * (u - v); });
+  if (layout.metric == Metric::inner_product)
+    return sum(x, y, layout.length, [](double u, double v, size_t) { return u * v; });
+  double total = 0, shared = 0;
+  for (size_t j = 0; j < layout.patches; ++j) {
+    if (!a.visible[p * layout.patches + j] || !b.visible[r * layout.patches + j]) continue;
+    total += cosine(x + j * layout.numbers, y + j * layout.numbers, layout.numbers, nullptr),
+        ++shared;
+  }
+  if (!shared) return -HUGE_VAL;
+  if (!layout.attributes) return total / shared;
+  const size_t n = layout.attributes;
+  const double* weights = matching.weights.values ? matching.weights.values + p * n : nullptr;
+  return total / shared +
+         matching.attribute_weight * cosine(&a.attributes[p * n], &b.attributes[r * n], n, weights);
+}
+
+// Scores are right, and search gives the best of them bit for bit.
+void test_search(const Context& context, const Layout& layout, size_t size, bool weighted) {
+  constexpr size_t count = 9, k = 3;
+  const std::string name = std::string(context.level->name) + " search of " +
+                           std::to_string(layout.patches) + " x " + std::to_string(layout.numbers);
+  const Faces probes(layout, count), rows(layout, size);
+  const std::vector<double> weights = uniform<double>(count * layout.attributes, 0.1, 1);
+  const Matching matching{layout.attributes ? 0.1f : 0,
+                          weighted ? Weights{weights.data(), true} : Weights{}};
+  std::vector<float> scores(count * size);
+  score_matrix(context, layout, probes.batch, rows.batch, matching, scores.data());
+  bool right = true;
+  for (size_t i = 0; i < scores.size(); i += 7)
+    right &= close(scores[i], true_score(layout, probes, i / size, rows, i % size, matching), 1e-5);
+  expect(right, name + ": scores");
+
+  const size_t room = round_up(size, kBlockRows);
+  std::vector<float> vectors(size * layout.length), attributes(size * layout.attributes);
+  std::vector<uint64_t> masks(size);
+  std::vector<uint8_t> coarse(room / kGroupRows * layout.coarse_bytes),
+      fine(room / kGroupRows * layout.fine_bytes);
+  encode(context, layout, rows.batch,
+         {vectors.data(), attributes.data(), masks.data(), coarse.data(), fine.data()}, 0);
+  const Table table{layout,
+                    room,
+                    {{vectors.data(), attributes.data(), masks.data(), coarse.data(), fine.data()}},
+                    size,
+                    nullptr,
+                    nullptr};
+  for (const size_t some : {size_t{1}, size_t{2}, size_t{4}, count}) {
+    Batch batch = probes.batch;
+    batch.count = some;
+    std::vector<std::vector<Hit>> found(some);
+    const size_t scored = search(context, table, batch, matching, {k},
+                                 [&](size_t p, std::vector<Hit>& hits) { found[p] = hits; });
+    bool exact = true;
+    for (size_t p = 0; p < some; ++p) {
+      std::vector<std::pair<float, int64_t>> ranked;
+      for (size_t r = 0; r < size; ++r) {
+        if (std::isfinite(scores[p * size + r])) ranked.emplace_back(-scores[p * size + r], r);
+      }
+      std::sort(ranked.begin(), ranked.end());
+      exact &= found[p].size() == std::min(k, ranked.size());
+      for (size_t i = 0; exact && i < found[p].size(); ++i)
+        exact = ranked[i] == std::pair(-found[p][i].score, found[p][i].id);
+    }
+    expect(exact, name + ": hits");
+    if (size > 5000) expect(scored < some * size / 4, name + ": pruning");
+  }
+}
+
+template <class T>
+double true_kernel(GramSettings s, const T* x, const T* y, size_t d) {
+  const auto product = [](double a, double b, size_t) { return a * b; };
+  const double chi2 =
+      sum(x, y, d, [](double a, double b, size_t) { return (a - b) * (a - b) / (a + b); });
+  const double dot = sum(x, y, d, product);
+  switch (s.kernel) {
+    case GramKernel::linear:
+      return dot;
+    case GramKernel::poly:
+      return std::pow(s.gamma * dot + s.coef0, s.degree);
+    case GramKernel::sigmoid:
+      return std::tanh(s.gamma * dot + s.coef0);
+    case GramKernel::cosine:
+      return dot / std::sqrt(sum(x, x, d, product) * sum(y, y, d, product));
+    case GramKernel::chi2:
+      return std::exp(-s.gamma * chi2);
+    case GramKernel::additive_chi2:
+      return -chi2;
+    case GramKernel::rbf:
+      return std::exp(-s.gamma *
+                      sum(x, y, d, [](double a, double b, size_t) { return (a - b) * (a - b); }));
+    case GramKernel::laplacian:
+      return std::exp(-s.gamma *
+                      sum(x, y, d, [](double a, double b, size_t) { return std::abs(a - b); }));
+  }
+  return NAN;
+}
+
+template <class T>
+void test_gram(const Context& context, size_t n, size_t d, double tolerance) {
+  const std::vector<T> x = uniform<T>(n * d, 0.01, 1);
+  for (int kernel = 0; kernel <= int(GramKernel::cosine); ++kernel) {
+    for (const size_t columns : {n, n / 3}) {
+      const GramSettings settings{GramKernel(kernel), 1.0 / double(d), 3, -0.2};
+      std::vector<T> out(n * columns);
+      gram<T>(context, settings, d, {x.data(), n}, {x.data(), columns}, out.data());
+      bool right = true;
+      for (size_t i = 0; i < out.size(); i += 11)
+        right &= close(out[i], true_kernel(settings, &x[i / columns * d], &x[i % columns * d], d),
+                       tolerance);
+      expect(right, std::string(context.level->name) + " gram kernel " + std::to_string(kernel));
+    }
+  }
+}
+
+template <class T>
+void test_vlad(const Context& context, size_t count, size_t words, size_t d, double tolerance) {
+  const std::vector<T> x = uniform<T>(count * d), centres = uniform<T>(words * d);
+  std::vector<double> wanted(words * d);
+  for (size_t i = 0; i < count; ++i) {
+    std::pair<double, size_t> nearest{HUGE_VAL, 0};
+    for (size_t w = 0; w < words; ++w) {
+      nearest =
+          std::min(nearest, {sum(&x[i * d], &centres[w * d], d,
+                                 [](double a, double b, size_t) { return (a - b) * (a - b); }),
+                             w});
+    }
+    for (size_t j = 0; j < d; ++j)
+      wanted[nearest.second * d + j] += double(x[i * d + j]) - centres[nearest.second * d + j];
+  }
+  const double norm = sum(wanted.data(), wanted.data(), wanted.size(),
+                          [](double a, double, size_t) { return std::abs(a); });
+  std::vector<T> out(2 * words * d, 1);
+  vlad<T>(context, d, {{x.data(), count}, {nullptr, 0}}, {centres.data(), words}, 0.5, out.data());
+  bool right = true;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    right &=
+        close(out[i], std::copysign(std::sqrt(std::abs(wanted[i]) / norm), wanted[i]), tolerance) &&
+        out[wanted.size() + i] == 0;
+  }
+  expect(right, std::string(context.level->name) + " vlad");
+}
+
+void test_quota() {
+  const auto root = std::filesystem::temp_directory_path() /
+                    ("facesig-" + std::to_string(std::random_device()()));
+  const auto write = [&](const char* file, const char* text) {
+    std::filesystem::create_directories((root / file).parent_path());
+    std::ofstream(root / file) << text;
+    return cpu_quota((root / "groups").string(), root.string());
+  };
+  expect(write("groups", "0::/pod/box\n") == INT_MAX, "no quota");
+  expect(write("pod/box/cpu.max", "max 100000\n") == INT_MAX, "an unlimited quota");
+  expect(write("pod/cpu.max", "250000 100000\n") == 3, "a parent's quota");
+  write("groups", "4:cpu,cpuacct:/docker/box\n3:cpuset:/\n");
+  write("cpu/cpu.cfs_period_us", "100000\n");
+  expect(write("cpu/cpu.cfs_quota_us", "-1\n") == INT_MAX, "an unlimited version 1 quota");
+  expect(write("cpu/cpu.cfs_quota_us", "50000\n") == 1, "a version 1 quota");
+  std::filesystem::remove_all(root);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  for (int i = 1; i < argc; ++i) find_level(argv[i]);
+  test_quota();
+  for (const Level* level : usable_levels()) {
+    std::printf("level %s\n", level->name);
+    const Context context{level, nullptr};
+    for (size_t d = 1; d <= 33; ++d)
+      test_search(context, Layout(1 + 2 * (d - 1) % 64, d, d), 70, d % 2);
+    test_search(context, Layout(64, 19, 100), 1100, false);
+    test_search(context, Layout(5, 13, 7), 12001, false);
+    test_search(context, Layout(2, 32, 40), 6001, true);
+    test_search(context, Layout(1, 530, 0), 2001, false);
+    test_search(context, Layout(1, 45, 0, Metric::inner_product), 6001, false);
+    test_search(context, Layout(1, 45, 0, Metric::l2), 6001, false);
+    for (const auto& [n, d] : {std::pair<size_t, size_t>{7, 1}, {40, 131}, {203, 9}}) {
+      test_gram<float>(context, n, d, 1e-5);
+      test_gram<double>(context, n, d, 1e-13);
+      test_vlad<float>(context, n, n / 3, d, 1e-5);
+      test_vlad<double>(context, n, n / 3, d, 1e-12);
+    }
+  }
+  std::printf("%d passed, %d failed\n", passed, failed);
+  return failed != 0;
+}
