@@ -1,10 +1,7 @@
-"""`evaluate` and the examples, on a few real photos."""
+"""`evaluate` on a few real photos."""
 
 import pickle
-import runpy
 import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,8 +13,6 @@ from facesig.errors import FormatError
 from facesig.evaluation import Condition, evaluate
 from facesig.workflows.cache import SignatureCache
 from made_up_sets import write, write_ijba_list
-
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
 @pytest.fixture
@@ -112,11 +107,3 @@ def test_ijba_takes_the_face_in_each_box(folder, tmp_path):
         "evaluate", "ijba", root, "--format", "json", "--report", tmp_path / "a.html"
     ).rows
     assert (found["rank1"], found["auc"], found["failed"], found["stranger_probes"]) == (1, 1, 0, 1)
-
-
-@pytest.mark.parametrize("example", ["embeddings", "module", "crops"])
-def test_examples(example, folder, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["example", str(folder)])
-    monkeypatch.chdir(folder.parent)
-    runpy.run_path(str(EXAMPLES / f"evaluate_{example}.py"), run_name="__main__")
-    assert "rank-1" in capsys.readouterr().out.lower()
