@@ -3,12 +3,13 @@
     python benchmarks/disk_gallery.py [--entries 1000000] [--folder DIR]
 
 A million entries take 5.5 GB of disk, and twice that of memory. It exits with 1 if a target is
-missed. With --folder, the galleries are kept there, and a later run uses them again.
+missed. With --folder, a run that was stopped goes on from what it had built.
 """
 
 import argparse
 import mmap
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -104,9 +105,8 @@ def measure_cold(folder: Path) -> bool:
     """Open and search with nothing in the page cache, and see what that reads."""
     evict(folder)
     seconds = float(subprocess.check_output([sys.executable, "-c", OPENING, str(folder)]))
-    print(
-        f"open, cold: {1e3 * seconds:.0f} ms; read {cached_share(folder, 'vectors'):.2%} of the vectors"
-    )
+    share = cached_share(folder, "vectors")
+    print(f"open, cold: {1e3 * seconds:.0f} ms; read {share:.2%} of the vectors")
     with fs.Gallery.open(folder) as gallery:
         start = time.perf_counter()
         gallery.search(signatures(10**9, 1))
@@ -128,6 +128,16 @@ def measure_changes(pair: Sequence[fs.Gallery]) -> bool:
     return compare(f"one remove, {sizes}", in_turn(removals, 100), 1.25) and met
 
 
+def measure_compaction(gallery: fs.Gallery) -> None:
+    """Single removals take a fifth of the gallery's size to cause this, and share its cost."""
+    leaving = gallery.ids[::4]
+    start = time.perf_counter()
+    gallery.remove(leaving)
+    seconds = time.perf_counter() - start
+    each = 1e3 * seconds / len(leaving)
+    print(f"remove {len(leaving):,} at once, and compact: {seconds:.2f} s = {each:.3f} ms each")
+
+
 def measure(folder: Path, entries: int) -> bool:
     print(fs.runtime())
     filled(folder / "large", entries, BATCH).close()
@@ -145,6 +155,10 @@ def measure(folder: Path, entries: int) -> bool:
 
     pair = filled(folder / "singles", SINGLES, 1), filled(folder / "batch", SINGLES, BATCH)
     met.append(compare_searches(f"search, {SINGLES:,} single adds / one batch", pair, 1, 500, 1.1))
+    measure_compaction(small)
+    measure_compaction(large)
+    for name in ("large", "small", "singles", "batch"):
+        shutil.rmtree(folder / name)
     return all(met)
 
 
@@ -153,7 +167,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--entries", type=int, default=1_000_000)
-    parser.add_argument("--folder", type=Path, help="where to keep the galleries")
+    parser.add_argument("--folder", type=Path, help="where to build the galleries")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=".") as scratch:  # /tmp may be in memory
         return 0 if measure(options.folder or Path(scratch), options.entries) else 1

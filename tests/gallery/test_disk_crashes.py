@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -90,14 +91,14 @@ def test_two_hundred_kills_at_random_moments(folder):
 def intercept(patch, at, fault):
     """Call `fault` in place of the write with this number."""
     calls = itertools.count()
+
+    def write(real, *arguments, **options):
+        if next(calls) == at:
+            fault()
+        return real(*arguments, **options)
+
     for module, call in WRITES:
-
-        def write(*arguments, real=getattr(module, call), **options):
-            if next(calls) == at:
-                fault()
-            return real(*arguments, **options)
-
-        patch.setattr(module, call, write)
+        patch.setattr(module, call, partial(write, getattr(module, call)))
 
 
 def die():
@@ -130,7 +131,7 @@ def test_a_fault_at_every_write(folder, kind, fault):
     enrol(fs.Gallery.open(original, create=True), BEFORE)
     watched, outcomes = {1, 3, 79, 89, 90, 127, 139}, set()
 
-    def write(send):
+    def write(at, send):
         gallery = fs.Gallery.open(folder)
         patch, faults = pytest.MonkeyPatch(), []
         intercept(patch, at, lambda: (faults.append(1), fault()))
@@ -145,7 +146,7 @@ def test_a_fault_at_every_write(folder, kind, fault):
 
     for at in itertools.count():
         shutil.copytree(original, folder)
-        code, messages = Child(write).finish()
+        code, messages = Child(partial(write, at)).finish()
         assert code == (9 if not messages else 0)
         gallery = fs.Gallery.open(folder)
         labels = held(gallery)
@@ -166,12 +167,12 @@ def test_a_fault_at_every_write(folder, kind, fault):
 
 
 def test_creation_can_be_killed_and_raced(folder):
-    def create(send):
+    def create(at, send):
         intercept(pytest.MonkeyPatch(), at, die)
         enrol(fs.Gallery.open(folder, create=True), [1])
 
     for at in itertools.count():
-        code, _ = Child(create).finish()
+        code, _ = Child(partial(create, at)).finish()
         gallery = fs.Gallery.open(folder, create=True)
         enrol(gallery, [2])
         assert_holds(gallery, {n: name(n) for n in ([2] if code else [1, 2])})

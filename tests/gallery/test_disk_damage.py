@@ -85,6 +85,13 @@ def test_check_finds_a_flipped_bit_anywhere(gallery, folder, rng, part):
     assert gallery.check() == []
 
 
+def test_a_lost_flag_does_not_make_a_short_backup(gallery, folder):
+    gallery.remove(7)
+    flip(folder / "live.1.bin", 3)
+    with pytest.raises(GalleryError, match="does not flag 19 entries"):
+        gallery.export(folder.with_name("backup.npz"))
+
+
 def test_a_flipped_bit_in_the_catalogue_is_refused_or_harmless(gallery, folder):
     file, before = folder / "gallery.sqlite", contents(gallery)
     data = file.read_bytes()

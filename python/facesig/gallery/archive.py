@@ -113,6 +113,7 @@ class Archive:
         with ExitStack() as stack, self._reading():
             file = stack.enter_context(self.path.open("rb"))
             arrays = self._arrays = stack.enter_context(np.lib.npyio.NpzFile(file))
+            self._zip = stack.enter_context(zipfile.ZipFile(file))
             if (version := int(arrays.get("format", _FORMAT))) > _FORMAT:
                 raise FormatError(f"{path} has format {version}: upgrade facesig to read it")
             self.is_export, self.has_ids = "records" in arrays.files, "ids" in arrays.files
@@ -122,8 +123,8 @@ class Archive:
                 ids, records = arrays["ids"], json.loads(arrays["records"].tobytes())
                 self.entries = as_entries(len(ids), ids, *records)
             else:
-                ids, labels, paths = (arrays.get(name) for name in ("ids", "labels", "paths"))
-                self.entries = as_entries(len(self._whole), ids, labels, paths, None)
+                own, labels, paths = (arrays.get(name) for name in ("ids", "labels", "paths"))
+                self.entries = as_entries(len(self._whole), own, labels, paths, None)
             self._closing = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -139,12 +140,12 @@ class Archive:
             return
         arrays, count = self._arrays, len(self.entries.ids)
         with ExitStack() as stack, self._reading():
-            recipe, text = arrays.get("recipe"), arrays.get("calibration")
-            recipe = None if recipe is None else str(recipe)
+            recipe = str(arrays["recipe"]) if "recipe" in arrays.files else None
+            text = arrays.get("calibration")
             calibration = None if text is None else Calibration.from_json(str(text))
             names = ["features", "visible"] + ["attributes"] * ("attributes" in arrays.files)
             members = {
-                name: _Member(stack.enter_context(arrays.zip.open(f"{name}.npy")), count)
+                name: _Member(stack.enter_context(self._zip.open(f"{name}.npy")), count)
                 for name in names
             }
             step = _step(math.prod(members["features"].row_shape))

@@ -4,6 +4,7 @@ A change builds a new view and then swaps it in, so a search takes no lock, and 
 goes on with the state in which it began.
 """
 
+import os
 import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -96,7 +97,7 @@ class _MemoryView(View):
 class MemoryStore:
     def __init__(self) -> None:
         self._view = _MemoryView(_State())
-        self._writing = threading.RLock()
+        self._locks: dict[int, threading.RLock] = {}
 
     def read(self) -> _MemoryView:
         return self._view
@@ -104,7 +105,8 @@ class MemoryStore:
     scan = read
 
     def exclusive(self) -> AbstractContextManager[object]:
-        return self._writing
+        # One a process: a forked child may inherit a lock that is held by a thread it lacks.
+        return self._locks.setdefault(os.getpid(), threading.RLock())
 
     def check(self) -> list[Problem]:
         return []
@@ -114,7 +116,7 @@ class MemoryStore:
     ) -> Ids:
         parts = list(batches)
         signatures = parts[0] if len(parts) == 1 else Signatures.concat(parts)
-        with self._writing:
+        with self.exclusive():
             view, state = self._view, self._view.state
             if view.space is not None:
                 view.space.check(signatures.space, "the new signatures", "the gallery's")
@@ -128,7 +130,7 @@ class MemoryStore:
             return entries.ids
 
     def remove(self, ids: Ids) -> int:
-        with self._writing:
+        with self.exclusive():
             view, state = self._view, self._view.state
             slots = np.unique(view.find(ids))
             slots = slots[slots >= 0]
@@ -141,11 +143,11 @@ class MemoryStore:
             return len(slots)
 
     def relabel(self, ids: Ids, labels: Objects) -> None:
-        with self._writing:
+        with self.exclusive():
             self._view.state.labels[self._view.require(ids)] = labels
 
     def calibrate(self, calibration: Calibration | None) -> None:
-        with self._writing:
+        with self.exclusive():
             self._view = _MemoryView(replace(self._view.state, calibration=calibration))
 
     def close(self) -> None:
@@ -162,7 +164,7 @@ class MemoryStore:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         state = _State(calibration=saved["calibration"], next_id=saved["next_id"])
         self._view = _MemoryView(state.appended(*saved["entries"]) if saved["entries"] else state)
-        self._writing = threading.RLock()
+        self._locks = {}
 
 
 def _compacted(view: _MemoryView) -> _MemoryView:

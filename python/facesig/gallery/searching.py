@@ -81,7 +81,7 @@ def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | 
     shape = (len(probes), k)
     found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
     for block in _blocks(view, probes, matcher, only):
-        scores, ids, slots = (np.hstack(pair) for pair in zip(found, block, strict=True))
+        scores, ids, slots = (np.hstack((found[i], block[i])) for i in range(3))
         order = np.lexsort((ids, -scores))[:, :k]  # padding has id -1, so it outranks -inf
         rows = np.arange(len(probes))[:, None]
         found = scores[rows, order], ids[rows, order], slots[rows, order]

@@ -1,6 +1,7 @@
 """Rows in fixed-size segments, laid out for the C++ scan (cpp/search/layout.h)."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -91,7 +92,8 @@ class Rows:
     def _grown(self, old: Segment, rows: int) -> Segment:
         # Geometric, so that single adds take constant time; spare pages are never touched.
         new = new_segment(self.layout, min(max(rows, len(old.masks) * 3 // 2), self.per_segment))
-        for source, target in zip(old, new, strict=True):
+        pairs: Iterable[tuple[Any, Any]] = zip(old, new, strict=True)
+        for source, target in pairs:
             target[: len(source)] = source
         return new
 
@@ -126,4 +128,4 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.__array_interface__["data"][0] % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.asarray(raw[start : start + size].view(dtype).reshape(shape))

@@ -69,6 +69,8 @@ class Lock:
                     f"{self._folder} is busy with another writer or a search: "
                     f"gave up after {timeout:g} s, and changed nothing"
                 ) from None
+            except FileNotFoundError:
+                raise GalleryError(f"there is no longer a gallery at {self._folder}") from None
             except OSError as error:
                 raise GalleryError(f"can't lock {self._folder}: {error.strerror}") from error
             finally:

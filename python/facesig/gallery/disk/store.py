@@ -71,6 +71,9 @@ class DiskStore:
                 catalogue.create(folder)
                 sync_folder(folder)
                 sync_folder(folder.parent)
+                # Make every lock's files now, before a backup run by root could come to own some.
+                with self._unread():
+                    pass
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DiskStore, (self._folder, self._timeout)

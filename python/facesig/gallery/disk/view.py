@@ -10,6 +10,7 @@ import numpy as np
 
 from facesig._arrays import Ids
 from facesig.calibration import Calibration
+from facesig.errors import GalleryError
 from facesig.gallery.disk import catalogue, text
 from facesig.gallery.disk.catalogue import State, damaged
 from facesig.gallery.disk.columns import SPAN, Array, columns_of, layout_of, signature_checksums
@@ -18,7 +19,7 @@ from facesig.gallery.id_index import IdIndex
 from facesig.gallery.records import Objects
 from facesig.gallery.segments import Rows, Segment, segment_shapes
 from facesig.gallery.store import View
-from facesig.signatures import Signatures
+from facesig.signatures import Signatures, trusted
 
 _TEXTS_AT_ONCE = 1 << 16
 
@@ -45,10 +46,15 @@ class DiskView(View):
         self._stamps = {str(folder / CATALOGUE): _stamp(folder / CATALOGUE)}
         self.state: State = catalogue.read(folder)
         state = self.state
+        sizes, before = file_sizes(state), earlier._maps if earlier else {}
         self._maps: dict[str, _Map] = {
-            part: self._map(part, size, earlier._maps[part] if earlier else None)
-            for part, size in file_sizes(state).items()
+            part: self._map(part, size, before.get(part)) for part, size in sizes.items()
         }
+        # A search re-scores a few scattered rows, and reading ahead round each would push the codes
+        # out of memory. Exports and checks do want it, so the search has a map of its own.
+        self._maps["rescored"] = self._map("vectors", sizes["vectors"], before.get("rescored"))
+        if isinstance(rescored := self._maps["rescored"].data, mmap.mmap):
+            rescored.madvise(mmap.MADV_RANDOM)
         self.text = self._maps["text"].data
         self.columns = columns_of(state.space)
         self.arrays = {
@@ -61,7 +67,7 @@ class DiskView(View):
             self.arrays[name][: state.slots, 0, 0] for name in ("ids", "live", "records")
         )
         same = earlier and earlier.state.calibration == state.calibration
-        calibration = earlier.calibration if earlier and same else _calibration(state)
+        calibration = earlier.calibration if earlier and same else _calibration(folder, state)
         holes = live if state.size < state.slots else None
         rows = self._rows()
         super().__init__(state.space, calibration, rows, ids, holes, state.size, state.last_id)
@@ -120,7 +126,9 @@ class DiskView(View):
         layout, capacity = layout_of(self.state.space), self.state.capacity
         if not capacity:
             return Rows.empty(layout)
-        specs = zip(Segment._fields, segment_shapes(layout, capacity), strict=True)
+        specs = zip(
+            ("rescored", *Segment._fields[1:]), segment_shapes(layout, capacity), strict=True
+        )
         arrays = (
             np.frombuffer(self._maps[n].data, kind).reshape(shape) for n, (shape, kind) in specs
         )
@@ -129,6 +137,14 @@ class DiskView(View):
     def take(self, slots: Ids) -> dict[str, Array]:
         """Copy out the `(n, words)` rows of every column."""
         return {name: self.arrays[name][c.at(slots)] for name, c in self.columns.items()}
+
+    def slots(self) -> Ids:
+        slots = super().slots()
+        if len(slots) != self.size:  # or an export or a compaction would quietly lose an entry
+            raise damaged(
+                self.folder, f"{self.path('live').name} does not flag {self.size} entries"
+            )
+        return slots
 
     def find(self, ids: Ids) -> Ids:
         index, seen = self._index
@@ -169,6 +185,14 @@ class DiskView(View):
             raise self._bad_entry(slots[pieces.index(b"")], field)
         return pieces
 
+    def signatures(self, slots: Ids) -> Signatures:
+        if self.space is None:
+            return super().signatures(slots)
+        recipe, patches, numbers, attributes = self.space
+        features = self.arrays["vectors"][slots].reshape(-1, patches, numbers)
+        logits = self.rows.attributes(slots) if attributes else None
+        return trusted(features, self.rows.visible(slots), logits, recipe, self.calibration)
+
     def verified(self, slots: Ids) -> Signatures:
         signatures = self.signatures(slots)
         rows = {name: self.arrays[name][slots, :, 0] for name in ("ids", "masks", "attributes")}
@@ -189,5 +213,8 @@ def _stamp(path: str | Path) -> tuple[int, int, int]:
     return facts.st_ino, facts.st_size, facts.st_mtime_ns
 
 
-def _calibration(state: State) -> Calibration | None:
-    return None if state.calibration is None else Calibration.from_json(state.calibration)
+def _calibration(folder: Path, state: State) -> Calibration | None:
+    try:
+        return None if state.calibration is None else Calibration.from_json(state.calibration)
+    except ValueError as error:
+        raise GalleryError(f"can't read the gallery {folder}: {error}") from error
