@@ -24,7 +24,7 @@ def run_script(script, *arguments, cwd=None, env=None, launcher=(), timeout=600)
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         encoding="utf-8",
-        start_new_session=True,
+        process_group=0,
     ) as process:
         try:
             out, err = process.communicate(timeout=timeout)

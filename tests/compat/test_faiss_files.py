@@ -108,16 +108,28 @@ def test_every_truncation_and_any_excess_is_refused(description, metric):
 
 @pytest.fixture
 def peak():
-    """Gives the most memory in use since it was last called. NumPy reports its arrays too."""
+    """Gives the most memory taken and given back since it was last called, NumPy's included.
+
+    What is kept is left out, because Python regrows its own tables now and then.
+    """
 
     def since_last():
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.reset_peak()
-        return most
+        kept, most = tracemalloc.get_traced_memory()
+        tracemalloc.clear_traces()
+        return most - kept
 
     tracemalloc.start()
     yield since_last
     tracemalloc.stop()
+
+
+def refused(read, source):
+    """Keeps neither the index nor the error, so all that the reader took has been given back."""
+    try:
+        read(source)
+    except RuntimeError:
+        return True
+    return False
 
 
 @pytest.mark.parametrize("mapped", [False, True])
@@ -133,8 +145,7 @@ def test_a_lie_that_agrees_with_itself_is_refused_before_allocating(
     count = struct.pack("<Q", d * ntotal % 2**64)
     path = tmp_path / "index"
     path.write_bytes(header(b"IxMp") * mapped + header(b"IxF2") + count + bytes(4096))
-    with pytest.raises(RuntimeError, match="damaged"):
-        ours.read_index(path)
+    assert refused(ours.read_index, path)
     assert peak() < 200_000
 
 
@@ -167,13 +178,13 @@ def test_fuzzed_files_are_refused_or_read_as_faiss_reads_them(rng, peak, descrip
     rounds, read = int(os.environ.get("FACESIG_FUZZ", 1500)), 0
     for _ in range(rounds):
         data = mutated(rng, sound)
-        try:
-            index = ours.deserialize_index(data)
-        except RuntimeError:
+        peak()
+        was_refused = refused(ours.deserialize_index, data)
+        assert peak() < 200_000
+        if was_refused:
             continue
-        finally:
-            assert peak() < 2_000_000
         read += 1  # the damage was to a vector, an id or an unused byte: the format has no checksum
+        index = ours.deserialize_index(data)
         real = faiss.deserialize_index(np.frombuffer(data, np.uint8))
         assert (index.d, index.ntotal, index.metric_type) == (real.d, real.ntotal, real.metric_type)
         at = 2 * HEADER if "IDMap" in description else HEADER

@@ -12,7 +12,7 @@ from facesig.compat.faiss._rules import METRIC_L2, as_vectors, layout_for
 from facesig.compat.faiss._vectors import Vectors
 from facesig.gallery.segments import Rows, new_segment
 
-_WORTH_CODING = 192  # queries; for fewer, making the screen's codes costs more than they save
+_WORTH_CODING = 128  # queries; for fewer, making the screen's codes costs more than they save
 _CACHED_NUMBERS = 1 << 16
 
 
