@@ -4,11 +4,14 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
 import facesig as fs
+from facesig.faces.align import invert, similarity
 from facesig.faces.decode import decode
 from facesig.faces.lifting import Texture
 from facesig.recipes import dfd, prfs
@@ -91,7 +94,24 @@ def test_blank_patches_are_hidden_so_that_two_covers_never_match(describe, textu
     features, visible = describe(Texture(pixels, texture.visible))
     assert np.isfinite(features).all()
     assert not visible[32:].any()
-    assert visible[:24].sum() > 15
+    assert visible[:16].sum() > 10
+
+
+@pytest.mark.parametrize("rows", [slice(40, 62), slice(66, 112)], ids=["eyes", "lower"])
+def test_strangers_under_the_same_cover_stay_unknown(extractor, data, rows):
+    encode, signatures = extractor.recipe.load("cpu"), []
+    for person in range(1, 13):
+        face = extractor.locate(data / f"orl/s{person}/1.pgm", limit=1)[0]
+        cover = np.zeros((112, 112, 3), np.uint8)
+        cover[rows] = 1
+        to_photo = invert(similarity(face.landmarks))
+        covered = cv2.warpAffine(cover, to_photo, face.image.shape[1::-1]) > 0
+        encoded = encode([replace(face, image=face.image * ~covered)])
+        signatures.append(fs.Signatures(encoded.features, visible=encoded.visible))
+    faces = fs.Signatures.concat(signatures).with_calibration(extractor.recipe.calibration)
+    gallery = fs.Gallery()
+    gallery.add(faces[:6], labels=list("abcdef"))
+    assert gallery.identify(faces[6:]) == [None] * 6
 
 
 def test_the_callers_mask_hides_patches(extractor, photo):

@@ -3,12 +3,10 @@
 import json
 import pickle
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import hf_hub_download
 from PIL import Image
 
 import facesig as fs
@@ -16,7 +14,7 @@ from cli_runner import run
 from facesig.recipes.attribute_network import in_celeba_frame
 from facesig.recipes.networks.backbones import BACKBONES, VGG
 from facesig.recipes.networks.weights import read_weights, save_weights
-from facesig.training.fine_tune import PRETRAINED
+from facesig.training.fine_tune import PRETRAINED, fetch_weights
 
 narrow_vgg = partial(VGG, blocks=(2, 2, 3, 3, 3), width=2)
 QUICKLY = ("--size", 32, "--batch-size", 8, "--device", "cpu", "--format", "json")
@@ -63,7 +61,11 @@ def test_the_networks_have_their_published_sizes(name, published):
 
 
 def test_the_hubs_resnet_knows_a_dog(data):
-    weights = read_weights(Path(hf_hub_download(PRETRAINED["resnet18"], "model.safetensors")))
+    try:
+        file = fetch_weights(PRETRAINED["resnet18"])
+    except fs.FacesigError as error:
+        pytest.skip(str(error))
+    weights = read_weights(file)
     network = BACKBONES["resnet18"](1000).eval()
     network.load_trunk(weights)
     network.fc.load_state_dict({name: weights[f"fc.{name}"] for name in ("weight", "bias")})

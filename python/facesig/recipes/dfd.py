@@ -40,6 +40,7 @@ _CELLS = np.kron(_HALVES, _HALVES)
 _NOISE = 0.02  # a pattern this weak is not stretched to full length
 _LEAST_VOTE = 0.2  # the cosine from which a pattern counts for a word
 _LEAST_SEEN = 0.8
+_COVER_REACH = np.ones((3, 5), np.uint8)  # patches; masks and sunglasses are wider than high
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +56,11 @@ class Descriptor:
     def __call__(self, texture: Texture) -> tuple[Floats, Flags]:
         """Give `(64, 1024)` features and `(64,)` flags, row by row."""
         counts = histograms(patterns(windows(texture.pixels), self.filters), self.words)
-        # Two blank patches would differ from the mean alike, and so would match perfectly.
         facelike = np.einsum("psd,pd->ps", counts, self.mean) > self.least_likeness[:, None]
         features = counts - self.mean[:, None]
         features -= features @ self.nuisance.transpose(0, 2, 1) @ self.nuisance
-        return _row_by_row(features), _row_by_row(seen(texture.visible) & facelike)
+        shown = _row_by_row(seen(texture.visible))
+        return _row_by_row(features), shown & ~_covered(shown & ~_row_by_row(facelike))
 
     def save(self, path: Path) -> None:
         """Write the two large arrays as int8. Rounded filters would no longer sum to zero."""
@@ -111,6 +112,17 @@ def seen(visible: Flags) -> Flags:
     shares = visible.reshape(GRID, SIZE // GRID, GRID, -1).mean(axis=(1, 3))
     sides = np.stack([shares, shares[:, ::-1]], axis=-1)[:, : GRID // 2]
     return np.asarray(sides.reshape(PLACES, 2) >= _LEAST_SEEN)
+
+
+def _covered(odd: Flags) -> Flags:
+    """Give the patches that a cover may reach, from those that look like no face's.
+
+    Strangers under the same cover would match there. Its blank middle is odd, but its edges and
+    folds pass for a face's lines, so the surroundings go too. One odd patch alone is chance.
+    """
+    if odd.sum() < 2:
+        return odd
+    return np.ravel(cv2.dilate(odd.reshape(GRID, GRID).astype(np.uint8), _COVER_REACH) > 0)
 
 
 def _row_by_row(values: NDArray[Any]) -> NDArray[Any]:

@@ -35,8 +35,8 @@ def recipe(source: Path | None = None) -> Recipe:
     """Give the recipe that `facesig train dprfs` left in `source`."""
     if source is None:
         raise ValueError(
-            "dprfs ships no weights: run `facesig train dprfs FOLDER --out DIR`, "
-            "and give DIR as the recipe"
+            "dprfs ships no weights: give as the recipe the folder DIR that "
+            "`facesig train dprfs FOLDER --out DIR` makes"
         )
     record = read_record(source / RECORD, size=int, width=int)
     return Recipe(

@@ -30,12 +30,12 @@ def recipe(source: Path | None = None) -> Recipe:
     """Give the shipped recipe, or the one that `facesig train prfs` left in `source`."""
     # `facesig calibrate` makes folders that hold other thresholds for the shipped filters.
     own = source is not None and "lifted" in read_record(source / RECORD)
-    folder = source if source and own else SHIPPED
+    folder = source.absolute() if source and own else SHIPPED
     lifted = read_record(folder / RECORD, lifted=bool)["lifted"]
     return Recipe(
         name=f"prfs-{digest(folder / WEIGHTS)}{'' if lifted else '-unlifted'}",
         load=partial(_load, folder / WEIGHTS, lifted),
-        version="1",
+        version="2",
         patches=PATCHES,
         calibration=None if own else Calibration.from_json((folder / CALIBRATION).read_bytes()),
         detector="blazeface",

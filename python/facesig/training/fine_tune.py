@@ -68,7 +68,7 @@ def fine_tune(
             moved = [jitter(image, chance, amount=0.04, flip=0.5) for image in images]
             return np.stack(moved), training.labels[rows].astype(np.float32)
 
-        file = _fetch(weights or PRETRAINED[network])
+        file = fetch_weights(weights or PRETRAINED[network])
         model = _pretrained(network, file, frequency, schedule.seed)
         losses = fit(
             _CrossEntropy(model),
@@ -134,7 +134,8 @@ class _CrossEntropy(nn.Module):
         return nn.functional.binary_cross_entropy_with_logits(self.network(images).float(), labels)
 
 
-def _fetch(source: str) -> Path:
+def fetch_weights(source: str) -> Path:
+    """Give the file that `source` names, or download that repository's from the hub."""
     path = Path(source).expanduser()
     if path.is_file():
         return path
