@@ -43,7 +43,8 @@ def run(options: Namespace) -> None:
     print(
         f"Limits: {peak.bytes_read / 1e9:.0f} GB/s, {peak.float_ops / 1e9:.0f} float32 and "
         f"{peak.int8_ops / 1e9:.0f} int8 GOP/s\n\n"
-        "| work | facesig, ms | peers, ms | ratio | target | share of limit |\n|---|--:|---|--:|---|---|"
+        "| work | facesig, ms | peers, ms | ratio | target | share of limit |\n"
+        "|---|--:|---|--:|---|---|"
     )
     charted = []
     for name in filter(chosen, groups):

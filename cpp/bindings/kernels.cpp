@@ -1,5 +1,6 @@
 // Bindings of the kernels that take plain arrays.
 #include "bindings/common.h"
+#include "kernels/distances.h"
 #include "kernels/gram.h"
 #include "kernels/vlad.h"
 
@@ -41,12 +42,13 @@ py::array attribute_matrix(const py::array& left, const py::array& right, const 
   return std::move(out);
 }
 
+template <class T>
 py::array distance_vector(const py::array& many, const py::array& single) {
   const size_t numbers = size_t(single.size());
-  const Rows<double> rows = rows_of<double>(many, numbers);
-  const double* one = data_of<double>(single, numbers);
-  py::array_t<double> out(static_cast<py::ssize_t>(rows.count));
-  double* data = out.mutable_data();
+  const Rows<T> rows = rows_of<T>(many, numbers);
+  const T* one = data_of<T>(single, numbers);
+  py::array_t<T> out(static_cast<py::ssize_t>(rows.count));
+  T* data = out.mutable_data();
   without_gil([&](const Context& context) { distances(context, numbers, rows, one, data); });
   return std::move(out);
 }
@@ -90,7 +92,12 @@ void bind_kernels(py::module_& module) {
 
   module.def("scores", &scores, "layout"_a, "probes"_a, "rows"_a, "attribute_weight"_a, "weights"_a,
              "paired"_a);
-  module.def("distances", &distance_vector, "rows"_a, "one"_a);
+  module.def(
+      "distances",
+      [](const py::array& rows, const py::array& one) {
+        return (rows.itemsize() == 4 ? distance_vector<float> : distance_vector<double>)(rows, one);
+      },
+      "rows"_a, "one"_a);
   module.def("attribute_cosine", &attribute_matrix, "probes"_a, "rows"_a, "weights"_a);
   module.def(
       "gram",

@@ -119,18 +119,6 @@ void gram(const Context& context, GramSettings settings, size_t numbers, Rows<T>
   });
 }
 
-void distances(const Context& context, size_t numbers, Rows<double> rows, const double* one,
-               double* out) {
-  const size_t step = divide_up(size_t{1} << 16, numbers);
-  parallel(
-      context, divide_up(rows.count, step), 16 * double(rows.count * numbers), [&](Tasks& tasks) {
-        for (size_t task; tasks.next(task);) {
-          const size_t first = task * step, count = std::min(step, rows.count - first);
-          context.level->distances(rows.data + first * numbers, count, one, numbers, out + first);
-        }
-      });
-}
-
 template void gram(const Context&, GramSettings, size_t, Rows<float>, Rows<float>, float*);
 template void gram(const Context&, GramSettings, size_t, Rows<double>, Rows<double>, double*);
 

@@ -28,8 +28,4 @@ template <class T>
 void gram(const Context& context, GramSettings settings, size_t numbers, Rows<T> x, Rows<T> y,
           T* out);
 
-// out[r] = |rows[r] - one|.
-void distances(const Context& context, size_t numbers, Rows<double> rows, const double* one,
-               double* out);
-
 }  // namespace facesig

@@ -35,12 +35,6 @@ T squared_distance(const T* x, const T* y, size_t numbers) {
   return sum(sums);
 }
 
-inline void distances(const double* rows, size_t count, const double* one, size_t numbers,
-                      double* out) {
-  for (size_t r = 0; r < count; ++r)
-    out[r] = ::sqrt(squared_distance(rows + r * numbers, one, numbers));
-}
-
 template <class T>
 void pack_panel(const T* vectors, size_t stride, size_t count, size_t depth, const T* centre,
                 T* panel) {

@@ -87,8 +87,6 @@ struct Level {
   void (*patch_scores)(const Layout&, PatchRows probes, PatchRows rows, float* out, size_t stride);
   bool (*attribute_cosines)(const AttributeJob&);
   void (*screen_block)(const ScreenJob&);
-  void (*distances)(const double* rows, size_t count, const double* one, size_t numbers,
-                    double* out);
   RealKernels<float> f32;
   RealKernels<double> f64;
 };

@@ -163,7 +163,10 @@ class Scanner {
       pass_.probes.attributes->cosines(0, count_, segment.attributes + row * layout_.attributes,
                                        rows, cosines_.data(), kBlockRows);
     }
-    for (size_t p = 0; p < count_; ++p) bars_[p] = pass_.collectors[p].bar();
+    for (size_t p = 0; p < count_; ++p) {
+      // A wholly hidden probe never gets a bar, and would drag the others into the plain scan.
+      bars_[p] = pass_.probes.masks[p] ? pass_.collectors[p].bar() : HUGE_VALF;
+    }
     pass_.probes.level.screen_block(job_);
 
     size_t passes = 0;

@@ -15,9 +15,9 @@
 #include <stdint.h>
 #include <string.h>
 
-// Forcing the scalar level's tiles open gains little, and takes longer to compile than all the
-// rest.
-#if defined(__GNUC__) && (defined(FACESIG_AVX512) || defined(FACESIG_AVX2) || defined(FACESIG_NEON))
+// At the scalar level and under sanitizers, forcing tiles open gains little and takes minutes.
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__) && \
+    (defined(FACESIG_AVX512) || defined(FACESIG_AVX2) || defined(FACESIG_NEON))
 #define FACESIG_INLINE inline __attribute__((always_inline))
 #define FACESIG_INLINE_LAMBDA __attribute__((always_inline))
 #define FACESIG_UNROLL _Pragma("GCC unroll 16")
