@@ -38,7 +38,7 @@ CREATE TABLE gallery (
 """
 
 # A connection must not cross a fork, so each lasts for one call, and a fork waits for it.
-_connected = threading.Lock()
+_connected = threading.RLock()
 os.register_at_fork(
     before=_connected.acquire, after_in_parent=_connected.release, after_in_child=_connected.release
 )

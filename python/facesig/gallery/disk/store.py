@@ -207,7 +207,8 @@ class DiskStore:
                 self._recover()
         except (GalleryError, OSError) as error:
             logger.warning("%s is not compacted yet: %s", self._folder, error)
-            self._recover()
+            with suppress(GalleryError, OSError):  # then the next writer deletes the half copy
+                self._recover()
 
     @contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
