@@ -11,10 +11,12 @@
 
 namespace facesig::FACESIG_LEVEL {
 
-struct AbsoluteDifference {
-  template <class V>
-  FACESIG_INLINE V operator()(V sum, V x, V y) const {
-    return sum + abs(x - y);
+// Gamma is applied here, where a multiply-add spares the units that the subtraction needs.
+template <class T>
+struct ScaledDifference {
+  Vec<T> gamma;
+  FACESIG_INLINE Vec<T> operator()(Vec<T> sum, Vec<T> x, Vec<T> y) const {
+    return fma(abs(x - y), gamma, sum);
   }
 };
 
@@ -157,7 +159,7 @@ void gram_block(const GramJob<T>& job) {
   using V = Vec<T>;
   const GramKernel kernel = job.settings.kernel;
   if (kernel == GramKernel::laplacian) {
-    gram_sums(job, AbsoluteDifference{});
+    gram_sums(job, ScaledDifference<T>{V::all(T(job.settings.gamma))});
   } else if (kernel == GramKernel::chi2 || kernel == GramKernel::additive_chi2) {
     gram_sums(job, ChiSquare{});
   } else {
@@ -181,6 +183,8 @@ void gram_block(const GramJob<T>& job) {
       apply([&](V x) { return tanh(fma(x, gamma, coef0)); });
       break;
     case GramKernel::laplacian:
+      apply([&](V x) { return exp(zero - x); });
+      break;
     case GramKernel::chi2:
       apply([&](V x) { return exp(zero - x * gamma); });
       break;

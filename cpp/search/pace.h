@@ -39,7 +39,7 @@ class Pace {
   // Coarse codes save three eighths of a byte a number, and a pass costs four bytes and a jump.
   void observe(size_t coarse_passes) {
     passes_ += (double(coarse_passes) / kBlockRows - passes_) / 8;
-    coarse_ = few_ && passes_ < 0.05;
+    coarse_ = few_ && passes_ < 0.04;
   }
 
  private:

@@ -16,6 +16,7 @@ def small_pieces(monkeypatch):
     """So that small galleries span segments, and small searches are made in parts."""
     monkeypatch.setattr(segments, "_SEGMENT_NUMBERS", 1 << 15)
     monkeypatch.setattr(searching, "_PROBES_AT_ONCE", 7)
+    monkeypatch.setattr(searching, "_RANGES_AT_ONCE", 4)
     monkeypatch.setattr(searching, "_NUMBERS_AT_ONCE", 1 << 12)
 
 

@@ -16,6 +16,7 @@ Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
 
 # These bound a search's memory, however many probes it has.
 _PROBES_AT_ONCE = 8192
+_RANGES_AT_ONCE = 256
 _HITS_AT_ONCE = 1 << 21
 _NUMBERS_AT_ONCE = 1 << 23
 
@@ -94,8 +95,8 @@ def at_least(
     """Yield, for each probe, all entries that score at least `floor`, best first."""
     largest = float(np.finfo(np.float32).max)
     floor = max(floor, -largest) if floor <= largest else np.inf
-    for first in range(0, len(probes), _PROBES_AT_ONCE):
-        some = probes[first : first + _PROBES_AT_ONCE]
+    for first in range(0, len(probes), _RANGES_AT_ONCE):
+        some = probes[first : first + _RANGES_AT_ONCE]
         if isinstance(matcher, Matcher) and view.space is not None:
             batch, weight, weights = matcher.arguments(some, view.space)
             ends, scores, ids, slots, _ = view.table(only).at_least(batch, floor, weight, weights)
