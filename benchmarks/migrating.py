@@ -6,6 +6,7 @@ Name groups (faiss, faiss-rest, face_recognition, sklearn, import) to run only t
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
@@ -96,10 +97,12 @@ def sklearn() -> Iterator[Row]:
 
 
 def import_time() -> float:
-    code = (
-        "import numpy, time; t = time.perf_counter(); import facesig; print(time.perf_counter()-t)"
-    )
-    return median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
+    """Time it with bytecode at hand, as after `pip install`. The first run writes the bytecode."""
+    code = "import numpy, time; t = time.time(); import facesig; print(time.time() - t)"
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        runs = [subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(10)]
+    return median(map(float, runs[1:]))
 
 
 def shown(seconds: float) -> str:
