@@ -63,7 +63,8 @@ def _load(weights: Path, lifted: bool, device: str) -> Encoder:
 
     def encode(faces: Sequence[Sighting]) -> Encoded:
         described = [describe(texture_of(face, lifted=lifted)) for face in faces]
-        return Encoded(*map(np.array, zip(*described, strict=True)))
+        features, visible = zip(*described, strict=True)
+        return Encoded(np.array(features), np.array(visible))
 
     return encode
 

@@ -30,12 +30,14 @@ def read_record(path: Path, **kinds: type) -> dict[str, Any]:
         ) from None
     except ValueError as error:
         raise FormatError(f"{path} is damaged: {error}") from error
-    for key, kind in {"format": int, **kinds}.items():
-        if not isinstance(record, dict) or not isinstance(record.get(key), kind):
-            raise FormatError(f"{path} is damaged: {key!r} must be a {kind.__name__}")
-        if record["format"] > _FORMAT:
-            raise FormatError(f"{path} has format {record['format']}: upgrade facesig to read it")
-    return dict(record)
+    if not isinstance(record, dict):
+        raise FormatError(f"{path} must hold a JSON object")
+    if record.get("format", _FORMAT) != _FORMAT:
+        raise FormatError(f"{path} has format {record['format']!r}: upgrade facesig to read it")
+    for key, kind in kinds.items():
+        if not isinstance(record.get(key), kind):
+            raise FormatError(f"{path} is damaged: {key!r} must be of type {kind.__name__}")
+    return record
 
 
 def digest(path: Path) -> str:

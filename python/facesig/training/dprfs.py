@@ -60,7 +60,7 @@ def train_dprfs(
         faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
         people = int(faces.people.max()) + 1
         with torch.random.fork_rng([]):
-            torch.manual_seed(schedule.seed)
+            torch.default_generator.manual_seed(schedule.seed)
             networks = PatchNetworks(list(dprfs.CORNERS.values()), size=size, width=width)
             objective = SoftmaxAndCentreLoss(networks, people)
         untrained = _settled(copy.deepcopy(networks).to(device), faces)

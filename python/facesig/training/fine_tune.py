@@ -114,7 +114,7 @@ def fine_tune(
 def _pretrained(network: str, file: Path, frequency: NDArray[np.float64], seed: int) -> Backbone:
     """Give the network in `file`, with a new last layer that has a logit for each attribute."""
     with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         model = BACKBONES[network](len(frequency))
     try:
         model.load_trunk(read_weights(file))

@@ -55,8 +55,8 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # absent from older torch
-    return torch.bfloat16 if device.type == "cpu" and capabilities.get("avx512_bf16") else None
+    has: Any = getattr(torch.cpu, "get_capabilities", dict)()  # absent from older torch
+    return torch.bfloat16 if device.type == "cpu" and has.get("avx512_bf16") else None
 
 
 def fit(
@@ -88,6 +88,7 @@ def fit(
     steps = schedule.epochs * per_epoch
     saved_at = time.monotonic()
     order = None
+    seed = torch.default_generator.manual_seed if target.type == "cpu" else torch.manual_seed
     with torch.random.fork_rng([target] if target.type == "cuda" else []):
         for step in range(len(losses), steps):
             # Chance comes from the step's number, so a checkpoint holds no generator.
@@ -95,7 +96,7 @@ def fit(
             if order is None or not at:
                 order = np.random.default_rng([schedule.seed, epoch]).permutation(count)
             generator = np.random.default_rng([schedule.seed, epoch, at + 1])
-            torch.manual_seed(int(generator.integers(1 << 62)))
+            seed(int(generator.integers(1 << 62)))
             batch = batches(order[at * size : (at + 1) * size], generator)
             for group in optimiser.param_groups:
                 group["lr"] = schedule.rate(step, steps)
@@ -122,11 +123,8 @@ def fit(
 def _optimiser(objective: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     weights = [p for p in objective.parameters() if p.ndim > 1]
     offsets = [p for p in objective.parameters() if p.ndim <= 1]
-    return torch.optim.AdamW(
-        [{"params": weights}, {"params": offsets, "weight_decay": 0.0}],
-        weight_decay=schedule.weight_decay,
-        fused=True,
-    )
+    groups: list[dict[str, Any]] = [{"params": weights}, {"params": offsets, "weight_decay": 0.0}]
+    return torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
 
 
 def _resume(path: Path, run: Mapping[str, Any], parts: Mapping[str, Any]) -> list[float]:
@@ -142,7 +140,7 @@ def _resume(path: Path, run: Mapping[str, Any], parts: Mapping[str, Any]) -> lis
         name = changed[0]
         raise ValueError(
             f"{path} is from a run with other {name.replace('_', ' ')} ({before.get(name)}, not "
-            f"{run[name]}): repeat that run's options to resume it, or train into another folder"
+            f"{run[name]}): repeat that run's options to resume it, or delete it to start again"
         )
     for name, part in parts.items():
         if saved[name]:  # a scaler that was off has no state

@@ -85,4 +85,4 @@ def _triangulate(uv: _Points) -> NDArray[np.int16]:
     triangles = np.linalg.norm(corners - uv, axis=3).argmin(axis=2)
     area = np.linalg.det(uv[triangles[:, 1:]] - uv[triangles[:, :1]])
     clockwise = np.where(area[:, None] > 0, triangles, triangles[:, ::-1])
-    return clockwise[np.abs(area) > 1e-9].astype(np.int16)
+    return np.asarray(clockwise[np.abs(area) > 1e-9], np.int16)
