@@ -41,8 +41,14 @@ def similarity(landmarks: Any, size: int = SIZE) -> Affine:
 
 def then(matrix: Affine, turn: complex, shift: complex) -> Affine:
     """Follow `matrix` by `turn * (x + iy) + shift`."""
-    after = np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
-    return np.asarray(after @ np.r_[matrix, [[0, 0, 1]]])
+    after = [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]]
+    return compose(np.array(after), matrix)
+
+
+def compose(second: Affine, first: Affine) -> Affine:
+    result = second[:, :2] @ first
+    result[:, 2] += second[:, 2]
+    return np.asarray(result, np.float64)
 
 
 def scale_of(matrix: Affine) -> float:
@@ -75,9 +81,8 @@ def warp_flags(flags: Flags, matrix: Affine, size: int = SIZE) -> Flags:
 
 def outside(shape: tuple[int, ...], matrix: Affine, size: int = SIZE) -> Flags:
     """Give the crop's pixels that lie beyond the frame of an image of this shape."""
-    back, steps = invert(matrix), np.arange(size)
-    x, y = (np.add.outer(row[1] * steps + row[2], row[0] * steps) for row in back)
-    return np.asarray((x < -0.5) | (y < -0.5) | (x > shape[1] - 0.5) | (y > shape[0] - 0.5))
+    frame = np.ones(shape[:2], np.uint8)
+    return np.asarray(cv2.warpAffine(frame, matrix, (size, size), flags=cv2.INTER_NEAREST) == 0)
 
 
 def aligned_crop(image: Image, landmarks: Any, size: int = SIZE) -> Image:

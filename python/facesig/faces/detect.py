@@ -184,9 +184,11 @@ def _best_of(again: list[Detection], candidate: Detection) -> Detection | None:
 
 def _window(centre: tuple[float, float], side: float, size: int) -> Affine:
     scale = size / max(side, 1)
-    return np.c_[np.eye(2) * scale, size / 2 - scale * np.array(centre)]
+    return np.array(
+        [[scale, 0, size / 2 - scale * centre[0]], [0, scale, size / 2 - scale * centre[1]]]
+    )
 
 
 def _box(centre: Floats, size: Floats) -> Box:
-    x1, y1, x2, y2 = np.r_[centre - size / 2, centre + size / 2].tolist()
-    return x1, y1, x2, y2
+    (x, y), (width, height) = centre.tolist(), size.tolist()
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2

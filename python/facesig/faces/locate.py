@@ -71,6 +71,7 @@ class Locator:
         self._models: tuple[Detector, Mesher] | None = None
         if detector is not None:
             self._models = {"yunet": YuNet, "blazeface": BlazeFace}[detector](), Mesher()
+        self._last_resort = BlazeFace() if detector == "yunet" and detect else None
 
     def __reduce__(self) -> tuple[object, ...]:
         return _locator, (self._name, self._detect)
@@ -88,7 +89,13 @@ class Locator:
             mesh, pose = np.empty((0, 3), np.float32), Pose(0, 0, 0)
             yield Sighting(photo, whole.box, 1, whole.points, mesh, whole.points, pose, mask)
         elif self._detect:
-            yield from self._every_face(photo, mask, *self._models)
+            face = None
+            for face in self._every_face(photo, mask, *self._models):
+                yield face
+            # YuNet misses one face in forty behind a bold pattern, and BlazeFace sees those.
+            if face is None and self._last_resort:
+                for face in self._every_face(photo, mask, self._last_resort, self._models[1]):
+                    yield replace(face, doubtful=True)
         else:
             yield self._only_face(photo, mask, *self._models)
 
@@ -164,7 +171,8 @@ def _prominence(face: Detection, photo: Image) -> float:
     x1, y1, x2, y2 = face.box
     away = np.linalg.norm((np.array(face.centre) - size / 2) / size.max())
     share = np.sqrt(max((x2 - x1) * (y2 - y1), 0) / size.prod())
-    return float(share * np.exp(-0.5 * (away / 0.25) ** 2))
+    # Only the very centre earns much: of two people side by side, one is always a little nearer.
+    return float(share * (0.35 + 0.65 * np.exp(-0.5 * (away / 0.11) ** 2)))
 
 
 def _as_crop(photo: Image) -> Detection:

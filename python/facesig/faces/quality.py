@@ -10,7 +10,7 @@ from facesig.faces._nets import Image
 from facesig.faces.align import SIZE, Affine, scale_of, warp
 
 SMALLEST = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
-BLURRIEST = 0.21
+BLURRIEST = 0.23
 
 _EYES, _MOUTH = np.s_[34:66, 26:86], np.s_[66:102, 30:82]
 

@@ -56,4 +56,4 @@ def run(graph: Graph, batch: Tensor) -> list[Tensor]:
     """Run a batch. On a CPU its crops go one by one, so that each layer's map stays in cache."""
     if not batch.is_cpu:
         return graph.run(batch)
-    return [torch.cat(parts) for parts in zip(*map(graph.run, batch.split(1)), strict=True)]
+    return [torch.cat(parts) for parts in zip(*map(graph.run, torch.split(batch, 1)), strict=True)]

@@ -29,3 +29,11 @@ def pick_device(device: str = "auto") -> str:
         f"device {device!r} was asked for, but torch {torch.__version__} finds no such GPU here: "
         "use the device 'auto' or 'cpu', or install a torch that is built for your GPU"
     )
+
+
+def has_fast_bfloat16() -> bool:
+    """Whether this CPU multiplies bfloat16 itself, at twice the speed of float32."""
+    import torch
+
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return bool(native and native() and hasattr(torch.ops.mkldnn, "_convolution_pointwise"))

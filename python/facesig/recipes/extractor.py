@@ -23,7 +23,7 @@ from facesig.recipes.recipe import Encoder
 from facesig.recipes.registry import find_recipe
 from facesig.signatures import Signatures
 
-_VERSION = 2  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_VERSION = 4  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _BATCH = 32  # faces
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
 
@@ -152,7 +152,7 @@ class Extractor:
         photos = []
         for path, found, error in batch:
             pairs = zip(found, islice(faces, len(found)), strict=True)
-            kept = [face for one, face in pairs if face.covered or not one.doubtful]
+            kept = [face for one, face in pairs if not one.doubtful or _explained(face)]
             photos.append(Photo(path, kept[:limit], error))
         return photos
 
@@ -213,3 +213,10 @@ class Extractor:
                     self._on_cpu = device == "cpu"
                     self._encoder = fork_safe(self.recipe.load, device)
         return self._encoder
+
+
+def _explained(face: Face) -> bool:
+    """Whether a cover explains a weak detection. Only a mask explains a very weak one."""
+    if face.flaw or not face.covered:
+        return False
+    return face.covered == ("lower face",) or face.confidence >= 0.75

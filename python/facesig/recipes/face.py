@@ -12,7 +12,7 @@ from facesig.faces.mesh import Pose
 from facesig.recipes.recipe import Recipe
 from facesig.signatures import Signatures
 
-_CLEARLY = 1.5  # times the next face's prominence
+_CLEARLY = 1.9  # times the next face's prominence
 
 
 @dataclass(frozen=True, eq=False)

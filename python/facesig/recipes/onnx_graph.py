@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import onnx
 import torch
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 from torch import Tensor, nn
 
 from facesig._files import StrPath

@@ -46,7 +46,7 @@ def _max_pool(
     storage_order: int = 0,
 ) -> Tensor:
     x, padding = _padded(x, pads, -math.inf)
-    return torch.max_pool2d(x, kernel_shape, strides, padding, dilations, bool(ceil_mode))
+    return torch.max_pool2d(x, [*kernel_shape], [*strides], padding, [*dilations], bool(ceil_mode))
 
 
 def _batch_norm(
@@ -124,7 +124,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "DequantizeLinear": _dequantize,
     "Div": torch.div,
     "Dropout": lambda x, *training, **ratio: x,
-    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
+    "Expand": lambda x, shape: x * x.new_ones(shape.tolist()),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
     "Gather": _gather,
     "Gemm": _gemm,

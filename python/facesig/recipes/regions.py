@@ -5,7 +5,7 @@ import numpy as np
 
 from facesig._arrays import Flags, Floats
 from facesig.faces._nets import Image
-from facesig.faces.align import SIZE, Affine, invert, outside, similarity, warp, warp_flags
+from facesig.faces.align import SIZE, Affine, compose, invert, outside, similarity, warp, warp_flags
 from facesig.faces.locate import Sighting
 from facesig.recipes.recipe import Patch
 
@@ -26,7 +26,7 @@ PATCHES = (
 CROP_OF_PATCH = (0, 0, 0, 0, 0, 1, 1, 1)
 TURNED_AWAY = 45  # degrees of yaw past which the far side is hidden
 
-_MIRROR = np.array([[-1, 0, SIZE - 1], [0, 1, 0]])
+_MIRROR = np.array([[-1, 0, SIZE - 1], [0, 1, 0]], np.float64)
 _Y, _X = np.indices((SIZE, SIZE)) + 0.5
 # What tells people apart lies between the brows and the chin: hair and background don't count.
 _FACE = ((_X - 56) / 38) ** 2 + ((_Y - 70) / 42) ** 2 <= 1
@@ -47,7 +47,7 @@ def alignments(face: Sighting) -> tuple[Affine, Affine]:
 
 
 def mirrored(matrix: Affine) -> Affine:
-    return np.asarray(_MIRROR @ np.r_[matrix, [[0, 0, 1]]])
+    return compose(_MIRROR, matrix)
 
 
 def two_crops(face: Sighting) -> Image:
@@ -63,7 +63,7 @@ def known_hidden(face: Sighting, matrix: Affine) -> Flags:
 
 def moved(hidden: Flags, old: Affine, new: Affine) -> Flags:
     """Carry a crop's hidden pixels to another crop of the photo, with a pixel to spare."""
-    matrix = new @ np.r_[invert(old), [[0, 0, 1]]]
+    matrix = compose(new, invert(old))
     return warp(hidden.astype(np.uint8) * np.uint8(255), matrix, SIZE, cv2.BORDER_REPLICATE) > 0
 
 

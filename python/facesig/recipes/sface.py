@@ -1,24 +1,44 @@
-"""The default recipe: eight patches from the SFace network."""
+"""The default recipe: eight patches from the SFace network, with occlusion found in the photo."""
 
+from functools import partial
 from pathlib import Path
 
 from facesig.calibration import Calibration
-from facesig.errors import needs_extra
+from facesig.errors import FormatError, needs_extra
 from facesig.faces.models import SFACE
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.regions import PATCHES
+from facesig.recipes.trained import CALIBRATION, digest, read_record
 
-_DRAFT = ((0.36, 0.46, 0.6),) * 8
+WEIGHTS = "weights.safetensors"
+
+_SHIPPED = Path(__file__).with_name("shipped") / "sface"
+_VERSION = "1"  # raise it when the encoder's output changes: caches depend on it
 
 
 def recipe(source: Path | None = None) -> Recipe:
-    keys = ("patches", "combined", "accuracy-weighted", "probe-weighted")
-    calibration = Calibration((1, 500, 10**6), dict.fromkeys(keys, _DRAFT))
-    return Recipe("sface-1", _load, "draft", PATCHES, calibration, models=(SFACE,), concurrent=True)
+    """Give the shipped recipe, or a trained folder's. One without weights only has thresholds."""
+    if source and not (source / "recipe.json").is_file():
+        raise ValueError(f"{source} is not a trained recipe: it has no recipe.json")
+    folder = source if source and (source / WEIGHTS).exists() else _SHIPPED
+    record = read_record(folder / "recipe.json", weights=str, accuracy=dict)
+    thresholds = folder / CALIBRATION
+    return Recipe(
+        f"sface-{record['weights']}",
+        partial(_load, folder / WEIGHTS, record["weights"]),
+        _VERSION,
+        PATCHES,
+        Calibration.from_json(thresholds.read_bytes()) if thresholds.exists() else None,
+        attribute_names=tuple(record["accuracy"]),
+        attribute_accuracy=tuple(record["accuracy"].values()),
+        models=(SFACE,),
+        concurrent=True,
+    )
 
 
-def _load(device: str) -> Encoder:
+def _load(weights: Path, expected: str, device: str) -> Encoder:
+    if digest(weights) != expected:
+        raise FormatError(f"{weights} is damaged, or is not the file that its recipe.json names")
     with needs_extra("vision"):
-        from facesig.recipes.cells import CellEncoder
-        from facesig.recipes.onnx_graph import load_graph
-    return CellEncoder(load_graph(SFACE.path()), device)
+        from facesig.recipes.sface_encoder import SFaceEncoder
+    return SFaceEncoder(weights, device)

@@ -1,0 +1,66 @@
+"""Count the faces taken as covered: python benchmarks/occlusion.py ALL_OF_LFW ../shared/data
+
+Prints the tables of docs/occlusion.md. A photo in which no face is found counts against us.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from strangers import MASKED, extract, lfw_people, mfr2
+
+from facesig.datasets import read_celeba
+from facesig.recipes import Photo
+
+FRONTAL = 25  # degrees of yaw
+LOWER = 2  # the lower face's patch
+
+
+def lower_hidden(photo: Photo) -> bool:
+    """A face with every patch hidden has not been found to be masked: it has been refused."""
+    return any(not f.signature.visible[0, LOWER] and not f.flaw for f in photo.faces)
+
+
+def any_hidden(photo: Photo) -> bool:
+    return not (photo.faces and photo.faces[0].signature.visible.all())
+
+
+def frontal(photo: Photo) -> bool:
+    return not photo.faces or abs(photo.faces[0].pose.yaw) <= FRONTAL
+
+
+def share(flags: Sequence[bool]) -> str:
+    return f"{sum(flags)} of {len(flags)} ({np.mean(flags):.1%})" if len(flags) else "none"
+
+
+def main(lfw: Path, data: Path) -> None:
+    bare, masked = mfr2(data)
+    people = [sample for group in lfw_people(lfw, data) for sample in group]
+    print("| photos | counted | found |\n|---|---|--:|")
+    for name, photos, test in (
+        ("MFR2, real masks", extract(masked), lower_hidden),
+        ("LFW, painted lower half", extract(people, MASKED), lower_hidden),
+        ("MFR2, no mask", list(filter(frontal, extract(bare))), any_hidden),
+        ("LFW, frontal", list(filter(frontal, extract(people))), any_hidden),
+    ):
+        counted = "lower face hidden" if test is lower_hidden else "any patch hidden"
+        print(f"| {name} | {counted} | {share(list(map(test, photos)))} |")
+
+    celeba = read_celeba(data / "celeba", partition="validation")
+    photos = extract(celeba.samples)
+    kept, hidden = (np.array(list(map(test, photos))) for test in (frontal, any_hidden))
+    cells = [f"all | {share(hidden[kept])}"] + [
+        f"{name} | {share(hidden[kept & has])}"
+        for name, has in zip(celeba.names, celeba.labels.T, strict=True)
+    ]
+    print("\n" + "| attribute | any patch hidden " * 2 + "|\n|---|--:|---|--:|")
+    for left, right in zip(cells[:21], [*cells[21:], " | "], strict=True):
+        print(f"| {left} | {right} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lfw", type=Path)
+    parser.add_argument("data", type=Path)
+    main(**vars(parser.parse_args()))

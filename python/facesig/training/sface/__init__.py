@@ -1,0 +1,1 @@
+"""Makes the weights and the calibration of the `sface` recipe."""

@@ -1,0 +1,118 @@
+"""Fits the recipe's thresholds: on bare and covered LFW faces, then on photos from one camera."""
+
+import logging
+import zlib
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig._files import replacing
+from facesig.calibration import Calibration, Table
+from facesig.datasets import Sample, list_people
+from facesig.faces._nets import Image
+from facesig.faces.align import transform
+from facesig.faces.decode import decode
+from facesig.recipes import Extractor
+from facesig.recipes.trained import CALIBRATION
+from facesig.signatures import Signatures
+from facesig.training.calibrate import fit_calibration
+from facesig.training.sface.paint import cover
+
+logger = logging.getLogger(__name__)
+
+# Each group of covers, and how many people get one. Everybody also appears bare.
+_COVERS = (
+    (("mask", "lower band"), 1600),
+    (("sunglasses", "eye band"), 600),
+    (("block", "hand"), 500),
+)
+_CAMERA_PHOTOS = 3  # of each person
+_SMALLEST = 10  # a smaller gallery, or a single pair, gets this size's threshold
+
+
+def calibrates(person: str, reserved: Collection[str]) -> bool:
+    """Split LFW's people in two by name. Those that don't calibrate are for measuring."""
+    return person not in reserved and zlib.crc32(person.encode()) % 2 == 0
+
+
+def calibrate(lfw: Path, exclude: Path, cameras: Sequence[Path], out: Path, work: Path) -> None:
+    """Write the calibration for the weights in `out`."""
+    work.mkdir(mode=0o700, parents=True, exist_ok=True)
+    extractor = Extractor(out)
+    matchers = extractor.recipe.matchers().values()
+    reserved = {sample.person for sample in list_people(exclude)}
+    chosen = [sample for sample in _some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
+    parts = [_extract(extractor, chosen, work / "bare.npz")]
+    for shapes, count in _COVERS:
+        rng = np.random.default_rng(count)
+        some = [chosen[row] for row in rng.permutation(len(chosen))[:count]]
+        covering = partial(_covered, extractor, shapes)
+        parts.append(_extract(extractor, some, work / f"{shapes[0]}.npz", covering))
+    signatures, people = zip(*parts, strict=True)
+    fitted = fit_calibration(Signatures.concat(signatures), np.hstack(people), matchers=matchers)
+    result = fitted
+    for folder in cameras:
+        photos = _some_of_each(folder, _CAMERA_PHOTOS)
+        alike, names = _extract(extractor, photos, work / f"{folder.name}.npz")
+        local = fit_calibration(alike.with_calibration(fitted), names, matchers=matchers)
+        result = _stricter(result, local, len(set(names)))
+    with replacing(out / CALIBRATION) as file:
+        file.write(result.to_json().encode() + b"\n")
+
+
+def _stricter(general: Calibration, local: Calibration, people: int) -> Calibration:
+    """Raise thresholds to those of one camera, for galleries no larger than its set.
+
+    One camera, room and light make strangers look alike. A large gallery seldom comes from one.
+    """
+    steps = np.log(general.sizes)
+    at = np.clip(steps, np.log(_SMALLEST), np.log(people))
+
+    def raised(ours: Table, theirs: Table) -> Table:
+        floors = [np.interp(at, steps, row) for row in theirs]
+        return tuple(map(tuple, np.maximum(ours, floors).round(4).tolist()))
+
+    return replace(
+        general,
+        tables={key: raised(rows, local.tables[key]) for key, rows in general.tables.items()},
+        view_tables={
+            key: raised(rows, local.view_tables[key]) for key, rows in general.view_tables.items()
+        },
+    )
+
+
+def _some_of_each(folder: Path, count: int) -> list[Sample]:
+    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
+    return [sample for own in people for sample in own[:: max(1, len(own) // count)][:count]]
+
+
+def _covered(extractor: Extractor, shapes: Sequence[str], path: Path) -> Image:
+    rng, photo = np.random.default_rng(zlib.crc32(path.name.encode())), decode(path)
+    for face in extractor.locate(photo, limit=1):
+        mesh = transform(face.mesh[:, :2], face.to_photo)
+        photo = cover(photo, mesh, str(rng.choice(shapes)), rng)[0]
+    return photo
+
+
+def _extract(
+    extractor: Extractor,
+    samples: Sequence[Sample],
+    cache: Path,
+    read: Callable[[Path], Image] = decode,
+) -> tuple[Signatures, Any]:
+    cache = cache.with_stem(f"{cache.stem}-{extractor.recipe.name}")
+    if not cache.exists():
+        logger.info("extracting %d photos into %s", len(samples), cache)
+        photos = extractor.extract_many(
+            (partial(read, Path(str(sample.source))) for sample in samples), limit=1
+        )
+        found = [(s, p.faces[0]) for s, p in zip(samples, photos, strict=True) if p.faces]
+        signatures = Signatures.concat(face.signature for _, face in found).with_calibration(None)
+        signatures.save(cache, extra={"people": [sample.person for sample, _ in found]})
+    with np.load(cache) as arrays:
+        return Signatures.load(cache), arrays["people"]

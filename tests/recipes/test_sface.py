@@ -1,0 +1,144 @@
+import cv2
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from facesig import Extractor, Gallery, Matcher, Signatures
+from facesig.evaluation import Condition
+from facesig.faces.decode import decode
+from facesig.faces.models import SFACE
+from facesig.recipes.onnx_graph import load_graph
+from facesig.recipes.regions import PATCHES, cell_weights
+
+
+@pytest.fixture(scope="module")
+def extractor():
+    return Extractor()
+
+
+@pytest.fixture(scope="module")
+def people(data):
+    """Two frontal photos of each of twelve people."""
+    folders = sorted((data / "cfp/Data/Images").iterdir())[:12]
+    return [[decode(folder / f"frontal/0{n}.jpg") for folder in folders] for n in (1, 2)]
+
+
+@pytest.fixture(scope="module")
+def portrait(data):
+    return decode(data / "pointing04/Person01/person01146+0+0.jpg")
+
+
+@pytest.fixture(scope="module")
+def gallery(extractor, people):
+    gallery = Gallery()
+    gallery.add(signatures(extractor, people[0][:8]), labels=list("abcdefgh"))
+    return gallery
+
+
+def signatures(extractor, photos):
+    return Signatures.concat(p.faces[0].signature for p in extractor.extract_many(photos, limit=1))
+
+
+def hidden(face):
+    flags = zip(PATCHES, face.signature.visible[0], strict=True)
+    return {patch.name.removesuffix(", mirrored") for patch, visible in flags if not visible}
+
+
+def test_the_cells_add_up_to_onnxruntimes_embedding(rng):
+    crops = rng.uniform(0, 255, (2, 3, 112, 112)).astype(np.float32)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(SFACE.path(), options)
+    unused = {i.name: np.zeros(i.shape, np.float32) for i in session.get_inputs()}
+    expected = [session.run(None, unused | {"data": crop[None]})[0][0] for crop in crops]
+    trunk, head = load_graph(SFACE.path()).split_cells()
+    for plain_torch in (True, False):
+        with torch.set_grad_enabled(plain_torch):
+            shares = head(trunk(torch.from_numpy(crops)))
+        np.testing.assert_allclose(shares.sum((1, 2)), expected, atol=1e-4)
+
+
+def test_opposite_halves_share_out_the_whole():
+    whole, upper, lower, left, right = cell_weights()[:5]
+    for total in (whole, upper + lower, left + right):
+        np.testing.assert_allclose(total, 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(("part", "least"), [(None, 8), ("lower", 6), ("eyes", 4), ("block", 4)])
+def test_covered_people_are_named_and_strangers_are_not(extractor, gallery, people, part, least):
+    cover = Condition(occlude=part, margin=0.25)
+    photos = [cover.apply(photo, str(n)) for n, photo in enumerate(people[1])]
+    names = gallery.identify(signatures(extractor, photos))
+    assert all(name in (right, None) for name, right in zip(names, "abcdefgh", strict=False))
+    assert sum(name is not None for name in names[:8]) >= least
+    assert names[8:] == [None] * 4
+
+
+def test_strangers_in_the_same_mask_do_not_match(extractor, people):
+    cover = Condition(occlude="lower", margin=0.25)
+    masked = signatures(extractor, [cover.apply(photo, "one mask") for photo in people[0]])
+    gallery = Gallery()
+    gallery.add(masked[:6], labels=list("abcdef"))
+    assert gallery.identify(masked[6:]) == [None] * 6
+    assert Matcher(attribute_weight=0).scores(masked[:6], masked[6:]).mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("condition", "covered", "sides"),
+    [
+        (Condition(occlude="lower"), {"lower face"}, {"left side", "right side"}),
+        (Condition(occlude="eyes"), {"upper face"}, {"left side", "right side"}),
+        (Condition(side_light=True), set(), set()),
+    ],
+)
+def test_the_spoilt_patches_are_hidden(extractor, portrait, condition, covered, sides):
+    (face,) = extractor.extract(condition.apply(portrait, "portrait"))
+    assert (set(face.covered), hidden(face)) == (covered, covered | sides)
+
+
+def test_real_masks_are_found(extractor, data):
+    rows = [line.split(", ") for line in (data / "mfr2/mfr2_labels.txt").read_text().splitlines()]
+    for person, number, mask in rows[:12]:
+        (face,) = extractor.extract(data / f"mfr2/{person}/{person}_{int(number):04}.png", limit=1)
+        assert ("lower face" in hidden(face)) == (mask != "no-mask")
+
+
+def test_the_far_side_of_a_profile_is_hidden(extractor, data):
+    photo = decode(data / "pointing04/Person01/person01141+0-75.jpg")
+    assert hidden(extractor.extract(photo)[0]) == {"right side"}
+    assert hidden(extractor.extract(photo[:, ::-1])[0]) == {"left side"}
+
+
+def test_what_the_frame_cuts_off_is_hidden(extractor, portrait):
+    nose = int(extractor.extract(portrait)[0].landmarks[2, 1])
+    assert "lower face" in hidden(extractor.extract(portrait[: nose + 12])[0])
+
+
+@pytest.mark.parametrize("zoom", [1, 5])
+def test_a_callers_mask_hides_what_lies_under_it(extractor, portrait, zoom):
+    photo = cv2.resize(portrait, None, fx=zoom, fy=zoom)
+    (bare,) = extractor.extract(photo)
+    mask = np.zeros(photo.shape[:2], bool)
+    assert hidden(extractor.extract(photo, mask=mask)[0]) == set()
+    mask[int(bare.landmarks[2, 1]) :] = True
+    (masked,) = extractor.extract(photo, mask=mask)
+    assert masked.covered == ("lower face",)
+    assert 0.6 < Matcher(attribute_weight=0).paired(masked.signature, bare.signature)[0] < 0.99
+    (gone,) = extractor.extract(photo, mask=np.ones_like(mask))
+    assert gone.flaw and not gone.signature.visible.any()
+
+
+def test_the_shipped_thresholds_cover_every_matcher_and_size(extractor):
+    whole, masked = np.ones(8, bool), np.array([1, 1, 0, 0, 0, 1, 1, 0], bool)
+    thresholds = extractor.recipe.calibration.thresholds
+    for matcher in extractor.recipe.matchers().values():
+        by_size = [thresholds(matcher.key, whole, whole, 10**power) for power in range(8)]
+        assert by_size == sorted(by_size) and 0.3 < by_size[0] < by_size[-1] < 1
+        assert thresholds(matcher.key, masked, masked, 1000) > by_size[3]
+
+
+def test_loading_leaves_torchs_random_state_alone():
+    before = torch.get_rng_state()
+    Extractor().load()
+    assert torch.equal(torch.get_rng_state(), before)
