@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20...4.1)
 project(facesig VERSION 0.1.0 LANGUAGES CXX)
 
-option(FACESIG_PYTHON "Build the Python extension" ${SKBUILD})
+option(FACESIG_PYTHON "Build the Python extension" OFF)
 option(FACESIG_TESTS "Build the C++ tests" OFF)
 
 find_package(Threads REQUIRED)
