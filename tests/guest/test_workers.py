@@ -54,13 +54,13 @@ def test_an_inherited_gallery_in_children_and_grandchildren():
 def test_a_fork_while_other_threads_search_and_write():
     run_code(
         """
-        import multiprocessing, threading
+        import faulthandler, multiprocessing, sys, threading
         import numpy as np
         import facesig as fs
         import facesig.compat.faiss as faiss
         from workload import filled, search, vectors
 
-        x, done = vectors()[:2000], threading.Event()
+        x, done = vectors()[:300], threading.Event()
         gallery, index = filled(), faiss.IndexIDMap2(faiss.IndexFlatIP(128))
         index.add_with_ids(x[:1], np.array([0]))
 
@@ -70,22 +70,26 @@ def test_a_fork_while_other_threads_search_and_write():
         def change_index():
             index.add_with_ids(-x, np.ones(len(x)))
             index.remove_ids(np.array([1]))
+            assert index.search(x[:1], 1)[1] == 0 and (index.reconstruct(0) == x[0]).all()
 
         def keep_on(work):
             while not done.is_set():
                 work()
 
         def child():
+            faulthandler.dump_traceback_later(60, exit=True)  # shows where a hang is
             search(gallery), change_gallery(), change_index()
-            assert index.search(x[:1], 1)[1] == 0 and (index.reconstruct(0) == x[0]).all()
 
+        sys.setswitchinterval(1e-5)
+        # NumPy imports some modules at first use, and a fork during any import can hang Python.
+        change_gallery(), change_index()
         for work in (change_gallery, change_index, lambda: search(gallery)):
             threading.Thread(target=keep_on, args=[work]).start()
         try:
-            for _ in range(8):
+            for _ in range(20):
                 process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
                 process.start()
-                process.join(60)
+                process.join()
                 assert process.exitcode == 0, process.exitcode
         finally:
             done.set()

@@ -1,8 +1,8 @@
 """An index's contents at one moment. A change makes a new one, so a search needs no lock."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,21 @@ from facesig.gallery.segments import Rows
 
 _LARGEST = np.finfo(np.float32).max
 _NUMBERS_AT_ONCE = 1 << 22
+
+T = TypeVar("T")
+
+
+class _Cached(Generic[T]):
+    """A cached_property without the lock that Python 3.11's has, which a fork could copy held."""
+
+    def __init__(self, compute: Callable[["Vectors"], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, vectors: "Vectors | None", owner: type) -> T:
+        if vectors is None:
+            raise AttributeError("only an instance has a value")
+        value = vars(vectors)[self._compute.__name__] = self._compute(vectors)
+        return value
 
 
 def _no_ids() -> Ids:
@@ -52,7 +67,7 @@ class Vectors:
             fresh = fresh.appended(self.take(kept), None if self.ids is None else self.ids[kept])
         return fresh
 
-    @cached_property
+    @_Cached
     def live(self) -> Flags:
         flags = np.ones(self.rows.slots, np.bool_)
         flags[self.removed] = False
@@ -69,7 +84,7 @@ class Vectors:
     def slots(self, positions: Ids) -> Ids:
         return positions + self._live_before_removed.searchsorted(positions, "right")
 
-    @cached_property
+    @_Cached
     def _live_before_removed(self) -> Ids:
         return self.removed - np.arange(len(self.removed))
 
@@ -94,7 +109,7 @@ class Vectors:
         limits = owners[kept].searchsorted(np.arange(len(x) + 1))
         return limits.astype(np.uint64), self._distances(scores[kept]), slots[kept]
 
-    @cached_property
+    @_Cached
     def _table(self) -> _core.Table:
         return self.rows.table(None, self.live if len(self.removed) else None)
 
