@@ -161,7 +161,7 @@ def test_a_face_too_small_or_blurred_gets_no_name_at_any_threshold(demo, tmp_pat
     small = Image.new("RGB", (160, 160), "grey")
     small.paste(photo.reduce(11), (70, 70))
     small.save(tmp_path / "small.png")
-    photo.filter(ImageFilter.GaussianBlur(12)).save(tmp_path / "blurred.png")
+    photo.filter(ImageFilter.GaussianBlur(5)).save(tmp_path / "blurred.png")
     rows = identify(demo.known, tmp_path / "small.png", tmp_path / "blurred.png", "--threshold=-1")
     assert [(row["status"], row["label"]) for row in rows] == [("unknown", None)] * 2
     assert [row["reason"] for row in rows] == ["too small", "too blurred"]
