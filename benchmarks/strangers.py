@@ -21,7 +21,7 @@ from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
 
 BARE, MASKED = Condition(), Condition(occlude="lower")
-ENROLLED, STRANGERS = 500, 1500
+ENROLLED = 500
 extractor = Extractor()
 
 
@@ -74,7 +74,7 @@ def lfw_people(lfw: Path, data: Path) -> tuple[list[Sample], list[Sample], list[
     people = [people[index] for index in np.random.default_rng(0).permutation(len(people))]
     enrolled = [own for own in people if len(own) > 1][:ENROLLED]
     names = {own[0].person for own in enrolled}
-    strangers = [own[0] for own in people if own[0].person not in names][:STRANGERS]
+    strangers = [own[0] for own in people if own[0].person not in names]
     return [own[0] for own in enrolled], [own[1] for own in enrolled], strangers
 
 
@@ -82,6 +82,7 @@ def lfw_table(lfw: Path, data: Path) -> None:
     groups = lfw_people(lfw, data)
     labels = people_of(groups[0])
     bare, masked = ([signatures(group, how) for group in groups] for how in (BARE, MASKED))
+    print(f"{len(groups[2])} strangers\n")
     print("| masked | matcher | enrolled named rightly | named wrongly | strangers named |")
     print("|---|---|--:|--:|--:|")
     cases = {"nobody": (bare, bare), "the probe": (bare, masked), "both": (masked, masked)}
@@ -90,7 +91,7 @@ def lfw_table(lfw: Path, data: Path) -> None:
             given = named(entries, labels, probes, matcher)
             shares = given == labels, (given != labels) & (given != "")
             shares += (named(entries, labels, strangers, matcher) != "",)
-            print(f"| {case} | `{name}` |", " | ".join(f"{s.mean():.1%}" for s in shares), "|")
+            print(f"| {case} | `{name}` |", " | ".join(f"{s.mean():.2%}" for s in shares), "|")
     print("\n| enrolled | strangers named |\n|--:|--:|")
     for size in (1, 10, 100):
         starts = range(0, ENROLLED, size)

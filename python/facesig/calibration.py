@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FORMAT = 1
+_TAIL_OVER_MEDIAN = 1.3  # how much further one camera moves strangers' top scores than their median
 
 Table = tuple[tuple[float, ...], ...]
 
@@ -25,16 +26,20 @@ class Calibration:
         view_tables: row `i * len(views) + j` is for a probe in view `i` and an entry in view `j`,
             and takes the place of `tables`. Two masked faces need more than one masked face does,
             though both pairs share the same patches.
+        usual: for each matcher's key, a middling and a high score of two strangers.
     """
 
     sizes: tuple[int, ...]
     tables: Mapping[str, Table]
     views: tuple[str, ...] = ()
     view_tables: Mapping[str, Table] = field(default_factory=dict)
+    usual: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.sizes or self.sizes[0] < 1 or (np.diff(self.sizes) <= 0).any():
             raise ValueError(f"sizes must rise from 1 or more, not {self.sizes}")
+        if any(len(two) != 2 or not np.isfinite(two).all() for two in self.usual.values()):
+            raise ValueError("each matcher needs two usual scores")
         for key, table in self.tables.items():
             by_view = self.view_tables.get(key, ())
             rows = np.array([*table, *by_view], np.float64)
@@ -73,6 +78,18 @@ class Calibration:
         """Give the lowest threshold that any pair can have."""
         return float(self._column(matcher, size).min())
 
+    def allowance(self, matcher: str, median: float, people: int) -> float:
+        """Give what to add to every threshold, if a gallery's people score `median` as strangers.
+
+        One camera, room or family makes people look alike, and the next stranger from there too.
+        """
+        if matcher not in self.usual:
+            return 0.0
+        middling, high = self.usual[matcher]
+        pairs = people * (people - 1) / 2  # the median of a few is mostly chance
+        rise = _TAIL_OVER_MEDIAN * (median - middling) * pairs / (pairs + 3)
+        return max(0.0, min(rise, high - middling))
+
     def _column(self, matcher: str, size: int) -> NDArray[np.float64]:
         if matcher not in self.tables:
             raise ValueError(
@@ -94,7 +111,8 @@ class Calibration:
             if data["format"] > _FORMAT:
                 raise ValueError(f"it has format {data['format']}: upgrade facesig to read it")
             tables, by_view = _tables(data["tables"]), _tables(data["view_tables"])
-            return cls(tuple(data["sizes"]), tables, tuple(data["views"]), by_view)
+            usual = {key: tuple(map(float, two)) for key, two in data.get("usual", {}).items()}
+            return cls(tuple(data["sizes"]), tables, tuple(data["views"]), by_view, usual)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"the calibration can't be read: {cause}") from error

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -72,9 +74,19 @@ def test_refitting_on_clean_photos_keeps_the_allowance_for_masks(fitted):
 
     assert allowance(refitted) == pytest.approx(allowance(fitted), abs=1e-3)
     entries, strangers = people(20, 5, alike=0.4), people(2000, 6, alike=0.4)
-    assert (
-        share_named(refitted, entries, strangers) <= 0.02 < share_named(fitted, entries, strangers)
-    )
+    assert share_named(refitted, entries, strangers) <= 0.02
+
+
+def test_a_gallery_of_people_who_look_alike_raises_its_own_threshold(fitted):
+    entries, strangers = people(20, 5, alike=0.35), people(2000, 6, alike=0.35)
+    assert share_named(replace(fitted, usual={}), entries, strangers) > 0.1
+    assert share_named(fitted, entries, strangers) < 0.04
+    assert share_named(fitted, entries, entries) == 1
+
+
+def test_one_photo_under_several_names_does_not_lock_the_gallery(fitted):
+    same = people(1, 0)
+    assert share_named(fitted, Signatures.concat([same] * 9), same) == 1
 
 
 def test_the_tail_is_extrapolated_on_the_safe_side():

@@ -66,8 +66,8 @@ def test_a_cover_changes_the_pixels_that_it_reports_and_no_others(data, rng, sha
     assert changed[hidden == 255].mean() > 0.95
 
 
-def test_one_camera_raises_small_galleries_thresholds_only():
-    sizes = (1, 10, 100, 10**4)
+def test_one_camera_sets_the_floor():
+    sizes = (1, 3, 100, 10**4)
     general = Calibration(sizes, {"patches": ((0.2, 0.3, 0.4, 0.6),)})
     camera = Calibration(sizes, {"patches": ((0.3, 0.4, 0.5, 0.9),)})
-    assert _stricter(general, camera, people=100).tables == {"patches": ((0.4, 0.4, 0.5, 0.6),)}
+    assert _stricter(general, camera).tables == {"patches": ((0.3, 0.4, 0.4, 0.6),)}

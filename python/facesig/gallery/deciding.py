@@ -13,6 +13,7 @@ from facesig.matcher import Scorer, key_of
 from facesig.signatures import Signatures
 
 _SHORTLIST = 8
+_SAMPLE = 128
 _PROBES_AT_ONCE = 4096
 
 
@@ -40,8 +41,11 @@ class Decision:
 class _Thresholds:
     """The threshold of each pair: one given by the caller, or else the calibration's."""
 
-    def __init__(self, view: View, probes: Signatures, fixed: float | None, key: str) -> None:
-        self._view, self._key = view, key
+    def __init__(
+        self, view: View, probes: Signatures, fixed: float | None, matcher: Scorer
+    ) -> None:
+        key = key_of(matcher, probes)
+        self._view, self._key, self._allowance = view, key, 0.0
         self._calibration = None
         if fixed is not None:
             with np.errstate(over="ignore"):
@@ -53,7 +57,11 @@ class _Thresholds:
                 "these signatures have no calibration, so there is no telling a stranger from a "
                 "match: pass threshold=, or make a calibration with `facesig calibrate`"
             )
-        self.lowest = self._calibration.lowest(key, max(view.size, 1))
+        if key in self._calibration.usual and view.size > 2:
+            if key not in view.likeness:
+                view.likeness[key] = _likeness(view, matcher)
+            self._allowance = self._calibration.allowance(key, *view.likeness[key])
+        self.lowest = self._calibration.lowest(key, max(view.size, 1)) + self._allowance
 
     def of(self, probe_visible: Flags, slots: Ids) -> NDArray[np.float64]:
         """Give `(q, k)` thresholds for `(q, m)` flags and `(q, k)` slots."""
@@ -65,13 +73,22 @@ class _Thresholds:
         needed = self._calibration.thresholds(
             self._key, probe_visible[:, None], flags, self._view.size
         )
-        return np.where(slots < 0, np.inf, needed)
+        return np.where(slots < 0, np.inf, needed + self._allowance)
+
+
+def _likeness(view: View, matcher: Scorer) -> tuple[float, int]:
+    """Give the median score of differently labelled entries, and their people, in a sample."""
+    slots = view.slots()[np.linspace(0, view.size - 1, min(view.size, _SAMPLE)).round().astype(int)]
+    labels, some = view.labels(slots), view.signatures(slots)
+    scores = matcher.scores(some, some)[labels[:, None] != labels]
+    scores = scores[np.isfinite(scores)]
+    return (float(np.median(scores)), len(set(labels))) if scores.size else (0.0, 0)
 
 
 def decide(
     view: View, probes: Signatures, threshold: float | None, matcher: Scorer
 ) -> list[Decision]:
-    thresholds = _Thresholds(view, probes, threshold, key_of(matcher, probes))
+    thresholds = _Thresholds(view, probes, threshold, matcher)
     decisions: list[Decision] = []
     for start in range(0, len(probes), _PROBES_AT_ONCE):
         some = probes[start : start + _PROBES_AT_ONCE]

@@ -35,6 +35,7 @@ class View(ABC):
         self.live = live  # by slot; None if nothing is removed
         self.size = size
         self.last_id = last_id  # the largest ever used, or -1
+        self.likeness: dict[str, tuple[float, int]] = {}  # by matcher; deciding fills it
         self._table: _core.Table | None = None
 
     @abstractmethod

@@ -60,7 +60,8 @@ def fit_calibration(
         tables[key] = _table(rows[: signatures.space.patches])
         if views:
             view_tables[key] = _table(rows[signatures.space.patches :])
-    return Calibration(SIZES, tables, views, view_tables)
+    usual = {key: strangers.usual(matcher) for key, matcher in keyed.items()}
+    return Calibration(SIZES, tables, views, view_tables, usual)
 
 
 def tail(scores: NDArray[Any], rates: Row, people: int) -> Row:
@@ -86,6 +87,12 @@ class _Strangers:
         self._shared = (flags @ flags.T).astype(np.uint8) * (people[:, None] != people)
         if not self._shared.any():
             raise ValueError("no two people have a visible patch in common")
+
+    def usual(self, matcher: Scorer) -> tuple[float, ...]:
+        """Give a middling score, over the median lest chance earn an allowance, and a high one."""
+        some = self._signatures[:1500]
+        scores = matcher.scores(some, some)[self._shared[: len(some), : len(some)] > 0]
+        return tuple(np.quantile(scores.astype(np.float64), [0.54, 0.97]).round(4).tolist())
 
     def shifted(self, matcher: Scorer, before: Calibration, key: str) -> list[Row]:
         """Keep the differences between an earlier calibration's rows, and fit their level."""

@@ -32,7 +32,10 @@ _COVERS = (
     (("block", "hand"), 500),
 )
 _CAMERA_PHOTOS = 3  # of each person
-_SMALLEST = 10  # a smaller gallery, or a single pair, gets this size's threshold
+# LFW lists some people twice and holds twins. They count as strangers here, and raise the tail.
+_BARE_RATE = 0.013
+_COVERED_RATE = 0.005  # these covers are fewer, and painted, so their tail is less well known
+_TOO_FEW_TO_SHOW = 3  # people
 
 
 def calibrates(person: str, reserved: Collection[str]) -> bool:
@@ -54,36 +57,44 @@ def calibrate(lfw: Path, exclude: Path, cameras: Sequence[Path], out: Path, work
         covering = partial(_covered, extractor, shapes)
         parts.append(_extract(extractor, some, work / f"{shapes[0]}.npz", covering))
     signatures, people = zip(*parts, strict=True)
-    fitted = fit_calibration(Signatures.concat(signatures), np.hstack(people), matchers=matchers)
-    result = fitted
+    fit = partial(fit_calibration, Signatures.concat(signatures), np.hstack(people))
+    bare, covered = (
+        fit(matchers=matchers, false_match_rate=r) for r in (_BARE_RATE, _COVERED_RATE)
+    )
+    result = replace(
+        bare,
+        tables={key: (*covered.tables[key][:-1], rows[-1]) for key, rows in bare.tables.items()},
+        view_tables={
+            key: (rows[0], *covered.view_tables[key][1:]) for key, rows in bare.view_tables.items()
+        },
+    )
     for folder in cameras:
         photos = _some_of_each(folder, _CAMERA_PHOTOS)
         alike, names = _extract(extractor, photos, work / f"{folder.name}.npz")
-        local = fit_calibration(alike.with_calibration(fitted), names, matchers=matchers)
-        result = _stricter(result, local, len(set(names)))
+        local = fit_calibration(alike.with_calibration(bare), names, matchers=matchers)
+        result = _stricter(result, local)
     with replacing(out / CALIBRATION) as file:
         file.write(result.to_json().encode() + b"\n")
 
 
-def _stricter(general: Calibration, local: Calibration, people: int) -> Calibration:
-    """Raise thresholds to those of one camera, for galleries no larger than its set.
+def _stricter(general: Calibration, local: Calibration) -> Calibration:
+    """Raise thresholds to what the smallest galleries need when one camera took every photo.
 
-    One camera, room and light make strangers look alike. A large gallery seldom comes from one.
+    A larger gallery shows by itself that its people look alike. The set has no covered faces, so
+    their views are only held to its threshold for a single pair.
     """
-    steps = np.log(general.sizes)
-    at = np.clip(steps, np.log(_SMALLEST), np.log(people))
+    tables, view_tables = {}, dict(general.view_tables)
+    for key, rows in general.tables.items():
+        bare = local.tables[key][-1]
+        floor = np.minimum(bare, bare[local.sizes.index(_TOO_FEW_TO_SHOW)])
+        tables[key] = _at_least(rows, floor)
+        if by_view := view_tables.get(key):
+            view_tables[key] = _at_least(by_view[:1], floor) + _at_least(by_view[1:], floor[0])
+    return replace(general, tables=tables, view_tables=view_tables)
 
-    def raised(ours: Table, theirs: Table) -> Table:
-        floors = [np.interp(at, steps, row) for row in theirs]
-        return tuple(map(tuple, np.maximum(ours, floors).round(4).tolist()))
 
-    return replace(
-        general,
-        tables={key: raised(rows, local.tables[key]) for key, rows in general.tables.items()},
-        view_tables={
-            key: raised(rows, local.view_tables[key]) for key, rows in general.view_tables.items()
-        },
-    )
+def _at_least(rows: Table, floor: Any) -> Table:
+    return tuple(tuple(np.maximum(row, floor).tolist()) for row in rows)
 
 
 def _some_of_each(folder: Path, count: int) -> list[Sample]:
