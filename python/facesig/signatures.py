@@ -1,7 +1,6 @@
 """A batch of face signatures: patch vectors, which of them are visible, and attributes."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -207,11 +206,10 @@ class Signatures:
     @classmethod
     def load(cls, path: StrPath) -> "Signatures":
         """Read what `save` wrote. No pickle is ever run."""
-        import zipfile  # slow to import, and searching never needs them
-        import zlib
+        from facesig._npz import UNREADABLE, open_npz  # zipfile is slow to import
 
         try:
-            with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            with open_npz(path) as (arrays, _):
                 if (version := int(arrays.get("format", _FORMAT))) > _FORMAT:
                     raise FormatError(f"{path} has format {version}: upgrade facesig to read it")
                 recipe, text = arrays.get("recipe"), arrays.get("calibration")
@@ -222,7 +220,7 @@ class Signatures:
                     recipe=None if recipe is None else str(recipe),
                     calibration=None if text is None else Calibration.from_json(str(text)),
                 )
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
+        except UNREADABLE as error:
             raise FormatError(f"{path} is not a whole signatures file: {error}") from error
 
 

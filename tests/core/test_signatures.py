@@ -1,4 +1,5 @@
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -106,3 +107,14 @@ def test_files_that_are_not_signatures(rng, tmp_path):
 def test_bad_arrays(features, others, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fs.Signatures(features, **others)
+
+
+def test_damage_outside_the_checksums_is_noticed(rng, tmp_path):
+    some, file = random_signatures(rng, 50, recipe="x"), tmp_path / "x.npz"
+    some.save(file)
+    whole = file.read_bytes()
+    shape = whole.index(b"(50, 4, 32)")
+    for at in [*range(shape, shape + 11), *range(whole.index(b"PK\1\2"), len(whole))]:
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+        with suppress(FormatError):
+            assert_same(fs.Signatures.load(file), some)

@@ -81,7 +81,8 @@ def test_a_damaged_export_adds_nothing(gallery, folder, file):
     with zipfile.ZipFile(file) as members:
         late = members.getinfo("visible.npy").header_offset - 4  # in the last signature
     flipped = whole[:late] + bytes([whole[late] ^ 1]) + whole[late + 1 :]
-    for data in (flipped, whole[: len(whole) // 2], b"", b"id,label\n"):
+    unlisted = b"attributez".join(whole.rsplit(b"attributes", 1))  # no checksum covers the list
+    for data in (flipped, unlisted, whole[: len(whole) // 2], b"", b"id,label\n"):
         file.write_bytes(data)
         with pytest.raises(FormatError, match="not a whole export"):
             gallery.import_(file, new_ids=True)

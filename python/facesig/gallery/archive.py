@@ -5,7 +5,6 @@ import csv
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from facesig._files import StrPath, replacing
+from facesig._npz import UNREADABLE, open_npz
 from facesig._text import csv_cell
 from facesig.calibration import Calibration
 from facesig.errors import FormatError, GalleryError
@@ -26,15 +26,6 @@ from facesig.signatures import Signatures
 
 _FORMAT = 1  # that of Signatures.save, whose file this extends
 _NUMBERS_AT_ONCE = 1 << 22
-_UNREADABLE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-)
 
 
 def export(view: View, path: StrPath) -> int:
@@ -111,9 +102,8 @@ class Archive:
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path)
         with ExitStack() as stack, self._reading():
-            file = stack.enter_context(self.path.open("rb"))
-            arrays = self._arrays = stack.enter_context(np.lib.npyio.NpzFile(file))
-            self._zip = stack.enter_context(zipfile.ZipFile(file))
+            arrays, self._zip = stack.enter_context(open_npz(path))
+            self._arrays = arrays
             if (version := int(arrays.get("format", _FORMAT))) > _FORMAT:
                 raise FormatError(f"{path} has format {version}: upgrade facesig to read it")
             self.is_export, self.has_ids = "records" in arrays.files, "ids" in arrays.files
@@ -159,7 +149,7 @@ class Archive:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise FormatError(f"{self.path} is not a whole export: {error}") from error
 
 
