@@ -159,3 +159,13 @@ def test_import_takes_names_from_a_sheet(folder, tmp_path):
     sheet.write_text("Name;Row\r\nZoë;1\r\nAda;0\r\n", encoding="utf-8-sig")
     rows("import", folder, file, "--labels", sheet)
     assert fs.Gallery.open(folder).labels.tolist() == ["Ada", "Zoë", "Cy"]
+
+
+def test_the_sheet_of_another_export_gives_nobody_a_wrong_name(made_up, folder):
+    older, newer, copy = (folder.with_name(each) for each in ("older.npz", "newer.npz", "copy"))
+    made_up.export(older)
+    made_up.remove(0)
+    enrol(made_up, [5])
+    made_up.export(newer)
+    fails(1, "has id 1, not 0", "import", copy, newer, "--labels", older.with_suffix(".csv"))
+    assert not copy.exists()

@@ -47,6 +47,13 @@ def _relabel(archive: Archive, labels: Objects, sheet: Path) -> set[int]:
         )
         if row is None:
             raise place.error(f"{archive.path} has no {key} {cells[key]!r}")
+        # Rows shift from one export to the next. Spreadsheets round ids of over 15 digits.
+        given = cells.get("id", "")
+        if ids and given.isdecimal() and len(given) <= 15 and int(given) != ids[row]:
+            raise place.error(
+                f"row {row} of {archive.path} has id {ids[row]}, not {given}: if this sheet is of "
+                "another export, delete its row column to go by ids"
+            )
         if row in seen and seen[row][1] != label:
             raise place.error(f"line {seen[row][0].line} gives this {key} another label")
         seen[row] = place, label
