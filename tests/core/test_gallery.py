@@ -29,7 +29,7 @@ class ByPatches(fs.Calibration):
     """A threshold of 0.5 for a pair that shares both patches, and 0.9 for one."""
 
     def __init__(self):
-        pass
+        super().__init__((1,), {})
 
     def thresholds(self, matcher, probe_visible, entry_visible, size):
         return np.array([np.inf, 0.9, 0.5])[(probe_visible & entry_visible).sum(axis=-1)]
@@ -147,3 +147,39 @@ def test_the_largest_margin_wins_however_low_it_ranks(rivals):
     assert gallery.identify(probes) == ["whole", "half", None, None]
     assert [made.nearest for made in gallery.decide(probes)] == ["whole", "half", "whole", None]
     assert gallery.identify(probes[0], threshold=0.5) == ["half"]
+
+
+def test_a_running_search_keeps_the_labels_that_it_began_with(rng):
+    rows = random_signatures(rng, 9, hidden=0)
+    gallery = gallery_of(rows, labels="old")
+
+    class Renaming(Outsider):
+        def scores(self, probes, signatures):
+            if len(probes) < 4:  # the search's last part
+                gallery.relabel(gallery.ids, "new")
+            return super().scores(probes, signatures)
+
+    assert set(gallery.search(rows, k=2, matcher=Renaming()).labels.flat) == {"old"}
+    assert set(gallery.labels) == {"new"}
+
+
+def test_thresholds_follow_a_relabelling(rng):
+    calibration = fs.Calibration((1,), {"patches": ((0.3,),)}, usual={"patches": (0.0, 0.2)})
+    alike = fs.Signatures(rng.normal(size=(9, 64)) + 0.5, calibration=calibration)
+    gallery, names = gallery_of(alike, labels="unsorted"), list("abcdefghi")
+    before = gallery.decide(alike[0])
+    gallery.relabel(gallery.ids, names)
+    assert gallery.decide(alike[0]) == gallery_of(alike, labels=names).decide(alike[0])
+    assert gallery.decide(alike[0])[0].threshold > before[0].threshold
+
+
+@pytest.mark.parametrize("column", [{"labels": {"Ada", "Bo"}}, {"ids": {8, 1}}])
+def test_a_set_has_no_order_to_pair_with_signatures(rng, column):
+    with pytest.raises(TypeError, match="a set has none"):
+        fs.Gallery().add(random_signatures(rng, 2), **column)
+
+
+def test_k_may_be_a_narrow_integer(rng):
+    rows = random_signatures(rng, 3)
+    for find in (gallery_of(rows).search, gallery_of(rows).rank):
+        assert_array_equal(find(rows, k=np.uint8(2)).ids, find(rows, k=2).ids)

@@ -221,9 +221,7 @@ class Gallery:
             ids: search only the entries with these ids.
             labels: search only the entries with these labels.
         """
-        if operator.index(k) < 1:
-            raise ValueError(f"k must be at least 1, not {k}")
-        matcher = _checked(probes, matcher)
+        k, matcher = _depth(k), _checked(probes, matcher)
         with self._store.read() as view:
             return searching.top(view, probes, k, matcher, _only(view, ids, labels))
 
@@ -232,9 +230,7 @@ class Gallery:
 
         An entry without a label counts as a person of its own.
         """
-        if operator.index(k) < 1:
-            raise ValueError(f"k must be at least 1, not {k}")
-        matcher = _checked(probes, matcher)
+        k, matcher = _depth(k), _checked(probes, matcher)
         with self._store.read() as view:
             return searching.people(view, probes, k, matcher)
 
@@ -271,6 +267,12 @@ class Gallery:
         fixed = None if threshold is None else as_number(threshold, "threshold")
         with self._store.read() as view:
             return decide(view, probes, fixed, matcher)
+
+
+def _depth(k: int) -> int:
+    if (depth := operator.index(k)) < 1:  # a narrow NumPy integer would overflow later
+        raise ValueError(f"k must be at least 1, not {k}")
+    return depth
 
 
 def _checked(probes: Signatures, matcher: Scorer | None) -> Scorer:

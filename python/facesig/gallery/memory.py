@@ -144,7 +144,10 @@ class MemoryStore:
 
     def relabel(self, ids: Ids, labels: Objects) -> None:
         with self.exclusive():
-            self._view.state.labels[self._view.require(ids)] = labels
+            state, slots = self._view.state, self._view.require(ids)
+            renamed = state.labels.copy()
+            renamed[slots] = labels
+            self._view = _MemoryView(replace(state, labels=renamed))
 
     def calibrate(self, calibration: Calibration | None) -> None:
         with self.exclusive():

@@ -50,6 +50,7 @@ def as_ids(values: Any) -> Ids:
 
 
 def as_new_ids(values: Any, count: int) -> Ids:
+    _require_order(values, "ids")
     ids = as_ids(values)
     if len(ids) != count:
         raise ValueError(f"there are {len(ids)} ids for {count} signatures")
@@ -103,6 +104,8 @@ def _digest(value: Any) -> str:
 
 
 def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any]) -> Objects:
+    if count is not None:
+        _require_order(values, name)
     if hasattr(values, "tolist"):
         values = values.tolist()
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
@@ -111,6 +114,11 @@ def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any
     if count is not None and len(column) != count:
         raise ValueError(f"there are {len(column)} {name} for {count} entries")
     return column
+
+
+def _require_order(values: Any, name: str) -> None:
+    if isinstance(values, set | frozenset) and len(values) > 1:
+        raise TypeError(f"{name} go with the entries by their order, and a set has none")
 
 
 def _or_none(read: Callable[[Any], Any], value: Any) -> Any:
