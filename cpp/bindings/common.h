@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include <optional>
+#include <thread>
 
 #include "kernels/score.h"
 
@@ -61,14 +62,35 @@ inline Matching matching_of(const Layout& layout, const Batch& probes, float wei
 // Set only by tests, which compare all levels in one process.
 inline const Level* chosen_level = nullptr;
 
+// While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack, which
+// aborts the process at our first destructor or catch. Such a thread sleeps here instead.
+inline void take_gil(PyThreadState* thread) {
+  struct Sleeper {
+    bool unwinding = true;
+    ~Sleeper() {
+      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } sleeper;
+  PyEval_RestoreThread(thread);
+  sleeper.unwinding = false;
+}
+
 // Runs body(context) without the GIL, and lets Ctrl-C stop it.
 template <class Body>
 auto without_gil(Body body) {
-  const Context context{chosen_level ? chosen_level : &default_level(), [] {
-                          py::gil_scoped_acquire gil;
-                          if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-                        }};
-  py::gil_scoped_release released;
+  PyThreadState* const thread = PyThreadState_Get();
+  const auto poll = [thread] {
+    take_gil(thread);
+    std::optional<py::error_already_set> error;
+    if (PyErr_CheckSignals() != 0) error.emplace();
+    PyEval_SaveThread();
+    if (error) throw *error;
+  };
+  const Context context{chosen_level ? chosen_level : &default_level(), poll};
+  struct Released {
+    PyThreadState* thread;
+    ~Released() noexcept(false) { take_gil(thread); }
+  } released{PyEval_SaveThread()};
   return body(context);
 }
 

@@ -3,7 +3,7 @@
 // Hidden patches are zeros, so one flat dot product sums the cosines of the shared patches. Each
 // lane adds at most kSteps products in float32, and these partial sums are added in float64. With
 // u = 2^-24, a sum errs by less than 72 u times the sum of its terms' sizes, so a score by less
-// than 72 u; normalising each side adds at most 21 u. In all that is under 7e-6.
+// than 72 u; normalising each side adds at most 35 u. In all that is under 9e-6.
 //
 // A pair's sums are taken in one order whatever the tile around it, so it always gets the same
 // bits.
@@ -29,7 +29,8 @@ inline bool normalise(const float* in, size_t numbers, float* out) {
   }
   if (squares > 1e-25 && squares < 1e36) {
     // A unit vector keeps its bits, so what a gallery gives back scores as what was added.
-    const F32 scale = F32::all(::fabs(squares - 1) < 0x1p-20 ? 1 : float(1 / ::sqrt(squares)));
+    // Its squares err by 20 u now, by as much when it was scaled, and by 4 u in the scaling.
+    const F32 scale = F32::all(::fabs(squares - 1) < 0x3p-20 ? 1 : float(1 / ::sqrt(squares)));
     each_vector<float>(numbers,
                        [&](size_t i, auto n) { store(load(in + i, n) * scale, out + i, n); });
     return true;

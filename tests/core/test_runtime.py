@@ -53,3 +53,19 @@ try:
 except KeyboardInterrupt:
     print("stopped", gallery.search(rows[0], k=1).ids[0, 0])"""
     assert python(code, OMP_NUM_THREADS=threads, FACESIG_SIMD="scalar").stdout == "stopped 0\n"
+
+
+@pytest.mark.parametrize("probes", [1, 8000])
+def test_python_can_exit_while_a_daemon_thread_searches(probes):
+    code = f"""if True:
+        import threading, time, numpy as np, facesig as fs
+        rows = fs.Signatures(np.random.default_rng(0).random((20000, 128)))
+        gallery = fs.Gallery()
+        gallery.add(rows)
+        def search():
+            while True:
+                gallery.search(rows[:{probes}])
+        threading.Thread(target=search, daemon=True).start()
+        time.sleep(0.1)
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
