@@ -69,6 +69,15 @@ def test_dprfs_resumes_and_gives_a_calibrated_recipe(people, tmp_path, monkeypat
     assert files == {path.name: path.read_bytes() for path in out.iterdir()}
 
 
+def test_thresholds_can_come_from_other_people(people, tmp_path):
+    for person in ("s2", "s3", "s4"):
+        shutil.copytree(people / person, tmp_path / "three" / person)
+    words = (*SMALL, "--epochs", 1, "--photos", 2, "--calibrate-on", tmp_path / "three")
+    result = run("train", "dprfs", people, "--out", tmp_path / "out", *words)
+    assert "at least 8 people, not 3" in result.err
+    assert fs.Extractor(tmp_path / "out").recipe.calibration is None
+
+
 def test_prfs_trains_into_a_recipe_of_its_own(people, tmp_path):
     result = run("train", "prfs", people, "--out", tmp_path, "--no-lifting")
     assert result.code == 0, result.err

@@ -36,12 +36,14 @@ def train_dprfs(
     *,
     size: int = 80,
     width: int = 32,
+    calibrate_on: Sequence[Sample] | None = None,
     device: str = "cpu",
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Train into `out`, resuming if it holds a checkpoint, and give the record written there.
 
     `size` is the texture's side, and `width` the channels of each network's first layer.
+    Thresholds come from the held-out people, or from those in `calibrate_on`.
     """
     if size < 32 or size % 16 or width < 1:
         raise ValueError(
@@ -58,6 +60,7 @@ def train_dprfs(
             )
 
         faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
+        strangers = tested if calibrate_on is None else lift(calibrate_on, "Lifting for thresholds")
         people = int(faces.people.max()) + 1
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(schedule.seed)
@@ -74,8 +77,7 @@ def train_dprfs(
             device=device,
             progress=progress,
         )
-        signatures = _describe(_settled(networks, faces), tested)
-        save_weights(networks, out / dprfs.WEIGHTS)
+        save_weights(_settled(networks, faces), out / dprfs.WEIGHTS)
         record = {
             "recipe": "dprfs",
             "size": size,
@@ -86,8 +88,8 @@ def train_dprfs(
             "unseen_people": int(tested.people.max()) + 1,
             "unseen_photos": len(tested),
             "untrained": recognition(_describe(untrained, tested), tested.people),
-            "trained": recognition(signatures, tested.people),
-            "calibrated": calibrate_into(out, signatures, tested.people),
+            "trained": recognition(_describe(networks, tested), tested.people),
+            "calibrated": calibrate_into(out, _describe(networks, strangers), strangers.people),
         }
         write_record(out / RECORD, record)
     return record

@@ -27,6 +27,10 @@ Exclude = Annotated[
     Path | None,
     typer.Option(metavar="FOLDER", help="Leave out the people in this folder, such as a test set."),
 ]
+CalibrateOn = Annotated[
+    Path | None,
+    typer.Option(metavar="FOLDER", help="Take thresholds from these people, not held-out ones."),
+]
 Most = Annotated[int | None, typer.Option("--photos", min=2, help="The most photos a person.")]
 Epochs = Annotated[int, typer.Option(min=1, help="Passes over the training photos.")]
 BatchSize = Annotated[int, typer.Option(min=2, help="Photos in a step.")]
@@ -40,12 +44,7 @@ def prfs(
     out: Out,
     most: Most = 5,
     exclude: Exclude = None,
-    calibrate_on: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER", help="Take thresholds from these people, not held-out ones."
-        ),
-    ] = None,
+    calibrate_on: CalibrateOn = None,
     lifting: Annotated[
         bool, typer.Option(help="Without lifting, the same features of the flat photo: a control.")
     ] = True,
@@ -62,7 +61,7 @@ def prfs(
         record = train_prfs(
             photos, out, lifted=lifting, calibrate_on=others, seed=seed, progress=progress
         )
-    _finish(record, format, f"--recipe {out}")
+    _finish(record, format, out)
 
 
 @command.command()
@@ -76,6 +75,7 @@ def dprfs(
     width: Annotated[int, typer.Option(min=1, help="Channels in each first layer.")] = 32,
     most: Most = None,
     exclude: Exclude = None,
+    calibrate_on: CalibrateOn = None,
     seed: Seed = 0,
     device: options.Device = "auto",
     format: options.Format = "table",
@@ -88,11 +88,19 @@ def dprfs(
 
     schedule = Schedule(epochs, batch_size, learning_rate, seed=seed)
     photos, device = choose_photos(folder, most, exclude=exclude), pick_device(device)
+    others = choose_photos(calibrate_on, 10) if calibrate_on else None
     with _bars() as progress:
         record = train_dprfs(
-            photos, out, schedule, size=size, width=width, device=device, progress=progress
+            photos,
+            out,
+            schedule,
+            size=size,
+            width=width,
+            calibrate_on=others,
+            device=device,
+            progress=progress,
         )
-    _finish(record, format, f"--recipe {out}")
+    _finish(record, format, out)
 
 
 @command.command()
@@ -169,9 +177,14 @@ def shape(
     output.write_record(record, format)
 
 
-def _finish(record: Mapping[str, Any], format: output.FormatName, option: str) -> None:
+def _finish(record: Mapping[str, Any], format: output.FormatName, out: Path) -> None:
     output.write_record(record, format)
-    output.note(f"Use it with {option}")
+    output.note(f"Use it with --recipe {out}")
+    if record["calibrated"]:
+        output.note(
+            "Its thresholds hold only for photos like those they came from. Strangers in front of "
+            "one camera score higher than on the web: for other photos, run `facesig calibrate`."
+        )
 
 
 @contextmanager
