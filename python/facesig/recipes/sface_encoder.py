@@ -32,7 +32,8 @@ from facesig.recipes.sface_heads import (
     with_context,
 )
 
-_TURNED = 35  # degrees of yaw from which two more crops pay for their time
+_TURNED = 35  # degrees of yaw from which the head aligns better than the mesh and the detector
+_ASKEW = 4  # pixels of the crop
 _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
@@ -73,7 +74,7 @@ class _Row(NamedTuple):
 
 
 class SFaceEncoder:
-    """A bare face takes two passes of SFace, and a turned one four.
+    """A bare face takes two passes of SFace, and a turned one five.
 
     A covered face is aligned afresh on what can be seen of it. Its cover is then painted grey, so
     that no pattern on a mask can matter, and a fine-tuned copy of SFace reads the rest.
@@ -103,18 +104,13 @@ class SFaceEncoder:
         logits = self._weights.attributes[0](pooled(taps))
         done: dict[int, _Row] = {}
         for index, look in enumerate(self._look(faces, matrices, pixels, taps)):
-            face = faces[index]
-            suspect = look.coverage.max() > _LOOK_AGAIN and not face.flaw
-            if suspect and (row := self._covered(face, look)):
+            if _is_hard(faces[index], look) and (row := self._again(faces[index], look)):
                 done[index] = row
-        if more := {i: _more_crops(f, crops[i]) for i, f in enumerate(faces) if i not in done}:
-            maps = run(self._trunk, self._batch(np.concatenate(list(more.values()))))[-1]
-            for index, own in zip(
-                more, torch.split(maps, list(map(len, more.values()))), strict=True
-            ):
-                done[index] = self._bare(
-                    faces[index], torch.cat([last[[index]], own]), logits[index]
-                )
+        if easy := [index for index in range(len(faces)) if index not in done]:
+            crops = [warp(faces[i].image, regions.alignments(faces[i])[1], SIZE) for i in easy]
+            second = run(self._trunk, self._batch(np.stack(crops)))[-1]
+            for index, maps in zip(easy, torch.stack([last[easy], second], 1), strict=True):
+                done[index] = self._bare(faces[index], maps, logits[index])
         rows = [done[index] for index in range(len(faces))]
         return Encoded(
             torch.stack([row.patches for row in rows]).cpu().numpy(),
@@ -133,13 +129,22 @@ class SFaceEncoder:
         patches = _eight(self._weights.patches[0](shares, given))
         return _Row(patches, regions.facing(face) & is_face, logits, ())
 
-    def _covered(self, face: Sighting, first: _Look) -> _Row | None:
-        """Give None if, seen well aligned, the face is not covered after all."""
-        pixels = self._batch(warp(face.image, first.better, SIZE)[None])
-        (look,) = self._look([face], [first.better], pixels, run(self._trunk, pixels)[:-1])
-        visible = regions.unspoilt(look.coverage)
-        if visible.all():
+    def _again(self, face: Sighting, first: _Look) -> _Row | None:
+        """Look at a better aligned crop. Give None if the face is an easy one after all."""
+        crop = warp(face.image, first.better, SIZE)
+        pixels = self._batch(crop[None])
+        *taps, last = run(self._trunk, pixels)
+        (look,) = self._look([face], [first.better], pixels, taps)
+        if not (visible := regions.unspoilt(look.coverage)).all():
+            return self._covered(face, look, visible)
+        if not _is_askew(face, first):
             return None
+        best = warp(face.image, look.better, SIZE)
+        more = run(self._trunk, self._batch(np.stack([crop[:, ::-1], best, best[:, ::-1]])))[-1]
+        logits = self._weights.attributes[0](pooled(taps))[0]
+        return self._bare(face, torch.cat([last, more]), logits)
+
+    def _covered(self, face: Sighting, look: _Look, visible: Flags) -> _Row:
         hidden = regions.known_hidden(face, look.better)
         hidden |= regions.moved(look.hidden, look.seen_through, look.better)
         crop = np.where(hidden[..., None], np.uint8(GREY), warp(face.image, look.better, SIZE))
@@ -171,16 +176,18 @@ class SFaceEncoder:
         return looks
 
 
-def _more_crops(face: Sighting, first: Image) -> Image:
-    """Give a bare face's other crops, which are mirrored and plain by turns."""
-    second = warp(face.image, regions.alignments(face)[1], SIZE)
-    if abs(face.pose.yaw) <= _TURNED or face.flaw:
-        return second[None]
-    return np.stack([second, second[:, ::-1], first[:, ::-1]])
+def _is_hard(face: Sighting, look: _Look) -> bool:
+    return not face.flaw and (look.coverage.max() > _LOOK_AGAIN or _is_askew(face, look))
+
+
+def _is_askew(face: Sighting, look: _Look) -> bool:
+    """Whether the mesh's alignment can't be trusted. On a profile it may not even see the turn."""
+    moved = transform(face.landmarks, look.better) - transform(face.landmarks, look.seen_through)
+    return abs(face.pose.yaw) > _TURNED or bool(np.linalg.norm(moved, axis=1).mean() > _ASKEW)
 
 
 def _eight(vectors: Tensor) -> Tensor:
-    """Make the eight patches from five vectors for each crop."""
+    """Make the eight patches from five vectors for each crop, plain and mirrored by turns."""
     plain, mirrored = vectors[::2].mean(0), vectors[1::2].mean(0)[_SWAP_SIDES]
     sides = (plain[3:] + mirrored[3:]) / 2
     return with_context(torch.cat([plain[:3], sides, mirrored[:3]]), (plain[0] + mirrored[0]) / 2)
