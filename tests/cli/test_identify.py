@@ -179,6 +179,20 @@ def test_a_bystander_is_never_enrolled(demo, tmp_path):
     assert re.search(r"skipped .*Unclear.png: it shows 2 faces", result.err)
 
 
+def test_the_middle_of_a_group_is_not_its_subject(data):
+    group = data / "group_photos/2008_004176.jpg"
+    result = run("verify", group, group, "--format", "json")
+    assert result.code == 2
+    assert "none is clearly the main one" in result.rows[0]["reason"]
+
+
+def test_a_file_of_signatures_is_not_taken_for_a_photo(tmp_path):
+    (known := tmp_path / "faces.npz").touch()
+    result = run("identify", known, known)
+    assert result.code == 1
+    assert "facesig import" in result.err
+
+
 def test_one_photo_under_two_names_gets_a_warning(demo):
     shutil.copy(demo.known / "Person 1.png", demo.known / "Misfiled.png")
     result = run("identify", demo.known, demo.photos / "person-2.png")

@@ -47,3 +47,18 @@ def test_people_are_named_by_their_top_folder_or_their_file(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     labels = [label for label, _ in labelled_photos("." if relative else tmp_path)]
     assert labels == ["Ann", "Ann", "J. R. Doe", "Zoë", "Zoë"]
+
+
+@pytest.mark.parametrize(
+    ("names", "warned"),
+    [
+        (["lfw/Ada/1.jpg", "lfw/Alan/1.jpg"], True),
+        (["Ada/1.jpg", "Ada/2.jpg"], False),
+        (["Ada/2019/1.jpg", "Ada/2020/1.jpg", "Alan.jpg"], False),
+    ],
+)
+def test_a_folder_of_people_one_level_down_gets_a_warning(tmp_path, caplog, names, warned):
+    make(tmp_path, *names)
+    labelled_photos(tmp_path)
+    assert (f"give {tmp_path / 'lfw'} instead" in caplog.text) == warned
+    assert bool(caplog.records) == warned

@@ -1,8 +1,9 @@
 """Enrols the people in a folder of `Name/*.jpg` or `Name.jpg`."""
 
 import logging
+import math
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from facesig import recipes
@@ -17,6 +18,9 @@ from facesig.workflows.photos import find_photos
 
 logger = logging.getLogger(__name__)
 
+_GROUP = 4  # faces of about one size, among which the middle one is no more the subject
+_ABOUT_AS_LARGE = 0.75
+
 
 def labelled_photos(folder: StrPath) -> list[tuple[str, Path]]:
     """Give each photo with its person: the name of its top folder, or else of its file."""
@@ -27,7 +31,20 @@ def labelled_photos(folder: StrPath) -> list[tuple[str, Path]]:
         name = parts[0] if len(parts) > 1 else path.stem
         # macOS spells accents apart from their letters, and other systems join them.
         labelled.append((unicodedata.normalize("NFC", name), path))
+    _warn_if_one_level_up(root, [path for _, path in labelled])
     return labelled
+
+
+def _warn_if_one_level_up(root: Path, paths: Sequence[Path]) -> None:
+    """An unpacked archive often adds a folder, whose name everybody in it would then get."""
+    folders = {path.parent.parts[len(root.parts) :][:2] for path in paths}
+    if len(folders) > 1 and len(tops := {parts[:1] for parts in folders}) == 1:
+        (name,) = tops.pop()
+        logger.warning(
+            "every photo is taken as one person, %r. If its folders are people, give %s instead",
+            name,
+            root / name,
+        )
 
 
 def subject(photo: Photo) -> Face | str:
@@ -37,9 +54,17 @@ def subject(photo: Photo) -> Face | str:
     if not photo.faces:
         return "no face was found"
     face = recipes.main_face(photo.faces)
-    if face is None:
+    if face is None or _is_one_of_a_group(face, photo.faces):
         return f"it shows {len(photo.faces)} faces, and none is clearly the main one: crop it"
     return f"its face is not usable: {face.flaw}" if face.flaw else face
+
+
+def _is_one_of_a_group(face: Face, faces: Sequence[Face]) -> bool:
+    def size(one: Face) -> float:
+        x1, y1, x2, y2 = one.box
+        return math.sqrt((x2 - x1) * (y2 - y1))
+
+    return sum(size(other) >= _ABOUT_AS_LARGE * size(face) for other in faces) >= _GROUP
 
 
 def main_face(photo: Photo) -> Face | None:

@@ -46,6 +46,8 @@ def command(
     from facesig.workflows.known import enrol_folder
     from facesig.workflows.photos import find_photos
 
+    if known.suffix.lower() == ".npz" and known.is_file():
+        raise FacesigError(f"{known} is not a gallery: make one of it with `facesig import`")
     paths = find_photos(photos)
     if not paths:
         raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
