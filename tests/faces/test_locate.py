@@ -92,5 +92,7 @@ def test_sharpness_sees_blur_and_shake_but_not_exposure(portrait):
     crop = Locator().locate(portrait)[0].crop()
     assert sharpness(crop // 4) == pytest.approx(sharpness(crop), rel=0.1)
     assert sharpness(crop) > BLURRIEST
+    shadow = 0.6 + 0.4 * np.tanh((np.arange(112) - 56) / 8)
+    assert sharpness((crop * shadow[:, None]).astype(np.uint8)) > BLURRIEST
     assert sharpness(cv2.GaussianBlur(crop, (0, 0), 4)) < BLURRIEST
     assert sharpness(cv2.blur(crop, (25, 1))) < BLURRIEST

@@ -8,6 +8,8 @@ from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.evaluation import Condition
 from facesig.faces.decode import decode
 from facesig.faces.models import SFACE
+from facesig.recipes import sface_encoder
+from facesig.recipes.devices import has_fast_bfloat16
 from facesig.recipes.onnx_graph import load_graph
 from facesig.recipes.regions import PATCHES, cell_weights
 
@@ -37,7 +39,9 @@ def gallery(extractor, people):
 
 
 def signatures(extractor, photos):
-    return Signatures.concat(p.faces[0].signature for p in extractor.extract_many(photos, limit=1))
+    return Signatures.concat(
+        f.signature for p in extractor.extract_many(photos, limit=1) for f in p.faces
+    )
 
 
 def hidden(face):
@@ -69,7 +73,8 @@ def test_opposite_halves_share_out_the_whole():
 def test_covered_people_are_named_and_strangers_are_not(extractor, gallery, people, part, least):
     cover = Condition(occlude=part, margin=0.25)
     photos = [cover.apply(photo, str(n)) for n, photo in enumerate(people[1])]
-    names = gallery.identify(signatures(extractor, photos))
+    faces = [photo.faces for photo in extractor.extract_many(photos, limit=1)]
+    names = [gallery.identify(found[0].signature)[0] if found else None for found in faces]
     assert all(name in (right, None) for name, right in zip(names, "abcdefgh", strict=False))
     assert sum(name is not None for name in names[:8]) >= least
     assert names[8:] == [None] * 4
@@ -80,7 +85,8 @@ def test_strangers_in_the_same_mask_do_not_match(extractor, people):
     masked = signatures(extractor, [cover.apply(photo, "one mask") for photo in people[0]])
     gallery = Gallery()
     gallery.add(masked[:6], labels=list("abcdef"))
-    assert gallery.identify(masked[6:]) == [None] * 6
+    assert len(masked) >= 11
+    assert set(gallery.identify(masked[6:])) == {None}
     assert Matcher(attribute_weight=0).scores(masked[:6], masked[6:]).mean() < 0.1
 
 
@@ -108,6 +114,20 @@ def test_the_far_side_of_a_profile_is_hidden(extractor, data):
     photo = decode(data / "pointing04/Person01/person01141+0-75.jpg")
     assert hidden(extractor.extract(photo)[0]) == {"right side"}
     assert hidden(extractor.extract(photo[:, ::-1])[0]) == {"left side"}
+
+
+def test_profiles_are_nearest_to_their_own_frontal_photo(extractor, gallery, data):
+    folders = sorted((data / "cfp/Data/Images").iterdir())[:8]
+    profiles = signatures(extractor, [folder / "profile/01.jpg" for folder in folders])
+    assert (gallery.search(profiles, k=1).labels[:, 0] == list("abcdefgh")).sum() >= 7
+
+
+@pytest.mark.skipif(not has_fast_bfloat16(), reason="this CPU runs float32 only")
+def test_bfloat16_and_float32_make_one_signature(extractor, portrait, monkeypatch):
+    (usual,) = extractor.extract(portrait)
+    monkeypatch.setattr(sface_encoder, "has_fast_bfloat16", lambda: False)
+    (other,) = Extractor(device="cpu").extract(portrait)
+    assert 0.999 < Matcher(attribute_weight=0).paired(usual.signature, other.signature)[0] < 1
 
 
 def test_what_the_frame_cuts_off_is_hidden(extractor, portrait):

@@ -12,7 +12,8 @@ from facesig.faces.align import SIZE, Affine, scale_of, warp
 SMALLEST = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
 BLURRIEST = 0.23
 
-_EYES, _MOUTH = np.s_[34:66, 26:86], np.s_[66:102, 30:82]
+# The eyes, the mouth and the two sides.
+_PARTS = np.s_[34:66, 26:86], np.s_[66:102, 30:82], np.s_[34:100, 22:42], np.s_[34:100, 70:90]
 
 
 def flaw_of(image: Image, to_crop: Affine, scale: float) -> str | None:
@@ -26,13 +27,13 @@ def flaw_of(image: Image, to_crop: Affine, scale: float) -> str | None:
 def sharpness(crop: Image) -> float:
     """Give fine detail over coarse, which does not depend on exposure or contrast.
 
-    Camera shake smears one direction only, so the worse direction counts. A mask or sunglasses may
-    be smooth in a sharp photo, so the better half of the face counts.
+    Camera shake smears one direction only, so the worse direction counts. A mask, or the edge of a
+    shadow, is smooth even in a sharp photo, so the best part of the face counts.
     """
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32)
     fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1.5, 5))
     ratios = []
     for direction in ((2, 0), (0, 2)):
         a, b = (abs(cv2.Sobel(level, cv2.CV_32F, *direction)) for level in (fine, coarse))
-        ratios.append([a[half].mean() / (b[half].mean() + 1e-3) for half in (_EYES, _MOUTH)])
+        ratios.append([a[part].mean() / (b[part].mean() + 1e-3) for part in _PARTS])
     return float(np.max(np.min(ratios, axis=0))) / (5 / 1.5) ** 2  # a thin line gives about 1
