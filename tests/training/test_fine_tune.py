@@ -103,6 +103,14 @@ def test_any_recipe_can_use_the_result(tuned, data):
     assert extractor.recipe.attribute_accuracy == tuple(tuned[1]["accuracy"].values())
 
 
+def test_other_attributes_cannot_lift_a_stranger_over_the_shipped_thresholds(tuned):
+    bare = np.ones(8, bool)
+    own, other = (fs.Extractor(attributes=which).recipe.calibration for which in (True, tuned[0]))
+    patches = own.thresholds("patches", bare, bare, 500)
+    assert other.thresholds("patches", bare, bare, 500) == patches
+    assert other.thresholds("combined", bare, bare, 500) == pytest.approx(patches + 0.1)
+
+
 def test_a_face_is_put_back_where_celeba_has_it(data):
     extractor = fs.Extractor("prfs")
     gaps = []

@@ -58,6 +58,7 @@ class Recipe:
         detector: None takes each image whole, with no mesh.
         models: the pretrained files that `load` needs.
         concurrent: whether the encoder may be called from several threads at once.
+        calibrated_on_head: whether the thresholds were fitted with the recipe's own attributes.
         picture: draws what the patches' regions refer to. None: the aligned crop.
     """
 
@@ -73,6 +74,7 @@ class Recipe:
     uses_torch: bool = True
     concurrent: bool = False
     picture: Callable[[Sighting], Image] | None = None
+    calibrated_on_head: bool = False
 
     def matchers(self) -> dict[str, Matcher]:
         """Give the four named matchers. Without attributes, they all score as `patches` does."""

@@ -59,9 +59,11 @@ def _built_in(name: str, source: Path | None) -> Recipe:
     recipe: Recipe = import_module(f"facesig.recipes.{name}").recipe(source)
     if source and (path := source / "calibration.json").is_file():
         try:
-            return replace(recipe, calibration=Calibration.from_json(path.read_bytes()))
+            calibration = Calibration.from_json(path.read_bytes())
         except ValueError as error:
             raise FormatError(f"{path}: {error}") from error
+        if calibration != recipe.calibration:
+            return replace(recipe, calibration=calibration, calibrated_on_head=False)
     return recipe
 
 

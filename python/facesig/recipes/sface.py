@@ -33,6 +33,7 @@ def recipe(source: Path | None = None) -> Recipe:
         attribute_accuracy=tuple(record["accuracy"].values()),
         models=(SFACE,),
         concurrent=True,
+        calibrated_on_head=True,
     )
 
 
