@@ -82,7 +82,8 @@ class YuNet:
 
     def _run(self, nets: Nets, image: Image) -> list[Detection]:
         height, width = image.shape[:2]
-        padded = np.pad(image[..., ::-1], ((0, -height % 32), (0, -width % 32), (0, 0)))
+        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+        padded = cv2.copyMakeBorder(bgr, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
         outputs, found = nets(padded), []
         for level, stride in enumerate(self.STRIDES):
             kind, thing, boxes, points = (o[0] for o in outputs[4 * level : 4 * level + 4])

@@ -54,6 +54,6 @@ def as_batch(crops: Image, device: str) -> Tensor:
 
 def run(graph: Graph, batch: Tensor) -> list[Tensor]:
     """Run a batch. On a CPU its crops go one by one, so that each layer's map stays in cache."""
-    if not batch.is_cpu:
+    if not batch.is_cpu or len(batch) == 1:
         return graph.run(batch)
     return [torch.cat(parts) for parts in zip(*map(graph.run, torch.split(batch, 1)), strict=True)]

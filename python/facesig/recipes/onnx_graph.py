@@ -131,7 +131,7 @@ class Graph(nn.Module):
         gain = tail(torch.ones(1, weight.shape[1])) - tail(torch.zeros(1, weight.shape[1]))
         bias = self.between(linear.inputs[0], [end])(torch.zeros(1, len(weight)))[0]
         by_cell = (weight * gain).reshape(shape[1], shape[2], shape[3], -1).permute(1, 2, 0, 3)
-        return trunk, CellHead(by_cell.contiguous(), bias)
+        return trunk, CellHead(by_cell, bias)
 
 
 class CellHead(nn.Module):
@@ -142,7 +142,8 @@ class CellHead(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.register_buffer("weight", weight)  # (h, w, c, d)
+        # (h, w, c, d), laid out with c last: faster for the few rows that a face has
+        self.register_buffer("weight", weight.mT.contiguous().mT)
         self.register_buffer("bias", bias / (weight.shape[0] * weight.shape[1]))
 
     def forward(self, maps: Tensor) -> Tensor:

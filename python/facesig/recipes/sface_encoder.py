@@ -82,7 +82,9 @@ class SFaceEncoder:
 
     def __init__(self, path: Path, device: str) -> None:
         trunk, cells = pretrained()
-        with torch.device("meta"):  # random initial weights would advance the caller's generator
+        with torch.random.fork_rng(
+            []
+        ):  # random initial weights would advance the caller's generator
             weights = Weights(trunk)
         state = {name: v.float() if v.ndim else v for name, v in load_file(path).items()}
         weights.load_state_dict(state, assign=True)
@@ -92,7 +94,11 @@ class SFaceEncoder:
         # bfloat16 moves a signature by a cosine of about 1e-4, so one gallery takes both kinds.
         self._dtype = torch.bfloat16 if device == "cpu" and has_fast_bfloat16() else torch.float32
         self._trunk, self._adapted = (net.to(device, self._dtype) for net in (trunk, adapted))
-        self._cells, self._weights, self._device = cells.to(device), weights.to(device), device
+        self._cells, self._weights, self._device = (
+            cells.to(device, self._dtype),
+            weights.to(device),
+            device,
+        )
         weights.occlusion.to(self._dtype)
 
     @torch.no_grad()
@@ -123,7 +129,7 @@ class SFaceEncoder:
         return as_batch(crops, self._device).to(self._dtype)
 
     def _bare(self, face: Sighting, maps: Tensor, logits: Tensor) -> _Row:
-        shares = self._cells(maps.float())
+        shares = self._cells(maps).float()
         given = circumstances(shares.new_full((len(shares),), face.pose.yaw))
         is_face = bool(shares.sum((1, 2)).norm(dim=1).max() >= _FAINTEST)
         patches = _eight(self._weights.patches[0](shares, given))
@@ -151,7 +157,7 @@ class SFaceEncoder:
         *taps, last = run(self._adapted, self._batch(np.stack([crop, crop[:, ::-1]])))
         both = torch.from_numpy(np.stack([hidden, hidden[:, ::-1]])).to(self._device)
         given = circumstances(torch.full((2,), face.pose.yaw, device=self._device), both)
-        patches = _eight(self._weights.patches[1](self._cells(last.float()), given))
+        patches = _eight(self._weights.patches[1](self._cells(last).float(), given))
         logits = self._weights.attributes[1](pooled(taps)).mean(0)
         parts = regions.covered_parts(look.coverage)
         return _Row(patches, visible & regions.facing(face), logits, parts)
