@@ -76,6 +76,17 @@ def test_the_poses_signs_and_sizes(data, portrait):
     assert pose(clockwise).roll - pose(portrait).roll == pytest.approx(20, abs=4)
 
 
+@pytest.mark.parametrize("degrees", [45, 90, 180, 270])
+def test_a_turned_face_gets_its_true_landmarks(data, degrees):
+    """Aligned on upright points, upside-down strangers match each other."""
+    photo, locator = decode(data / "lfw/lfw/Abdullah_Gul/Abdullah_Gul_0006.jpg"), Locator()
+    turn = cv2.getRotationMatrix2D((125, 125), degrees, 1)
+    upright = locator.locate(photo)[0]
+    turned = locator.locate(cv2.warpAffine(photo, turn, (250, 250)))[0]
+    expected = align.transform(in_photo(upright, upright.landmarks), turn)
+    assert abs(in_photo(turned, turned.landmarks) - expected).max() < 4
+
+
 def test_alignment_undoes_any_similarity():
     moved = align.transform(align.TEMPLATE, align.then(np.eye(2, 3), 2.5 - 1j, 40 + 7j))
     back = align.transform(moved, align.similarity(moved))

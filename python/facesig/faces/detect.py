@@ -17,6 +17,9 @@ Box = tuple[float, float, float, float]
 _CANDIDATE = 0.5  # worth a second look
 _LIKELY = 0.55  # at either look
 _SAME_FACE = 0.5  # the share of the smaller box that lies in the other
+_UPRIGHT = 0.9  # YuNet gives a bare, upright face more than this, and a turned one less
+_SURER = 0.02  # than upright, for a turn to count
+_TURNED_SIZE = 96
 
 
 class Detection(NamedTuple):
@@ -60,8 +63,8 @@ class YuNet:
     def __init__(self) -> None:
         kinds = ("cls", "obj", "bbox", "kps")
         outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in kinds]
-        # A change of input size costs as much as a run, so the fixed size has its own copies.
-        self._any_size, self._close_up = Nets(YUNET, outputs), Nets(YUNET, outputs)
+        # A change of input size costs as much as a run, so each fixed size has its own copies.
+        self._any_size, self._close_up, self._turning = (Nets(YUNET, outputs) for _ in range(3))
 
     def search(self, image: Image) -> list[Detection]:
         side = max(image.shape[:2])
@@ -78,7 +81,31 @@ class YuNet:
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:
         matrix = _window(candidate.centre, candidate.side * 1.6, 160)
         again = self._run(self._close_up, warp(image, matrix, 160))
-        return _best_of([face.moved(invert(matrix)) for face in again], candidate)
+        face = _best_of([face.moved(invert(matrix)) for face in again], candidate)
+        return self._right_way_up(image, face) if face and face.confidence < _UPRIGHT else face
+
+    def _right_way_up(self, image: Image, face: Detection) -> Detection:
+        """Try the face at every eighth of a turn.
+
+        YuNet puts upright points on a face that is tilted far or upside down, and strangers who
+        are aligned on such points look alike.
+        """
+        upright, *turns = (self._turned(image, face, degrees) for degrees in range(0, 360, 45))
+        best = max(turns, key=lambda turned: turned.confidence)
+        needed = max(_UPRIGHT, face.confidence + _SURER, upright.confidence + _SURER)
+        return best if best.confidence >= needed else face
+
+    def _turned(self, image: Image, face: Detection, degrees: float) -> Detection:
+        scale = _TURNED_SIZE / max(face.side * 1.6, 1)
+        matrix = np.asarray(cv2.getRotationMatrix2D(face.centre, degrees, scale), np.float64)
+        matrix[:, 2] += _TURNED_SIZE / 2 - np.array(face.centre)
+        back = invert(matrix)
+        for found in self._run(self._turning, warp(image, matrix, _TURNED_SIZE)):
+            size = np.ptp(np.reshape(found.box, (2, 2)), axis=0) / scale
+            box = _box(transform([found.centre], back)[0], size[::-1] if degrees % 180 else size)
+            if same_face(box, face.box):
+                return Detection(box, found.confidence, transform(found.points, back))
+        return face._replace(confidence=0.0)
 
     def _run(self, nets: Nets, image: Image) -> list[Detection]:
         height, width = image.shape[:2]
