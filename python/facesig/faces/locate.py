@@ -12,7 +12,7 @@ from facesig.faces._nets import Image
 from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity
 from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
-from facesig.faces.quality import flaw_of
+from facesig.faces.quality import brightened, flaw_of
 
 DetectorName = Literal["yunet", "blazeface"]
 
@@ -149,8 +149,9 @@ class _CutOut:
         plausible = agree and (presence > _PRESENT or abs(pose.yaw) > _PROFILE)
         if mask is not None:
             mask = reduced(mask[self._part].astype(np.uint8) * np.uint8(255), self._scale)[0] > 0
+        to_crop = similarity(landmarks)
         return Sighting(
-            self.image,
+            brightened(self.image, to_crop),
             face.box,
             face.confidence,
             face.points,
@@ -158,7 +159,7 @@ class _CutOut:
             landmarks,
             pose,
             mask,
-            flaw_of(self.image, similarity(landmarks), self._scale),
+            flaw_of(self.image, to_crop, self._scale),
             self._prominence,
             invert(self.matrix),
             not (sure or plausible),

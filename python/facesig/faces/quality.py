@@ -1,6 +1,7 @@
 """Judges whether a face shows enough detail to tell who it is.
 
-Blurred strangers look alike: past these limits, they outscore sharp photos of one person.
+Blurred, dim or washed-out strangers look alike: past these limits, they outscore good photos of
+one person.
 """
 
 import cv2
@@ -11,9 +12,20 @@ from facesig.faces.align import SIZE, Affine, scale_of, warp
 
 SMALLEST = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
 BLURRIEST = 0.23
+_DIM, _LIT = 48, 160  # the level of a face's brightest parts
+_MOST_CLIPPED = 0.6  # of the face; a pure white mask is just over half of it
+_FACE = np.s_[30:104, 24:88]
 
 # The eyes, the mouth and the two sides.
 _PARTS = np.s_[34:66, 26:86], np.s_[66:102, 30:82], np.s_[34:100, 22:42], np.s_[34:100, 70:90]
+
+
+def brightened(image: Image, to_crop: Affine) -> Image:
+    """Raise a very dim face to a usual level. Its detail is all there, but networks lose it."""
+    brightest = float(np.percentile(warp(image, to_crop, SIZE)[_FACE].max(axis=2), 98))
+    if brightest >= _DIM:
+        return image
+    return np.asarray(cv2.convertScaleAbs(image, alpha=_LIT / max(brightest, 1)), np.uint8)
 
 
 def flaw_of(image: Image, to_crop: Affine, scale: float) -> str | None:
@@ -21,6 +33,8 @@ def flaw_of(image: Image, to_crop: Affine, scale: float) -> str | None:
     if SIZE / (scale_of(to_crop) * scale) < SMALLEST:
         return "too small"
     crop = warp(image, to_crop, SIZE, cv2.BORDER_REPLICATE)
+    if (cv2.cvtColor(crop[_FACE], cv2.COLOR_RGB2GRAY) >= 250).mean() > _MOST_CLIPPED:
+        return "too bright"
     return "too blurred" if sharpness(crop) < BLURRIEST else None
 
 

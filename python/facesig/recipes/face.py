@@ -13,6 +13,8 @@ from facesig.recipes.recipe import Recipe
 from facesig.signatures import Signatures
 
 _CLEARLY = 1.9  # times the next face's prominence
+_GROUP = 4  # faces of about one size, among which the middle one is no more the subject
+_ABOUT_AS_LARGE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,4 +99,5 @@ def main_face(faces: Sequence[Face]) -> Face | None:
     ranked = sorted(faces, key=lambda face: -face.prominence)
     if not ranked or (ranked[1:] and ranked[0].prominence < _CLEARLY * ranked[1].prominence):
         return None
-    return ranked[0]
+    sizes = np.sqrt([(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (face.box for face in ranked)])
+    return ranked[0] if (sizes >= _ABOUT_AS_LARGE * sizes[0]).sum() < _GROUP else None

@@ -1,7 +1,6 @@
 """Enrols the people in a folder of `Name/*.jpg` or `Name.jpg`."""
 
 import logging
-import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,9 +16,6 @@ from facesig.workflows.extraction import Progress, blocks, extract_cached
 from facesig.workflows.photos import find_photos
 
 logger = logging.getLogger(__name__)
-
-_GROUP = 4  # faces of about one size, among which the middle one is no more the subject
-_ABOUT_AS_LARGE = 0.75
 
 
 def labelled_photos(folder: StrPath) -> list[tuple[str, Path]]:
@@ -54,17 +50,9 @@ def subject(photo: Photo) -> Face | str:
     if not photo.faces:
         return "no face was found"
     face = recipes.main_face(photo.faces)
-    if face is None or _is_one_of_a_group(face, photo.faces):
+    if face is None:
         return f"it shows {len(photo.faces)} faces, and none is clearly the main one: crop it"
     return f"its face is not usable: {face.flaw}" if face.flaw else face
-
-
-def _is_one_of_a_group(face: Face, faces: Sequence[Face]) -> bool:
-    def size(one: Face) -> float:
-        x1, y1, x2, y2 = one.box
-        return math.sqrt((x2 - x1) * (y2 - y1))
-
-    return sum(size(other) >= _ABOUT_AS_LARGE * size(face) for other in faces) >= _GROUP
 
 
 def main_face(photo: Photo) -> Face | None:

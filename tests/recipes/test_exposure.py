@@ -1,0 +1,21 @@
+"""Strangers who share an extreme exposure must not match each other."""
+
+import numpy as np
+import pytest
+
+import facesig as fs
+from facesig.faces.decode import decode
+
+
+@pytest.mark.parametrize("gain", [1 / 14, 5])
+def test_strangers_stay_strangers(data, gain):
+    extractor = fs.Extractor()
+    people = sorted((data / "lfw/lfw").iterdir())[:14]
+    photos = [(decode(min(person.iterdir())) * float(gain)).clip(0, 255) for person in people]
+    faces = [face for rgb in photos for face in extractor.extract(rgb.astype(np.uint8), limit=1)]
+    found = fs.Signatures.concat(face.signature for face in faces)
+    needed = found.calibration.thresholds("combined", found.visible[:, None], found.visible, 1)
+    same = fs.Matcher().scores(found, found) >= needed
+    assert not np.triu(same, 1).any()
+    usable = sum(face.flaw is None for face in faces)
+    assert usable >= 8 if gain < 1 else usable < len(faces)
