@@ -70,7 +70,7 @@ class Locator:
         self._name, self._detect = detector, detect
         self._models: tuple[Detector, Mesher] | None = None
         if detector is not None:
-            self._models = {"yunet": YuNet, "blazeface": BlazeFace}[detector](), Mesher()
+            self._models = YuNet() if detector == "yunet" else BlazeFace(), Mesher()
         self._last_resort = BlazeFace() if detector == "yunet" and detect else None
 
     def __reduce__(self) -> tuple[object, ...]:
