@@ -5,7 +5,7 @@ Prints the tables of docs/calibration.md. Nobody measured here took part in the 
 
 import argparse
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.cli.output import track
-from facesig.datasets import Sample, list_people
+from facesig.datasets import Sample, list_people, read_celeba
 from facesig.evaluation import Condition
 from facesig.recipes import Photo
 from facesig.training.sface.thresholds import calibrates
@@ -78,8 +78,18 @@ def lfw_people(lfw: Path, data: Path) -> tuple[list[Sample], list[Sample], list[
     return [own[0] for own in enrolled], [own[1] for own in enrolled], strangers
 
 
-def lfw_table(lfw: Path, data: Path) -> None:
-    groups = lfw_people(lfw, data)
+def celeba_people(celeba: Path) -> tuple[list[Sample], list[Sample], list[Sample]]:
+    """Do as `lfw_people` for 300 people of the validation partition; the rest are strangers."""
+    listed = read_celeba(celeba, partition="validation").samples
+    ordered = sorted(listed, key=lambda sample: (sample.person, sample.name))
+    people = [list(own) for _, own in itertools.groupby(ordered, lambda sample: sample.person)]
+    people.sort(key=lambda own: len(own) < 2)
+    enrolled, strangers = people[:300], [own[0] for own in people[300:]]
+    return [own[0] for own in enrolled], [own[1] for own in enrolled], strangers
+
+
+def masks_table(groups: Sequence[Sequence[Sample]], matchers: Iterable[str]) -> list[Signatures]:
+    """Print the rates with nobody, the probe and both masked. Give the bare signatures."""
     labels = people_of(groups[0])
     bare, masked = ([signatures(group, how) for group in groups] for how in (BARE, MASKED))
     print(f"{len(groups[2])} strangers\n")
@@ -87,11 +97,18 @@ def lfw_table(lfw: Path, data: Path) -> None:
     print("|---|---|--:|--:|--:|")
     cases = {"nobody": (bare, bare), "the probe": (bare, masked), "both": (masked, masked)}
     for case, ((entries, _, _), (_, probes, strangers)) in cases.items():
-        for name, matcher in extractor.recipe.matchers().items():
+        for name in matchers:
+            matcher = extractor.recipe.matcher(name)
             given = named(entries, labels, probes, matcher)
             shares = given == labels, (given != labels) & (given != "")
             shares += (named(entries, labels, strangers, matcher) != "",)
             print(f"| {case} | `{name}` |", " | ".join(f"{s.mean():.2%}" for s in shares), "|")
+    return bare
+
+
+def lfw_table(lfw: Path, data: Path) -> None:
+    groups = lfw_people(lfw, data)
+    bare, labels = masks_table(groups, extractor.recipe.matchers()), people_of(groups[0])
     print("\n| enrolled | strangers named |\n|--:|--:|")
     for size in (1, 10, 100):
         starts = range(0, ENROLLED, size)
@@ -145,6 +162,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lfw", type=Path)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--celeba", type=Path, help="all of CelebA, for one more table")
     given = parser.parse_args()
     lfw_table(given.lfw, given.data)
     other_sets(given.data)
+    if given.celeba:
+        print()
+        masks_table(celeba_people(given.celeba), ["combined"])
