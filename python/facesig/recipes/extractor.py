@@ -23,7 +23,7 @@ from facesig.recipes.recipe import Encoder
 from facesig.recipes.registry import find_recipe
 from facesig.signatures import Signatures
 
-_VERSION = 4  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_VERSION = 5  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _BATCH = 32  # faces
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
 
