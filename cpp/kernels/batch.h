@@ -22,14 +22,19 @@ struct Batch {
                               " has NaN or infinity" + part);
 }
 
-// Writes rows [first, first + count) as PatchRows. Only cosine rows are normalised and checked.
+// An odd number of cache lines, so that the rows of a tile fall in different cache sets.
+constexpr size_t spread_stride(size_t length) { return ((length + 15) / 16 | 1) * 16; }
+
+// Writes rows [first, first + count) as PatchRows, spread_stride apart. Only cosine rows are
+// normalised and checked.
 inline PatchRows prepare_rows(const Level& level, const Layout& layout, const Batch& batch,
                               size_t first, size_t count, float* vectors, uint64_t* masks) {
+  const size_t stride = spread_stride(layout.length);
   for (size_t row = first; row < first + count; ++row) {
     uint64_t& mask = masks[row - first] = 0;
     for (size_t patch = 0; patch < layout.patches; ++patch) {
       const float* in = batch.features + row * layout.length + patch * layout.numbers;
-      float* out = vectors + (row - first) * layout.length + patch * layout.numbers;
+      float* out = vectors + (row - first) * stride + patch * layout.numbers;
       if (batch.visible && !batch.visible[row * layout.patches + patch]) {
         std::fill_n(out, layout.numbers, 0.0f);
         continue;
@@ -42,7 +47,7 @@ inline PatchRows prepare_rows(const Level& level, const Layout& layout, const Ba
       }
     }
   }
-  return {vectors, masks, count};
+  return {vectors, masks, count, stride};
 }
 
 }  // namespace facesig

@@ -18,6 +18,7 @@ struct PatchRows {
   const float* vectors;   // (count, patches * numbers)
   const uint64_t* masks;  // bit j: patch j is visible
   size_t count;
+  size_t stride;  // from one vector to the next
 };
 
 struct AttributeJob {

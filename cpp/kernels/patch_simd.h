@@ -42,9 +42,30 @@ inline bool normalise(const float* in, size_t numbers, float* out) {
   return squares < HUGE_VAL;
 }
 
+// Adds the sum of each vector's lanes to its total. They are folded together, which is cheaper than
+// one by one, and each in the same order: upper half onto lower half.
+template <int Rows>
+FACESIG_INLINE void add_lane_sums(const F32 (&sums)[Rows], double* totals) {
+  static_assert(Rows <= 4);
+  const auto fold = [](F32 a, F32 b) {
+    F32 low, high;
+    zip(a, b, low, high);
+    return low + high;
+  };
+  F32 all = fold(fold(sums[0], sums[2 % Rows]), fold(sums[1 % Rows], sums[3 % Rows]));
+  for (size_t left = F32::lanes / 4; left > 1; left /= 2) all = fold(all, all);
+  float lanes[F32::lanes];
+  all.store(lanes);
+  FACESIG_UNROLL
+  for (int r = 0; r < Rows; ++r) totals[r] += lanes[r * F32::lanes / 4];
+}
+
+// Meanwhile fetches what lies `ahead` bytes past the rows, or for many probes, past the first
+// probe.
 template <int Probes, int Rows, class Step>
-FACESIG_INLINE void dot_tile(const float* probes, const float* rows, size_t stride, size_t length,
-                             size_t ahead, Step step, double* totals) {
+FACESIG_INLINE void dot_tile(const float* probes, size_t probe_stride, const float* rows,
+                             size_t row_stride, size_t length, size_t ahead, Step step,
+                             double* totals) {
   F32 sums[Probes][Rows];
   FACESIG_UNROLL
   for (int p = 0; p < Probes; ++p) {
@@ -55,28 +76,25 @@ FACESIG_INLINE void dot_tile(const float* probes, const float* rows, size_t stri
     F32 row[Rows];
     FACESIG_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      row[r] = load(rows + r * stride + i, n);
-      // One probe does too little arithmetic to hide a miss.
-      if (Probes == 1) prefetch(uintptr_t(rows + r * stride + i) + ahead * sizeof(float));
+      row[r] = load(rows + r * row_stride + i, n);
+      if (Probes == 1) prefetch(uintptr_t(rows + r * row_stride + i) + ahead);
     }
+    if (Probes > 1) prefetch(uintptr_t(probes + i) + ahead);
     FACESIG_UNROLL
     for (int p = 0; p < Probes; ++p) {
-      const F32 probe = load(probes + p * stride + i, n);
+      const F32 probe = load(probes + p * probe_stride + i, n);
       FACESIG_UNROLL
       for (int r = 0; r < Rows; ++r) sums[p][r] = step(sums[p][r], probe, row[r]);
     }
   });
   FACESIG_UNROLL
-  for (int p = 0; p < Probes; ++p) {
-    FACESIG_UNROLL
-    for (int r = 0; r < Rows; ++r) totals[p * kBlockRows + r] += sum(sums[p][r]);
-  }
+  for (int p = 0; p < Probes; ++p) add_lane_sums(sums[p], totals + p * kBlockRows);
 }
 
 // totals[p][r] = the sum of `step` over a few probes and a block of rows.
 template <int Probes, class Step>
-void sum_pairs(const Layout& layout, const float* probes, PatchRows rows, uint64_t wanted,
-               Step step, double* totals) {
+void sum_pairs(const Layout& layout, const float* probes, size_t probe_stride, PatchRows rows,
+               uint64_t wanted, Step step, double* totals) {
   constexpr size_t chunk = kSteps * F32::lanes;
   const size_t length = layout.length;
   for (int p = 0; p < Probes; ++p) memset(totals + p * kBlockRows, 0, rows.count * sizeof *totals);
@@ -93,12 +111,17 @@ void sum_pairs(const Layout& layout, const float* probes, PatchRows rows, uint64
     const size_t size = smaller(chunk, length - start);
     size_t r = 0;
     for (; r + kTileVectors <= rows.count; r += kTileVectors) {
-      dot_tile<Probes, kTileVectors>(probes + start, rows.vectors + r * length + start, length,
-                                     size, kTileVectors * length, step, totals + r);
+      // One probe waits for the next rows. Many find those in the cache, but not the next probes.
+      const size_t ahead = Probes == 1 ? kTileVectors * rows.stride
+                                       : (Probes + r / kTileVectors % Probes) * probe_stride;
+      dot_tile<Probes, kTileVectors>(probes + start, probe_stride,
+                                     rows.vectors + r * rows.stride + start, rows.stride, size,
+                                     ahead * sizeof(float), step, totals + r);
     }
     for (; r < rows.count; ++r) {
-      dot_tile<Probes, 1>(probes + start, rows.vectors + r * length + start, length, size,
-                          next < length ? next - start : 0, step, totals + r);
+      dot_tile<Probes, 1>(probes + start, probe_stride, rows.vectors + r * rows.stride + start,
+                          rows.stride, size, next < length ? (next - start) * sizeof(float) : 0,
+                          step, totals + r);
     }
   }
 }
@@ -114,18 +137,25 @@ inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows,
     uint64_t in_probes = 0;
     for (size_t p = 0; p < count; ++p) in_probes |= probes.masks[p0 + p];
     double totals[count * kBlockRows];
-    const float* first = probes.vectors + p0 * layout.length;
-    distance
-        ? sum_pairs<count>(layout, first, rows, in_probes & in_rows, SquaredDifference{}, totals)
-        : sum_pairs<count>(layout, first, rows, in_probes & in_rows, Product{}, totals);
+    const float* first = probes.vectors + p0 * probes.stride;
+    distance ? sum_pairs<count>(layout, first, probes.stride, rows, in_probes & in_rows,
+                                SquaredDifference{}, totals)
+             : sum_pairs<count>(layout, first, probes.stride, rows, in_probes & in_rows, Product{},
+                                totals);
     for (size_t p = 0; p < count; ++p) {
       float* scores = out + (p0 + p) * stride;
       const uint64_t mask = probes.masks[p0 + p];
+      float sums[kBlockRows], shared[kBlockRows];
       for (size_t r = 0; r < rows.count; ++r) {
-        const int shared = count_bits(mask & rows.masks[r]);
+        const int both = count_bits(mask & rows.masks[r]);
         const float total = float(totals[p * kBlockRows + r]);
-        scores[r] = shared ? (distance ? -total : total) / float(shared) : -HUGE_VALF;
+        sums[r] =
+            both ? (distance ? -total : total) : -1;  // -1 / 0 is the score of no shared patch
+        shared[r] = float(both);
       }
+      each_vector<float>(rows.count, [&](size_t r, auto n) {
+        store(load(sums + r, n) / load(shared + r, n), scores + r, n);
+      });
     }
   });
 }

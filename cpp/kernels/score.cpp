@@ -8,7 +8,8 @@ Probes::Probes(const Level& level, const Layout& layout, const Batch& batch,
       layout(layout),
       count(count),
       attribute_weight(matching.attribute_weight),
-      vectors(count * layout.length),
+      stride(spread_stride(layout.length)),
+      vectors(count * stride),
       masks(count) {
   prepare_rows(level, layout, batch, first, count, vectors.data(), masks.data());
   if (attribute_weight > 0)
@@ -16,9 +17,9 @@ Probes::Probes(const Level& level, const Layout& layout, const Batch& batch,
 }
 
 void Probes::score(size_t first, size_t n, PatchRows rows, const float* row_attributes, float* out,
-                   size_t stride) const {
-  level.patch_scores(layout, {&vectors[first * layout.length], &masks[first], n}, rows, out,
-                     stride);
+                   size_t out_stride) const {
+  level.patch_scores(layout, {&vectors[first * stride], &masks[first], n, stride}, rows, out,
+                     out_stride);
   if (!attributes) return;
   constexpr size_t kAtOnce = 48;
   float cosines[kAtOnce * kBlockRows];
@@ -28,7 +29,7 @@ void Probes::score(size_t first, size_t n, PatchRows rows, const float* row_attr
     attributes->cosines(first + p0, some, row_attributes, rows.count, cosines, kBlockRows);
     for (size_t p = 0; p < some; ++p) {
       for (size_t r = 0; r < rows.count; ++r)
-        out[(p0 + p) * stride + r] += weight * cosines[p * kBlockRows + r];
+        out[(p0 + p) * out_stride + r] += weight * cosines[p * kBlockRows + r];
     }
   }
 }
@@ -49,7 +50,7 @@ void score_matrix(const Context& context, const Layout& layout, const Batch& pro
   const size_t across = divide_up(rows.count, block);
   const double work = double(probes.count + 8) * double(rows.count) * double(layout.length + 64);
   parallel(context, across * divide_up(probes.count, batch), work, [&](Tasks& tasks) {
-    const Buffer<float> vectors(std::min(block, rows.count) * layout.length);
+    const Buffer<float> vectors(std::min(block, rows.count) * spread_stride(layout.length));
     uint64_t masks[kBlockRows];
     std::optional<Probes> ready;
     for (size_t task, p0 = 0; tasks.next(task);) {

@@ -23,12 +23,13 @@ class Probes {
 
   // Probes [first, first + count) of these, against at most kBlockRows rows.
   void score(size_t first, size_t count, PatchRows rows, const float* row_attributes, float* out,
-             size_t stride) const;
+             size_t out_stride) const;
 
   const Level& level;
   const Layout& layout;
   const size_t count;
   const float attribute_weight;
+  const size_t stride;
   const Buffer<float> vectors;
   const Buffer<uint64_t> masks;
   std::optional<AttributeProbes> attributes;

@@ -25,7 +25,7 @@ struct ProbeCodes {
     std::vector<float> scratch(std::max(layout.length, layout.attributes));
     for (size_t p = 0; p < probes.count; ++p) {
       int8_t* const row = &codes[p * planes * stride];
-      add_patches(probes, &probes.vectors[p * layout.length], scratch.data(), row, bounds[p]);
+      add_patches(probes, &probes.vectors[p * probes.stride], scratch.data(), row, bounds[p]);
       int8_t* const flags = row + layout.runs * kRunNumbers;
       for (size_t j = 0; j < 4 * layout.flag_lines; ++j)
         bounds[p].flag_total += flags[j] = probes.masks[p] >> j & 1;

@@ -123,9 +123,10 @@ class Scanner {
   void score(size_t probe, size_t probes, size_t slot, size_t rows, float* out) {
     const Segment& segment = segment_of(slot);
     const size_t row = slot % table_.segment_rows;
-    pass_.probes.score(probe, probes,
-                       {segment.vectors + row * layout_.length, segment.masks + row, rows},
-                       segment.attributes + row * layout_.attributes, out, kBlockRows);
+    pass_.probes.score(
+        probe, probes,
+        {segment.vectors + row * layout_.length, segment.masks + row, rows, layout_.length},
+        segment.attributes + row * layout_.attributes, out, kBlockRows);
     scored_ += probes * rows;
   }
 

@@ -43,7 +43,8 @@ def tuned(celeba, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuned")
     torch.manual_seed(0)
     save_weights(BACKBONES["resnet18"](1000), start := folder / "start.safetensors")
-    words = ("--weights", start, "--epochs", 3, "--learning-rate", 0.001, *QUICKLY)
+    # Enough steps for the batch statistics to settle.
+    words = ("--weights", start, "--epochs", 12, "--learning-rate", 0.001, *QUICKLY)
     result = run("train", "attributes", celeba, "--out", folder / "out", *words)
     assert result.code == 0, result.err
     return folder / "out", result.rows[0]
