@@ -82,7 +82,7 @@ FACESIG_INLINE void dot_tile(const float* probes, size_t probe_stride, const flo
     if (Probes > 1) prefetch(uintptr_t(probes + i) + ahead);
     FACESIG_UNROLL
     for (int p = 0; p < Probes; ++p) {
-      const F32 probe = load(probes + p * probe_stride + i, n);
+      const F32 probe = in_register(load(probes + p * probe_stride + i, n));
       FACESIG_UNROLL
       for (int r = 0; r < Rows; ++r) sums[p][r] = step(sums[p][r], probe, row[r]);
     }

@@ -111,7 +111,7 @@ struct Ints {
 };
 
 inline Ints operator+(Ints a, Ints b) {
-#ifdef FACESIG_ACCUMULATE_IN_ASM
+#ifdef FACESIG_GCC_ASM
   asm("vpaddd %1, %0, %0" : "+v"(a.v) : "v"(b.v));
   return a;
 #else

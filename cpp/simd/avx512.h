@@ -97,7 +97,7 @@ struct Ints {
 };
 
 inline Ints operator+(Ints a, Ints b) {
-#ifdef FACESIG_ACCUMULATE_IN_ASM
+#ifdef FACESIG_GCC_ASM
   asm("vpaddd %1, %0, %0" : "+v"(a.v) : "v"(b.v));
   return a;
 #else
@@ -115,7 +115,7 @@ inline F32 to_float(Ints a) { return {_mm512_cvtepi32_ps(a.v)}; }
 #ifdef FACESIG_DOT
 constexpr int kProbeLimit = 127;
 inline Ints dot4(Ints sum, Ints codes, Ints probe) {
-#ifdef FACESIG_ACCUMULATE_IN_ASM
+#ifdef FACESIG_GCC_ASM
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.v) : "v"(codes.v), "v"(probe.v));
   return sum;
 #else

@@ -64,6 +64,14 @@ FACESIG_INLINE void store(Vec<T> v, T* p, size_t n) {
   v.store(p, n);
 }
 
+// Keeps GCC from loading a vector again for each use, which leaves AVX2 waiting on loads.
+FACESIG_INLINE F32 in_register(F32 x) {
+#ifdef FACESIG_GCC_ASM
+  asm("" : "+v"(x.v));
+#endif
+  return x;
+}
+
 // Transposes a square of vectors: log2(lanes) perfect shuffles.
 template <class T>
 FACESIG_INLINE void transpose(Vec<T> (&square)[Vec<T>::lanes]) {

@@ -6,7 +6,7 @@
 // With intrinsics, GCC keeps each integer accumulator twice, in two vector types. They then spill,
 // and the screen runs three times slower.
 #if defined(__GNUC__) && !defined(__clang__)
-#define FACESIG_ACCUMULATE_IN_ASM
+#define FACESIG_GCC_ASM
 #endif
 
 namespace facesig::FACESIG_LEVEL {
