@@ -38,7 +38,7 @@ facesig_configure(facesig_core)
 target_link_libraries(facesig_core PRIVATE Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
 include(cmake/levels.cmake)
-include(cmake/install.cmake OPTIONAL)
+include(cmake/install.cmake)
 
 if(FACESIG_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
