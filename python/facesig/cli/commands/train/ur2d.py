@@ -1,41 +1,26 @@
-"""`facesig train`: one sub-command for each thing that can be trained."""
+"""`facesig train prfs`, `dprfs`, `attributes` and `shape`."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from facesig.cli import options, output
-
-if TYPE_CHECKING:
-    from facesig.training.progress import Progress
-
-PANEL = "Research"
-command = typer.Typer(no_args_is_help=True, help="Train a recipe or an attribute network.")
-
-People = Annotated[
-    Path, typer.Argument(metavar="FOLDER", help="Photos, in a folder for each person.")
-]
-Out = Annotated[
-    Path, typer.Option("--out", metavar="DIR", file_okay=False, help="Where the result goes.")
-]
-Exclude = Annotated[
-    Path | None,
-    typer.Option(metavar="FOLDER", help="Leave out the people in this folder, such as a test set."),
-]
-CalibrateOn = Annotated[
-    Path | None,
-    typer.Option(metavar="FOLDER", help="Take thresholds from these people, not held-out ones."),
-]
-Most = Annotated[int | None, typer.Option("--photos", min=2, help="The most photos a person.")]
-Epochs = Annotated[int, typer.Option(min=1, help="Passes over the training photos.")]
-BatchSize = Annotated[int, typer.Option(min=2, help="Photos in a step.")]
-LearningRate = Annotated[float, typer.Option(help="AdamW's, at its peak.")]
-Seed = Annotated[int, typer.Option(min=0, help="Fixes every random choice.")]
+from facesig.cli.commands.train._shared import (
+    BatchSize,
+    CalibrateOn,
+    Epochs,
+    Exclude,
+    LearningRate,
+    Most,
+    Out,
+    People,
+    Seed,
+    bars,
+    command,
+    finish,
+)
 
 
 @command.command()
@@ -57,11 +42,11 @@ def prfs(
 
     photos = choose_photos(folder, most, exclude=exclude)
     others = choose_photos(calibrate_on, 10) if calibrate_on else None
-    with _bars() as progress:
+    with bars() as progress:
         record = train_prfs(
             photos, out, lifted=lifting, calibrate_on=others, seed=seed, progress=progress
         )
-    _finish(record, format, out)
+    finish(record, format, out)
 
 
 @command.command()
@@ -89,7 +74,7 @@ def dprfs(
     schedule = Schedule(epochs, batch_size, learning_rate, seed=seed)
     photos, device = choose_photos(folder, most, exclude=exclude), pick_device(device)
     others = choose_photos(calibrate_on, 10) if calibrate_on else None
-    with _bars() as progress:
+    with bars() as progress:
         record = train_dprfs(
             photos,
             out,
@@ -100,7 +85,7 @@ def dprfs(
             device=device,
             progress=progress,
         )
-    _finish(record, format, out)
+    finish(record, format, out)
 
 
 @command.command()
@@ -136,7 +121,7 @@ def attributes(
 
     if learning_rate is None:
         learning_rate = 1e-4 if network == "vgg16" else 2e-3  # VGG has no batch norm to steady it
-    with _bars() as progress:
+    with bars() as progress:
         record = fine_tune(
             folder,
             out,
@@ -172,42 +157,6 @@ def shape(
     from facesig.training.mean_shape import train_shape
     from facesig.training.textures import choose_photos
 
-    with _bars() as progress:
+    with bars() as progress:
         record = train_shape(choose_photos(folder, most, exclude=exclude), out, progress=progress)
     output.write_record(record, format)
-
-
-def _finish(record: Mapping[str, Any], format: output.FormatName, out: Path) -> None:
-    output.write_record(record, format)
-    output.note(f"Use it with --recipe {out}")
-    if record["calibrated"]:
-        output.note(
-            "Its thresholds hold only for photos like those they came from. Strangers in front of "
-            "one camera score higher than on the web: for other photos, run `facesig calibrate`."
-        )
-
-
-@contextmanager
-def _bars() -> Iterator["Progress"]:
-    """Show a bar for each stage on a terminal, and a line for each quarter of it in a log."""
-    from rich import progress as rich
-    from rich.console import Console
-
-    columns = rich.TextColumn("{task.description}"), rich.BarColumn(), rich.MofNCompleteColumn()
-    terminal = sys.stderr.isatty()
-    bars = rich.Progress(
-        *columns, rich.TimeRemainingColumn(), console=Console(stderr=True), disable=not terminal
-    )
-    tasks: dict[str, rich.TaskID] = {}
-    quarters: dict[str, int] = {}
-
-    def show(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            tasks[stage] = bars.add_task(stage, total=total, completed=done)
-        bars.update(tasks[stage], completed=done)
-        if not terminal and 4 * done // total > quarters.get(stage, 0):
-            quarters[stage] = 4 * done // total
-            output.note(f"{stage}: {done} of {total}")
-
-    with bars:
-        yield show
