@@ -13,7 +13,7 @@ from facesig.recipes.own import own_recipe
 from facesig.recipes.recipe import Recipe
 
 # Each is a module here, with `recipe(source: Path | None) -> Recipe`.
-_NAMES = ("sface", "arcface", "prfs", "dprfs")
+_NAMES = ("sface", "arcface", "prfs", "dprfs", "vlad", "components")
 
 
 def recipe_names() -> tuple[str, ...]:
