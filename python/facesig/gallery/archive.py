@@ -62,9 +62,9 @@ def export(view: View, path: StrPath) -> int:
                 _write(archive, name, array.shape, array.dtype, [array])
         features = (view.verified(some).features for some in pieces)
         _write(archive, "features", (count, patches, numbers), np.float32, features)
-        _write(archive, "visible", (count, patches), np.bool_, map(view.rows.visible, pieces))
+        _write(archive, "visible", (count, patches), np.bool_, map(view.visible, pieces))
         if attributes:
-            logits = map(view.rows.attributes, pieces)
+            logits = map(view.attributes, pieces)
             _write(archive, "attributes", (count, attributes), np.float32, logits)
     return count
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from facesig._arrays import Flags, Ids, as_number
+from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
@@ -84,7 +84,7 @@ class Gallery:
     def ids(self) -> Ids:
         """Every entry's id, in the order in which they were added."""
         with self._store.read() as view:
-            return view.ids[view.slots()]
+            return view.ids_at(view.slots())
 
     @property
     def labels(self) -> Objects:
@@ -102,7 +102,7 @@ class Gallery:
         """Give the records of all entries, or of those with some ids or labels, in one state."""
         with self._store.read() as view:
             only = _only(view, ids, labels)
-            return view.entries(view.slots() if only is None else np.flatnonzero(only))
+            return view.entries(view.slots() if only is None else only)
 
     @property
     def space(self) -> Space | None:
@@ -246,8 +246,7 @@ class Gallery:
         """Give, for each probe, every entry that scores at least `threshold`, best first."""
         matcher, floor = _checked(probes, matcher), as_number(threshold, "threshold")
         with self._store.read() as view:
-            found = searching.at_least(view, probes, floor, matcher, _only(view, ids, labels))
-            return [Hits(scores, hit_ids, view.labels(slots)) for scores, hit_ids, slots in found]
+            return searching.ranges(view, probes, floor, matcher, _only(view, ids, labels))
 
     def identify(
         self, probes: Signatures, *, threshold: float | None = None, matcher: Scorer | None = None
@@ -284,13 +283,14 @@ def _checked(probes: Signatures, matcher: Scorer | None) -> Scorer:
     return matcher
 
 
-def _only(view: View, ids: Any, labels: Any) -> Flags | None:
-    """Flag the slots that pass both filters; None if there is no filter."""
+def _only(view: View, ids: Any, labels: Any) -> Ids | None:
+    """Give the ascending slots that pass both filters; None if there is no filter."""
     if ids is None and labels is None:
         return None
-    slots = view.labelled(as_labels(labels)) if ids is None else view.find(as_ids(ids))
-    if ids is not None and labels is not None:
-        slots = np.intersect1d(slots, view.labelled(as_labels(labels)))
-    flags = np.zeros(view.rows.slots, np.bool_)
-    flags[slots[slots >= 0]] = True
-    return flags
+    if ids is None:
+        return view.labelled(as_labels(labels))
+    slots = np.sort(view.find(as_ids(ids)))
+    slots = slots[np.diff(slots, prepend=-1) > 0]  # each once, and none of the -1s
+    if labels is not None:
+        slots = np.intersect1d(slots, view.labelled(as_labels(labels)), assume_unique=True)
+    return slots

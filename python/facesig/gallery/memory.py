@@ -20,7 +20,7 @@ from facesig.calibration import Calibration
 from facesig.gallery.id_index import IdIndex
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Rows
-from facesig.gallery.store import View
+from facesig.gallery.store import RowsView
 from facesig.signatures import Signatures, Space
 
 
@@ -62,7 +62,7 @@ class _State:
         )
 
 
-class _MemoryView(View):
+class _MemoryView(RowsView):
     def __init__(self, state: _State) -> None:
         slots = state.rows.slots
         live = None if state.size == slots else state.live[:slots]

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
-from facesig._arrays import Flags, Floats, Ids
+from facesig._arrays import Floats, Ids
 from facesig.gallery.records import Objects
+from facesig.gallery.store import Found as Found
 from facesig.gallery.store import View
 from facesig.matcher import Matcher, Scorer
 from facesig.signatures import Signatures
-
-Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
 
 # These bound a search's memory, however many probes it has.
 _PROBES_AT_ONCE = 8192
@@ -34,7 +33,7 @@ class Hits:
     labels: Objects
 
 
-def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | None) -> Hits:
+def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | None) -> Hits:
     """Give each probe's best `k` among all entries, or among `only` some slots."""
     step = min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
     if len(probes) <= step:
@@ -75,10 +74,21 @@ def people(view: View, probes: Signatures, k: int, matcher: Scorer) -> Hits:
     return hits
 
 
-def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | None) -> Found:
+def ranges(
+    view: View, probes: Signatures, floor: float, matcher: Scorer, only: Ids | None
+) -> list[Hits]:
+    """Give what `at_least` finds, with its labels, which are read for many probes at once."""
+    found, hits = at_least(view, probes, floor, matcher, only), list[Hits]()
+    while some := list(islice(found, _RANGES_AT_ONCE)):
+        scores, ids, slots = zip(*some, strict=True)
+        labels = np.split(view.labels(np.concatenate(slots)), np.cumsum(list(map(len, slots))))
+        hits += map(Hits, scores, ids, labels)
+    return hits
+
+
+def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | None) -> Found:
     if isinstance(matcher, Matcher) and view.space is not None:
-        batch, weight, weights = matcher.arguments(probes, view.space)
-        return view.table(only).top(batch, k, weight, weights)[:3]
+        return view.top(matcher.arguments(probes, view.space), k, only)
     shape = (len(probes), k)
     found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
     for block in _blocks(view, probes, matcher, only):
@@ -90,7 +100,7 @@ def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Flags | 
 
 
 def at_least(
-    view: View, probes: Signatures, floor: float, matcher: Scorer, only: Flags | None
+    view: View, probes: Signatures, floor: float, matcher: Scorer, only: Ids | None
 ) -> Iterator[Found]:
     """Yield, for each probe, all entries that score at least `floor`, best first."""
     largest = float(np.finfo(np.float32).max)
@@ -98,8 +108,8 @@ def at_least(
     for first in range(0, len(probes), _RANGES_AT_ONCE):
         some = probes[first : first + _RANGES_AT_ONCE]
         if isinstance(matcher, Matcher) and view.space is not None:
-            batch, weight, weights = matcher.arguments(some, view.space)
-            ends, scores, ids, slots, _ = view.table(only).at_least(batch, floor, weight, weights)
+            query = matcher.arguments(some, view.space)
+            ends, scores, ids, slots = view.at_least(query, floor, only)
         else:
             none = np.zeros(0, np.int64)
             parts = [(none, none.astype(np.float32), none, none)]
@@ -114,19 +124,17 @@ def at_least(
             yield scores[start:end], ids[start:end], slots[start:end]
 
 
-def _blocks(view: View, probes: Signatures, matcher: Scorer, only: Flags | None) -> Iterator[Found]:
+def _blocks(view: View, probes: Signatures, matcher: Scorer, only: Ids | None) -> Iterator[Found]:
     if view.space is None or not len(probes):
         return
     view.space.check(probes.space, "probes", "the gallery's signatures", attributes=False)
-    wanted = view.slots() if only is None else np.flatnonzero(only)
     length = view.space.patches * view.space.numbers
     step = max(1, min(_HITS_AT_ONCE // 2 // len(probes), _NUMBERS_AT_ONCE // length))
-    for start in range(0, len(wanted), step):
-        slots = wanted[start : start + step]
+    for slots in view.blocks(step, only):
         scores = np.asarray(matcher.scores(probes, view.signatures(slots)), np.float32)
         shape = (len(probes), len(slots))
         if scores.shape != shape:
             raise ValueError(f"the matcher gave scores of shape {scores.shape}, not {shape}")
         if np.isnan(scores).any():
             raise ValueError("the matcher gave NaN; -inf is the score of a pair that can't match")
-        yield scores, np.broadcast_to(view.ids[slots], shape), np.broadcast_to(slots, shape)
+        yield scores, np.broadcast_to(view.ids_at(slots), shape), np.broadcast_to(slots, shape)

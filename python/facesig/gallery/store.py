@@ -3,40 +3,45 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facesig import _core
-from facesig._arrays import Flags, Ids
+from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
-from facesig.gallery.records import Entries, Objects, Problem
-from facesig.gallery.segments import Rows, segment_rows
+from facesig.gallery.records import Entries, Label, Objects, Problem
+from facesig.gallery.segments import Batch, Rows, segment_rows
 from facesig.signatures import Signatures, Space, trusted
+
+_LABELS_AT_ONCE = 1 << 16
+
+Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
+Ranges = tuple[Ids, Floats, Ids, Ids]  # where each probe's hits start and end, then as Found
+Query = tuple[Batch, float, NDArray[np.float64] | None]  # what Matcher.arguments gives
 
 
 class View(ABC):
-    """One whole state of a gallery. An entry is found by its slot: its place among the rows."""
+    """One whole state of a gallery. An entry is found by its slot, which rises with each add.
+
+    Where a method takes `only`, that is None for all entries, or else ascending slots.
+    """
 
     def __init__(
-        self,
-        space: Space | None,
-        calibration: Calibration | None,
-        rows: Rows,
-        ids: Ids,
-        live: Flags | None,
-        size: int,
-        last_id: int,
+        self, space: Space | None, calibration: Calibration | None, size: int, last_id: int
     ) -> None:
         self.space = space  # None until the first add
         self.calibration = calibration
-        self.rows = rows
-        self.ids = ids  # by slot
-        self.live = live  # by slot; None if nothing is removed
         self.size = size
         self.last_id = last_id  # the largest ever used, or -1
         self.likeness: dict[str, tuple[float, int]] = {}  # by matcher; deciding fills it
-        self._table: _core.Table | None = None
+        self._people: frozenset[Label | None] | None = None
+
+    @abstractmethod
+    def slots(self) -> Ids:
+        """Give every entry's slot, in the order in which they were added."""
 
     @abstractmethod
     def find(self, ids: Ids) -> Ids:
@@ -44,7 +49,10 @@ class View(ABC):
 
     @abstractmethod
     def labelled(self, labels: Objects) -> Ids:
-        """Give the slots of the entries that have any of the labels."""
+        """Give the slots of the entries that have any of the labels, ascending."""
+
+    @abstractmethod
+    def ids_at(self, slots: Ids) -> Ids: ...
 
     @abstractmethod
     def labels(self, slots: Ids) -> Objects:
@@ -54,12 +62,50 @@ class View(ABC):
     def origins(self, slots: Ids) -> tuple[Objects, Objects]:
         """Give the sources and the digests at slots."""
 
-    def entries(self, slots: Ids) -> Entries:
-        return Entries(self.ids[slots], self.labels(slots), *self.origins(slots))
+    @abstractmethod
+    def visible(self, slots: Ids) -> Flags: ...
 
-    def slots(self) -> Ids:
-        """Give every entry's slot, in the order in which they were added."""
-        return np.arange(self.rows.slots) if self.live is None else np.flatnonzero(self.live)
+    @abstractmethod
+    def attributes(self, slots: Ids) -> Floats: ...
+
+    @abstractmethod
+    def signatures(self, slots: Ids) -> Signatures: ...
+
+    @abstractmethod
+    def top(self, query: Query, k: int, only: Ids | None) -> Found:
+        """Run the core's search for each probe's best `k`."""
+
+    @abstractmethod
+    def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
+        """Run the core's search for all that score at least `floor`."""
+
+    def verified(self, slots: Ids) -> Signatures:
+        """Give the signatures, having checked them if the store keeps checksums."""
+        return self.signatures(slots)
+
+    def entries(self, slots: Ids) -> Entries:
+        return Entries(self.ids_at(slots), self.labels(slots), *self.origins(slots))
+
+    def slots_at(self, places: Ids) -> Ids:
+        """Give `slots()[places]`."""
+        return self.slots()[places]
+
+    def sample(self, count: int) -> Ids:
+        """Give the slots of up to `count` entries, spread evenly from the first to the last."""
+        places = np.linspace(0, self.size - 1, min(self.size, count))
+        return self.slots_at(places.round().astype(np.int64))
+
+    def blocks(self, step: int, only: Ids | None) -> Iterator[Ids]:
+        """Yield slots in order, `step` at a time."""
+        slots = self.slots() if only is None else only
+        return (slots[start : start + step] for start in range(0, len(slots), step))
+
+    def people(self) -> frozenset[Label | None]:
+        """Give the labels that are in use."""
+        if self._people is None:
+            blocks = map(self.labels, self.blocks(_LABELS_AT_ONCE, None))
+            self._people = frozenset(chain.from_iterable(blocks))
+        return self._people
 
     def require(self, ids: Ids) -> Ids:
         slots = self.find(ids)
@@ -71,22 +117,62 @@ class View(ABC):
         if (taken := ids[self.find(ids) >= 0]).size:
             raise ValueError(f"id {taken[0]} is already in the gallery")
 
-    def table(self, only: Flags | None = None) -> _core.Table:
-        """Give the searchable form of all entries, or of `only` some of them."""
-        if only is not None:
-            return self.rows.table(self.ids, only)
-        if self._table is None:
-            self._table = self.rows.table(self.ids, self.live)
-        return self._table
-
-    def signatures(self, slots: Ids) -> Signatures:
+    def fixed_space(self) -> Space:
         if self.space is None:
             raise ValueError("the gallery is new, so its signatures have no shape yet")
-        return trusted(*self.rows.take(slots), self.space.recipe, self.calibration)
+        return self.space
 
-    def verified(self, slots: Ids) -> Signatures:
-        """Give the signatures, having checked them if the store keeps checksums."""
-        return self.signatures(slots)
+
+class RowsView(View):
+    """A view whose rows are in this process. A slot is a place among them."""
+
+    def __init__(
+        self,
+        space: Space | None,
+        calibration: Calibration | None,
+        rows: Rows,
+        ids: Ids,
+        live: Flags | None,
+        size: int,
+        last_id: int,
+    ) -> None:
+        super().__init__(space, calibration, size, last_id)
+        self.rows = rows
+        self.ids = ids  # by slot
+        self.live = live  # by slot; None if nothing is removed
+        self._whole: _core.Table | None = None
+
+    def slots(self) -> Ids:
+        return np.arange(self.rows.slots) if self.live is None else np.flatnonzero(self.live)
+
+    def ids_at(self, slots: Ids) -> Ids:
+        return self.ids[slots]
+
+    def visible(self, slots: Ids) -> Flags:
+        return self.rows.visible(slots)
+
+    def attributes(self, slots: Ids) -> Floats:
+        return self.rows.attributes(slots)
+
+    def signatures(self, slots: Ids) -> Signatures:
+        recipe = self.fixed_space().recipe
+        return trusted(*self.rows.take(slots), recipe, self.calibration)
+
+    def top(self, query: Query, k: int, only: Ids | None) -> Found:
+        return self.table(only).top(query[0], k, *query[1:])[:3]
+
+    def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
+        return self.table(only).at_least(query[0], floor, *query[1:])[:4]
+
+    def table(self, only: Ids | None = None) -> _core.Table:
+        """Give the searchable form of all entries, or of `only` some of them."""
+        if only is not None:
+            flags = np.zeros(self.rows.slots, np.bool_)
+            flags[only] = True
+            return self.rows.table(self.ids, flags)
+        if self._whole is None:
+            self._whole = self.rows.table(self.ids, self.live)
+        return self._whole
 
 
 class Store(Protocol):

@@ -1,5 +1,6 @@
 """What the commands for a gallery on disk have in common."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,18 +8,40 @@ import typer
 
 from facesig.cli import options
 from facesig.errors import FacesigError
-from facesig.gallery import Gallery
+from facesig.gallery import Gallery, is_gallery
+from facesig.gallery.folder import is_sharded
 
 if TYPE_CHECKING:
     from facesig.recipes import Extractor
+
+logger = logging.getLogger(__name__)
 
 Folder = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery's folder.")]
 NewFolder = Annotated[
     Path,
     typer.Argument(metavar="GALLERY", help="The gallery's folder. It is made if it is missing."),
 ]
+Ray = Annotated[
+    str | None,
+    typer.Option(
+        "--ray",
+        metavar="ADDRESS",
+        help="Work on the Ray cluster at HOST:PORT, or with `local` on one started for this run.",
+    ),
+]
 
 EXPORT_NAME = "gallery.npz"  # in a folder
+
+
+def stored(folder: Path, ray: str | None) -> Gallery | None:
+    """Open the gallery in a folder, if there is one; with an address, its shards on Ray."""
+    if ray is not None and is_sharded(folder):
+        from facesig.distributed import ShardedGallery
+
+        return ShardedGallery.open(folder, address=ray)
+    if ray is not None:
+        logger.warning("%s is not a sharded gallery, so it is searched here, not on Ray", folder)
+    return Gallery.open(folder) if is_gallery(folder) else None
 
 
 def extractor_for(

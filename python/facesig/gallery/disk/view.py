@@ -18,7 +18,7 @@ from facesig.gallery.folder import CATALOGUE, part_name
 from facesig.gallery.id_index import IdIndex
 from facesig.gallery.records import Objects
 from facesig.gallery.segments import Rows, Segment, segment_shapes
-from facesig.gallery.store import View
+from facesig.gallery.store import RowsView
 from facesig.signatures import Signatures, trusted
 
 _TEXTS_AT_ONCE = 1 << 16
@@ -38,7 +38,7 @@ def int64s(blob: bytes, width: int) -> Ids:
     return np.frombuffer(blob, "<i8").reshape(-1, width)
 
 
-class DiskView(View):
+class DiskView(RowsView):
     """The state that is committed now. It takes over what it can from an `earlier` view."""
 
     def __init__(self, folder: Path, earlier: "DiskView | None") -> None:
@@ -186,9 +186,7 @@ class DiskView(View):
         return pieces
 
     def signatures(self, slots: Ids) -> Signatures:
-        if self.space is None:
-            return super().signatures(slots)
-        recipe, patches, numbers, attributes = self.space
+        recipe, patches, numbers, attributes = self.fixed_space()
         features = self.arrays["vectors"][slots].reshape(-1, patches, numbers)
         logits = self.rows.attributes(slots) if attributes else None
         return trusted(features, self.rows.visible(slots), logits, recipe, self.calibration)
