@@ -1,6 +1,7 @@
 """Runs the `sface` recipe: patches, attributes, and a second look at faces that are covered."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ from facesig.recipes.sface_heads import (
 _TURNED = 35  # degrees of yaw from which the head aligns better than the mesh and the detector
 _ASKEW = 4  # pixels of the crop
 _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
+_NEARLY = 0.9  # of those two limits: nearer than that, bfloat16 might have tipped the choice
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
 _SWAP_SIDES = [0, 1, 2, 4, 3]
@@ -58,142 +60,178 @@ def pretrained() -> tuple[Graph, CellHead]:
 
 
 class _Look(NamedTuple):
-    """What the occlusion head made of one crop."""
+    """What SFace and the occlusion head made of one crop."""
 
+    crop: Image
+    last: Tensor
+    pooled: Tensor
     hidden: Flags
     coverage: Floats
     seen_through: Affine
     better: Affine
 
 
-class _Row(NamedTuple):
-    patches: Tensor
-    visible: Flags
-    logits: Tensor
-    covered: tuple[str, ...]
+_Looks = dict[int, _Look]  # by the face's place in the batch
+_Row = tuple[Floats, Flags, Floats, tuple[str, ...]]  # a face's part of an `Encoded`
+
+
+class _Looker:
+    """SFace's trunk and the occlusion head, at one precision."""
+
+    def __init__(self, trunk: Graph, head: OcclusionHead, device: str, dtype: torch.dtype) -> None:
+        self.trunk = trunk.between(trunk.source, trunk.outputs).to(device, dtype)
+        self._head, self._device, self._dtype = deepcopy(head).to(device, dtype), device, dtype
+
+    def batch(self, crops: Sequence[Image]) -> Tensor:
+        return as_batch(np.stack(crops), self._device).to(self._dtype)
+
+    def look(self, faces: Sequence[Sighting], matrices: Mapping[int, Affine]) -> _Looks:
+        if not matrices:
+            return {}
+        crops = [warp(faces[at].image, matrix, SIZE) for at, matrix in matrices.items()]
+        pixels = self.batch(crops)
+        *taps, last = run(self.trunk, pixels)
+        logits, votes = self._head(pixels, taps)
+        found = functional.interpolate(logits[:, None], size=SIZE, mode="bilinear")[:, 0] > _HIDDEN
+        turns, shifts = (part.tolist() for part in voted_similarity(votes.cpu()))
+        flags, means, looks = found.cpu().numpy(), pooled(taps), {}
+        for row, (at, matrix) in enumerate(matrices.items()):
+            hidden = flags[row] | regions.known_hidden(faces[at], matrix)
+            coverage = regions.coverage(hidden, transform(faces[at].mesh[:, :2], matrix))
+            better = then(matrix, turns[row], shifts[row])
+            looks[at] = _Look(crops[row], last[row], means[row], hidden, coverage, matrix, better)
+        return looks
 
 
 class SFaceEncoder:
-    """A bare face takes two passes of SFace, and a turned one five.
+    """A bare face takes two passes of SFace, and a turned one five. Each step is one batch.
 
     A covered face is aligned afresh on what can be seen of it. Its cover is then painted grey, so
     that no pattern on a mask can matter, and a fine-tuned copy of SFace reads the rest.
+
+    bfloat16 moves a signature by a cosine of about 1e-4, but could tip the choice of a hard face's
+    crop and cover, which moves it far more. So those choices are made in float32 on every device.
     """
 
     def __init__(self, path: Path, device: str) -> None:
         trunk, cells = pretrained()
-        with torch.random.fork_rng(
-            []
-        ):  # random initial weights would advance the caller's generator
+        with torch.random.fork_rng([]):  # initial weights would advance the caller's generator
             weights = Weights(trunk)
         state = {name: v.float() if v.ndim else v for name, v in load_file(path).items()}
         weights.load_state_dict(state, assign=True)
         weights.eval().requires_grad_(False)
         constants = trunk.constants | weights.adapter.changed(trunk)
         adapted = Graph(trunk.nodes, constants, trunk.source, trunk.outputs)
-        # bfloat16 moves a signature by a cosine of about 1e-4, so one gallery takes both kinds.
+        self._exact = self._fast = _Looker(trunk, weights.occlusion, device, torch.float32)
         self._dtype = torch.bfloat16 if device == "cpu" and has_fast_bfloat16() else torch.float32
-        self._trunk, self._adapted = (net.to(device, self._dtype) for net in (trunk, adapted))
-        self._cells, self._weights, self._device = (
-            cells.to(device, self._dtype),
-            weights.to(device),
-            device,
-        )
-        weights.occlusion.to(self._dtype)
+        if self._dtype != torch.float32:
+            self._fast = _Looker(trunk, weights.occlusion, device, self._dtype)
+        self._adapted, self._cells = adapted.to(device, self._dtype), cells.to(device, self._dtype)
+        self._weights, self._device = weights.to(device), device
 
     @torch.no_grad()
     def __call__(self, faces: Sequence[Sighting]) -> Encoded:
-        matrices = [similarity(face.landmarks) for face in faces]
-        crops = [warp(face.image, m, SIZE) for face, m in zip(faces, matrices, strict=True)]
-        pixels = self._batch(np.stack(crops))
-        *taps, last = run(self._trunk, pixels)
-        logits = self._weights.attributes[0](pooled(taps))
-        done: dict[int, _Row] = {}
-        for index, look in enumerate(self._look(faces, matrices, pixels, taps)):
-            if _is_hard(faces[index], look) and (row := self._again(faces[index], look)):
-                done[index] = row
-        if easy := [index for index in range(len(faces)) if index not in done]:
-            crops = [warp(faces[i].image, regions.alignments(faces[i])[1], SIZE) for i in easy]
-            second = run(self._trunk, self._batch(np.stack(crops)))[-1]
-            for index, maps in zip(easy, torch.stack([last[easy], second], 1), strict=True):
-                done[index] = self._bare(faces[index], maps, logits[index])
-        rows = [done[index] for index in range(len(faces))]
-        return Encoded(
-            torch.stack([row.patches for row in rows]).cpu().numpy(),
-            np.stack([row.visible for row in rows]),
-            torch.stack([row.logits for row in rows]).cpu().numpy(),
-            [row.covered for row in rows],
+        first = self._first_looks(faces)
+        hard = {at: look.better for at, look in first.items() if _is_hard(faces[at], look)}
+        covered, askew = {}, {}
+        for at, look in self._exact.look(faces, hard).items():
+            if not regions.unspoilt(look.coverage).all():
+                covered[at] = look
+            elif _is_askew(faces[at], first[at]):
+                askew[at] = look
+        easy = {at: look for at, look in first.items() if at not in covered and at not in askew}
+        rows = (
+            dict(self._bare(faces, easy, _detectors_crop))
+            | dict(self._bare(faces, askew, _realigned_crops))
+            | dict(self._covered(faces, covered))
         )
+        patches, visible, logits, parts = zip(*(rows[at] for at in range(len(faces))), strict=True)
+        return Encoded(np.stack(patches), np.stack(visible), np.stack(logits), parts)
 
-    def _batch(self, crops: Image) -> Tensor:
-        return as_batch(crops, self._device).to(self._dtype)
+    def _first_looks(self, faces: Sequence[Sighting]) -> _Looks:
+        matrices = {at: similarity(face.landmarks) for at, face in enumerate(faces)}
+        easy: _Looks = {}
+        if self._fast is not self._exact:
+            frontal = {at: m for at, m in matrices.items() if abs(faces[at].pose.yaw) <= _TURNED}
+            looks = self._fast.look(faces, frontal).items()
+            easy = {at: look for at, look in looks if not _is_hard(faces[at], look, _NEARLY)}
+        return easy | self._exact.look(faces, {i: m for i, m in matrices.items() if i not in easy})
 
-    def _bare(self, face: Sighting, maps: Tensor, logits: Tensor) -> _Row:
-        shares = self._cells(maps).float()
-        given = circumstances(shares.new_full((len(shares),), face.pose.yaw))
-        is_face = bool(shares.sum((1, 2)).norm(dim=1).max() >= _FAINTEST)
-        patches = _eight(self._weights.patches[0](shares, given))
-        return _Row(patches, regions.facing(face) & is_face, logits, ())
-
-    def _again(self, face: Sighting, first: _Look) -> _Row | None:
-        """Look at a better aligned crop. Give None if the face is an easy one after all."""
-        crop = warp(face.image, first.better, SIZE)
-        pixels = self._batch(crop[None])
-        *taps, last = run(self._trunk, pixels)
-        (look,) = self._look([face], [first.better], pixels, taps)
-        if not (visible := regions.unspoilt(look.coverage)).all():
-            return self._covered(face, look, visible)
-        if not _is_askew(face, first):
-            return None
-        best = warp(face.image, look.better, SIZE)
-        more = run(self._trunk, self._batch(np.stack([crop[:, ::-1], best, best[:, ::-1]])))[-1]
-        logits = self._weights.attributes[0](pooled(taps))[0]
-        return self._bare(face, torch.cat([last, more]), logits)
-
-    def _covered(self, face: Sighting, look: _Look, visible: Flags) -> _Row:
-        hidden = regions.known_hidden(face, look.better)
-        hidden |= regions.moved(look.hidden, look.seen_through, look.better)
-        crop = np.where(hidden[..., None], np.uint8(GREY), warp(face.image, look.better, SIZE))
-        *taps, last = run(self._adapted, self._batch(np.stack([crop, crop[:, ::-1]])))
-        both = torch.from_numpy(np.stack([hidden, hidden[:, ::-1]])).to(self._device)
-        given = circumstances(torch.full((2,), face.pose.yaw, device=self._device), both)
-        patches = _eight(self._weights.patches[1](self._cells(last).float(), given))
-        logits = self._weights.attributes[1](pooled(taps)).mean(0)
-        parts = regions.covered_parts(look.coverage)
-        return _Row(patches, visible & regions.facing(face), logits, parts)
-
-    def _look(
+    def _bare(
         self,
         faces: Sequence[Sighting],
-        matrices: Sequence[Affine],
-        pixels: Tensor,
-        taps: Sequence[Tensor],
-    ) -> list[_Look]:
-        logits, votes = self._weights.occlusion(pixels, taps)
-        found = functional.interpolate(logits[:, None], size=SIZE, mode="bilinear")[:, 0] > _HIDDEN
-        turns, shifts = (part.tolist() for part in voted_similarity(votes.cpu()))
-        looks = []
-        for face, matrix, hidden, turn, shift in zip(
-            faces, matrices, found.cpu().numpy(), turns, shifts, strict=True
-        ):
-            hidden = hidden | regions.known_hidden(face, matrix)
-            coverage = regions.coverage(hidden, transform(face.mesh[:, :2], matrix))
-            looks.append(_Look(hidden, coverage, matrix, then(matrix, turn, shift)))
-        return looks
+        looks: _Looks,
+        more_crops: Callable[[Sighting, _Look], list[Image]],
+    ) -> Iterator[tuple[int, _Row]]:
+        if not looks:
+            return
+        crops = [crop for at, look in looks.items() for crop in more_crops(faces[at], look)]
+        more = run(self._fast.trunk, self._fast.batch(crops))[-1].unflatten(0, (len(looks), -1))
+        seen = torch.stack([look.last.to(self._dtype) for look in looks.values()])
+        shares = self._cells(torch.cat([seen[:, None], more], 1).flatten(0, 1)).float()
+        given = circumstances(self._yaws(faces, looks, len(shares) // len(looks)))
+        patches = _eight(self._weights.patches[0](shares, given), len(looks)).cpu().numpy()
+        lengths = shares.sum((1, 2)).norm(dim=1).reshape(len(looks), -1).amax(1).tolist()
+        means = torch.stack([look.pooled for look in looks.values()])
+        logits = self._weights.attributes[0](means).cpu().numpy()
+        for row, at in enumerate(looks):
+            visible = regions.facing(faces[at]) & (lengths[row] >= _FAINTEST)
+            yield at, (patches[row], visible, logits[row], ())
+
+    def _covered(self, faces: Sequence[Sighting], looks: _Looks) -> Iterator[tuple[int, _Row]]:
+        if not looks:
+            return
+        crops, covers = [], []
+        for at, look in looks.items():
+            hidden = regions.known_hidden(faces[at], look.better)
+            hidden |= regions.moved(look.hidden, look.seen_through, look.better)
+            pixels = warp(faces[at].image, look.better, SIZE)
+            crop = np.where(hidden[..., None], np.uint8(GREY), pixels)
+            crops += [crop, crop[:, ::-1]]
+            covers += [hidden, hidden[:, ::-1]]
+        *taps, last = run(self._adapted, self._fast.batch(crops))
+        flags = torch.from_numpy(np.stack(covers)).to(self._device)
+        given = circumstances(self._yaws(faces, looks, 2), flags)
+        vectors = self._weights.patches[1](self._cells(last).float(), given)
+        patches = _eight(vectors, len(looks)).cpu().numpy()
+        logits = (
+            self._weights.attributes[1](pooled(taps)).unflatten(0, (-1, 2)).mean(1).cpu().numpy()
+        )
+        for row, (at, look) in enumerate(looks.items()):
+            visible = regions.unspoilt(look.coverage) & regions.facing(faces[at])
+            yield at, (patches[row], visible, logits[row], regions.covered_parts(look.coverage))
+
+    def _yaws(self, faces: Sequence[Sighting], looks: _Looks, crops: int) -> Tensor:
+        yaws = [float(faces[at].pose.yaw) for at in looks for _ in range(crops)]
+        return torch.tensor(yaws, device=self._device)
 
 
-def _is_hard(face: Sighting, look: _Look) -> bool:
-    return not face.flaw and (look.coverage.max() > _LOOK_AGAIN or _is_askew(face, look))
+def _detectors_crop(face: Sighting, look: _Look) -> list[Image]:
+    return [warp(face.image, regions.alignments(face)[1], SIZE)]
 
 
-def _is_askew(face: Sighting, look: _Look) -> bool:
+def _realigned_crops(face: Sighting, look: _Look) -> list[Image]:
+    best = warp(face.image, look.better, SIZE)
+    return [look.crop[:, ::-1], best, best[:, ::-1]]
+
+
+def _is_hard(face: Sighting, look: _Look, share: float = 1) -> bool:
+    """Whether a face is past this share of either limit, and so needs a second look."""
+    covered = look.coverage.max() > share * _LOOK_AGAIN
+    return not face.flaw and (covered or _is_askew(face, look, share))
+
+
+def _is_askew(face: Sighting, look: _Look, share: float = 1) -> bool:
     """Whether the mesh's alignment can't be trusted. On a profile it may not even see the turn."""
     moved = transform(face.landmarks, look.better) - transform(face.landmarks, look.seen_through)
-    return abs(face.pose.yaw) > _TURNED or bool(np.linalg.norm(moved, axis=1).mean() > _ASKEW)
+    distance = float(np.linalg.norm(moved, axis=1).mean())
+    return abs(face.pose.yaw) > _TURNED or distance > share * _ASKEW
 
 
-def _eight(vectors: Tensor) -> Tensor:
-    """Make the eight patches from five vectors for each crop, plain and mirrored by turns."""
-    plain, mirrored = vectors[::2].mean(0), vectors[1::2].mean(0)[_SWAP_SIDES]
-    sides = (plain[3:] + mirrored[3:]) / 2
-    return with_context(torch.cat([plain[:3], sides, mirrored[:3]]), (plain[0] + mirrored[0]) / 2)
+def _eight(vectors: Tensor, faces: int) -> Tensor:
+    """Make each face's eight patches from five vectors a crop, plain and mirrored by turns."""
+    plain, mirrored = vectors.unflatten(0, (faces, -1, 2)).mean(1).unbind(1)
+    mirrored = mirrored[:, _SWAP_SIDES]
+    sides = (plain[:, 3:] + mirrored[:, 3:]) / 2
+    eight = torch.cat([plain[:, :3], sides, mirrored[:, :3]], 1)
+    return with_context(eight, (plain[:, 0] + mirrored[:, 0]) / 2)
