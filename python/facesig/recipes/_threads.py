@@ -17,14 +17,15 @@ def ordered_map(
     items: Iterable[T],
     workers: int,
     set_up: Callable[[], None] | None = None,
+    ahead: int = 0,
 ) -> Iterator[R]:
-    """Map on threads, reading only a few items ahead of the caller."""
+    """Map on threads, reading only a few items ahead of the caller, or else `ahead`."""
     pool = ThreadPoolExecutor(workers, "facesig", set_up)
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > max(2 * workers, ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

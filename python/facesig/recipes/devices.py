@@ -1,15 +1,31 @@
 """Chooses where the networks run."""
 
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from facesig.errors import ModelError, needs_extra
 
+_changing_flags = threading.RLock()
+
 
 def check_device(device: str) -> str:
-    """Refuse what is no device's name, without importing torch."""
-    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(device)):
+    """Refuse what is no device's name, or a GPU that is not here. "auto" and "cpu" cost no torch.
+
+    It does not start CUDA, so the process can still fork.
+    """
+    device = str(device)
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise ValueError(f"device must be auto, cpu, cuda, cuda:N or mps, not {device!r}")
-    return str(device)
+    if device in ("auto", "cpu"):
+        return device
+    with needs_extra("vision"):
+        import torch
+    index = int(device.partition(":")[2] or 0)
+    if torch.backends.mps.is_available() if device == "mps" else index < torch.cuda.device_count():
+        return device
+    raise _no_such(device, torch.__version__)
 
 
 def pick_device(device: str = "auto") -> str:
@@ -17,18 +33,49 @@ def pick_device(device: str = "auto") -> str:
     device = check_device(device)
     with needs_extra("vision"):
         import torch
-    if device == "cpu":
-        return device
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    apple = torch.backends.mps.is_available()
     if device == "auto":
-        return "cuda" if gpus else "mps" if apple else "cpu"
-    if apple if device == "mps" else int(device.partition(":")[2] or 0) < gpus:
-        return device
-    raise ModelError(
-        f"device {device!r} was asked for, but torch {torch.__version__} finds no such GPU here: "
+        apple = torch.backends.mps.is_available()
+        return "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
+    if device.startswith("cuda") and not torch.cuda.is_available():  # counted, but its driver fails
+        raise _no_such(device, torch.__version__)
+    return device
+
+
+def _no_such(device: str, version: str) -> ModelError:
+    return ModelError(
+        f"device {device!r} was asked for, but torch {version} finds no such GPU here: "
         "use the device 'auto' or 'cpu', or install a torch that is built for your GPU"
     )
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """CUDA, MPS, cuBLAS and cuDNN share no type for it."""
+    return bool(re.search("out of memory|_ALLOC_FAILED|_ALLOCATION_FAILED", str(error)))
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """Keep cuDNN from rounding float32 to 10 bits, which could tip a choice that a CPU would not.
+
+    The flag is the whole process's, so it is put back at once.
+    """
+    if not device.startswith("cuda"):
+        yield
+        return
+    import torch
+
+    # From torch 2.9, reading the older flag fails in a program that has set the newer one.
+    conv = getattr(torch.backends.cudnn, "conv", None)
+    owner, flag, off = (
+        (conv, "fp32_precision", "ieee") if conv else (torch.backends.cudnn, "allow_tf32", False)
+    )
+    with _changing_flags:
+        before = getattr(owner, flag)
+        setattr(owner, flag, off)
+        try:
+            yield
+        finally:
+            setattr(owner, flag, before)
 
 
 def has_fast_bfloat16() -> bool:

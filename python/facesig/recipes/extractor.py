@@ -11,20 +11,19 @@ import numpy as np
 
 from facesig import runtime
 from facesig._files import StrPath
-from facesig.errors import ModelError, PhotoError
+from facesig.errors import PhotoError
 from facesig.faces.align import transform
 from facesig.faces.locate import Locator, Sighting
 from facesig.faces.pixels import hidden_pixels, rgb_pixels
 from facesig.recipes._threads import fork_safe, one_torch_thread, ordered_map
+from facesig.recipes.batching import BATCH, Batcher
 from facesig.recipes.devices import check_device, pick_device
 from facesig.recipes.face import Face, Photo
 from facesig.recipes.options import with_attributes
-from facesig.recipes.recipe import Encoder
 from facesig.recipes.registry import find_recipe
 from facesig.signatures import Signatures
 
 _VERSION = 5  # raise it when detection, the mesh or the quality test changes: caches depend on it
-_BATCH = 32  # faces
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
 
 _Located = tuple[Any, list[Sighting], str | None]  # a photo, its faces, and why it can't be read
@@ -59,8 +58,7 @@ class Extractor:
     def _start(self) -> None:
         self._lock = threading.RLock()
         self._locator: Locator | None = None
-        self._encoder: Encoder | None = None
-        self._on_cpu = True
+        self._encoder: Batcher | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"recipe": self.recipe, "device": self.device, "detect": self.detect}
@@ -99,6 +97,11 @@ class Extractor:
         located = photo, self._candidates(photo, mask, limit), None
         return fork_safe(partial(self._finish, limit=limit), [located])[0].faces
 
+    def sign(self, sightings: Sequence[Sighting]) -> list[Face | None]:
+        """Finish what `locate` found, in any photos. A doubtful one that is no face gives None."""
+        pairs = zip(sightings, fork_safe(self._sign, sightings), strict=True)
+        return [face if _is_face(one, face) else None for one, face in pairs]
+
     def extract_many(self, photos: Iterable[Any], *, limit: int | None = None) -> Iterator[Photo]:
         """Give a `Photo` for each path or RGB array, lazily and in order, using every core.
 
@@ -115,13 +118,15 @@ class Extractor:
         self.load()
         photos, workers = chain(first, photos), min(runtime().threads, _MOST_WORKERS)
         read, finish = partial(self._read, limit=limit), partial(self._finish, limit=limit)
-        if self._on_cpu and self.recipe.concurrent:
+        on_cpu = self._loaded_encoder().device == "cpu"
+        if on_cpu and self.recipe.concurrent:
             # A photo to a core is faster than a layer over all cores, and no batch alters a result.
             set_up = one_torch_thread if self.recipe.uses_torch else None
             yield from ordered_map(lambda p: finish([read(p)])[0], photos, workers, set_up)
             return
-        located = ordered_map(read, photos, workers)
-        while batch := list(islice(located, _BATCH)):
+        # The workers decode and detect the whole of the next batch while a GPU runs this one.
+        located = ordered_map(read, photos, workers, ahead=0 if on_cpu else BATCH)
+        while batch := list(islice(located, BATCH)):
             yield from fork_safe(finish, batch)
 
     def _read(self, photo: Any, limit: int | None) -> _Located:
@@ -146,37 +151,20 @@ class Extractor:
         return found
 
     def _finish(self, batch: Sequence[_Located], limit: int | None) -> list[Photo]:
-        sightings = [one for _, found, _ in batch for one in found]
-        starts = range(0, len(sightings), _BATCH)
-        faces = chain.from_iterable(self._encode(sightings[at : at + _BATCH]) for at in starts)
+        faces = iter(self._sign([one for _, found, _ in batch for one in found]))
         photos = []
         for path, found, error in batch:
             pairs = zip(found, islice(faces, len(found)), strict=True)
-            kept = [face for one, face in pairs if not one.doubtful or _explained(face)]
+            kept = [face for one, face in pairs if _is_face(one, face)]
             photos.append(Photo(path, kept[:limit], error))
         return photos
 
-    def _encode(self, sightings: Sequence[Sighting]) -> list[Face]:
-        encode = self._loaded_encoder()
-        try:
-            if self.recipe.concurrent:
-                features, visible, attributes, covered = encode(sightings)
-            else:
-                with self._lock:
-                    features, visible, attributes, covered = encode(sightings)
-        except RuntimeError as error:
-            if "out of memory" not in str(error) or len(sightings) == 1:  # CUDA's and MPS's words
-                raise
-        else:
-            made = Signatures(features, visible=visible, attributes=attributes)
-            if len(made) != len(sightings):
-                raise ModelError(f"the recipe gave {len(made)} rows for {len(sightings)} faces")
-            return list(map(self._face, sightings, made, covered or [()] * len(made)))
-        half = len(sightings) // 2  # out here the failed batch's tensors have been freed
-        return self._encode(sightings[:half]) + self._encode(sightings[half:])
+    def _sign(self, sightings: Sequence[Sighting]) -> list[Face]:
+        made = self._loaded_encoder()(sightings) if sightings else ()
+        return [self._face(one, *parts) for one, parts in zip(sightings, made, strict=True)]
 
     def _face(self, sighting: Sighting, made: Signatures, covered: tuple[str, ...]) -> Face:
-        flaw = sighting.flaw or (None if made.visible.any() else "too hidden or unclear")
+        flaw = sighting.flaw or (None if made.visible.any() else self.recipe.blank)
         signature = Signatures(
             made.features,
             visible=made.visible & (flaw is None),
@@ -205,18 +193,19 @@ class Extractor:
                 self._locator = self._locator or Locator(self.recipe.detector, detect=self.detect)
         return self._locator
 
-    def _loaded_encoder(self) -> Encoder:
+    def _loaded_encoder(self) -> Batcher:
         if self._encoder is None:
             with self._lock:
                 if self._encoder is None:
                     device = pick_device(self.device) if self.recipe.uses_torch else "cpu"
-                    self._on_cpu = device == "cpu"
-                    self._encoder = fork_safe(self.recipe.load, device)
+                    self._encoder = fork_safe(partial(Batcher, self.recipe), device)
         return self._encoder
 
 
-def _explained(face: Face) -> bool:
-    """Whether a cover explains a weak detection. Only a mask explains a very weak one."""
+def _is_face(sighting: Sighting, face: Face) -> bool:
+    """A weak detection counts if a cover explains it. Only a mask explains a very weak one."""
+    if not sighting.doubtful:
+        return True
     if face.flaw or not face.covered:
         return False
     return face.covered == ("lower face",) or face.confidence >= 0.75

@@ -60,6 +60,7 @@ class Recipe:
         concurrent: whether the encoder may be called from several threads at once.
         calibrated_on_head: whether the thresholds were fitted with the recipe's own attributes.
         picture: draws what the patches' regions refer to. None: the aligned crop.
+        blank: the flaw of a face that has no visible patch.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Recipe:
     concurrent: bool = False
     picture: Callable[[Sighting], Image] | None = None
     calibrated_on_head: bool = False
+    blank: str = "too hidden or unclear"
 
     def matchers(self) -> dict[str, Matcher]:
         """Give the four named matchers. Without attributes, they all score as `patches` does."""

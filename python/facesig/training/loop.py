@@ -16,6 +16,7 @@ from torch import nn
 
 from facesig._files import replacing
 from facesig.errors import FormatError, ModelError
+from facesig.recipes.devices import is_out_of_memory
 from facesig.training.progress import Progress, silent
 
 CHECKPOINT = "checkpoint.pt"
@@ -25,7 +26,7 @@ _WARM_UP_SHARE = 0.1
 _log = logging.getLogger(__name__)
 
 Batches = Callable[[NDArray[np.intp], np.random.Generator], tuple[NDArray[Any], ...]]
-"""Gives the objective's arguments for some examples, augmented with the generator."""
+"""Gives the objective's arguments for some examples, a row each, augmented with the generator."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def fit(
     per_epoch = count // size
     steps = schedule.epochs * per_epoch
     saved_at = time.monotonic()
-    order = None
+    order, pieces = None, 1
     seed = torch.default_generator.manual_seed if target.type == "cpu" else torch.manual_seed
     with torch.random.fork_rng([target] if target.type == "cuda" else []):
         for step in range(len(losses), steps):
@@ -100,14 +101,16 @@ def fit(
             batch = batches(order[at * size : (at + 1) * size], generator)
             for group in optimiser.param_groups:
                 group["lr"] = schedule.rate(step, steps)
-            with torch.enable_grad(), torch.autocast(target.type, half, enabled=half is not None):
-                loss = objective(*(torch.from_numpy(part).to(target) for part in batch))
-                scaled = scaler.scale(loss)
-            losses.append(loss.item())
-            if not math.isfinite(losses[-1]):
+            while (loss := _gradients(objective, batch, pieces, target, half, scaler)) is None:
+                if 4 * pieces > size:  # batch norm needs two examples
+                    raise ModelError(f"{device} has too little free memory to train this network")
+                pieces *= 2
+                _log.warning(
+                    "%s ran out of memory: each batch now goes in %d parts", device, pieces
+                )
+            losses.append(loss)
+            if not math.isfinite(loss):
                 raise ModelError(f"training diverged at step {step + 1}: lower the learning rate")
-            optimiser.zero_grad()
-            torch.autograd.backward(scaled)
             scaler.step(optimiser)
             scaler.update()
             if at + 1 == per_epoch or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
@@ -118,6 +121,32 @@ def fit(
             progress("Training", step + 1, steps)
     objective.eval()
     return [float(epoch.mean()) for epoch in np.reshape(losses, (schedule.epochs, -1))]
+
+
+def _gradients(
+    objective: nn.Module,
+    batch: tuple[NDArray[Any], ...],
+    pieces: int,
+    target: torch.device,
+    half: torch.dtype | None,
+    scaler: torch.amp.GradScaler,
+) -> float | None:
+    """Sum a batch's gradients over its pieces, and give its loss; None if memory ran out."""
+    objective.zero_grad()
+    total = 0.0
+    try:
+        for piece in zip(*(np.array_split(part, pieces) for part in batch), strict=True):
+            with torch.enable_grad(), torch.autocast(target.type, half, enabled=half is not None):
+                loss = objective(*(torch.from_numpy(part).to(target) for part in piece))
+                loss = loss * (len(piece[0]) / len(batch[0]))
+                scaled = scaler.scale(loss)
+            torch.autograd.backward(scaled)
+            total += loss.item()
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        return None
+    return total
 
 
 def _optimiser(objective: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
