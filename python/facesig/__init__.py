@@ -12,12 +12,14 @@ from facesig.matcher import Explanation, Matcher
 from facesig.signatures import Signatures
 
 if TYPE_CHECKING:
+    from facesig.kernel_svd import KernelSVD as KernelSVD
     from facesig.recipes import Extractor as Extractor
     from facesig.recipes import Face as Face
     from facesig.recipes import Photo as Photo
+    from facesig.recipes.vlad import VladEncoder as VladEncoder
 
 __version__ = "0.1.0"
-# Extractor, Face and Photo are left out, so that `from facesig import *` needs NumPy alone.
+# The names that need an extra are left out, so that `from facesig import *` needs NumPy alone.
 __all__ = [
     "Calibration",
     "Decision",
@@ -31,10 +33,18 @@ __all__ = [
     "kernels",
     "runtime",
 ]
+_NEEDING_EXTRAS = {
+    "Extractor": ("recipes", "vision"),
+    "Face": ("recipes", "vision"),
+    "Photo": ("recipes", "vision"),
+    "KernelSVD": ("kernel_svd", "boosting"),
+    "VladEncoder": ("recipes.vlad", "boosting"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in ("Extractor", "Face", "Photo"):
+    if name not in _NEEDING_EXTRAS:
         raise AttributeError(f"module 'facesig' has no attribute {name!r}")
-    with needs_extra("vision"):
-        return getattr(import_module("facesig.recipes"), name)
+    module, extra = _NEEDING_EXTRAS[name]
+    with needs_extra(extra):
+        return getattr(import_module(f"facesig.{module}"), name)

@@ -15,7 +15,14 @@ from facesig.cli import commands, output
 from facesig.errors import FacesigError, needs_extra
 
 _PANELS = ("Recognise", "Gallery", "Research", "Set-up")
-_EVALUATION_PACKAGES = ("scipy", "matplotlib")
+_EXTRAS = {  # by the package that was missed; any other is `vision`'s
+    "scipy": "evaluation",
+    "matplotlib": "evaluation",
+    "sklearn": "boosting",
+    "xgboost": "boosting",
+    "lightgbm": "boosting",
+    "ray": "ray",
+}
 
 
 def run(words: Sequence[str]) -> int:
@@ -55,7 +62,7 @@ def _invoke(modules: dict[str, ModuleType], words: Sequence[str]) -> int:
             raise stop.__context__ from None
         return int(stop.code or 0)
     except ModuleNotFoundError as error:
-        with needs_extra("evaluation" if error.name in _EVALUATION_PACKAGES else "vision"):
+        with needs_extra(_EXTRAS.get(str(error.name), "vision")):
             raise
     return 0
 
