@@ -1,6 +1,8 @@
 """Scores signatures: the patch score, plus a weight times the attribute score."""
 
+import re
 import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, final
 
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from facesig import _core
 from facesig._arrays import Flags, Floats, as_number, as_weights
-from facesig.signatures import Signatures, Space, require_signatures
+from facesig.signatures import Signatures, Space, require_signatures, trusted
 
 DEFAULT_WEIGHT = 0.1
 
@@ -26,6 +28,55 @@ def key_of(matcher: Scorer, probes: Signatures) -> str:
     if isinstance(matcher, Matcher):
         return matcher.key_for(probes)
     return str(getattr(matcher, "key", type(matcher).__name__))
+
+
+def scores_people(matcher: Scorer) -> bool:
+    """Say whether a matcher scores the people that it was fitted on, rather than entries."""
+    return bool(getattr(matcher, "scores_people", False))
+
+
+def refuse_pairs(matcher: Scorer, job: str) -> None:
+    """Raise ValueError if a job that compares two faces is given a matcher that can't."""
+    if scores_people(matcher):
+        raise pairs_error(matcher, job)
+
+
+def pairs_error(matcher: Scorer, job: str) -> ValueError:
+    return ValueError(
+        f"{getattr(matcher, 'key', 'this matcher')} scores the people that it was fitted on, but "
+        f"{job} compares pairs of faces: use a matcher such as combined or patches"
+    )
+
+
+def patches_called(words: Iterable[str], names: Sequence[str]) -> Flags:
+    """Flag the patches whose name is, or has in it, any of these words, singular or plural.
+
+    >>> patches_called(["eyes"], ["left eye", "nose", "right eye"]).tolist()
+    [True, False, True]
+    """
+    flags = np.zeros(len(names), np.bool_)
+    for word in [words] if isinstance(words, str) else words:
+        stem = " ".join(word.replace("-", " ").replace("_", " ").split()).lower().removesuffix("s")
+        found = [bool(stem and re.search(rf"\b{re.escape(stem)}s?\b", x, re.I)) for x in names]
+        if not any(found):
+            listed = "; ".join(names[:8]) + ("; ..." if names[8:] else "")
+            raise ValueError(f"no patch is called {word!r}: the recipe has {listed or 'no names'}")
+        flags |= found
+    return flags
+
+
+def only_patches(signatures: Signatures, chosen: Any) -> Signatures:
+    """Hide all but the patches that `(m,)` flags choose. It is enough to do this to the probes."""
+    flags, count = np.asarray(chosen), require_signatures(signatures, "signatures").space.patches
+    if flags.dtype != np.bool_ or flags.shape != (count,):
+        raise ValueError(f"choose patches with {count} booleans, such as patches_called gives")
+    return trusted(
+        signatures.features,
+        signatures.visible & flags,
+        signatures.attributes,
+        signatures.recipe,
+        signatures.calibration,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +214,17 @@ class Matcher:
         else:
             kind = f"weighted-{zlib.crc32(self._per_attribute.tobytes()):08x}"
         return kind if self._weight == DEFAULT_WEIGHT else f"{kind}@{self._weight!r}"
+
+
+def named_matchers(accuracy: Sequence[float] = ()) -> dict[str, Matcher]:
+    """Give the four named matchers, for attributes that are predicted with this accuracy."""
+    weighted = Matcher(per_attribute=accuracy, name="accuracy-weighted") if accuracy else Matcher()
+    return {
+        "patches": Matcher(attribute_weight=0),
+        "combined": Matcher(),
+        "accuracy-weighted": weighted,
+        "probe-weighted": Matcher(per_attribute="probe"),
+    }
 
 
 def _cosine_terms(a: Floats, b: Floats, weights: Any) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from facesig._arrays import Floats, Ids
 from facesig.gallery.records import Objects
 from facesig.gallery.store import Found as Found
 from facesig.gallery.store import View
-from facesig.matcher import Matcher, Scorer
+from facesig.matcher import Matcher, Scorer, scores_people
 from facesig.signatures import Signatures
 
 # These bound a search's memory, however many probes it has.
@@ -18,6 +19,13 @@ _PROBES_AT_ONCE = 8192
 _RANGES_AT_ONCE = 256
 _HITS_AT_ONCE = 1 << 21
 _NUMBERS_AT_ONCE = 1 << 23
+
+
+class _PersonScorer(Protocol):
+    """What a gallery needs of a matcher whose `scores_people` is true."""
+
+    def check_people(self, view: View, /) -> None: ...
+    def scores(self, probes: Signatures, signatures: Signatures, /, *, labels: Any) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,14 +133,20 @@ def at_least(
 
 
 def _blocks(view: View, probes: Signatures, matcher: Scorer, only: Ids | None) -> Iterator[Found]:
+    by_person = cast(_PersonScorer, matcher) if scores_people(matcher) else None
+    if by_person:
+        by_person.check_people(view)
     if view.space is None or not len(probes):
         return
     view.space.check(probes.space, "probes", "the gallery's signatures", attributes=False)
     length = view.space.patches * view.space.numbers
     step = max(1, min(_HITS_AT_ONCE // 2 // len(probes), _NUMBERS_AT_ONCE // length))
     for slots in view.blocks(step, only):
-        scores = np.asarray(matcher.scores(probes, view.signatures(slots)), np.float32)
-        shape = (len(probes), len(slots))
+        if by_person:
+            given = by_person.scores(probes, view.signatures(slots), labels=view.labels(slots))
+        else:
+            given = matcher.scores(probes, view.signatures(slots))
+        scores, shape = np.asarray(given, np.float32), (len(probes), len(slots))
         if scores.shape != shape:
             raise ValueError(f"the matcher gave scores of shape {scores.shape}, not {shape}")
         if np.isnan(scores).any():

@@ -1,0 +1,21 @@
+"""Matchers that learn from labelled signatures, and the names by which any matcher is found."""
+
+from facesig.matchers.base import FittedMatcher
+from facesig.matchers.boosting import DivergenceError
+from facesig.matchers.lightgbm import LightGBMMatcher
+from facesig.matchers.people import PersonMatcher
+from facesig.matchers.registry import find_matcher, load_matcher, matcher_names
+from facesig.matchers.subspace import SubspaceMatcher
+from facesig.matchers.xgboost import XGBoostMatcher
+
+__all__ = [
+    "DivergenceError",
+    "FittedMatcher",
+    "LightGBMMatcher",
+    "PersonMatcher",
+    "SubspaceMatcher",
+    "XGBoostMatcher",
+    "find_matcher",
+    "load_matcher",
+    "matcher_names",
+]
