@@ -1,0 +1,234 @@
+"""Peculiarity fusion (Li, Xie, Li, Liu and Yan, 2018): faces agree where their patterns do."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import kernels
+from facesig._arrays import Flags, Floats, Ids, as_number
+from facesig.matcher import Explanation, Matcher
+from facesig.matchers.base import FittedMatcher, checked
+from facesig.matchers.folder import Arrays
+from facesig.signatures import Signatures, require_signatures
+
+Doubles = NDArray[np.float64]
+
+ORDINARY = -1  # in place of a pattern
+_ROWS_AT_ONCE = 256
+_K_MEANS_ROUNDS = 10
+
+
+class Profile(NamedTuple):
+    """What is peculiar in each face, `(n, m)` each.
+
+    Attributes:
+        patterns: each component's; -1 if it is hidden or fits none.
+        distances: to that pattern (equation 12); 1 if it fits none, and infinite if it is hidden.
+        weights: equation 15's. A face's add up to 1.
+    """
+
+    patterns: Ids
+    distances: Doubles
+    weights: Doubles
+
+
+@dataclass(frozen=True, eq=False)
+class FusionExplanation(Explanation):
+    """Shares that add up to the score, and what equation 17 made them of.
+
+    Attributes:
+        votes: `(m,)`, the terms of equation 17. `patches` has these plus the tie-break.
+        probe: its `(m,)` patterns, distances and weights.
+        entry: the same for the other face.
+    """
+
+    votes: Doubles
+    probe: Profile
+    entry: Profile
+
+    @property
+    def carrier(self) -> int | None:
+        """The patch that gave most to the match; None if no pattern agrees."""
+        return int(self.votes.argmax()) if self.votes.any() else None
+
+
+def fuzzy_weights(distances: Any, fuzziness: float = 2.0) -> Doubles:
+    """Give equation 15 along the last axis. An infinite distance, a hidden component's, gets 0.
+
+    Components at distance 0 share all the weight equally, which is the equation's limit.
+
+    >>> fuzzy_weights([[1, 2, np.inf], [0, 0, 1]]).tolist()
+    [[0.8, 0.2, 0.0], [0.5, 0.5, 0.0]]
+    """
+    distances = np.asarray(distances, np.float64)
+    least = distances.min(axis=-1, keepdims=True)
+    # Over the least, so that no power overflows as the fuzziness nears 1.
+    ratios = np.divide(least, distances, out=np.ones_like(distances), where=distances > least)
+    powers = np.where(np.isinf(distances), 0, ratios ** (2 / (_checked(fuzziness) - 1)))
+    return np.asarray(powers / np.maximum(powers.sum(axis=-1, keepdims=True), 1))
+
+
+class PeculiarityMatcher(FittedMatcher):
+    """Scores two faces by the components that have the same pattern in both (equation 17).
+
+    A pattern is one person's look in one component: the sum of their `n` unit vectors over `n + 1`.
+    A component has the nearest pattern, if that is nearer than the origin, and else has none.
+    Unfitted, the matcher takes each entry's own components as the only patterns.
+
+    Args:
+        fuzziness: the paper's `m`, above 1. Near 1, the closest component gets all the weight.
+        patterns: the most for each component. K-means merges the looks of more people than that.
+        tie_break: what the patch score is multiplied by, and added; 0 gives equation 17 alone.
+    """
+
+    name = "peculiarity"
+    needs_fit = False
+
+    def __init__(
+        self, *, fuzziness: float = 2.0, patterns: int = 1000, tie_break: float = 0.001
+    ) -> None:
+        super().__init__()
+        if not isinstance(patterns, Integral) or patterns < 1:
+            raise ValueError(f"patterns must be a whole number from 1, not {patterns!r}")
+        self._fuzziness, self._patterns = _checked(fuzziness), int(patterns)
+        self._tie_break = as_number(tie_break, "tie_break", 0, 1e30)
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "fuzziness": self._fuzziness,
+            "patterns": self._patterns,
+            "tie_break": self._tie_break,
+        }
+
+    @property
+    def patterns(self) -> Floats:
+        """The fitted patterns, `(m, patterns, d)`. A row of zeros stands for none."""
+        return np.array(self._state().arrays["patterns"], np.float32)
+
+    def profile(self, signatures: Signatures) -> Profile:
+        """Give each face's patterns, distances and weights."""
+        state = self._state()
+        return self._profile(state.arrays, checked(signatures, state.space, "the signatures"))
+
+    def paired(self, a: Signatures, b: Signatures) -> Floats:
+        """Score row `i` of `a`, as the probe, against row `i` of `b`: `(n,)` float32."""
+        a, b = self._pairs(a, b)
+        similarity = _votes(*self._profiles(a, b)).sum(axis=1)
+        return self._untied(similarity, Matcher(attribute_weight=0).paired(a, b))
+
+    def explain(self, a: Signatures, b: Signatures) -> FusionExplanation:
+        """Split the score of one probe and one signature among the components."""
+        a, b = self._pairs(a, b)
+        plain = Matcher(attribute_weight=0).explain(a, b)
+        probe, entry = (Profile._make(part[0] for part in both) for both in self._profiles(a, b))
+        votes = _votes(probe, entry)
+        score, shares = float(self.paired(a, b)[0]), votes + self._tie_break * plain.patches
+        return FusionExplanation(score, shares, plain.attributes, plain.shared, votes, probe, entry)
+
+    def _fit(self, signatures: Signatures, people: Ids) -> Arrays:
+        count = int(people.max()) + 1
+        _, patches, numbers = signatures.features.shape
+        patterns = np.zeros((patches, min(count, self._patterns), numbers), np.float32)
+        for patch in range(patches):
+            sums = _summed(signatures.features[:, patch], people, count)
+            faces = np.bincount(people, signatures.visible[:, patch], count)
+            if count > self._patterns:
+                kinds = _k_means(sums, self._patterns)
+                sums = _summed(sums, kinds, self._patterns)
+                faces = np.bincount(kinds, faces, self._patterns)
+            # Without the 1, a pattern from one photo would be at distance 0 from that photo, and
+            # whiskers that were seen once would take all of its weight.
+            patterns[patch] = sums / (faces[:, None] + 1)
+        return {"patterns": patterns}
+
+    def _scores(self, state: Arrays, probes: Signatures, signatures: Signatures) -> NDArray[Any]:
+        similarity = np.zeros((len(probes), len(signatures)))
+        if state:
+            ours, theirs = self._profile(state, probes), self._profile(state, signatures)
+            for row, probe in enumerate(zip(*ours, strict=True)):
+                similarity[row] = _votes(Profile(*probe), theirs).sum(axis=1)
+        else:
+            for row in range(len(probes)):
+                similarity[row] = _votes(*self._alone(probes[row], signatures)).sum(axis=1)
+        plain = kernels.patch_cosine(
+            probes.features, signatures.features, probes.visible, signatures.visible
+        )
+        return self._untied(similarity, plain)
+
+    def _untied(self, similarity: Doubles, plain: Floats) -> Floats:
+        shared = np.isfinite(plain)
+        scores = similarity + self._tie_break * np.where(shared, plain, 0).astype(np.float64)
+        return np.where(shared, scores, -np.inf).astype(np.float32)
+
+    def _pairs(self, a: Signatures, b: Signatures) -> tuple[Signatures, Signatures]:
+        space = self.space or require_signatures(b, "signatures").space
+        a, b = checked(a, space, "probes"), checked(b, space, "the signatures")
+        if len(a) != len(b):
+            raise ValueError(f"both sides need as many rows, not {len(a)} and {len(b)}")
+        return a, b
+
+    def _profiles(self, a: Signatures, b: Signatures) -> tuple[Profile, Profile]:
+        if self._fitted is None:
+            return self._alone(a, b)
+        return self._profile(self._fitted.arrays, a), self._profile(self._fitted.arrays, b)
+
+    def _profile(self, state: Arrays, signatures: Signatures) -> Profile:
+        nearest = np.zeros(signatures.visible.shape, np.int64)
+        gains = np.zeros(nearest.shape)
+        for patch, patterns in enumerate(state["patterns"].astype(np.float64)):
+            squares = np.square(patterns).sum(axis=1)
+            for start in range(0, len(signatures), _ROWS_AT_ONCE):
+                at = np.s_[start : start + _ROWS_AT_ONCE, patch]
+                each = 2 * signatures.features[at] @ patterns.T - squares
+                nearest[at], gains[at] = each.argmax(axis=1), each.max(axis=1)
+        return self._weighed(nearest, gains, signatures.visible)
+
+    def _alone(self, probes: Signatures, entries: Signatures) -> tuple[Profile, Profile]:
+        """Profile each pair as if the matcher had been fitted on its entry alone."""
+
+        def against_entries(faces: Signatures) -> Profile:
+            dots = np.einsum("...d,...d", faces.features, entries.features, dtype=np.float64)
+            return self._weighed(np.zeros(dots.shape, np.int64), dots - 0.25, faces.visible)
+
+        return against_entries(probes), against_entries(entries)
+
+    def _weighed(self, nearest: Ids, gains: Doubles, visible: Flags) -> Profile:
+        """`gains` are `2 v.p - p.p`: how much the squared distance is under 1, the origin's."""
+        distances = np.where(visible, np.sqrt(1 - gains.clip(0, 1)), np.inf)
+        patterns = np.where(visible & (gains > 0), nearest, ORDINARY)
+        return Profile(patterns, distances, fuzzy_weights(distances, self._fuzziness))
+
+
+def _votes(probe: Profile, entry: Profile) -> Doubles:
+    """Give the terms of equation 17."""
+    agree = (probe.patterns == entry.patterns) & (probe.patterns != ORDINARY)
+    return np.asarray(agree * probe.weights * entry.weights)
+
+
+def _checked(fuzziness: float) -> float:
+    value = as_number(fuzziness, "fuzziness", -np.inf, np.inf)
+    if not 1 < value < np.inf:
+        raise ValueError(f"fuzziness must be finite and above 1, not {fuzziness}")
+    return value
+
+
+def _summed(vectors: NDArray[Any], groups: Ids, count: int) -> Doubles:
+    sums = np.zeros((count, vectors.shape[1]))
+    np.add.at(sums, groups, vectors)
+    return sums
+
+
+def _k_means(looks: Doubles, count: int) -> Ids:
+    """Group looks by their direction, starting from evenly spaced people who have one."""
+    centres = looks[np.argsort(~looks.any(axis=1), kind="stable")]
+    having = max(count, int(looks.any(axis=1).sum()))
+    centres = centres[np.linspace(0, having - 1, count).round().astype(int)]
+    blocks = np.array_split(looks, -(-len(looks) // _ROWS_AT_ONCE))
+    for _ in range(_K_MEANS_ROUNDS):
+        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
+        kinds = np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
+        centres = _summed(looks, kinds, count)
+    return kinds
