@@ -9,7 +9,8 @@ from facesig.errors import ModelError, PhotoError
 from facesig.faces.align import transform
 from facesig.faces.decode import decode
 from facesig.faces.lifting import lift
-from facesig.matcher import Matcher
+from facesig.matcher import Matcher, Scorer
+from facesig.matchers.peculiarity import PeculiarityMatcher
 from facesig.recipes import Extractor, Face, Patch, Recipe, Sighting
 from facesig.reports.page import face_uri, image_uri
 from facesig.signatures import Signatures
@@ -24,6 +25,7 @@ class Pictures:
     texture: str | None = None
     mask: str | None = None
     seen: float = 0.0  # the share of the texture that the pose shows
+    marked: bool = False  # whether `patched` has rings round marks on the skin
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class PatchEvidence:
     name: str
     region: tuple[float, float, float, float]
     cosine: float | None  # None if the patch is hidden in either face
+    carried: float = 0.0  # its share of the peculiarity matcher's similarity
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Evidence:
     both: list[str]
     neither: list[str]
     differing: list[str]
+    fused: bool = False  # whether the patches' patterns were compared too
 
 
 class Camera:
@@ -74,7 +78,9 @@ class Camera:
         texture = lift(sighting.image, sighting.mesh)
         mask = image_uri(texture.visible.astype(np.uint8) * np.uint8(255))
         seen = float(texture.visible.mean())
-        return Pictures(portrait, patched, image_uri(texture.shaded()), mask, seen)
+        shown = zip(self._extractor.recipe.patches, face.signature.visible[0], strict=False)
+        marked = any(patch.name == "marks" and visible for patch, visible in shown)
+        return Pictures(portrait, patched, image_uri(texture.shaded()), mask, seen, marked)
 
     def _sighting(self, face: Face) -> Sighting | None:
         """Find the face again, since neither a Face nor the cache keeps its mesh."""
@@ -91,16 +97,25 @@ class Camera:
         return None
 
 
-def weigh(probe: Signatures, entry: Signatures, matcher: Matcher, recipe: Recipe) -> Evidence:
-    """Split the score of two signatures into its patches and attributes."""
-    parts = matcher.explain(probe, entry)
+def weigh(probe: Signatures, entry: Signatures, matcher: Scorer, recipe: Recipe) -> Evidence:
+    """Split the score of two signatures into its patches and attributes.
+
+    For a matcher of another kind, that is the plain score which vouched for its pick.
+    """
+    parts = (matcher if isinstance(matcher, Matcher) else Matcher()).explain(probe, entry)
+    terms = np.zeros(len(parts.shared))
+    if isinstance(matcher, PeculiarityMatcher):
+        terms = matcher.explain(probe, entry).votes
+    carried = (terms / (terms.sum() or 1)).tolist()
     count = int(parts.shared.sum())
     patches = recipe.patches or [
         Patch(f"patch {number + 1}", (0, 0, 1, 1)) for number in range(len(parts.shared))
     ]
     shown = [
-        PatchEvidence(patch.name, patch.region, float(share) * count if shared else None)
-        for patch, share, shared in zip(patches, parts.patches, parts.shared, strict=True)
+        PatchEvidence(patch.name, patch.region, float(share) * count if shared else None, part)
+        for patch, share, shared, part in zip(
+            patches, parts.patches, parts.shared, carried, strict=True
+        )
     ]
     by_votes: list[list[str]] = [[], [], []]
     if probe.attributes is not None and entry.attributes is not None:
@@ -109,4 +124,5 @@ def weigh(probe: Signatures, entry: Signatures, matcher: Matcher, recipe: Recipe
             by_votes[vote].append(name.replace("_", " ").lower())
     neither, differing, both = by_votes
     patch_score = float(parts.patches.sum())
-    return Evidence(shown, patch_score, parts.score - patch_score, both, neither, differing)
+    fused = isinstance(matcher, PeculiarityMatcher)
+    return Evidence(shown, patch_score, parts.score - patch_score, both, neither, differing, fused)

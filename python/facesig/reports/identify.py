@@ -10,7 +10,7 @@ import numpy as np
 
 from facesig._files import StrPath
 from facesig.gallery import Gallery
-from facesig.matcher import Matcher
+from facesig.matcher import Matcher, Scorer
 from facesig.recipes import Extractor, Photo
 from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
 from facesig.reports.page import write_page
@@ -37,6 +37,7 @@ class Card:
     other: str | None = None
     other_portrait: str | None = None
     evidence: Evidence | None = None
+    vote: float | None = None  # a fitted matcher's own score for its pick
 
 
 class IdentifyReport:
@@ -46,7 +47,7 @@ class IdentifyReport:
         self,
         gallery: Gallery,
         extractor: Extractor,
-        matcher: Matcher,
+        matcher: Scorer,
         *,
         cache: SignatureCache | None = None,
     ) -> None:
@@ -89,7 +90,7 @@ class IdentifyReport:
             people=len(set(self._gallery.labels)),
             most_cards=MOST_CARDS,
             recipe=self._extractor.recipe.name,
-            matcher=self._matcher.key,
+            matcher=_name_of(self._matcher),
             about=about,
             notice=notice,
         )
@@ -142,11 +143,12 @@ class IdentifyReport:
             "enrolled" if decision.match else f"nearest, but no match: {name}",
             portraits.get(decision.id),
             weigh(face.signature, entry, self._matcher, self._extractor.recipe) if entry else None,
+            decision.vote,
         )
 
 
 def write_verdict(
-    path: StrPath, verdict: Verdict, a: Photo, b: Photo, extractor: Extractor, matcher: Matcher
+    path: StrPath, verdict: Verdict, a: Photo, b: Photo, extractor: Extractor, matcher: Scorer
 ) -> None:
     """Write the page of one comparison."""
     camera = Camera(extractor)
@@ -177,5 +179,9 @@ def write_verdict(
         card=card,
         paths=(a.path, b.path),
         recipe=extractor.recipe.name,
-        matcher=matcher.key,
+        matcher=_name_of(matcher),
     )
+
+
+def _name_of(matcher: Scorer) -> str:
+    return str(getattr(matcher, "key", type(matcher).__name__))
