@@ -13,9 +13,8 @@ from facesig.datasets import Embeddings, Sample, split_people
 from facesig.errors import FacesigError
 from facesig.evaluation.resampling import Estimate
 from facesig.evaluation.run import evaluate
-from facesig.matcher import Matcher
+from facesig.matcher import Matcher, named_matchers
 from facesig.recipes import recipe_names
-from facesig.recipes.recipe import named_matchers
 from facesig.recipes.trained import write_record
 from facesig.signatures import Signatures
 from facesig.training.calibrate import fit_calibration

@@ -8,7 +8,7 @@ from facesig.calibration import Calibration
 from facesig.faces._nets import Image
 from facesig.faces.locate import DetectorName, Sighting
 from facesig.faces.models import Model
-from facesig.matcher import Matcher
+from facesig.matcher import Matcher, named_matchers
 
 
 class Patch(NamedTuple):
@@ -87,14 +87,3 @@ class Recipe:
         if name not in matchers:
             raise ValueError(f"there is no matcher {name!r}: choose from {', '.join(matchers)}")
         return matchers[name]
-
-
-def named_matchers(accuracy: Sequence[float] = ()) -> dict[str, Matcher]:
-    """Give the four named matchers, for attributes that are predicted with this accuracy."""
-    weighted = Matcher(per_attribute=accuracy, name="accuracy-weighted") if accuracy else Matcher()
-    return {
-        "patches": Matcher(attribute_weight=0),
-        "combined": Matcher(),
-        "accuracy-weighted": weighted,
-        "probe-weighted": Matcher(per_attribute="probe"),
-    }
