@@ -20,6 +20,10 @@ class PhotoError(FacesigError):
     """A photo can't be read."""
 
 
+class VideoError(FacesigError):
+    """A video can't be read."""
+
+
 class ModelError(FacesigError):
     """A model can't be fetched, loaded or run."""
 

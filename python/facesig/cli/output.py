@@ -30,8 +30,12 @@ def write_rows(
     columns: Sequence[str],
     *,
     title: str | None = None,
+    widths: Sequence[int] | None = None,
 ) -> None:
-    """Print `columns` of each row as a table or as CSV, or whole rows as lines of JSON."""
+    """Print `columns` of each row as a table or as CSV, or whole rows as lines of JSON.
+
+    A table waits for its last row, unless its columns' `widths` are given.
+    """
     if format == "json":
         for row in rows:
             print(json.dumps(_plain(row), allow_nan=False), flush=True)
@@ -39,6 +43,13 @@ def write_rows(
         _write_csv(columns)
         for row in rows:
             _write_csv(_plain(row.get(name)) for name in columns)
+    elif widths:
+        for number, row in enumerate(rows):
+            if not number:
+                _write_line(columns, columns, widths, [False] * len(columns), "bold")
+            cells = [_shown(_plain(row.get(name))) for name in columns]
+            _write_line(cells, columns, widths, [False] * len(columns))
+            sys.stdout.flush()
     else:
         values = [[_plain(row.get(name)) for name in columns] for row in rows]
         if title:
@@ -71,16 +82,27 @@ def _write_table(values: list[list[Any]], columns: Sequence[str]) -> None:
     numeric = [any(type(row[at]) in (int, float) for row in values) for at in range(len(columns))]
     console = Console(soft_wrap=True)
     for number, row in enumerate(cells):
-        line = Text(style="" if number else "bold")
-        for name, cell, width, right in zip(columns, row, widths, numeric, strict=True):
-            gap = " " * (width - cell_len(cell))
-            style = _STATUS_STYLES.get(cell) if name == "status" else None
-            line.append(f"{gap}{cell}  " if right else f"{cell}{gap}  ", style)
-        line.rstrip()
-        if console.is_terminal:
-            console.print(line)
-        else:
-            print(line.plain)
+        _write_line(row, columns, widths, numeric, "" if number else "bold", console)
+
+
+def _write_line(
+    cells: Sequence[str],
+    columns: Sequence[str],
+    widths: Sequence[int],
+    numeric: Sequence[bool],
+    weight: str = "",
+    console: Console | None = None,
+) -> None:
+    console, line = console or Console(soft_wrap=True), Text(style=weight)
+    for name, cell, width, right in zip(columns, cells, widths, numeric, strict=True):
+        gap = " " * (width - cell_len(cell))
+        style = _STATUS_STYLES.get(cell) if name == "status" else None
+        line.append(f"{gap}{cell}  " if right else f"{cell}{gap}  ", style)
+    line.rstrip()
+    if console.is_terminal:
+        console.print(line)
+    else:
+        print(line.plain)
 
 
 def _plain(value: Any) -> Any:

@@ -64,7 +64,9 @@ class YuNet:
         kinds = ("cls", "obj", "bbox", "kps")
         outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in kinds]
         # A change of input size costs as much as a run, so each fixed size has its own copies.
-        self._any_size, self._close_up, self._turning = (Nets(YUNET, outputs) for _ in range(3))
+        self._any_size, self._far_off, self._close_up, self._turning = (
+            Nets(YUNET, outputs) for _ in range(4)
+        )
 
     def search(self, image: Image) -> list[Detection]:
         side = max(image.shape[:2])
@@ -75,7 +77,7 @@ class YuNet:
             small, shrink = reduced(image, 192 / max(image.shape[:2]), enlarge=True)
             padded = np.pad(small, ((48, 48), (48, 48), (0, 0)))
             back = invert(shrink + np.array([0, 0, 48]))
-            found += [face.moved(back) for face in self._run(self._any_size, padded)]
+            found += [face.moved(back) for face in self._run(self._far_off, padded)]
         return [face.moved(invert(reduction)) for face in distinct(found)]
 
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:

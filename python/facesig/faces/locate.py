@@ -99,6 +99,21 @@ class Locator:
         else:
             yield self._only_face(photo, mask, *self._models)
 
+    def spot(self, photo: Image) -> list[Detection]:
+        """Give the detector's candidates, unconfirmed. Without detection, the whole image."""
+        if self._models is None or not self._detect:
+            return [_as_crop(photo)]
+        return self._models[0].search(photo)
+
+    def sight(self, photo: Image, candidate: Detection) -> Sighting | None:
+        """Look closely at one of `spot`'s candidates. None if it is no face after all."""
+        if self._models is None or not self._detect:
+            return next(self.sightings(photo))
+        (detector, mesher), cut = self._models, _CutOut(photo, candidate)
+        face = detector.confirm(cut.image, candidate.moved(cut.matrix))
+        sure = candidate.confidence >= detector.SURE
+        return None if face is None else cut.sighting(face, mesher, None, sure=sure)
+
     def _every_face(
         self, photo: Image, mask: Flags | None, detector: Detector, mesher: Mesher
     ) -> Iterator[Sighting]:

@@ -13,6 +13,7 @@ from facesig import runtime
 from facesig._files import StrPath
 from facesig.errors import PhotoError
 from facesig.faces.align import transform
+from facesig.faces.detect import Detection
 from facesig.faces.locate import Locator, Sighting
 from facesig.faces.pixels import hidden_pixels, rgb_pixels
 from facesig.recipes._threads import fork_safe, one_torch_thread, ordered_map
@@ -85,6 +86,14 @@ class Extractor:
     def locate(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Sighting]:
         """Find the faces as `extract` does, the doubtful ones too, but make no signatures."""
         return list(islice(self._sightings(photo, mask, limit), limit))
+
+    def spot(self, photo: Any) -> list[Detection]:
+        """Give what may be faces, at the cost of the detector alone."""
+        return self._loaded_locator().spot(rgb_pixels(photo))
+
+    def sight(self, photo: Any, candidate: Detection) -> Sighting | None:
+        """Locate one of `spot`'s candidates, for `sign`. None if it is no face after all."""
+        return self._loaded_locator().sight(rgb_pixels(photo), candidate)
 
     def extract(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Face]:
         """Give a photo's faces, the main one first. Raises PhotoError if it can't be read.
