@@ -21,7 +21,7 @@ from facesig.training.augment import jitter
 from facesig.training.loop import Schedule, fit
 from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
-from facesig.training.textures import Textures, hold_out, lift_photos, name_of
+from facesig.training.textures import Textures, hold_out, lift_for_training, name_of
 
 _LOGIT_SCALE = 0.1  # or the classifiers learn each photo by heart before the networks learn faces
 _CENTRE_WEIGHT = 0.003
@@ -51,16 +51,13 @@ def train_dprfs(
         )
     training, unseen = hold_out(photos)
     with unfinished(out, RECORD) as scratch:
-
-        def lift(samples: Sequence[Sample], stage: str) -> Textures:
-            store = scratch / f"dprfs-{name_of(samples)}-{size}"
-            texture_of = partial(dprfs.texture_of, size=size)
-            return lift_photos(
-                samples, texture_of, size, store=store, stage=stage, progress=progress
-            )
-
-        faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
-        strangers = tested if calibrate_on is None else lift(calibrate_on, "Lifting for thresholds")
+        faces, tested, strangers = lift_for_training(
+            (training, unseen, calibrate_on),
+            partial(dprfs.texture_of, size=size),
+            size,
+            store=scratch / f"dprfs-{size}",
+            progress=progress,
+        )
         people = int(faces.people.max()) + 1
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(schedule.seed)

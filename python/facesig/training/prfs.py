@@ -15,7 +15,7 @@ from facesig.signatures import Signatures
 from facesig.training.dfd import learn_descriptor
 from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
-from facesig.training.textures import Textures, hold_out, lift_photos, name_of
+from facesig.training.textures import Textures, hold_out, lift_for_training
 
 
 def train_prfs(
@@ -33,16 +33,13 @@ def train_prfs(
     """
     training, unseen = hold_out(photos)
     with unfinished(out, RECORD) as scratch:
-
-        def lift(samples: Sequence[Sample], stage: str) -> Textures:
-            store = scratch / f"prfs-{name_of(samples)}-{lifted}"
-            texture_of = partial(prfs.texture_of, lifted=lifted)
-            return lift_photos(
-                samples, texture_of, SIZE, store=store, stage=stage, progress=progress
-            )
-
-        faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
-        strangers = tested if calibrate_on is None else lift(calibrate_on, "Lifting for thresholds")
+        faces, tested, strangers = lift_for_training(
+            (training, unseen, calibrate_on),
+            partial(prfs.texture_of, lifted=lifted),
+            SIZE,
+            store=scratch / f"prfs-{lifted}",
+            progress=progress,
+        )
         learn_descriptor(faces, seed=seed, progress=progress).save(out / prfs.WEIGHTS)
         descriptor = Descriptor.load(out / prfs.WEIGHTS)  # test what was saved, rounding included
         record = {

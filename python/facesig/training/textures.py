@@ -138,5 +138,24 @@ def lift_photos(
     return Textures(rows[..., :3], rows[..., 3].view(np.bool_), numbers)
 
 
+def lift_for_training(
+    sets: tuple[Sequence[Sample], Sequence[Sample], Sequence[Sample] | None],
+    texture_of: Callable[[Sighting], Texture],
+    size: int,
+    *,
+    store: Path,
+    progress: Progress,
+) -> tuple[Textures, Textures, Textures]:
+    """Lift the photos to train, to test and to calibrate on; without the last, the test's serve."""
+
+    def lift(samples: Sequence[Sample], stage: str) -> Textures:
+        own = store.with_name(f"{store.name}-{name_of(samples)}")
+        return lift_photos(samples, texture_of, size, store=own, stage=stage, progress=progress)
+
+    training, unseen, others = sets
+    faces, tested = lift(training, "Lifting"), lift(unseen, "Lifting held-out people")
+    return faces, tested, tested if others is None else lift(others, "Lifting for thresholds")
+
+
 def _hashed(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
