@@ -1,6 +1,7 @@
 import itertools
 import json
 import pickle
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from child import run_code
 from facesig import Extractor, Face, Gallery, Matcher
 from facesig.errors import FormatError, ModelError, PhotoError
 from facesig.faces.decode import decode
-from facesig.recipes import Encoded, Recipe, find_recipe, main_face
+from facesig.recipes import find_recipe, main_face
 
 
 @pytest.fixture(scope="module")
@@ -153,16 +154,12 @@ def test_a_torch_module_is_a_recipe_and_is_left_as_it_was(portraits):
     assert module.training
 
 
-def test_a_batch_that_does_not_fit_in_memory_is_halved(rng):
-    def encode(faces):
-        if len(faces) > 2:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-        return Encoded([face.image[0, 0] for face in faces])
-
-    images = rng.integers(256, size=(7, 4, 4, 3), dtype=np.uint8)
-    photos = Extractor(Recipe("corner", lambda device: encode, detector=None)).extract_many(images)
-    corners = [photo.faces[0].signature.features[0, 0] for photo in photos]
-    np.testing.assert_array_equal(corners, images[:, 0, 0])
+def test_sightings_from_several_photos_are_signed_together(extractor, portraits):
+    sightings = [extractor.locate(photo, limit=1)[0] for photo in portraits]
+    *faces, unexplained = extractor.sign([*sightings, replace(sightings[0], doubtful=True)])
+    assert unexplained is None and extractor.sign([]) == []
+    for face, photo in zip(faces, portraits, strict=True):
+        assert likeness(face, extractor.extract(photo)[0]) > 0.999
 
 
 def test_a_recipe_that_loses_rows_is_caught(portraits):

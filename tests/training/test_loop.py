@@ -78,6 +78,30 @@ def test_a_run_begun_on_the_cpu_ends_on_a_gpu(tmp_path):
     assert losses[-1] < losses[0] / 2
 
 
+@pytest.mark.parametrize("room", [2, 1])
+def test_a_batch_that_does_not_fit_gives_the_same_step_in_parts(tmp_path, monkeypatch, room):
+    class Cramped(nn.Module):
+        def __init__(self, room):
+            super().__init__()
+            self.room, self.weights = room, nn.Parameter(torch.zeros(3))
+
+        def forward(self, x):
+            if len(x) > self.room:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return (x @ self.weights - x.sum(dim=1)).square().mean()
+
+    def run(room):
+        (folder := tmp_path / str(room)).mkdir()
+        return fit(Cramped(room), noisy, 40, SCHEDULE, folder=folder, settings={}, device="cpu")
+
+    monkeypatch.setattr(loop, "half_precision", lambda device: None)
+    if room == 1:
+        with pytest.raises(fs.FacesigError, match="too little free memory"):
+            run(room)
+    else:
+        np.testing.assert_allclose(run(room), run(8), rtol=1e-4)
+
+
 def test_the_callers_random_state_is_left_alone(tmp_path):
     before = torch.get_rng_state()
     train(tmp_path)

@@ -1,0 +1,110 @@
+"""The GPU path, as far as it can be checked without a GPU."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from cli_runner import run
+from facesig import Extractor, Matcher, Signatures
+from facesig.errors import ModelError
+from facesig.recipes import Encoded, Recipe, extractor
+from facesig.recipes.batching import BATCH
+from facesig.recipes.devices import full_precision
+from other_device import DEVICE, OtherDevice
+
+
+@pytest.fixture
+def elsewhere(monkeypatch):
+    monkeypatch.setattr(extractor, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
+
+
+def signed(photos, recipe, device):
+    found = Extractor(recipe, device=device).extract_many(photos, limit=1)
+    return Signatures.concat(photo.faces[0].signature for photo in found)
+
+
+def test_the_stand_in_is_as_strict_as_a_gpu():
+    with OtherDevice():
+        there = torch.ones(2).to(DEVICE)
+        assert (there + 1).cpu().tolist() == [2, 2]
+        with pytest.raises(RuntimeError, match="same device"):
+            there + torch.ones(2)
+        with pytest.raises((RuntimeError, TypeError)):
+            there.numpy()
+
+
+@pytest.mark.parametrize("recipe", ["sface"])
+def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, recipe):
+    photos = [
+        *sorted(data.glob("lfw/**/*.jpg"))[:3],
+        *sorted(data.glob("mfr2/**/*.png"))[:4],
+        *sorted(data.glob("cfp/**/profile/*.jpg"))[:3],
+    ]
+    here = signed(photos, recipe, "cpu")
+    with OtherDevice() as device:
+        there = signed(photos, recipe, "auto")
+    assert min(device.batches) > 1 and max(device.batches) >= len(photos)
+    assert not here.visible.all()
+    np.testing.assert_array_equal(here.visible, there.visible)
+    assert Matcher(attribute_weight=0).paired(here, there).min() > 0.999
+
+
+def test_the_next_batch_is_read_while_the_device_works(elsewhere):
+    read, waited = threading.Semaphore(0), []
+
+    def photo():
+        read.release()
+        return np.zeros((4, 4, 3), np.uint8)
+
+    def encode(faces):
+        if not waited:
+            waited.append(all(read.acquire(timeout=30) for _ in range(2 * BATCH)))
+        return Encoded(np.ones((len(faces), 2)))
+
+    recipe = Recipe("ones", lambda device: encode, detector=None)
+    assert len(list(Extractor(recipe).extract_many([photo] * 3 * BATCH))) == 3 * BATCH
+    assert waited == [True]
+
+
+def cramped(room, sizes, words="CUDA out of memory"):
+    def encode(faces):
+        sizes.append(len(faces))
+        if len(faces) > room:
+            raise RuntimeError(words)
+        return Encoded([face.image[0, 0] for face in faces])
+
+    return Extractor(Recipe("corner", lambda device: encode, detector=None))
+
+
+@pytest.mark.parametrize("words", ["CUDA out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
+def test_a_batch_that_does_not_fit_in_memory_is_halved_and_stays_so(rng, words):
+    images, sizes = rng.integers(256, size=(43, 4, 4, 3), dtype=np.uint8), []
+    photos = cramped(10, sizes, words).extract_many(images)
+    corners = [photo.faces[0].signature.features[0, 0] for photo in photos]
+    np.testing.assert_array_equal(corners, images[:, 0, 0])
+    assert sizes == [32, 16, 8, 8, 8, 8, 8, 3]
+
+
+def test_no_memory_for_one_face_is_named_and_other_errors_pass():
+    images = np.zeros((2, 4, 4, 3), np.uint8)
+    with pytest.raises(ModelError, match="too little free memory"):
+        list(cramped(0, []).extract_many(images))
+    with pytest.raises(RuntimeError, match="illegal address"):
+        list(cramped(1, [], "illegal address").extract_many(images))
+
+
+def test_cudnns_precision_is_raised_only_for_the_block():
+    conv = torch.backends.cudnn.conv
+    with pytest.raises(KeyError), full_precision("cuda"):
+        assert conv.fp32_precision == "ieee"
+        raise KeyError
+    assert conv.fp32_precision == "tf32"
+
+
+def test_a_missing_gpu_is_an_error_even_when_the_cache_has_the_answer(data):
+    photo = data / "orl/s1/1.pgm"
+    assert run("verify", photo, photo).code == 0
+    result = run("verify", photo, photo, "--device", "cuda:99")
+    assert result.code == 2 and "no such GPU" in result.err
