@@ -10,11 +10,12 @@ import numpy as np
 from facesig._arrays import Flags, Floats
 from facesig.faces._nets import Image
 from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity
+from facesig.faces.cascade import Cascade
 from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
 from facesig.faces.quality import brightened, flaw_of
 
-DetectorName = Literal["yunet", "blazeface"]
+DetectorName = Literal["yunet", "blazeface", "cascade"]
 
 _LARGEST_FACE = 224  # pixels kept; no model here reads more
 _CONTEXT = 1.3  # face sides kept from the centre, which holds any turn of the mesh's crop
@@ -64,14 +65,16 @@ class Locator:
 
     With `detect=False` each image is taken as a crop of one face, and always gives one. At
     112 x 112 it is taken as aligned. With no detector there is no mesh, and the image stays whole.
+    Nor is there one with "cascade", whose sightings show the face's box and no more.
     """
 
     def __init__(self, detector: DetectorName | None = "yunet", *, detect: bool = True) -> None:
         self._name, self._detect = detector, detect
         self._models: tuple[Detector, Mesher] | None = None
-        if detector is not None:
+        if detector in ("yunet", "blazeface"):
             self._models = YuNet() if detector == "yunet" else BlazeFace(), Mesher()
         self._last_resort = BlazeFace() if detector == "yunet" and detect else None
+        self._cascade = Cascade() if detector == "cascade" and detect else None
 
     def __reduce__(self) -> tuple[object, ...]:
         return _locator, (self._name, self._detect)
@@ -84,7 +87,10 @@ class Locator:
 
     def sightings(self, photo: Image, mask: Flags | None = None) -> Iterator[Sighting]:
         """Give the faces one by one, so that those not asked for cost nothing."""
-        if self._models is None:
+        if self._cascade:
+            for found in sorted(self._cascade.search(photo), key=lambda d: -_prominence(d, photo)):
+                yield _boxed(photo, found, mask)
+        elif self._models is None:
             whole = _as_crop(photo)
             mesh, pose = np.empty((0, 3), np.float32), Pose(0, 0, 0)
             yield Sighting(photo, whole.box, 1, whole.points, mesh, whole.points, pose, mask)
@@ -101,12 +107,16 @@ class Locator:
 
     def spot(self, photo: Image) -> list[Detection]:
         """Give the detector's candidates, unconfirmed. Without detection, the whole image."""
+        if self._cascade:
+            return self._cascade.search(photo)
         if self._models is None or not self._detect:
             return [_as_crop(photo)]
         return self._models[0].search(photo)
 
     def sight(self, photo: Image, candidate: Detection) -> Sighting | None:
         """Look closely at one of `spot`'s candidates. None if it is no face after all."""
+        if self._cascade:
+            return _boxed(photo, candidate, None)
         if self._models is None or not self._detect:
             return next(self.sightings(photo))
         (detector, mesher), cut = self._models, _CutOut(photo, candidate)
@@ -179,6 +189,27 @@ class _CutOut:
             invert(self.matrix),
             not (sure or plausible),
         )
+
+
+def _boxed(photo: Image, face: Detection, mask: Flags | None) -> Sighting:
+    """Give just the pixels in a face's box, with no mesh."""
+    corners = np.rint(np.reshape(face.box, (2, 2))).astype(int)
+    left, top = corners[0].clip(0, np.array(photo.shape[1::-1]) - 1)
+    part = np.s_[top : max(corners[1, 1], top + 1), left : max(corners[1, 0], left + 1)]
+    to_photo = np.array([[1.0, 0, left], [0, 1, top]])
+    box, confidence, points = face.moved(invert(to_photo))
+    return Sighting(
+        photo[part].copy(),
+        box,
+        confidence,
+        points,
+        np.empty((0, 3), np.float32),
+        points,
+        Pose(0, 0, 0),
+        None if mask is None else mask[part],
+        prominence=_prominence(face, photo),
+        to_photo=to_photo,
+    )
 
 
 def _prominence(face: Detection, photo: Image) -> float:

@@ -1,0 +1,64 @@
+"""Finds upright faces with the Viola-Jones cascade inside OpenCV 4: no download and no network."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from facesig.errors import MissingExtraError
+from facesig.faces._nets import Image
+from facesig.faces.align import SIZE, TEMPLATE, invert, transform
+from facesig.faces.detect import Detection, distinct, reduced
+
+_FILE = "haarcascade_frontalface_alt2.xml"
+_LARGEST = 640  # pixels searched along the longer side
+_SMALLEST = 40  # pixels of a face there; a smaller one has too few keypoints to tell
+_MARGIN = 0.12  # lets the window pass the edge of a tight crop
+_VOTES = 3  # overlapping windows
+_TURNS = (0, 20, -20)  # degrees; the cascade itself allows about 10
+_KEPT = (0.8, 1.0)  # of the cascade's square, whose sides show background
+
+
+class Cascade:
+    """One serves many threads."""
+
+    def __init__(self) -> None:
+        self._path = Path(getattr(getattr(cv2, "data", None), "haarcascades", ""), _FILE)
+        if not (hasattr(cv2, "CascadeClassifier") and self._path.is_file()):
+            raise MissingExtraError(
+                f"cropping needs the face cascade, which this OpenCV {cv2.__version__} lacks: "
+                'pip install "facesig[boosting]" brings an OpenCV that has it'
+            )
+        self._own = threading.local()
+
+    def search(self, image: Image) -> list[Detection]:
+        """Give the faces. Their points are only where a frontal face would have them."""
+        small, matrix = reduced(image, _LARGEST / max(image.shape[:2]))
+        margin = round(_MARGIN * min(small.shape[:2]))
+        grey = np.pad(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), margin, "edge")
+        grey = cv2.equalizeHist(grey)  # the cascade skips windows of low contrast
+        back = invert(matrix + np.array([0, 0, margin]))
+        for degrees in _TURNS:
+            if found := self._turned(grey, degrees):
+                return [face.moved(back) for face in distinct(found)]
+        return []
+
+    def _turned(self, grey: Any, degrees: float) -> list[Detection]:
+        if not hasattr(self._own, "classifier"):  # it keeps the image that it is searching
+            self._own.classifier = cv2.CascadeClassifier(str(self._path))
+        height, width = grey.shape
+        turn = np.asarray(cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), np.float64)
+        turned = cv2.warpAffine(grey, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        squares, votes = self._own.classifier.detectMultiScale2(
+            turned, 1.1, _VOTES - 1, minSize=(_SMALLEST, _SMALLEST)
+        )
+        found = []
+        for (x, y, side, _), count in zip(squares, votes, strict=True):
+            centre = transform([[x + side / 2, y + side / 2]], invert(turn))[0]
+            reach = np.multiply(_KEPT, side / 2)
+            x1, y1, x2, y2 = np.r_[centre - reach, centre + reach].tolist()
+            points = (centre + (TEMPLATE / SIZE - 0.5) * side).astype(np.float32)
+            found.append(Detection((x1, y1, x2, y2), float(count / (count + _VOTES)), points))
+        return found
