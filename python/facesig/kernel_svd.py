@@ -17,6 +17,7 @@ from facesig import kernels
 from facesig.errors import needs_extra
 
 with needs_extra("boosting"):
+    from scipy.linalg import eigh
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
     from sklearn.utils import check_array, check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
@@ -36,9 +37,12 @@ def orthonormal_basis(gram: Any, rank: int | None = None) -> tuple[Matrix, Matri
     `r` is at most `rank`. Directions that are only rounding error are left out.
     """
     matrix = np.asarray(gram)
-    values, vectors = np.linalg.eigh(matrix.astype(np.float64, copy=False))
+    top = (len(matrix) - rank, len(matrix) - 1) if rank and rank < len(matrix) / 8 else None
+    values, vectors = eigh(
+        matrix.astype(np.float64, copy=False), subset_by_index=top, driver="evr" if top else "evd"
+    )
     precision = np.finfo(matrix.dtype if matrix.dtype.kind == "f" else np.float64).eps
-    noise = max(values[-1], 0) * precision * max(np.sqrt(len(values)), 10)
+    noise = max(values[-1], 0) * precision * max(np.sqrt(len(matrix)), 10)
     kept = np.flatnonzero(values > noise)[::-1][:rank]
     singular = np.sqrt(values[kept])
     return vectors[:, kept] / singular, singular
@@ -80,6 +84,7 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         basis_: `(m, d)`, the samples that the singular vectors are made of.
         coefficients_: `(m, r)`, the `alpha` of `U = A alpha`.
         singular_values_: `(r,)`, falling.
+        inverse_map_: `(r, d)`, the linear map from coordinates that best gives back the samples.
 
     >>> model = KernelSVD(1, kernel="linear").fit([[1, 1], [2, 2], [3, 3]])
     >>> model.denoise([[1, 3]]).round(6)
@@ -134,10 +139,10 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         # An eigenvector's sign is arbitrary: fix it, so that refitting gives the same coordinates.
         largest = alpha[np.abs(alpha).argmax(axis=0), np.arange(alpha.shape[1])]
         self.coefficients_, self.singular_values_ = alpha * np.sign(largest), singular
-        # The least-squares map back to the samples. The coordinates' columns are orthogonal.
-        self._back = np.zeros((len(singular), X.shape[1]))
+        # Least squares needs no solver here, since the coordinates' columns are orthogonal.
+        self.inverse_map_ = np.zeros((len(singular), X.shape[1]))
         for batch in self._batches(X):
-            self._back += (self._gram(batch) @ self.coefficients_ / singular**2).T @ batch
+            self.inverse_map_ += (self._gram(batch) @ self.coefficients_ / singular**2).T @ batch
         return self
 
     @property
@@ -152,13 +157,13 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Give the pre-image of each row of coordinates: the sample that maps nearest to it.
 
         It is exact for the linear kernel. The rbf kernel's is the fixed point of Mika et al.
-        (1999). The others' is the linear map that best gives back the training samples.
+        (1999). The others' is by `inverse_map_`.
         """
         check_is_fitted(self)
         X = check_array(X, ensure_min_features=0)
         if X.shape[1] != self._n_features_out:
             raise ValueError(f"X must have {self._n_features_out} components, not {X.shape[1]}")
-        return np.concatenate([self._preimage(z, z @ self._back) for z in self._batches(X)])
+        return np.concatenate([self._preimage(z, z @ self.inverse_map_) for z in self._batches(X)])
 
     def denoise(self, X: Any) -> Matrix:
         """Project each sample, and give the projection's pre-image: `(n, d)`."""
@@ -193,7 +198,7 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._gram(samples) @ self.coefficients_
 
     def _preimage(self, coordinates: Matrix, start: Matrix) -> Matrix:
-        linear = coordinates @ self._back
+        linear = coordinates @ self.inverse_map_
         if self.kernel != "rbf":
             return linear
         expansion, points = coordinates @ self.coefficients_.T, start.copy()

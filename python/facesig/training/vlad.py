@@ -1,0 +1,159 @@
+"""Fits the vlad recipe to labelled photos."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from facesig import runtime
+from facesig._files import StrPath, replacing
+from facesig.calibration import Calibration
+from facesig.datasets import list_people
+from facesig.errors import PhotoError
+from facesig.faces._nets import Image
+from facesig.faces.decode import decode
+from facesig.faces.locate import Locator
+from facesig.recipes import vlad
+from facesig.recipes._threads import ordered_map
+from facesig.recipes.recipe import Recipe
+from facesig.recipes.trained import CALIBRATION, RECORD, write_record
+from facesig.recipes.vlad.aggregation import Aggregator
+from facesig.recipes.vlad.akaze import Describer, Packed, grey_of
+from facesig.recipes.vlad.encoder import VladEncoder
+from facesig.training.progress import Progress, silent
+from facesig.training.run import unfinished
+from facesig.training.vlad_thresholds import cross_fitted
+
+logger = logging.getLogger(__name__)
+
+Photo = Callable[[], Image]
+
+_FAILURES_LOGGED = 10
+
+
+class _Fit(NamedTuple):
+    describer: Describer
+    aggregator: Aggregator
+    calibration: Calibration | None
+    used: list[int]
+    failures: dict[int, str]
+
+
+def train_vlad(
+    folder: StrPath,
+    out: StrPath,
+    *,
+    crop: bool = False,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train on a folder of people into `out`, and give the record that is written there.
+
+    Args:
+        crop: describe each face alone, and not the whole image.
+        options: those of `VladEncoder`.
+    """
+    samples, out = list_people(folder), Path(out)
+    encoder, labels = VladEncoder(random_state=seed, **options), [one.person for one in samples]
+    encoder.begin()
+    with unfinished(out, RECORD):
+        photos = [partial(decode, sample.source or b"") for sample in samples]
+        fit = _fit(encoder, photos, labels, crop=crop, calibrate=True, progress=progress)
+        for row, reason in sorted(fit.failures.items())[:_FAILURES_LOGGED]:
+            logger.warning("%s is left out: %s", samples[row].name, reason)
+        if (more := len(fit.failures) - _FAILURES_LOGGED) > 0:
+            logger.warning("so are %d more", more)
+        assert fit.calibration is not None
+        vlad.save(fit.describer, fit.aggregator, out)
+        with replacing(out / CALIBRATION) as file:
+            file.write(fit.calibration.to_json().encode())
+        record = {
+            "recipe": "vlad",
+            "size": encoder.size,
+            "words": encoder.words,
+            "denoise": encoder.denoise,
+            "crop": crop,
+            "seed": seed,
+            "training_people": len({labels[row] for row in fit.used}),
+            "training_photos": len(fit.used),
+            "left_out": len(fit.failures),
+            "calibrated": True,
+        }
+        write_record(out / RECORD, record)
+    return record
+
+
+def fit_recipe(
+    photos: Sequence[Photo],
+    labels: Sequence[str],
+    *,
+    detect: bool = True,
+    crop: bool = False,
+    calibrate: bool = True,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> Recipe:
+    """Train as `train_vlad` does, but in memory. Each photo gives RGB when it is called."""
+    encoder = VladEncoder(random_state=seed, **options)
+    fit = _fit(
+        encoder, photos, labels, crop=crop and detect, calibrate=calibrate, progress=progress
+    )
+    recipe = vlad.in_memory(encoder.remembering(fit.describer), fit.aggregator, crop=crop)
+    return replace(recipe, calibration=fit.calibration)
+
+
+def _fit(
+    encoder: VladEncoder,
+    photos: Sequence[Photo],
+    labels: Sequence[str],
+    *,
+    crop: bool,
+    calibrate: bool,
+    progress: Progress,
+) -> _Fit:
+    rng, locator = encoder.begin(), Locator("cascade" if crop else None)
+    rows = rng.permutation(len(photos))[: encoder.max_images].tolist()
+    failures: dict[int, str] = {}
+
+    def read(row: int) -> Image | None:
+        try:
+            faces = locator.locate(photos[row](), limit=1)
+        except PhotoError as error:
+            failures[row] = str(error)
+            return None
+        if not faces:
+            failures[row] = "no face"
+        return faces[0].image if faces else None
+
+    def readable() -> Iterator[Image]:
+        return (image for image in map(read, rows) if image is not None)
+
+    describer = encoder.learn_describer(readable(), rng)
+    describe = encoder.remembering(describer)
+
+    def described(row: int) -> Packed | None:
+        image = read(row)
+        return None if image is None else describe(grey_of(image), None)
+
+    sets = {}
+    for done, found in enumerate(ordered_map(described, rows, runtime().threads)):
+        if found is not None and len(found):
+            sets[rows[done]] = found
+        else:
+            failures.setdefault(rows[done], "no keypoint")
+        progress("Describing photos", done + 1, len(rows))
+    if len(sets) < 2:
+        why = f" ({failures[min(failures)]})" if failures else ""
+        raise ValueError(f"vlad needs two usable photos, but {len(sets)} of {len(rows)} are{why}")
+    learn = partial(encoder.learn_aggregator, rng=rng)
+    aggregator, calibration = learn(list(sets.values())), None
+    if calibrate:
+        people = np.unique([labels[row] for row in sets], return_inverse=True)[1]
+        calibration = cross_fitted(list(sets.values()), people, learn, progress)
+    return _Fit(describer, aggregator, calibration, list(sets), failures)
