@@ -19,7 +19,8 @@ def print_result(result: Result, format: output.FormatName) -> None:
         return
     if format == "csv":
         record = result.to_dict()
-        head = ["protocol", "dataset", "condition", "method", "failed", "seconds_per_image"]
+        head = ["protocol", "dataset", "condition", "method", "failed"]
+        head += ["seconds_per_image", "seconds_per_probe", "fit_seconds"]
         ends = {
             f"{name}_{end}": getattr(figure, end)
             for name, figure in result.metrics.items()
@@ -42,6 +43,10 @@ def print_result(result: Result, format: output.FormatName) -> None:
     ]
     if result.seconds_per_image:
         facts.append(f"{1000 * result.seconds_per_image:.0f} ms an image")
+    if result.fit_seconds:
+        facts.append(f"{result.fit_seconds:.1f} s to fit")
+    if result.fit_seconds and result.seconds_per_probe:
+        facts.append(f"{1000 * result.seconds_per_probe:.2g} ms to score a probe")
     print(f"\n{', '.join(facts)}; {len(result.failures)} failed, counted as errors")
     for failure in result.failures[:_FAILURES_SHOWN]:
         print(printable(f"  {failure.name}: {failure.reason}"))

@@ -2,9 +2,11 @@
 
 import hashlib
 import logging
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from facesig._files import StrPath
 from facesig.datasets._lists import Place, normal, person_name, table
@@ -27,6 +29,7 @@ def read_folder(
     train_share: float = 0.5,
     enrol: int | None = None,
     strangers: float = 0.0,
+    by_time: bool = False,
     seed: int = 0,
 ) -> Search:
     """Read labelled photos, as `list_people` does, and split them as `split_people` does."""
@@ -36,6 +39,7 @@ def read_folder(
         train_share=train_share,
         enrol=enrol,
         strangers=strangers,
+        by_time=by_time,
         seed=seed,
     )
 
@@ -62,6 +66,7 @@ def split_people(
     train_share: float = 0.5,
     enrol: int | None = None,
     strangers: float = 0.0,
+    by_time: bool = False,
     seed: int = 0,
 ) -> Search:
     """Enrol some of each person's photos, and probe with the rest.
@@ -70,6 +75,8 @@ def split_people(
         train_share: the share enrolled. A person with two or more photos is on both sides.
         enrol: how many photos to enrol, in place of a share.
         strangers: the share of people held out of the gallery. All their photos are probes.
+        by_time: enrol each person's first photos, not random ones. Time is the order of the
+            names, in which frame 2 comes before frame 10.
         seed: with the photos' names, fixes the split on every machine and NumPy version.
     """
     if not 0 < train_share < 1:
@@ -82,8 +89,9 @@ def split_people(
     def lot(text: str) -> bytes:
         return hashlib.sha256(f"{seed}:{text}".encode(errors="replace")).digest()
 
+    order: Callable[[str], Any] = _natural if by_time else lot
     photos = defaultdict(list)
-    for row in sorted(range(len(samples)), key=lambda row: lot(samples[row].name)):
+    for row in sorted(range(len(samples)), key=lambda row: order(samples[row].name)):
         photos[samples[row].person].append(row)
     held_out = max(1, round(strangers * len(photos))) if strangers else 0
     gallery = []
@@ -98,8 +106,13 @@ def split_people(
         samples=tuple(samples),
         gallery=as_rows(sorted(gallery)),
         probes=as_rows(sorted(set(range(len(samples))).difference(gallery))),
-        settings={**share, "strangers": strangers, "seed": seed},
+        settings={**share, "strangers": strangers, "by_time": by_time, "seed": seed},
     )
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", name.rpartition(".")[0].casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
 def photos_below(folder: Path) -> list[Path]:

@@ -6,6 +6,7 @@ with needs_extra("evaluation"):
     from facesig.evaluation.baseline import OPENCV
     from facesig.evaluation.comparison import Comparison, compare
     from facesig.evaluation.conditions import Condition
+    from facesig.evaluation.fitting import Untrained
     from facesig.evaluation.resampling import Estimate
     from facesig.evaluation.result import Result
     from facesig.evaluation.run import Experiment, evaluate
@@ -18,6 +19,7 @@ __all__ = [
     "Estimate",
     "Experiment",
     "Result",
+    "Untrained",
     "compare",
     "evaluate",
     "write_scores",

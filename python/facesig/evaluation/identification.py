@@ -1,5 +1,6 @@
 """Searches a gallery for each probe, and measures how often the right person comes first."""
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -7,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
+from facesig.evaluation.fitting import fitted_on
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Side, rejecting, resampled, supported_rates, threshold_at
 from facesig.evaluation.trials import Measured, Mistake, Signed, scores_of
 from facesig.evaluation.verification import add_roc
 from facesig.gallery import Gallery
-from facesig.matcher import Scorer, key_of
+from facesig.gallery.records import as_labels
+from facesig.matcher import Matcher, Scorer, key_of
+from facesig.matchers import FittedMatcher
 from facesig.signatures import Signatures
 
 Values = NDArray[np.floating]
@@ -35,6 +39,8 @@ class SearchTrials:
         matrix: `(probes, enrolled)` scores, NaN for a probe without a face; None if too large.
         named: the person whom the threshold names, or -1; None if there is no threshold.
         as_pairs: whether the matrix is also measured as pairs.
+        picked: whether a fitted matcher chose `named`. The plain score then settled its ties.
+        fit_seconds, score_seconds: what the matcher took to learn, and to score all the probes.
     """
 
     search: Search
@@ -48,6 +54,9 @@ class SearchTrials:
     matrix: Values | None
     named: Rows | None = None
     as_pairs: bool = False
+    picked: bool = False
+    fit_seconds: float = 0.0
+    score_seconds: float = 0.0
     headline = "rank1"
 
     @property
@@ -96,7 +105,7 @@ class SearchTrials:
         owner, known = self.owner, self.known
         wanted = {"rank1": (self.rank == 1, part & known)}
         if self.named is not None:
-            right = (self.named == owner) & (self.mate != self.rival)
+            right = (self.named == owner) & (self.picked | (self.mate != self.rival))
             wanted["named"] = right, part & known
             wanted["misnamed"] = (self.named >= 0) & ~right, part & known
             wanted["strangers_named"] = self.named >= 0, part & ~known
@@ -161,29 +170,41 @@ def score_search(
     entries, probes = signed.as_reference[search.gallery], signed.as_probe[search.probes]
     gallery = signed.signatures[entries[entries >= 0]]
     labels = people[search.gallery][entries >= 0]
-    if hasattr(matcher, "fit") and len(gallery):
-        matcher.fit(gallery, [names[person] for person in labels])
+    owners = [names[person] for person in labels]
+    start = time.perf_counter()
+    scorer = fitted_on(matcher, gallery, owners)
+    fit_seconds, score_seconds = time.perf_counter() - start if hasattr(matcher, "fit") else 0, 0.0
 
     def blocks() -> Iterator[Values]:
+        nonlocal score_seconds
         space = signed.signatures.space
         step = max(64, _CELLS_AT_ONCE // max(len(entries), space.patches * space.numbers))
-        for start in range(0, len(probes), step):
-            rows = probes[start : start + step]
+        for first in range(0, len(probes), step):
+            rows = probes[first : first + step]
             block = np.full((len(rows), len(entries)), np.nan, np.float32)
             if len(gallery) and (rows >= 0).any():
-                scores = scores_of(matcher, signed.signatures[rows[rows >= 0]], gallery)
+                some, start = signed.signatures[rows[rows >= 0]], time.perf_counter()
+                scores = scores_of(scorer, some, gallery, owners)
+                score_seconds += time.perf_counter() - start
                 block[np.ix_(rows >= 0, entries >= 0)] = scores
             yield block
 
-    trials = _ranked(search, people, blocks(), threshold)
-    if threshold is not None or not _is_calibrated(gallery, matcher):
+    # One of our fitted matchers only picks the person: thresholds are those of the plain score.
+    picks = isinstance(scorer, FittedMatcher)
+    trials = _ranked(search, people, blocks(), None if picks else threshold)
+    trials = replace(trials, fit_seconds=fit_seconds, score_seconds=score_seconds)
+    if trials.named is not None or not len(gallery):
         return trials
-    # What a user would be told: the gallery's own decision, by the recipe's calibration.
+    if threshold is None and not _is_calibrated(gallery, Matcher() if picks else scorer):
+        return trials
+    # What a user would be told: the gallery's own decision.
     deciding, named = Gallery(), np.full(len(probes), -1, np.int32)
-    deciding.add(gallery, labels=list(map(str, labels)))
-    decided = deciding.identify(signed.signatures[probes[probes >= 0]], matcher=matcher)
-    named[probes >= 0] = [-1 if label is None else int(label) for label in decided]
-    return replace(trials, named=named)
+    deciding.add(gallery, labels=owners)
+    number = dict(zip(as_labels(owners), labels, strict=True))
+    asked = signed.signatures[probes[probes >= 0]]
+    decided = deciding.identify(asked, threshold=threshold, matcher=scorer)
+    named[probes >= 0] = [number.get(label, -1) for label in decided]
+    return replace(trials, named=named, picked=picks)
 
 
 def search_in_scores(scores: Scores, people: Rows) -> SearchTrials | None:
@@ -243,7 +264,7 @@ def _ranked(
 
 
 def _is_calibrated(gallery: Signatures, matcher: Scorer) -> bool:
-    if gallery.calibration is None or not len(gallery):
+    if gallery.calibration is None:
         return False
     try:
         gallery.calibration.lowest(key_of(matcher, gallery), len(gallery))

@@ -27,7 +27,8 @@ from facesig.evaluation.sweep import Sweep
 from facesig.evaluation.trials import Trials, headline_outcomes
 
 FORMAT = 1
-_LIBRARIES = ("numpy", "scipy", "torch", "pillow")
+_XGBOOST = ("xgboost", "xgboost-cpu")
+_LIBRARIES = ("numpy", "scipy", "torch", "pillow", "scikit-learn", "lightgbm", *_XGBOOST)
 
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
@@ -53,6 +54,8 @@ class Result:
         by: parts by the protocol's own kinds: "pose", "condition", "split" or "attribute".
         groups: parts by each way of grouping that was given.
         failures: the images without a usable face. Each one's trials count as errors.
+        seconds_per_probe: what the matcher took to score one probe against the gallery.
+        fit_seconds: what the recipe and the matcher took to learn. Both are None if neither learns.
         settings: with the data set's, all that is needed to repeat the run.
         trials: the raw outcomes, one object a split.
     """
@@ -70,6 +73,8 @@ class Result:
     sweep: Sweep | None = field(repr=False)
     failures: Sequence[Failure] = field(repr=False)
     seconds_per_image: float | None
+    seconds_per_probe: float | None
+    fit_seconds: float | None
     settings: Mapping[str, Any] = field(repr=False)
     trials: Sequence[Trials] = field(repr=False)
 
@@ -87,6 +92,8 @@ class Result:
             "failed": len(self.failures),
             "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
             "seconds_per_image": self.seconds_per_image,
+            "seconds_per_probe": self.seconds_per_probe,
+            "fit_seconds": self.fit_seconds,
             **self.counts,
             "headline": self.headline,
             "thresholds": {k: v if math.isfinite(v) else None for k, v in self.thresholds.items()},

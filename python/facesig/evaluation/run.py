@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import time
 import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -28,7 +29,8 @@ from facesig.datasets.records import Rows, as_rows, items_of, splits_of
 from facesig.evaluation import summary
 from facesig.evaluation.attributes import score_attributes
 from facesig.evaluation.conditions import Condition
-from facesig.evaluation.identification import score_search, search_in_scores
+from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for, warn_if_fitted
+from facesig.evaluation.identification import SearchTrials, score_search, search_in_scores
 from facesig.evaluation.pooling import pool
 from facesig.evaluation.resampling import Resampler, average
 from facesig.evaluation.result import Result
@@ -43,8 +45,8 @@ from facesig.evaluation.sweep import sweep_weight
 from facesig.evaluation.trials import Trials
 from facesig.evaluation.verification import PairTrials, score_pairs
 from facesig.matcher import Matcher, Scorer, key_of
+from facesig.matchers import FittedMatcher
 from facesig.recipes import Extractor
-from facesig.recipes.recipe import named_matchers
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import Progress
 
@@ -58,7 +60,7 @@ def evaluate(
     *,
     recipe: Any = None,
     embeddings: StrPath | Embeddings | None = None,
-    matcher: str | Scorer = "combined",
+    matcher: StrPath | Scorer = "combined",
     condition: Condition | None = None,
     threshold: float | None = None,
     groups: StrPath | Groups | None = None,
@@ -72,13 +74,15 @@ def evaluate(
 
     Args:
         recipe: an `Extractor`, all that one takes as its recipe, or "opencv". By default "sface".
+            Under the folder and pose protocols, "vlad", "components" and an `Untrained` are
+            fitted on the gallery's photos.
         embeddings: vectors by image path, in place of a recipe.
-        matcher: a name, or any object with `scores(probes, signatures)`. If it also has
-            `fit(signatures, labels)`, that is called first, with the gallery alone.
+        matcher: a name, a saved matcher's folder, or any object with `scores(probes, signatures)`.
+            If it also has `fit(signatures, labels)`, that is called first, with the gallery alone.
         threshold: decides, in place of the other folds' threshold or the recipe's calibration.
         groups: a CSV file, or for each way of grouping the group of each sample.
         sweep: also try attribute weights from 0 to 1.
-        seed: fixes the resampling.
+        seed: fixes the resampling, and the fit of a matcher that is given by name.
         name: what `compare` calls this method.
     """
     experiment = Experiment(
@@ -114,7 +118,8 @@ class Experiment:
             raise TypeError(f"dataset must come from facesig.datasets, not {dataset!r}")
         self.dataset, self.condition = dataset, condition or Condition()
         self._cache, self._progress = cache, progress
-        self._source = _source(dataset, recipe, embeddings, self.condition)
+        self._given = _source(dataset, recipe, embeddings, self.condition)
+        self._fit_seconds = 0.0
         names, people = np.unique([item.person for item in items_of(dataset)], return_inverse=True)
         self._names, self._people = names.tolist(), as_rows(people)
         _check_trials(dataset, self._people)
@@ -123,14 +128,19 @@ class Experiment:
     def evaluate(
         self,
         *,
-        matcher: str | Scorer = "combined",
+        matcher: StrPath | Scorer = "combined",
         threshold: float | None = None,
         groups: StrPath | Groups | None = None,
         sweep: bool = False,
         seed: int = 0,
         name: str | None = None,
     ) -> Result:
-        dataset, scorer = self.dataset, self._matcher(matcher)
+        dataset, given = self.dataset, self._given
+        recipe = given.recipe if isinstance(given, Extractor) else None
+        if isinstance(given, Untrained) and matcher == "accuracy-weighted":
+            recipe = self.extractor.recipe
+        scorer = matcher_for(dataset, matcher, recipe, seed)
+        warn_if_fitted(scorer)
         if threshold is not None and not math.isfinite(threshold):
             raise ValueError(f"threshold must be a finite number, not {threshold}")
         if sweep and (isinstance(dataset, Scores | Attributes) or not isinstance(scorer, Matcher)):
@@ -152,6 +162,10 @@ class Experiment:
             changed = Matcher(attribute_weight=weight, per_attribute=scorer.per_attribute)
             return self._trials(changed, threshold)
 
+        searches = [one for one in trials if isinstance(one, SearchTrials) and one.score_seconds]
+        if not isinstance(given, Untrained) and not hasattr(scorer, "fit"):
+            searches = []  # so that a repeated run gives the same bytes
+        probes = sum(len(one.search.probes) for one in searches)
         metrics = average(split.figures for split in splits)
         return Result(
             dataset=dataset,
@@ -168,9 +182,28 @@ class Experiment:
             sweep=sweep_weight(weighted, headline, resampler, seed) if sweep else None,
             failures=signing.failures,
             seconds_per_image=signing.seconds_per_image,
+            seconds_per_probe=sum(s.score_seconds for s in searches) / probes if probes else None,
+            fit_seconds=self._fit_seconds + sum(one.fit_seconds for one in searches) or None,
             settings=settings,
             trials=trials,
         )
+
+    @property
+    def extractor(self) -> Extractor:
+        """What makes the signatures, fitted first if need be."""
+        if not isinstance(self._source, Extractor):
+            raise ValueError("this experiment has embeddings or scores, and no recipe")
+        return self._source
+
+    @cached_property
+    def _source(self) -> Extractor | Embeddings | None:
+        if not isinstance(self._given, Untrained):
+            return self._given
+        assert isinstance(self.dataset, Search)
+        start = time.perf_counter()
+        extractor = self._given.fit(self.dataset, self.condition, self._progress)
+        self._fit_seconds = time.perf_counter() - start
+        return extractor
 
     @cached_property
     def _signing(self) -> Signing:
@@ -206,31 +239,15 @@ class Experiment:
             for split in splits_of(dataset)
         ]
 
-    def _matcher(self, matcher: str | Scorer) -> Scorer:
-        if not isinstance(matcher, str):
-            if not callable(getattr(matcher, "scores", None)):
-                raise TypeError("matcher must be a name, or have scores(probes, signatures)")
-            if hasattr(matcher, "fit") and any(
-                isinstance(s, Pairs) for s in splits_of(self.dataset)
-            ):
-                raise ValueError(
-                    "this matcher is fitted to a gallery's people, so it can't score pairs: "
-                    "use the folder or the pose protocol"
-                )
-            return matcher
-        if isinstance(self._source, Extractor):
-            return self._source.recipe.matcher(matcher)
-        if matcher == "accuracy-weighted":
-            raise ValueError("accuracy-weighted needs a recipe, which knows those accuracies")
-        if matcher not in (known := named_matchers()):
-            raise ValueError(f"there is no matcher {matcher!r}: choose from {', '.join(known)}")
-        return known[matcher]
-
     def _settings(self, matcher: Scorer) -> dict[str, Any]:
         source, signatures = self._source, self._signing.signed.signatures
         settings: dict[str, Any] = {"recipe": signatures.recipe, "matcher": None}
         if not isinstance(self.dataset, Scores | Attributes):
             settings["matcher"] = key_of(matcher, signatures)
+            if isinstance(matcher, FittedMatcher):
+                settings["matcher_settings"] = matcher.settings()
+        if isinstance(self._given, Untrained):
+            settings["fitted"] = self._given.plain_options()
         if isinstance(source, Embeddings):
             settings["embeddings"] = source.name
         elif source is not None:
@@ -240,20 +257,33 @@ class Experiment:
 
     def _method(self, settings: Mapping[str, Any]) -> str:
         source = settings.get("embeddings", "").removesuffix(".npz") or settings["recipe"]
-        if self._signing.signed.signatures.attributes is None and settings["matcher"] == "patches":
+        if isinstance(self._given, Untrained):  # `compare` must know it again on another set
+            source = str(self._given)
+        matcher = settings["matcher"]
+        if self._signing.signed.signatures.attributes is None and matcher == "patches":
             return str(source)
+        if (preset := settings.get("matcher_settings", {}).get("preset", "default")) != "default":
+            matcher = f"{matcher}:{preset}"
         return (
-            " ".join(filter(None, (source, settings["matcher"])))
-            or Path(self.dataset.settings["scores"]).stem
+            " ".join(filter(None, (source, matcher))) or Path(self.dataset.settings["scores"]).stem
         )
 
 
 def _source(
     dataset: Dataset, recipe: Any, embeddings: StrPath | Embeddings | None, condition: Condition
-) -> Extractor | Embeddings | None:
+) -> Extractor | Untrained | Embeddings | None:
     scored = isinstance(dataset, Scores)
     if scored + (recipe is not None) + (embeddings is not None) > 1:
         raise ValueError("give only one of a recipe, embeddings and a score file")
+    if isinstance(recipe, Untrained):
+        if not isinstance(dataset, Search):
+            raise ValueError(
+                f"{recipe.name} is fitted on a gallery, which only the folder and pose protocols "
+                "have: train it on other photos, and give that folder as the recipe"
+            )
+        return recipe
+    if is_fitted_on(dataset, recipe):
+        return Untrained(recipe)
     if not scored and embeddings is None:
         return recipe if isinstance(recipe, Extractor) else extractor_for(dataset, recipe)
     if condition.variant(probe=True):

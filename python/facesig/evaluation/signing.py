@@ -109,7 +109,7 @@ def from_photos(
     store, failures = _Store(len(wanted)), []
     for item, probe, photo in photos:
         flaw = photo.faces[0].flaw if photo.faces else "no face"
-        if flaw and extractor.recipe.detector is None:  # the recipe looked for the face itself
+        if flaw and extractor.recipe.name == OPENCV.name:  # it looks for the face itself
             flaw = "no face"
         if reason := photo.error or flaw:
             failures.append(Failure(samples[item].name, reason, samples[item], probe))

@@ -11,6 +11,7 @@ from facesig.datasets.records import Flags, Rows
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import FEWEST_ERRORS, Roc
 from facesig.matcher import Scorer
+from facesig.matchers import PersonMatcher
 from facesig.signatures import Signatures
 
 _CURVE_POINTS = 120
@@ -83,8 +84,12 @@ def headline_outcomes(
     return np.concatenate(right), np.concatenate(owner)
 
 
-def scores_of(matcher: Scorer, probes: Signatures, entries: Signatures) -> NDArray[np.floating]:
-    """Call any matcher, and check what it gives."""
+def scores_of(
+    matcher: Scorer, probes: Signatures, entries: Signatures, labels: Sequence[str] | None = None
+) -> NDArray[np.floating]:
+    """Call any matcher, and check what it gives. One that scores people is told the labels."""
+    if isinstance(matcher, PersonMatcher):
+        return matcher.scores(probes, entries, labels=labels)
     scores = np.asarray(matcher.scores(probes, entries))
     if scores.shape != (len(probes), len(entries)):
         raise ValueError(

@@ -25,11 +25,14 @@ _LAYOUT_OPTIONS = {
     "train_share": ("folder",),
     "enrol": ("folder",),
     "strangers": ("folder",),
+    "by_time": ("folder",),
     "partition": ("celeba",),
 }
+_FIT_OPTIONS = {"size": "vlad", "denoise": "vlad", "crop": "vlad", "landmarks": "components"}
 
 _layout = partial(typer.Option, rich_help_panel="The data set")
 _harder = partial(typer.Option, rich_help_panel="Conditions")
+_fitted = partial(typer.Option, rich_help_panel="Fitting")
 _saved = partial(typer.Option, rich_help_panel="Output")
 
 
@@ -104,10 +107,30 @@ def command(
         float | None,
         _layout(min=0, max=0.99, help="folder: the share of people held out of the gallery."),
     ] = None,
+    by_time: Annotated[
+        bool,
+        _layout("--by-time", help="folder: enrol each person's first frames, not random ones."),
+    ] = False,
     partition: Annotated[
         Literal["train", "validation", "test"] | None,
         _layout(help="celeba: by default test, or else validation."),
     ] = None,
+    size: Annotated[
+        int | None, _fitted(min=2, max=4096, help="vlad: the vector's size; by default 200.")
+    ] = None,
+    denoise: Annotated[
+        bool, _fitted("--denoise", help="vlad: denoise each image by kernel SVD first.")
+    ] = False,
+    crop: Annotated[
+        bool, _fitted("--crop", help="vlad: describe the face alone, not the whole image.")
+    ] = False,
+    landmarks: Annotated[
+        str | None,
+        _fitted(metavar="NAME_OR_DIR", help="components: asm, mesh or a trained ASM's folder."),
+    ] = None,
+    no_fit: Annotated[
+        bool, _fitted("--no-fit", help="components: keep the shipped weights as they are.")
+    ] = False,
     occlude: Annotated[
         Literal["lower", "eyes", "block"] | None, _harder(help="Cover this part of each probe.")
     ] = None,
@@ -135,7 +158,9 @@ def command(
 ) -> None:
     """Measure accuracy on a benchmark, with confidence intervals.
 
-    `--recipe opencv` runs OpenCV's whole-face pipeline, as a baseline.
+    `--recipe opencv` runs OpenCV's whole-face pipeline, as a baseline. Under the folder and pose
+    protocols, the recipes vlad and components and any matcher that learns are fitted on the
+    gallery's photos alone.
     """
     given = {
         "pairs": pairs,
@@ -144,13 +169,25 @@ def command(
         "train_share": train_share,
         "enrol": enrol,
         "strangers": strangers,
+        "by_time": by_time or None,
         "partition": partition,
     }
     layout = {key: value for key, value in given.items() if value is not None}
     for key in layout:
         if protocol not in _LAYOUT_OPTIONS[key]:
             raise typer.BadParameter(f"{_flag(key)} is for {' and '.join(_LAYOUT_OPTIONS[key])}")
+    asked = {"size": size, "denoise": denoise, "crop": crop, "landmarks": landmarks}
+    fitting = {key: value for key, value in asked.items() if value}
+    for key in fitting:
+        if recipe != _FIT_OPTIONS[key] or no_fit or protocol not in ("folder", "pose"):
+            raise typer.BadParameter(
+                f"{_flag(key)} is for fitting --recipe {_FIT_OPTIONS[key]}, under the folder or "
+                "the pose protocol; a trained folder keeps the settings that it was trained with"
+            )
+    if crop:
+        _refuse("--crop", no_detect=no_detect)
     on_photos = {
+        "no_fit": no_fit,
         "recipe": recipe,
         "attributes": attributes,
         "no_attributes": no_attributes,
@@ -185,23 +222,23 @@ def command(
 
     from facesig.cli.figures import print_result
     from facesig.evaluation import Condition, evaluate, write_scores
+    from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for
     from facesig.evaluation.signing import extractor_for
-    from facesig.recipes.recipe import named_matchers
 
-    if matcher not in (None, *(known := named_matchers())):
-        raise typer.BadParameter(f"there is no matcher {matcher!r}: choose from {', '.join(known)}")
     if report:  # a missing extra should stop the run before it starts
         from facesig.reports.evaluation import write_evaluation
     dataset = _read(protocol, root, seed, layout)
-    extractor = None
-    if protocol != "scores" and not embeddings:
-        kept, detect = attributes or not no_attributes, False if no_detect else None
-        try:
-            extractor = extractor_for(
-                dataset, recipe, device=device, attributes=kept, detect=detect
-            )
-        except ValueError as error:
-            raise typer.BadParameter(str(error)) from error
+    extractor: Any = None
+    how: dict[str, Any] = {"device": device, "attributes": attributes or not no_attributes}
+    try:
+        if matcher not in (None, "accuracy-weighted"):
+            matcher_for(dataset, str(matcher), None, seed)
+        if is_fitted_on(dataset, recipe) and not no_fit:
+            extractor = Untrained(str(recipe), detect=not no_detect, seed=seed, **how, **fitting)
+        elif protocol != "scores" and not embeddings:
+            extractor = extractor_for(dataset, recipe, detect=False if no_detect else None, **how)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
     settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
     result = evaluate(
         replace(dataset, name=set_name or dataset.name, settings=settings),
