@@ -10,7 +10,10 @@ import typer
 from facesig.cli.output import FormatName
 
 if TYPE_CHECKING:
+    from facesig._arrays import Flags
+    from facesig.gallery import Gallery
     from facesig.matcher import Matcher
+    from facesig.matchers import FittedMatcher
     from facesig.recipes import Extractor
     from facesig.workflows.cache import SignatureCache
 
@@ -65,8 +68,19 @@ MatcherName = Annotated[
     str | None,
     typer.Option(
         "--matcher",
-        metavar="NAME",
-        help="combined (the default), patches, accuracy-weighted or probe-weighted.",
+        metavar="NAME_OR_DIR",
+        help="combined (the default), patches, accuracy-weighted or probe-weighted; xgboost, "
+        "lightgbm, subspace or peculiarity, which are fitted to the known people; or a folder "
+        "from `facesig train matcher`.",
+    ),
+]
+Patches = Annotated[
+    str | None,
+    typer.Option(
+        "--patches",
+        "--components",
+        metavar="NAME,...",
+        help="Compare only the patches with these words in their names, such as eyes,brows.",
     ),
 ]
 Device = Annotated[
@@ -133,11 +147,52 @@ def extractor(
         raise typer.BadParameter(str(error)) from error
 
 
-def matcher(name: str | None, extractor: "Extractor") -> "Matcher":
+def matcher(name: str | None, extractor: "Extractor | None" = None) -> "Matcher | FittedMatcher":
+    """Give the matcher of a name or a folder. One that learns may have yet to be fitted."""
+    from facesig.matchers import find_matcher
+
     try:
-        return extractor.recipe.matcher(name or "combined")
+        named = extractor.recipe.matchers() if extractor else None
+        return find_matcher("combined" if name is None else name, named=named)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--matcher") from error
+
+
+def pair_matcher(name: str | None, extractor: "Extractor", job: str) -> "Matcher | FittedMatcher":
+    """Give a matcher for a job that compares two faces, with no people to fit it to."""
+    from facesig.matcher import Matcher, refuse_pairs
+
+    found = matcher(name, extractor)
+    try:
+        refuse_pairs(found, job)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--matcher") from error
+    if not isinstance(found, Matcher) and found.needs_fit and not found.fitted:
+        raise typer.BadParameter(
+            f"{job} has nobody to fit {found.key} to: give a folder from `facesig train matcher`",
+            param_hint="--matcher",
+        )
+    return found
+
+
+def fitted(chosen: "Matcher | FittedMatcher", gallery: "Gallery") -> "Matcher | FittedMatcher":
+    """Fit a matcher to a gallery's people, if it learns and has not been fitted."""
+    from facesig.matchers import FittedMatcher
+
+    if isinstance(chosen, FittedMatcher) and not chosen.fitted:
+        chosen.fit_gallery(gallery)
+    return chosen
+
+
+def patches(words: str | None, extractor: "Extractor") -> "Flags | None":
+    from facesig.matcher import patches_called
+
+    if words is None:
+        return None
+    try:
+        return patches_called(words.split(","), [patch.name for patch in extractor.recipe.patches])
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--patches") from error
 
 
 def cache(no_cache: bool) -> "SignatureCache | None":

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
 from facesig._files import StrPath
+from facesig.gallery import Gallery
 from facesig.gallery.records import Label, as_labels
 from facesig.matchers import folder
 from facesig.matchers.folder import Arrays, State
@@ -74,6 +75,13 @@ class FittedMatcher(ABC):
         owners = np.array([numbers[label] for label in labels[rows]], np.int64)
         self._fitted = self._learn(unit_patches(signatures[rows]), owners, people)
         return self
+
+    def fit_gallery(self, gallery: Gallery) -> Self:
+        """Do as `fit`, on all of a gallery's entries, which it reads into memory."""
+        entries = gallery.entries()
+        if not len(entries.ids):
+            raise ValueError(f"the gallery is empty, so there is nobody to fit {self.name} to")
+        return self.fit(gallery.get(entries.ids), entries.labels)
 
     def scores(self, probes: Signatures, signatures: Signatures) -> Floats:
         """Score every probe against every signature: `(q, n)` float32."""

@@ -1,48 +1,60 @@
-"""What the two libraries of boosted trees have in common: settings, table and convergence."""
+"""What the two libraries of boosted trees have in common: presets, inputs and convergence."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig._arrays import Floats, Ids, as_number
+from facesig._arrays import Flags, Floats, Ids, as_number
+from facesig._runtime import runtime
 from facesig.errors import FacesigError
 from facesig.gallery.records import Label
-from facesig.matchers import columns
+from facesig.matchers import columns, discriminant
 from facesig.matchers.base import as_count
 from facesig.matchers.folder import Arrays, State
 from facesig.matchers.people import PersonMatcher
 from facesig.signatures import Signatures
 
-Margins = Callable[[Floats], NDArray[Any]]
+Trees = Callable[[Floats], NDArray[Any]]  # from a table to what the trees add to each logit
 
-MOST_PEOPLE = 1000  # a round grows a tree for each, over rows and columns that both grow with them
+MOST_PEOPLE = 1000  # a round grows a tree for each, over everybody's photos
 
-_PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"rounds": 20, "depth": 2, "rate": 0.3, "discriminants": True},
-    "paper": {"rounds": 500, "depth": 7, "rate": 0.5, "discriminants": False},
+_ROWS_AT_ONCE = 256
+_NUMBERS_A_THREAD = 1 << 20  # on a smaller table, a tree is grown before threads have met
+
+_loaded: WeakKeyDictionary[State, Trees] = WeakKeyDictionary()  # so that a pickle holds only bytes
+
+
+class Preset(NamedTuple):
+    rounds: int
+    depth: int
+    rate: float
+
+
+PRESETS = {
+    "default": Preset(30, 2, 0.2),
+    "plain": Preset(100, 2, 0.2),
+    "paper": Preset(500, 7, 0.5),
 }
-
-_loaded: WeakKeyDictionary[State, Margins] = WeakKeyDictionary()  # so that pickles hold only bytes
 
 
 class DivergenceError(FacesigError):
-    """Boosting ended with trees that don't fit even the signatures that they were fitted on."""
+    """Boosting did not improve the fit, even to the signatures that it was given."""
 
 
 class BoostedMatcher(PersonMatcher):
     """Boosted trees, with a class for each person. The scores are probabilities.
 
     Args:
-        preset: "default", or "paper" for 500 rounds, depth 7 and rate 0.5 on the plain numbers.
+        preset: "default" boosts from a linear discriminant. "plain" is trees alone, and "paper" is
+            trees alone with the settings of Vinay et al.: 500 rounds, depth 7 and rate 0.5.
         rounds: of boosting, in place of the preset's.
         depth: of a tree, in place of the preset's.
         rate: the learning rate, in place of the preset's.
-        discriminants: whether the trees also get a linear discriminant for each person.
         seed: fixes every random choice.
     """
 
@@ -55,27 +67,24 @@ class BoostedMatcher(PersonMatcher):
         rounds: int | None = None,
         depth: int | None = None,
         rate: float | None = None,
-        discriminants: bool | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__()
-        if preset not in _PRESETS:
-            raise ValueError(f"preset must be one of {', '.join(_PRESETS)}, not {preset!r}")
-        given = {"rounds": rounds, "depth": depth, "rate": rate, "discriminants": discriminants}
-        chosen = _PRESETS[preset] | {name: x for name, x in given.items() if x is not None}
-        self._preset, self._discriminants = preset, bool(chosen["discriminants"])
-        self._rounds = as_count(chosen["rounds"], "rounds")
-        self._depth = as_count(chosen["depth"], "depth")
-        self._rate = as_number(chosen["rate"], "rate", 1e-6, 100)
+        if preset not in PRESETS:
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}")
+        usual, self._preset = PRESETS[preset], preset
+        self._rounds = as_count(usual.rounds if rounds is None else rounds, "rounds")
+        self._depth = as_count(usual.depth if depth is None else depth, "depth")
+        self._rate = as_number(usual.rate if rate is None else rate, "rate", 1e-6, 100)
         self._seed = as_count(seed, "seed", 0)
 
     @abstractmethod
-    def _train(self, table: Floats, people: Ids, count: int) -> bytes:
-        """Give the library's own model file."""
+    def _train(self, table: Floats, start: Floats, people: Ids, threads: int) -> bytes:
+        """Boost from the `(n, people)` logits of `start`, and give the library's model file."""
 
     @abstractmethod
-    def _load(self, model: bytes) -> Margins:
-        """Give a thread-safe function from a table to its `(q, people)` logits."""
+    def _load(self, model: bytes, people: int) -> Trees:
+        """Give a thread-safe predictor. It runs on one thread, which is safe after a fork too."""
 
     @property
     def key(self) -> str:
@@ -87,12 +96,12 @@ class BoostedMatcher(PersonMatcher):
             "rounds": self._rounds,
             "depth": self._depth,
             "rate": self._rate,
-            "discriminants": self._discriminants,
             "seed": self._seed,
         }
 
     def _fit(self, signatures: Signatures, people: Ids) -> Arrays:
-        return columns.fit(signatures, people, self._discriminants)
+        start = discriminant.fit(signatures, people) if self._preset == "default" else {}
+        return columns.fit(signatures) | start
 
     def _learn(self, signatures: Signatures, owners: Ids, people: tuple[Label, ...]) -> State:
         if not 2 <= len(people) <= MOST_PEOPLE:
@@ -101,35 +110,42 @@ class BoostedMatcher(PersonMatcher):
                 "the default matcher takes any number"
             )
         state = super()._learn(signatures, owners, people)
-        table, truth = columns.training_table(state.arrays, signatures, owners, self._seed)
-        state = replace(state, models={self._suffix: self._train(table, truth, len(people))})
-        self._require_convergence(self._margins(state)(table[: len(owners)]), owners)
+        rows, visible = columns.with_covers(signatures.visible, self._seed)
+        cuts = range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)
+        parts = (
+            _inputs(state, signatures.features[some], shown, owners[some])
+            for some, shown in zip(np.split(rows, cuts), np.split(visible, cuts), strict=True)
+        )
+        table, start = map(np.concatenate, zip(*parts, strict=True))
+        threads = min(runtime().threads, table.size // _NUMBERS_A_THREAD + 1)
+        model = self._train(table, start, owners[rows], threads)
+        state = replace(state, models={self._suffix: model})
+        self._require_convergence(start, start + self._trees(state)(table), owners[rows])
         return state
 
-    def _require_convergence(self, margins: NDArray[Any], people: Ids) -> None:
-        """A diverged model is sure and wrong, and one that grew no tree knows only the priors."""
-        shares = np.bincount(people) / len(people)
-        guessing = -(shares * np.log(shares)).sum()
-        loss = -_log_softmax(margins)[np.arange(len(people)), people].mean()
-        if not loss < 0.99 * guessing:
-            right = (margins.argmax(axis=1) == people).mean()
-            cause = "learnt nothing" if loss < 1.01 * guessing else "diverged"
-            advice = "use the default settings, or a lower rate"
-            if cause != "diverged":
-                advice = "its settings need more photos a person, or the people's photos are alike"
+    def _require_convergence(self, start: Floats, end: NDArray[Any], people: Ids) -> None:
+        """Neither library complains of trees that have diverged, or that never split."""
+        rows = np.arange(len(people))
+        before, after = (-_log_softmax(logits)[rows, people].mean() for logits in (start, end))
+        if not after < before + 0.01:
             raise DivergenceError(
-                f"{self.key} {cause}: it names {right:.0%} of its own training faces, at a log loss "
-                f"of {loss:.3g}, where guessing has {guessing:.3g}; {advice}"
+                f"{self.key} diverged: its training loss rose from {before:.3g} to {after:.3g}. "
+                "Use a lower rate, or the default settings"
+            )
+        if self._preset != "default" and np.ptp(end, axis=0).max() < 1e-9:
+            raise DivergenceError(
+                f"{self.key} learnt nothing: its trees found no split. Give it more photos of "
+                f"each person, or use the default settings of {self.name}, which need only one"
             )
 
     def _person_scores(self, state: State, probes: Signatures) -> NDArray[Any]:
-        margins = self._margins(state)(columns.table(state.arrays, probes))
+        table, start = _inputs(state, probes.features, probes.visible)
         known = (probes.visible & state.arrays["seen"]).any(axis=1, keepdims=True)
-        return np.where(known, np.exp(_log_softmax(margins)), -np.inf)
+        return np.where(known, np.exp(_log_softmax(start + self._trees(state)(table))), -np.inf)
 
-    def _margins(self, state: State) -> Margins:
+    def _trees(self, state: State) -> Trees:
         if state not in _loaded:
-            _loaded[state] = self._load(state.models[self._suffix])
+            _loaded[state] = self._load(state.models[self._suffix], len(state.people))
         return _loaded[state]
 
     def _restore(self, state: State) -> None:
@@ -138,6 +154,16 @@ class BoostedMatcher(PersonMatcher):
         super()._restore(state)
 
 
-def _log_softmax(margins: NDArray[Any]) -> NDArray[np.float64]:
-    shifted = margins.astype(np.float64) - margins.max(axis=1, keepdims=True)
+def _inputs(
+    state: State, features: Floats, visible: Flags, people: Ids | None = None
+) -> tuple[Floats, Floats]:
+    """Give the trees' table, and the logits that they add to."""
+    start = np.zeros((len(features), len(state.people)), np.float32)
+    if "sums" in state.arrays:
+        start = discriminant.logits(state.arrays, features, visible, people)
+    return columns.table(state.arrays, features, visible), start
+
+
+def _log_softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
+    shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))

@@ -6,18 +6,14 @@ import numpy as np
 
 from facesig._arrays import Floats, Ids
 from facesig.errors import needs_extra
-from facesig.matchers.boosting import BoostedMatcher, Margins
+from facesig.matchers.boosting import BoostedMatcher, Trees
 
-# With many classes the curvature is tiny, and an unbounded Newton step overshoots: hence the L2
-# term and the cap. LightGBM's own least leaf, 20 rows, is more than most people have photos.
-_TUNED = {
-    "max_bin": 31,
-    "min_data_in_leaf": 2,
-    "min_data_in_bin": 1,
-    "lambda_l2": 1.0,
-    "max_delta_step": 0,
-}
+# With many classes the curvature is tiny, so without an L2 term Newton's steps overshoot and the
+# fit diverges. And the library's least leaf, 20 rows, is more than most people have photos.
+_STABLE = {"lambda_l2": 1.0, "min_data_in_leaf": 1, "min_data_in_bin": 1}
+_TUNED = {"max_bin": 31, "feature_fraction": 0.2}
 _PAPER = {"data_sample_strategy": "goss"}
+_FEWEST_FOR_GOSS = 10  # rows; it samples a tenth of them
 
 
 class LightGBMMatcher(BoostedMatcher):
@@ -26,28 +22,32 @@ class LightGBMMatcher(BoostedMatcher):
     name = "lightgbm"
     _suffix = "txt"
 
-    def _train(self, table: Floats, people: Ids, count: int) -> bytes:
+    def _train(self, table: Floats, start: Floats, people: Ids, threads: int) -> bytes:
         with needs_extra("boosting"):
             import lightgbm
 
+        if self._preset == "paper" and len(table) < _FEWEST_FOR_GOSS:
+            raise ValueError(f"{self.key} needs at least {_FEWEST_FOR_GOSS} photos to sample from")
         settings: dict[str, Any] = {
             "objective": "multiclass",
-            "num_class": count,
+            "num_class": start.shape[1],
             "max_depth": self._depth,
             "num_leaves": 2 ** min(self._depth, 10),
             "learning_rate": self._rate,
             "seed": self._seed,
+            "num_threads": threads,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
-            **(_TUNED if self._preset == "default" else _PAPER),
+            **_STABLE,
+            **(_PAPER if self._preset == "paper" else _TUNED),
         }
-        booster = lightgbm.train(settings, lightgbm.Dataset(table, people), self._rounds)
-        return booster.model_to_string().encode()
+        data = lightgbm.Dataset(table, people, init_score=start)
+        return lightgbm.train(settings, data, self._rounds).model_to_string().encode()
 
-    def _load(self, model: bytes) -> Margins:
+    def _load(self, model: bytes, people: int) -> Trees:
         with needs_extra("boosting"):
             import lightgbm
 
         booster = lightgbm.Booster(model_str=model.decode())
-        return lambda table: np.asarray(booster.predict(table, raw_score=True))
+        return lambda table: np.asarray(booster.predict(table, raw_score=True, num_threads=1))

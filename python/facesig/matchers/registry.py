@@ -17,7 +17,7 @@ _CLASSES = {
     "subspace": "SubspaceMatcher",
     "peculiarity": "PeculiarityMatcher",
 }
-_PRESETS = ("xgboost:paper", "lightgbm:paper")
+_PRESETS = ("xgboost:plain", "xgboost:paper", "lightgbm:plain", "lightgbm:paper")
 
 
 def matcher_names() -> tuple[str, ...]:

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from facesig._arrays import Floats, Ids
 from facesig.errors import needs_extra
-from facesig.matchers.boosting import BoostedMatcher, Margins
+from facesig.matchers.boosting import BoostedMatcher, Trees
 
-# Few bins for speed. A person's few rows soon have almost no curvature, so a leaf needs little.
-_TUNED = {"max_bin": 32, "min_child_weight": 0.01, "colsample_bytree": 1.0}
+# One person's few rows have little curvature, so the library's least weight of 1 would stop splits.
+_TUNED = {"max_bin": 32, "colsample_bytree": 0.2, "min_child_weight": 0.01}
 
 
 class XGBoostMatcher(BoostedMatcher):
@@ -16,24 +19,32 @@ class XGBoostMatcher(BoostedMatcher):
     name = "xgboost"
     _suffix = "ubj"
 
-    def _train(self, table: Floats, people: Ids, count: int) -> bytes:
+    def _train(self, table: Floats, start: Floats, people: Ids, threads: int) -> bytes:
         with needs_extra("boosting"):
             import xgboost
 
         settings: dict[str, Any] = {
             "objective": "multi:softprob",
-            "num_class": count,
+            "num_class": start.shape[1],
             "max_depth": self._depth,
             "learning_rate": self._rate,
             "seed": self._seed,
-            **(_TUNED if self._preset == "default" else {}),
+            "nthread": threads,
+            **({} if self._preset == "paper" else _TUNED),
         }
-        booster = xgboost.train(settings, xgboost.DMatrix(table, people), self._rounds)
-        return bytes(booster.save_raw("ubj"))
+        data = xgboost.DMatrix(table, people, base_margin=start, nthread=threads)
+        return bytes(xgboost.train(settings, data, self._rounds).save_raw("ubj"))
 
-    def _load(self, model: bytes) -> Margins:
+    def _load(self, model: bytes, people: int) -> Trees:
         with needs_extra("boosting"):
             import xgboost
 
-        booster = xgboost.Booster(model_file=bytearray(model))
-        return lambda table: booster.inplace_predict(table, predict_type="margin")
+        booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(model))
+
+        def trees(table: Floats) -> NDArray[Any]:
+            zeros = np.zeros((len(table), people), np.float32)  # in place of its intercept
+            return np.asarray(
+                booster.inplace_predict(table, predict_type="margin", base_margin=zeros)
+            )
+
+        return trees

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from facesig._arrays import Flags
 from facesig.gallery import Decision, Gallery
-from facesig.matcher import Scorer
+from facesig.matcher import Scorer, only_patches, refuse_pairs
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.extraction import blocks
@@ -17,6 +18,7 @@ Status = Literal["match", "unknown", "no-face", "unreadable"]
 
 _BLOCK = 32  # photos a search: a large gallery is then read once for all their faces
 _NOTHING_SHARED = "too little is seen of both faces to compare them"
+_CONTESTED = "the matcher and the patch score pick different people"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Finding:
             "nearest": decision.nearest if decision else None,
             "score": _rounded(decision.score) if decision else None,
             "threshold": _rounded(decision.threshold) if decision else None,
+            "vote": None if decision is None or decision.vote is None else _rounded(decision.vote),
             "covered": list(face.covered) if face else None,
             "reason": self.reason,
         }
@@ -66,9 +69,13 @@ def identify(
     *,
     threshold: float | None = None,
     matcher: Scorer | None = None,
+    patches: Flags | None = None,
 ) -> Iterator[Finding]:
-    """Give a finding for every face, the main one of a photo first, and for every other file."""
-    for block in blocks(photos, _BLOCK):
+    """Give a finding for every face, the main one of a photo first, and for every other file.
+
+    With `patches`, only those that it flags are compared.
+    """
+    for block in blocks((narrowed(photo, patches) for photo in photos), _BLOCK):
         probes = [face.signature for photo in block for face in photo.faces]
         decisions = iter(
             gallery.decide(Signatures.concat(probes), threshold=threshold, matcher=matcher)
@@ -84,10 +91,19 @@ def identify(
                 yield _finding(photo.path, face, next(decisions))
 
 
+def narrowed(photo: Photo, patches: Flags | None) -> Photo:
+    """Give a photo whose faces show only the patches that are flagged; with None, all."""
+    if patches is None:
+        return photo
+    faces = [replace(face, signature=only_patches(face.signature, patches)) for face in photo.faces]
+    return photo._replace(faces=faces)
+
+
 def _finding(path: Path, face: Face, decision: Decision) -> Finding:
     if decision.id < 0:
         return Finding(path, "unknown", face, reason=face.flaw or _NOTHING_SHARED)
     reason = None if math.isfinite(decision.threshold) else _NOTHING_SHARED
+    reason = _CONTESTED if decision.contested else reason
     return Finding(path, "match" if decision.match else "unknown", face, decision, reason)
 
 
@@ -95,6 +111,8 @@ def verify(
     a: Photo, b: Photo, *, threshold: float | None = None, matcher: Scorer | None = None
 ) -> Verdict:
     """Compare the main faces of two photos."""
+    if matcher is not None:
+        refuse_pairs(matcher, "verify")
     faces = []
     for photo in (a, b):
         face = subject(photo)

@@ -2,22 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands._gallery import extractor_for
+from facesig.cli.commands._gallery import Ray, extractor_for, stored
 from facesig.errors import FacesigError
-from facesig.gallery import Gallery, is_gallery
+from facesig.matcher import Matcher
 
 if TYPE_CHECKING:
     from facesig.workflows.identify import Finding
 
 PANEL = "Recognise"
 
-_COLUMNS = ("path", "status", "box", "label", "nearest", "score", "threshold", "covered", "reason")
+_COLUMNS = (
+    "path",
+    "status",
+    "box",
+    "label",
+    "nearest",
+    "score",
+    "threshold",
+    "vote",
+    "covered",
+    "reason",
+)
 # A stranger's nearest name is left out of the table, where it would be read as the answer.
 _TABLE = ("path", "status", "label", "score", "threshold", "box", "note")
 
@@ -32,6 +44,7 @@ def command(
     photos: options.Photos,
     recipe: options.Recipe = None,
     matcher: options.MatcherName = None,
+    patches: options.Patches = None,
     device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
@@ -39,6 +52,7 @@ def command(
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
+    ray: Ray = None,
 ) -> None:
     """Name the people in photos. Every face gets a row, and strangers are `unknown`."""
     from facesig.workflows.extraction import extract_cached
@@ -51,28 +65,40 @@ def command(
     paths = find_photos(photos)
     if not paths:
         raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
-    cache = options.cache(no_cache)
-    stored = Gallery.open(known) if is_gallery(known) else None
-    if stored is None:
-        extractor = options.extractor(recipe, device, no_attributes, attributes)
-    elif len(stored):
-        extractor = extractor_for(stored, recipe, device, no_attributes, attributes)
-    else:
-        raise FacesigError(f"nobody is in the gallery {known}: add people with `facesig enroll`")
-    scorer = options.matcher(matcher, extractor)
-    if no_attributes:  # a gallery's entries may have them even so
-        scorer = options.matcher("patches", extractor)
-    gallery = stored or enrol_folder(known, extractor, cache=cache, progress=output.track)
-    extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
-    findings = identify(gallery, extracted, threshold=threshold, matcher=scorer)
-    if report is None:
-        print_findings(findings, format)
-        return
-    from facesig.reports.identify import IdentifyReport
+    cache, scorer = options.cache(no_cache), options.matcher(matcher)
+    held = stored(known, ray)
+    with nullcontext() if held is None else held:
+        if held is None:
+            saved = None if isinstance(scorer, Matcher) else scorer.space
+            own = recipe or (saved.recipe if saved else None)
+            extractor = options.extractor(own, device, no_attributes, attributes)
+        elif len(held):
+            extractor = extractor_for(held, recipe, device, no_attributes, attributes)
+        else:
+            raise FacesigError(
+                f"nobody is in the gallery {known}: add people with `facesig enroll`"
+            )
+        if isinstance(scorer, Matcher):
+            # A gallery's entries may have attributes even when the probes are to have none.
+            scorer = options.matcher("patches" if no_attributes else matcher, extractor)
+        elif scorer.space and scorer.space.recipe != extractor.recipe.name:
+            raise FacesigError(
+                f"the matcher {matcher} was fitted on recipe {scorer.space.recipe!r}, "
+                f"not {extractor.recipe.name!r}: fit it again with `facesig train matcher`"
+            )
+        chosen = options.patches(patches, extractor)
+        gallery = held or enrol_folder(known, extractor, cache=cache, progress=output.track)
+        scorer = options.fitted(scorer, gallery)
+        extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
+        findings = identify(gallery, extracted, threshold=threshold, matcher=scorer, patches=chosen)
+        if report is None:
+            print_findings(findings, format)
+            return
+        from facesig.reports.identify import IdentifyReport
 
-    page = IdentifyReport(gallery, extractor, scorer, cache=cache)
-    print_findings(page.collect(findings), format)
-    page.write(report, progress=output.track)
+        page = IdentifyReport(gallery, extractor, scorer, cache=cache)
+        print_findings(page.collect(findings), format)
+        page.write(report, progress=output.track)
     output.note(f"wrote {report}")
 
 

@@ -17,6 +17,7 @@ def command(
     b: Annotated[Path, typer.Argument(metavar="B", help="Another photo.", readable=False)],
     recipe: options.Recipe = None,
     matcher: options.MatcherName = None,
+    patches: options.Patches = None,
     device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
@@ -30,11 +31,13 @@ def command(
     Exits with 0 only for the same person, 1 for different people, and 2 when it can't tell.
     """
     from facesig.workflows.extraction import extract_cached
-    from facesig.workflows.identify import verify
+    from facesig.workflows.identify import narrowed, verify
 
     extractor = options.extractor(recipe, device, no_attributes, attributes)
-    scorer = options.matcher(matcher, extractor)
+    scorer = options.pair_matcher(matcher, extractor, "verify")
+    chosen = options.patches(patches, extractor)
     first, second = extract_cached(extractor, (a, b), cache=options.cache(no_cache))
+    first = narrowed(first, chosen)
     verdict = verify(first, second, threshold=threshold, matcher=scorer)
     unclear = {"same": "can't tell"} if verdict.same is None and format == "table" else {}
     output.write_record(asdict(verdict) | unclear, format)

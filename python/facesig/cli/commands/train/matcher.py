@@ -1,0 +1,72 @@
+"""`facesig train matcher`: fits a matcher to known people, and saves it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facesig.cli import options, output
+from facesig.cli.commands._gallery import extractor_for
+from facesig.cli.commands.train._shared import Out, Seed, command
+from facesig.errors import FacesigError
+from facesig.gallery import Gallery, is_gallery
+
+Known = Annotated[
+    Path,
+    typer.Argument(metavar="KNOWN", help="A gallery, or a folder of `Name/*.jpg` or `Name.jpg`."),
+]
+Name = Annotated[
+    str,
+    typer.Option(
+        "--matcher",
+        metavar="NAME",
+        help="xgboost, lightgbm, subspace or peculiarity. The first two have the presets "
+        "NAME:plain and NAME:paper.",
+    ),
+]
+
+
+@command.command("matcher")
+def matcher(
+    known: Known,
+    out: Out,
+    matcher: Name = "xgboost",
+    recipe: options.Recipe = None,
+    seed: Seed = 0,
+    device: options.Device = "auto",
+    no_cache: options.NoCache = False,
+    format: options.Format = "table",
+) -> None:
+    """Fit a matcher to known people, to use as --matcher DIR."""
+    from facesig.matcher import Matcher
+    from facesig.matchers import PersonMatcher
+    from facesig.workflows.known import enrol_folder
+
+    found = options.matcher(matcher)
+    if isinstance(found, Matcher):
+        raise typer.BadParameter(f"{matcher} has nothing to learn", param_hint="--matcher")
+    settings = found.settings()
+    chosen = type(found)(**settings | ({"seed": seed} if "seed" in settings else {}))
+    if is_gallery(out):
+        raise typer.BadParameter(f"{out} is a gallery: give another folder", param_hint="--out")
+    if is_gallery(known):
+        gallery = Gallery.open(known)
+        if recipe:
+            extractor_for(gallery, recipe, device, True, None)  # refuses any but the gallery's own
+    else:
+        extractor, cache = options.extractor(recipe, device), options.cache(no_cache)
+        gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
+    with gallery:
+        if not len(gallery):
+            raise FacesigError(
+                f"nobody is in the gallery {known}: add people with `facesig enroll`"
+            )
+        chosen.fit_gallery(gallery).save(out)
+        labels = [label for label in gallery.labels if label is not None]
+        record = {"matcher": chosen.key, "recipe": gallery.recipe, "people": len(set(labels))}
+    output.write_record(record | {"photos": len(labels)}, format)
+    output.note(f"Use it with --matcher {out}" + (f" --recipe {recipe}" if recipe else ""))
+    named = "these people's names and " if isinstance(chosen, PersonMatcher) else ""
+    output.note(
+        f"It holds {named}biometric data. After `facesig forget`, fit it again or delete it."
+    )
