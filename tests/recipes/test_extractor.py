@@ -124,6 +124,7 @@ def test_dogs_are_not_faces(extractor, data):
     [
         (lambda photo: cv2.resize(photo, None, fx=0.11, fy=0.11, interpolation=3), "too small"),
         (lambda photo: cv2.GaussianBlur(photo, (0, 0), 4.5), "too blurred"),
+        (lambda photo: ~photo, "a negative"),
     ],
 )
 def test_a_face_too_poor_to_tell_gets_no_name_even_from_itself(extractor, portraits, spoil, flaw):

@@ -135,6 +135,12 @@ def test_what_the_frame_cuts_off_is_hidden(extractor, portrait):
     assert "lower face" in hidden(extractor.extract(portrait[: nose + 12])[0])
 
 
+def test_a_face_whose_eyes_the_frame_cuts_off_gets_no_name(extractor, portrait):
+    eyes, nose = extractor.extract(portrait)[0].landmarks[[0, 2], 1]
+    assert extractor.extract(portrait[int(eyes + nose) // 2 :])[0].flaw == "cut off above the nose"
+    assert extractor.extract(portrait[int(2 * eyes - nose) :])[0].flaw is None
+
+
 @pytest.mark.parametrize("zoom", [1, 5])
 def test_a_callers_mask_hides_what_lies_under_it(extractor, portrait, zoom):
     photo = cv2.resize(portrait, None, fx=zoom, fy=zoom)

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from facesig._arrays import Flags, Floats
 from facesig.faces._nets import Image
-from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity
+from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity, warp
 from facesig.faces.cascade import Cascade
 from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
-from facesig.faces.quality import brightened, flaw_of
+from facesig.faces.quality import brightened, flaw_of, may_be_negative
 
 DetectorName = Literal["yunet", "blazeface", "cascade"]
 
@@ -175,8 +176,13 @@ class _CutOut:
         if mask is not None:
             mask = reduced(mask[self._part].astype(np.uint8) * np.uint8(255), self._scale)[0] > 0
         to_crop = similarity(landmarks)
+        crop = warp(self.image, to_crop, SIZE, cv2.BORDER_REPLICATE)
+        flaw = flaw_of(self.image, crop, to_crop, self._scale)
+        # The mesh has the last word: it knows a face far better the right way round.
+        if may_be_negative(crop) and mesher(~self.image, face)[1] > max(presence + 3, _PRESENT):
+            flaw = "a negative"
         return Sighting(
-            brightened(self.image, to_crop),
+            brightened(self.image, crop),
             face.box,
             face.confidence,
             face.points,
@@ -184,7 +190,7 @@ class _CutOut:
             landmarks,
             pose,
             mask,
-            flaw_of(self.image, to_crop, self._scale),
+            flaw,
             self._prominence,
             invert(self.matrix),
             not (sure or plausible),
