@@ -8,6 +8,7 @@ from facesig._files import StrPath
 
 CATALOGUE = "gallery.sqlite"
 MANIFEST = "shards.json"
+RECIPE_SOURCE = "recipe-source.json"
 PARTS = ("vectors", "attributes", "masks", "coarse", "fine", "ids", "live", "records", "text")
 
 

@@ -2,6 +2,7 @@
 
 import operator
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery import searching
 from facesig.gallery.deciding import Decision, decide
+from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
 from facesig.gallery.records import Entries, Label, Objects, Problem, as_entries, as_ids, as_labels
 from facesig.gallery.searching import Hits
@@ -45,6 +47,7 @@ class Gallery:
         """Open the gallery in a folder. Every change is on disk when its call returns.
 
         Many processes may share it, and each sees the others' changes. It pickles as its path.
+        If the gallery is sharded, this process does the work of all its shards.
 
         Args:
             path: the folder.
@@ -58,7 +61,12 @@ class Gallery:
 
         limit = None if timeout is None else as_number(timeout, "timeout", low=0)
         gallery = cls()
-        gallery._store = DiskStore.open(path, create, limit)
+        if is_sharded(path):
+            from facesig.gallery.sharded.store import ShardedStore
+
+            gallery._store = ShardedStore.open(path, limit)
+        else:
+            gallery._store = DiskStore.open(path, create, limit)
         return gallery
 
     def __enter__(self) -> Self:
@@ -75,10 +83,16 @@ class Gallery:
             return view.size
 
     def __repr__(self) -> str:
+        kind = type(self).__name__
         try:
-            return f"<Gallery: {len(self)} entries, recipe={self.recipe!r}>"
+            return f"<{kind}: {len(self)} entries, recipe={self.recipe!r}>"
         except GalleryError as error:
-            return f"<Gallery: {error}>"
+            return f"<{kind}: {error}>"
+
+    @property
+    def path(self) -> Path | None:
+        """Its folder; None for a gallery in memory."""
+        return self._store.path
 
     @property
     def ids(self) -> Ids:

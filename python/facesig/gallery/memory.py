@@ -95,6 +95,8 @@ class _MemoryView(RowsView):
 
 
 class MemoryStore:
+    path = None
+
     def __init__(self) -> None:
         self._view = _MemoryView(_State())
         self._locks: dict[int, threading.RLock] = {}

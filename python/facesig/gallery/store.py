@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import chain
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -178,6 +179,8 @@ class RowsView(View):
 class Store(Protocol):
     """Each change is all or nothing, and may run beside any number of reads."""
 
+    @property
+    def path(self) -> Path | None: ...
     def read(self) -> AbstractContextManager[View]: ...
     def scan(self) -> AbstractContextManager[View]:
         """As `read`, for a reader that will take long."""

@@ -4,7 +4,8 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -25,6 +26,7 @@ from facesig.workflows.photos import find_photos
 logger = logging.getLogger(__name__)
 
 Status = Literal["added", "replaced", "unchanged", "skipped"]
+Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]
 
 _BLOCK = 16  # photos a commit: about a second's work, which is all that Ctrl-C can lose
 _IDENTICAL = 0.999  # a patch score that only one and the same picture of a face reaches
@@ -71,21 +73,26 @@ def enrol(
     keep_renames: bool = True,
     cache: SignatureCache | None = None,
     progress: Progress | None = None,
+    extract: Extract | None = None,
 ) -> Generator[Enrolment, None, None]:
     """Enrol one face from each named photo. What has been yielded is committed.
 
     Args:
         face: which to take, from 1 for the main one. By default the main one, if that is clear.
         keep_renames: leave a photo alone that is enrolled from the same path under another name.
+        extract: gives the faces of photos in order, in place of the extractor and the cache.
     """
-    with gallery.exclusive():  # or two runs could both find a photo new
+    with gallery.exclusive(), ExitStack() as stack:  # or two runs could both find a photo new
         run = _Run(gallery, cache)
         try:
             yield from run.compare(photos, keep_renames, again=face is not None)
             paths = [wanted.path for wanted in run.fresh]
-            extracted = extract_cached(
-                extractor, paths, cache=cache, progress=progress, description="Enrolling"
-            )
+            if extract is None:
+                extracted = extract_cached(extractor, paths, cache=cache)
+            else:
+                extracted = stack.enter_context(closing(extract(paths)))
+            if progress is not None:
+                extracted = progress(extracted, "Enrolling", total=len(paths))
             for block in blocks(zip(run.fresh, extracted, strict=True), _BLOCK):
                 yield from run.commit(block, face)
         finally:

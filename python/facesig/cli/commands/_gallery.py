@@ -1,6 +1,7 @@
 """What the commands for a gallery on disk have in common."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,6 +30,10 @@ Ray = Annotated[
         help="Work on the Ray cluster at HOST:PORT, or with `local` on one started for this run.",
     ),
 ]
+Shards = Annotated[
+    int | None,
+    typer.Option("--shards", metavar="N", min=1, help="Make a new gallery of this many shards."),
+]
 
 EXPORT_NAME = "gallery.npz"  # in a folder
 
@@ -44,6 +49,20 @@ def stored(folder: Path, ray: str | None) -> Gallery | None:
     return Gallery.open(folder) if is_gallery(folder) else None
 
 
+def writable(folder: Path, shards: int | None, ray: str | None = None) -> Gallery:
+    """Open a gallery or make one, which is sharded if it is given shards or a cluster."""
+    if shards is None and (ray is None or (is_gallery(folder) and not is_sharded(folder))):
+        return Gallery.open(folder, create=True)
+    if ray is not None:
+        from facesig.distributed import ShardedGallery
+
+        return ShardedGallery.open(folder, create=True, shards=shards, address=ray)
+    from facesig.gallery.sharded.store import ShardedStore
+
+    ShardedStore.open(folder, create=True, shards=shards)
+    return Gallery.open(folder)
+
+
 def extractor_for(
     gallery: Gallery, recipe: str | None, device: str, no_attributes: bool, attributes: Path | None
 ) -> "Extractor":
@@ -56,6 +75,14 @@ def extractor_for(
             "the gallery's signatures name no recipe, so photos can't be compared with them"
         )
     without = no_attributes or not (space.attributes or attributes)
+    if recipe is None and gallery.path is not None:
+        from facesig.workflows.recipe_source import recalled
+
+        if (source := recalled(gallery.path)) is not None:
+            with suppress(typer.BadParameter):  # it has moved: the name below says what to do
+                extractor = options.extractor(source, device, without, attributes)
+                if extractor.recipe.name == space.recipe:
+                    return extractor
     extractor = options.extractor(recipe or space.recipe, device, without, attributes)
     if extractor.recipe.name != space.recipe:
         raise FacesigError(

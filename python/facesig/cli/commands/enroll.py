@@ -1,9 +1,10 @@
 """`facesig enroll`: add people's photos to a gallery on disk."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -45,12 +46,16 @@ def command(
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
+    ray: _gallery.Ray = None,
+    shards: _gallery.Shards = None,
 ) -> None:
     """Add people to a gallery, from a folder of `Name/*.jpg` or `Name.jpg`, or with `--name`.
 
     Run it again at any time: it takes only new and changed photos, and so resumes after Ctrl-C.
     """
-    from facesig.workflows.enrolling import enrol, named_photos
+    from facesig.workflows.enrolling import enrol as enrol_here
+    from facesig.workflows.enrolling import named_photos
+    from facesig.workflows.recipe_source import remember
 
     named = named_photos(photos, name)
     if not named:
@@ -60,7 +65,14 @@ def command(
     # Bad options are refused before a new folder is made.
     known = Gallery.open(folder) if is_gallery(folder) else Gallery()
     extractor = _gallery.extractor_for(known, recipe, device, no_attributes, attributes)
-    gallery = Gallery.open(folder, create=True)
+    enrol: Callable[..., Generator[Any, None, None]] = enrol_here
+    if ray is not None:
+        from facesig.distributed import enrolling
+
+        enrol = partial(enrolling.enrol, address=ray)
+    gallery = _gallery.writable(folder, shards, ray)
+    if recipe is not None:
+        remember(folder, recipe)
     results = enrol(
         gallery,
         named,
@@ -78,12 +90,13 @@ def command(
             if format != "table" or result.status in ("added", "replaced"):
                 yield asdict(result)
 
-    with closing(results):
+    with gallery, closing(results):
         if format != "table":
             output.write_rows(rows(), format, _COLUMNS)
         elif changes := list(rows()):
             output.write_rows(changes, format, _COLUMNS[:4])
+        size = len(gallery)
     if counts["skipped"] == len(named):
         raise FacesigError("nobody was enrolled: no photo has a usable face")
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    output.note(f"{summary}; {folder} has {_gallery.counted(len(gallery), 'photo')}")
+    output.note(f"{summary}; {folder} has {_gallery.counted(size, 'photo')}")

@@ -7,7 +7,6 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
-from facesig.gallery import Gallery
 
 PANEL = "Gallery"
 
@@ -27,6 +26,7 @@ def command(
     new_ids: Annotated[
         bool, typer.Option("--new-ids", help="Number the entries anew, as when joining galleries.")
     ] = False,
+    shards: _gallery.Shards = None,
     format: options.Format = "table",
 ) -> None:
     """Add all of an export to a gallery, or on an error nothing. A new gallery becomes its copy."""
@@ -39,7 +39,7 @@ def command(
         )
     with Archive(source / _gallery.EXPORT_NAME if source.is_dir() else source) as archive:
         names = labels_for(archive, labels)
-        gallery = Gallery.open(folder, create=True)
+        gallery = _gallery.writable(folder, shards)
         if (
             archive.has_ids
             and not new_ids

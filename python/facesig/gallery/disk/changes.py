@@ -163,13 +163,13 @@ def strays(view: DiskView) -> list[Path]:
     return [path for path in view.folder.iterdir() if generation_of(path.name) not in ours]
 
 
-def delete(view: DiskView, paths: Iterable[Path]) -> None:
+def delete(folder: Path, paths: Iterable[Path]) -> None:
     for path in paths:
         facts = path.lstat()
         if facts.st_nlink == 1 and not path.is_symlink():
             os.truncate(path, 0)  # or an idle reader's map would keep the bytes on the disk
         path.unlink()
-    sync_folder(view.folder)
+    sync_folder(folder)
 
 
 def steps(view: DiskView, slots: Ids) -> list[Ids]:

@@ -1,4 +1,4 @@
-"""Lets many threads and processes read a gallery's folder while one of them writes."""
+"""Keeps a gallery in one folder, and recovers from whatever a writer left half done."""
 
 import logging
 import os
@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,64 +16,26 @@ from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery.disk import catalogue, changes
 from facesig.gallery.disk.checking import check
-from facesig.gallery.disk.files import sync_folder
-from facesig.gallery.disk.locks import Lock
+from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.disk.view import DiskView
-from facesig.gallery.folder import CATALOGUE, is_gallery
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.signatures import Signatures
 
 logger = logging.getLogger(__name__)
 
-# What an interrupted creation, a fresh volume or a file manager leaves in an empty folder.
-_HARMLESS = {catalogue.DRAFT, "write.lock", "write.gate", "lost+found", ".DS_Store"}
-_NESTED_WAIT = 10  # seconds; the writer ahead may be waiting for the search that we are in
 
-
-class DiskStore:
-    """It holds no lock or connection between calls, so it may be forked and copied freely."""
-
-    def __init__(self, folder: Path, timeout: float | None) -> None:
-        self._folder, self._timeout = folder, timeout
-        self._view: DiskView | None = None
-        self._closed = False
-        self._writing = Lock(folder, "write")
-        self._searching = Lock(folder, "search")
-        # Long reads have their own, so that searches go on while a removal waits for an export.
-        self._scanning = Lock(folder, "scan")
+class DiskStore(FolderStore):
+    _view: DiskView | None = None
 
     @classmethod
-    def open(cls, path: StrPath, create: bool, timeout: float | None) -> "DiskStore":
+    def open(cls, path: StrPath, create: bool, timeout: float | None) -> Self:
         store = cls(Path(os.path.realpath(path)), timeout)
-        folder = store._folder
-        with store._explained("open"):
-            if create and not is_gallery(folder):
-                store._create()
-            if not folder.exists():
-                raise GalleryError(f"there is no gallery at {path}: it does not exist")
-            if folder.is_dir():
-                next(folder.iterdir(), None)  # say so if it can't be read
-            if not is_gallery(folder):
-                raise GalleryError(f"{path} is not a gallery: it has no {CATALOGUE}")
+        store._find(path, create)
         with store.read():
             return store
 
-    def _create(self) -> None:
-        folder = self._folder
-        if folder.exists() and not folder.is_dir():
-            raise GalleryError(f"{folder} is a file, but a gallery is a folder")
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        if {path.name for path in folder.iterdir()} - _HARMLESS and not is_gallery(folder):
-            raise GalleryError(f"{folder} is not a gallery, and is not empty: name a new folder")
-        with self._writing.hold(alone=True, timeout=self._timeout):
-            if not is_gallery(folder):
-                folder.chmod(0o700)
-                catalogue.create(folder)
-                sync_folder(folder)
-                sync_folder(folder.parent)
-                # Make every lock's files now, before a backup run by root could come to own some.
-                with self._unread():
-                    pass
+    def _establish(self) -> None:
+        catalogue.create(self._folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DiskStore, (self._folder, self._timeout)
@@ -96,13 +58,6 @@ class DiskStore:
             if view.state.pending:
                 logger.warning("an erasure was interrupted: the next change will finish it")
             return check(view)
-
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        timeout = _NESTED_WAIT if self._searching.shared else self._timeout
-        notice = f"waiting for another writer of {self._folder}"
-        with self._writing.hold(alone=True, timeout=timeout, notice=notice):
-            yield
 
     def add(
         self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
@@ -139,8 +94,7 @@ class DiskStore:
             changes.calibrate(view, calibration)
 
     def _current(self) -> DiskView:
-        if self._closed:
-            raise GalleryError(f"the gallery {self._folder} is closed: open it again")
+        self._require_open()
         view = self._view
         if view is None or not view.is_current():
             with self._explained("read"):
@@ -159,18 +113,6 @@ class DiskStore:
                     self._recover()
                 raise
 
-    @contextmanager
-    def _unread(self) -> Iterator[None]:
-        """Wait for all who are reading, and keep new readers out."""
-        if self._searching.shared:
-            raise GalleryError(f"{self._folder} can't be changed from within a search of it")
-        notice = f"waiting for an export or a check of {self._folder}"
-        with (
-            self._scanning.hold(alone=True, timeout=self._timeout, notice=notice),
-            self._searching.hold(alone=True, timeout=self._timeout),
-        ):
-            yield
-
     def _finish(self) -> None:
         try:
             changes.finish(self._current())
@@ -188,7 +130,7 @@ class DiskStore:
             changes.roll_back(view)
         if strays or view.state.pending:
             with self._unread():
-                changes.delete(view, strays)
+                changes.delete(self._folder, strays)
                 if view.state.pending:
                     changes.finish(view)
         return bool(interrupted or strays or view.state.pending)
@@ -201,7 +143,7 @@ class DiskStore:
         try:
             if shutil.disk_usage(self._folder).free < changes.compact_bytes(view):
                 raise GalleryError("the disk has no room for a second copy")
-            state = changes.copy_entries(view)
+            state = self._copy_entries(view)
             with self._unread():
                 catalogue.commit(self._folder, state)
                 self._recover()
@@ -210,13 +152,5 @@ class DiskStore:
             with suppress(GalleryError, OSError):  # then the next writer deletes the half copy
                 self._recover()
 
-    @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            missing = isinstance(error, FileNotFoundError) and error.filename
-            if missing and (path := Path(missing)).parent == self._folder:
-                raise catalogue.damaged(self._folder, f"{path.name} is missing") from error
-            reason = error.strerror or error
-            raise GalleryError(f"can't {verb} the gallery {self._folder}: {reason}") from error
+    def _copy_entries(self, view: DiskView) -> catalogue.State:
+        return changes.copy_entries(view)

@@ -1,0 +1,149 @@
+"""Holds each shard in a Ray actor, and replaces an actor that dies."""
+
+import pickle
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import gcd
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from facesig import _core
+from facesig.distributed.cluster import Cluster, Session
+from facesig.gallery.sharded.crew import Job, LocalCrew, ShardAwayError
+
+_TRIES = 3  # actors that one call may use up for one shard
+_PATIENCE = 30  # seconds without a sign of life; a shard that gives them may take any time
+_INLINE = 100_000  # bytes: Ray sends less with the call itself, and more through its object store
+
+_hiring = threading.Lock()
+
+
+class Shard:
+    """The actor. It keeps nothing but open files, so a new one is as good as the old."""
+
+    def __init__(self, cpus: int, nodes: int) -> None:
+        self._crew, self._cpus, self._nodes = LocalCrew(), cpus, nodes
+
+    def run(self, method: str, common: bytes, job: Job) -> tuple[Any, Any]:
+        """Give a result and None, or None and an error, which Ray would wrap and print."""
+        try:
+            _core.set_threads(self._threads(job[0].shards))
+            return self._crew.call(method, pickle.loads(common), [job])[0], None
+        except Exception as error:
+            return None, error
+
+    def release(self, gallery: Path) -> None:
+        self._crew.release(gallery)
+
+    def _threads(self, shards: int) -> int:
+        neighbours = -(-shards // self._nodes)
+        return self._cpus // gcd(self._cpus, neighbours)
+
+    @ray.method(concurrency_group="pulse")
+    def pulse(self, folder: Path) -> bool:
+        return folder.exists()  # so that storage that hangs is noticed too
+
+
+_Actor = ray.remote(  # type: ignore[call-overload]
+    num_cpus=0,  # a shard is idle between calls, and must not keep enrolment from its CPUs
+    max_concurrency=8,  # searches go on beside an add, a check or a compaction
+    concurrency_groups={"pulse": 1},
+    enable_task_events=False,
+)(Shard)
+
+
+@dataclass
+class _Call:
+    job: Job
+    actor: Any = None
+    answer: Any = None
+    pulse: Any = None
+    tries: int = 0
+    silence: int = 0  # counted in waits, since the clock also runs while we are suspended
+
+    def away(self, why: str) -> ShardAwayError:
+        place = self.job[0]
+        return ShardAwayError(f"shard {place.number} of the gallery {place.gallery} is away: {why}")
+
+
+class RayCrew:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._used: set[Path] = set()
+
+    def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
+        if not jobs:
+            return []
+        session, shared = self.cluster.session(), pickle.dumps(common, pickle.HIGHEST_PROTOCOL)
+        self._used.add(jobs[0][0].gallery)
+        sent = ray.put(shared) if len(shared) > _INLINE else shared  # once for all shards
+
+        def send(call: _Call) -> None:
+            call.actor = _actor(session, call.job[0].number)
+            call.answer = call.actor.run.remote(method, sent, call.job)
+            call.pulse, call.silence, call.tries = None, 0, call.tries + 1
+
+        calls = [_Call(job) for job in jobs]
+        for call in calls:
+            send(call)
+        outcomes: dict[int, tuple[Any, Any]] = {}
+        while waiting := {at: call for at, call in enumerate(calls) if at not in outcomes}:
+            answers = [call.answer for call in waiting.values()]
+            ready = set(ray.wait(answers, num_returns=len(answers), timeout=1)[0])
+            for at, call in waiting.items():
+                if call.answer not in ready:
+                    _watch(session, call)
+                    continue
+                try:
+                    outcomes[at] = ray.get(call.answer)
+                except RayError as error:
+                    _dismiss(session, call)
+                    if call.tries == _TRIES:
+                        last = str(error).strip().rpartition("\n")[2]
+                        raise call.away(f"{_TRIES} actors in a row failed: {last}") from error
+                    send(call)
+        results, errors = zip(*(outcomes[at] for at in range(len(calls))), strict=True)
+        if failure := next(filter(None, errors), None):
+            raise failure
+        return list(results)
+
+    def close(self) -> None:
+        if (session := self.cluster.joined()) and session.connected:
+            for actor in list(session.actors.values()):
+                for gallery in self._used:
+                    actor.release.remote(gallery)
+        self.cluster.close()
+
+
+def _actor(session: Session, number: int) -> Any:
+    """Give a shard's actor. Every client picks the same node for it, and so shares its memory."""
+    with _hiring:
+        if number not in session.actors:
+            nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+            nodes = [node for node in nodes if node["Resources"].get("CPU")] or nodes
+            node = sorted(nodes, key=lambda node: node["NodeID"])[number % len(nodes)]
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            hire = _Actor.options(scheduling_strategy=there).remote
+            session.actors[number] = hire(max(int(node["Resources"].get("CPU", 0)), 1), len(nodes))
+        return session.actors[number]
+
+
+def _watch(session: Session, call: _Call) -> None:
+    if call.pulse is None or ray.wait([call.pulse], timeout=0)[0]:
+        call.pulse, call.silence = call.actor.pulse.remote(call.job[0].folder), 0
+    call.silence += 1
+    if call.silence > _PATIENCE:
+        _dismiss(session, call)
+        raise call.away(f"its node or its storage has not answered for {_PATIENCE} s")
+
+
+def _dismiss(session: Session, call: _Call) -> None:
+    with _hiring:
+        if session.actors.get(number := call.job[0].number) is call.actor:
+            del session.actors[number]
+    ray.kill(call.actor)

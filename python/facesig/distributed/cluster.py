@@ -1,0 +1,204 @@
+"""Connects to Ray for as long as something here needs it, and undoes only what it did itself."""
+
+import atexit
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, Self
+from urllib.parse import urlsplit
+from weakref import WeakSet
+
+import ray
+from ray._private import ray_constants, services, worker
+
+from facesig.distributed.errors import ClusterError
+from facesig.distributed.local import LocalNode
+
+_REACH = 5  # seconds
+
+
+class Session:
+    """This process's one connection. Ray allows no more."""
+
+    def __init__(self, address: str | None) -> None:
+        self.process = os.getpid()
+        self.users: WeakSet[Cluster] = WeakSet()
+        self.actors: dict[int, Any] = {}  # by shard number; open galleries share them
+        self._ours = not ray.is_initialized()
+        with ExitStack() as stack:
+            if self._ours:
+                if address is None:
+                    address = stack.enter_context(LocalNode()).address
+                    # Or each run of Ray Data prints a false alarm about its own actors.
+                    stack.enter_context(environment("RAY_BACKEND_LOG_LEVEL", "fatal"))
+                elif address != "auto":
+                    _reach(address)
+                # Ray prints the cluster's notices, such as an actor's death, on standard output.
+                stack.enter_context(_changed(worker, "_worker_logs_enabled", False))
+                _connect(address)
+            self._worker = ray.get_runtime_context().get_worker_id()
+            self._undo = stack.pop_all()
+
+    @property
+    def connected(self) -> bool:
+        """False once the program has called `ray.shutdown`, even if it has connected again."""
+        return ray.is_initialized() and ray.get_runtime_context().get_worker_id() == self._worker
+
+    def end(self) -> None:
+        with self._undo:
+            if self.connected:
+                for actor in self.actors.values():
+                    ray.kill(actor)
+                if self._ours:
+                    ray.shutdown()
+
+
+_lock = threading.RLock()
+_session: Session | None = None
+
+
+class Cluster:
+    """A claim on Ray. When the last is closed, whatever was started for them is ended.
+
+    Args:
+        address: "host:port" or "auto". With None or "local", it is the Ray that this process is
+            connected to, or else a new one on this machine.
+    """
+
+    def __init__(self, address: str | None = None) -> None:
+        if not isinstance(address, str | None):
+            raise TypeError(f"address must be a string or None, not {type(address).__name__}")
+        self.address = None if address == "local" else address
+        if self.address not in (None, "auto"):
+            _split(str(address))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cluster, (self.address,)
+
+    def __enter__(self) -> Self:
+        self.session()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def session(self) -> Session:
+        """Connect, unless that is done."""
+        global _session
+        if _session is not None and _session.process != os.getpid():
+            raise ClusterError(
+                "Ray does not work in a forked process: start workers with 'spawn', or open the "
+                "folder there with Gallery.open"
+            )
+        with _lock:
+            if _session is not None and not _session.connected:
+                _end()
+            joining = _session is None or self not in _session.users
+            if joining and self.address not in (None, "auto") and ray.is_initialized():
+                _require_same(str(self.address), ray.get_runtime_context().gcs_address)
+            _session = _session or Session(self.address)
+            _session.users.add(self)
+            return _session
+
+    def joined(self) -> Session | None:
+        """Give the session if this claim is part of it, without connecting."""
+        session = _session
+        usable = session and session.process == os.getpid() and self in session.users
+        return session if usable else None
+
+    def close(self) -> None:
+        if session := self.joined():
+            with _lock:
+                session.users.discard(self)
+                if not session.users and session is _session:
+                    _end()
+
+
+@atexit.register
+def _end() -> None:
+    global _session
+    session, _session = _session, None
+    if session is not None and session.process == os.getpid():
+        session.end()
+
+
+def _connect(address: str) -> None:
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with (
+            # Or Ray swaps a loopback address for ours, found by a socket towards a public server.
+            _changed(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            _changed(ray_constants, "NUM_REDIS_GET_RETRIES", 2),  # or it tries for minutes
+        ):
+            ray.init(
+                address,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                _skip_env_hook=True,  # under `uv run`, it would upload the working folder
+            )
+    except (OSError, RuntimeError, ray.exceptions.RayError) as error:
+        ray.shutdown()
+        raise ClusterError(f"can't use the Ray cluster at {address}: {error}") from error
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _split(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and parts.netloc == address:
+            return parts.hostname, parts.port
+    except ValueError:
+        pass
+    raise ValueError(f"a Ray address is HOST:PORT, 'auto' or 'local', not {address!r}")
+
+
+def _reach(address: str) -> None:
+    try:
+        socket.create_connection(_split(address), _REACH).close()
+    except OSError as error:
+        raise ClusterError(
+            f"no Ray cluster answers at {address}: {error.strerror or error}"
+        ) from error
+    if not services.find_node_ids():  # type: ignore[no-untyped-call]
+        raise ClusterError(
+            f"to use the Ray cluster at {address}, this machine must be one of its nodes: "
+            f"run `ray start --address {address}` here"
+        )
+
+
+def _require_same(wanted: str, connected: str) -> None:
+    (host, port), (our_host, our_port) = _split(wanted), _split(connected)
+    with suppress(OSError):
+        if port == our_port and socket.gethostbyname(host) in (our_host, "127.0.0.1"):
+            return
+    if wanted != connected:
+        raise ClusterError(
+            f"this process is connected to the Ray cluster at {connected}, and Ray allows no "
+            f"second connection, to {wanted}"
+        )
+
+
+@contextmanager
+def environment(name: str, value: str) -> Iterator[None]:
+    """Set a variable for a block, unless the user has set it. Ray takes some settings only so."""
+    with ExitStack() as stack:
+        if name not in os.environ:
+            os.environ[name] = value
+            stack.callback(os.environ.pop, name, None)
+        yield
+
+
+@contextmanager
+def _changed(module: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, before)

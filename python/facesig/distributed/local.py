@@ -1,0 +1,116 @@
+"""Starts Ray nodes that listen on loopback alone, call nobody, and end with their starter.
+
+`ray.init` and `ray start` can't do that. Even with the dashboard and usage reporting off, they run
+an API server that asks three clouds' metadata services where it is, and they find their own address
+by opening a socket towards a public DNS server.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from typing import Any, Self
+
+from facesig import runtime
+from facesig.distributed.errors import ClusterError
+
+_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system: the node's address is loopback
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+# These would point a new node at another cluster's parts.
+_FOREIGN = ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT")
+_OBJECT_STORE = 1 << 30  # bytes; only probes, hits and a few batches pass through it
+_LONGEST_FOLDER = 20  # characters: Ray's sockets go deep inside, and a socket's path has a limit
+
+
+class LocalNode:
+    """A node on this machine: a new cluster's head, or with `join` one more node of that cluster.
+
+    Args:
+        join: the `address` of another `LocalNode`.
+        cpus: by default, as many as facesig has threads here.
+    """
+
+    def __init__(self, *, join: str | None = None, cpus: int | None = None) -> None:
+        settings = {"gcs_address": join, "num_cpus": runtime().threads if cpus is None else cpus}
+        inherited = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
+        with tempfile.TemporaryFile() as errors:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve({settings})"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=inherited | _ENVIRONMENT,
+                start_new_session=True,  # Ctrl-C is for the starter, who may need Ray to tidy up
+            )
+            assert self._process.stdout is not None
+            try:
+                line = self._process.stdout.readline()
+            except BaseException:
+                self.stop()
+                raise
+            if not line:
+                self.stop()
+                errors.seek(0)
+                reason = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise ClusterError(f"Ray could not be started: {reason}")
+        self.address: str = json.loads(line)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        """End the node's processes, and delete its logs."""
+        if self._process.returncode is None:
+            self._process.communicate(b"\n")
+
+
+def serve(settings: dict[str, Any]) -> None:
+    """Run a node until standard input has a line or is closed, as it is if the starter dies."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    import psutil  # isort: skip  (Ray brings its own copy)
+
+    class QuietNode(Node):
+        def start_api_server(self, *arguments: Any, **options: Any) -> None:
+            """Leave out the process that runs the dashboard and the usage reports."""
+
+    answer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    head = settings["gcs_address"] is None
+    ensure_token_if_auth_enabled(create_token_if_missing=head)  # as `ray.init` does
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_FOLDER else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as name:
+        parameters = RayParams(
+            **settings,
+            node_ip_address="127.0.0.1",
+            resources={"TPU": 0},  # or on a TPU machine Ray would ask the cloud about it
+            object_store_memory=min(_OBJECT_STORE, psutil.virtual_memory().available // 8),
+            temp_dir=name,
+            include_dashboard=False,
+            include_log_monitor=False,
+            no_monitor=True,
+            min_worker_port=0,
+            max_worker_port=0,
+            node_manager_port=0,
+        )
+        try:
+            node = QuietNode(parameters, head=head, shutdown_at_exit=False, ray_init_cluster=head)
+            print(json.dumps(node.gcs_address), file=answer, flush=True)
+            sys.stdin.readline()
+        finally:
+            started = psutil.Process().children(recursive=True)
+            for process in started:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            psutil.wait_procs(psutil.Process().children(), timeout=10)

@@ -1,0 +1,52 @@
+"""Who does the shards' work: here, this process; in `facesig.distributed`, Ray's actors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from facesig.errors import GalleryError
+from facesig.gallery.sharded.manifest import Place
+from facesig.gallery.sharded.shard import Shard
+
+Job = tuple[Place, tuple[Any, ...]]  # a shard, and the arguments that it alone gets
+
+
+class ShardAwayError(GalleryError):
+    """A shard does not answer."""
+
+
+class Crew(Protocol):
+    def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
+        """Give `Shard.method(place, *common, *own)` for every job, or raise if any fails."""
+
+    def close(self) -> None: ...
+
+
+class LocalCrew:
+    """Takes the shards in turn, each with all of this process's threads."""
+
+    def __init__(self) -> None:
+        self._shards: dict[tuple[Path, int], Shard] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalCrew, ()
+
+    def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
+        try:
+            return [getattr(self._shard(at), method)(at, *common, *own) for at, own in jobs]
+        except OSError as error:
+            raise GalleryError(f"can't use a shard of {jobs[0][0].gallery}: {error}") from error
+
+    def close(self) -> None:
+        self._shards = {}
+
+    def release(self, gallery: Path) -> None:
+        """Close one gallery's files."""
+        self._shards = {key: one for key, one in self._shards.copy().items() if key[0] != gallery}
+
+    def _shard(self, place: Place) -> Shard:
+        key, folder = (place.gallery, place.number), place.folder
+        shard = self._shards.get(key)
+        if shard is None or shard.folder != folder:
+            shard = self._shards[key] = Shard(folder)
+        return shard

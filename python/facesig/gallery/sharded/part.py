@@ -1,0 +1,114 @@
+"""One shard's part of one committed state, which it knows by serial numbers."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from facesig import _core
+from facesig._arrays import Flags, Ids
+from facesig.gallery.disk.catalogue import damaged
+from facesig.gallery.disk.view import DiskView
+from facesig.gallery.records import Label, Objects
+from facesig.gallery.sharded.serials import serials_of
+from facesig.gallery.store import Found, Query, Ranges
+
+
+class Part:
+    """The entries with serials below `end`. Later ones belong to an add that may yet fail."""
+
+    def __init__(self, view: DiskView, end: int) -> None:
+        self.view, self.end = view, end
+        serials = serials_of(view)
+        self._count = int(np.searchsorted(serials, end))
+        self.serials = serials[: self._count]
+        later = len(serials) - self._count if view.live is None else view.live[self._count :].sum()
+        self.size = view.size - int(later)
+
+    def rows_between(self, start: int, end: int) -> Ids:
+        """Give the rows of the entries with serials from `start`, up to but not including `end`."""
+        return self._live(np.arange(*np.searchsorted(self.serials, [start, end])))
+
+    def rows_of(self, serials: Ids) -> Ids:
+        """Give each serial's row, or -1 if it has been removed."""
+        if not self._count:
+            return np.full(len(serials), -1)
+        rows = np.searchsorted(self.serials, serials).clip(max=self._count - 1)
+        here = self.serials[rows] == serials
+        return np.where(here if self.view.live is None else here & self.view.live[rows], rows, -1)
+
+    def column(self, name: str, serials: Ids) -> Any:
+        """Give what the view's method of this name gives for some entries."""
+        return getattr(self.view, name)(self._require(serials))
+
+    def visible(self, patches: int, serials: Ids) -> Flags:
+        """Give the flags. Deciding also asks for its padding, which may be no entry at all."""
+        rows, flags = self.rows_of(serials), np.zeros((len(serials), patches), np.bool_)
+        if (rows >= 0).any():
+            flags[rows >= 0] = self.view.visible(rows[rows >= 0])
+        return flags
+
+    def first(self, start: int, count: int) -> Ids:
+        """Give the first `count` serials from `start` on."""
+        at = int(np.searchsorted(self.serials, start))
+        rows = np.arange(at, min(at + count, self._count))
+        if self.view.live is not None:
+            rows = self._rows[np.searchsorted(self._rows, at) :][:count]
+        return self.serials[rows]
+
+    def below(self, serials: Ids) -> Ids:
+        """Count the entries that come before each serial."""
+        rows = np.searchsorted(self.serials, serials)
+        return rows if self.view.live is None else np.searchsorted(self._rows, rows)
+
+    def find(self, ids: Ids) -> Ids:
+        return self._serials_at(self.view.find(ids))
+
+    def labelled(self, labels: Objects) -> Ids:
+        rows = self.view.labelled(labels)
+        return self.serials[rows[rows < self._count]]
+
+    def people(self) -> set[Label | None]:
+        blocks = self.view.blocks(1 << 16, self._live(np.arange(self._count)))
+        return {label for rows in blocks for label in self.view.labels(rows)}
+
+    def top(self, query: Query, k: int, only: Ids | None = None) -> Found | None:
+        if not self.size:
+            return None
+        scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:])
+        return scores, ids, self._serials_at(rows)
+
+    def at_least(self, query: Query, floor: float, only: Ids | None = None) -> Ranges | None:
+        if not self.size:
+            return None
+        ends, scores, ids, rows, _ = self._table(only).at_least(query[0], floor, *query[1:])
+        return ends, scores, ids, self.serials[rows]
+
+    @cached_property
+    def _rows(self) -> Ids:
+        rows = self.view.slots()
+        return rows[: np.searchsorted(rows, self._count)]
+
+    def _require(self, serials: Ids) -> Ids:
+        rows = self.rows_of(serials)
+        if (rows < 0).any():
+            raise damaged(self.view.folder, f"it has no entry with serial {serials[rows < 0][0]}")
+        return rows
+
+    def _live(self, rows: Ids) -> Ids:
+        return rows if self.view.live is None else rows[self.view.live[rows]]
+
+    def _serials_at(self, rows: Ids) -> Ids:
+        serials, here = np.full(rows.shape, -1), (rows >= 0) & (rows < self._count)
+        serials[here] = self.serials[rows[here]]
+        return serials
+
+    def _table(self, only: Ids | None) -> _core.Table:
+        view, count = self.view, self._count
+        if only is not None:
+            return view.table(self._require(only))
+        if count == view.rows.slots:
+            return view.table()
+        live = None if view.live is None else view.live[:count]
+        return replace(view.rows, slots=count).table(view.ids[:count], live)

@@ -1,0 +1,158 @@
+"""What one shard does when it is asked. Doing any of it twice does no harm."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig._arrays import Ids
+from facesig.errors import GalleryError
+from facesig.gallery.disk.columns import layout_of
+from facesig.gallery.folder import CATALOGUE, MANIFEST
+from facesig.gallery.records import MAX_ID, Entries, Objects, Problem
+from facesig.gallery.segments import segment_rows
+from facesig.gallery.sharded import manifest
+from facesig.gallery.sharded.manifest import Manifest, Place
+from facesig.gallery.sharded.part import Part
+from facesig.gallery.sharded.serials import SerialStore
+from facesig.signatures import Signatures
+
+_STAMP = "shard.json"
+_WAIT = 60  # seconds; only a writer that has been given up for dead can hold a shard for long
+
+
+def create(place: Place) -> None:
+    SerialStore.open(place.folder, True, _WAIT)
+    _stamp(place)
+
+
+class Shard:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._store = SerialStore(folder, _WAIT)
+        self._part: Part | None = None
+
+    def verify(self, place: Place) -> None:
+        with self._reading(place):
+            pass
+
+    def read(self, place: Place, question: str, *arguments: Any) -> Any:
+        """Give the answer of one of `Part`'s methods."""
+        with self._reading(place) as part:
+            return getattr(part, question)(*arguments)
+
+    def check(self, place: Place) -> list[Problem]:
+        with self._reading(place) as part:
+            serials, file = part.serials, part.view.path("serials").name
+        problems = self._store.check()
+        if (np.diff(serials) <= 0).any() or (serials % place.shards != place.number).any():
+            problems.append(Problem(None, f"{file} is out of order"))
+        return [
+            p if p.id is not None else Problem(None, f"{self.folder.name}/{p.text}")
+            for p in problems
+        ]
+
+    def add(self, place: Place, signatures: Signatures, entries: Entries, serials: Ids) -> None:
+        with self._changing(place):
+            self._store.append(signatures, entries, serials)
+
+    def drop(self, place: Place) -> None:
+        """Erase what an add that was never committed left here."""
+        with self._changing(place):
+            with self._store.read() as view:
+                ids = view.ids[Part(view, MAX_ID).rows_between(place.serials, MAX_ID)]
+            self._store.remove(ids)
+
+    def remove(self, place: Place, serials: Ids) -> None:
+        with self._changing(place):
+            with self._store.read() as view:
+                rows = Part(view, place.serials).rows_of(serials)
+                ids = view.ids[rows[rows >= 0]]
+            self._store.remove(ids)
+
+    def relabel(self, place: Place, serials: Ids, labels: Objects) -> None:
+        with self._changing(place):
+            with self._store.read() as view:
+                ids = Part(view, place.serials).column("ids_at", serials)
+            self._store.relabel(ids, labels)
+
+    def compact(self, place: Place) -> None:
+        self._identify(place)
+        self._store.compact()
+
+    def fill(self, place: Place, old: Manifest) -> int:
+        """Copy this new shard's share straight from the old shards' files, and give its size."""
+        sources = [(Shard(source.folder), source) for source in old.places(place.gallery)]
+        step = segment_rows(layout_of(old.space)) * place.shards
+        for start in range(0, old.serials, step):
+            signatures, entries, serials = [], [], []
+            for shard, source in sources:
+                with shard._reading(source) as part:
+                    rows = part.rows_between(start, start + step)
+                    if (rows := rows[part.serials[rows] % place.shards == place.number]).size:
+                        signatures.append(part.view.verified(rows))
+                        entries.append(part.view.entries(rows))
+                        serials.append(part.serials[rows])
+            if serials:
+                order = np.argsort(joined := np.concatenate(serials))
+                records = Entries(*map(np.concatenate, zip(*entries, strict=True))).take(order)
+                self.add(place, Signatures.concat(signatures)[order], records, joined[order])
+        with self._store.read() as view:
+            return view.size
+
+    @contextmanager
+    def _reading(self, place: Place) -> Iterator[Part]:
+        self._identify(place)
+        with self._store.read() as view:
+            part = self._part
+            if part is None or part.view is not view or part.end != place.serials:
+                part = self._part = Part(view, place.serials)
+            if part.size != place.size:
+                raise _unfit(place, f"has {part.size} entries, but should have {place.size}")
+            yield part
+
+    @contextmanager
+    def _changing(self, place: Place) -> Iterator[None]:
+        self._identify(place)
+        with self._store.exclusive():
+            # A call can outlive its caller. Whoever clears up after that begins a new change, and
+            # then takes this lock: so a late call is either cleared up too, or is refused here.
+            now = manifest.read(place.gallery)
+            if now.change != place.change or now.pending is None:
+                raise GalleryError(f"another writer of {place.gallery} has taken this change over")
+            yield
+            _stamp(place)
+
+    def _identify(self, place: Place) -> None:
+        try:
+            stamp = json.loads((self.folder / _STAMP).read_bytes())
+            (self.folder / CATALOGUE).stat()
+            ours, version = stamp["shard"] == _name(place), int(stamp["version"])
+        except (FileNotFoundError, NotADirectoryError):
+            state = "has lost its files" if self.folder.exists() else "is missing"
+            raise _unfit(place, state) from None
+        except (ValueError, KeyError, TypeError):
+            raise _unfit(place, f"has a damaged {_STAMP}") from None
+        if not ours:
+            raise _unfit(place, "is another shard, or another gallery's")
+        if version < place.version:
+            raise _unfit(place, "is an old copy, without the latest changes")
+        if version > place.change and version > manifest.read(place.gallery).change:
+            raise _unfit(place, f"has changes that {MANIFEST} lacks, so that is an old copy")
+
+
+def _name(place: Place) -> list[object]:
+    return [place.identity, place.generation, place.number]
+
+
+def _stamp(place: Place) -> None:
+    manifest.write_json(place.folder / _STAMP, {"shard": _name(place), "version": place.change})
+
+
+def _unfit(place: Place, what: str) -> GalleryError:
+    return GalleryError(
+        f"the gallery {place.gallery} is not whole: its shard {place.folder.name} {what}"
+    )

@@ -1,0 +1,34 @@
+"""Remembers, in a gallery's folder, where the files of its recipe are."""
+
+import json
+from pathlib import Path
+
+from facesig._files import replacing
+from facesig.errors import GalleryError
+from facesig.gallery.folder import RECIPE_SOURCE
+from facesig.recipes.registry import recipe_names
+
+_FORMAT = 1
+
+
+def remember(folder: Path, recipe: str) -> None:
+    """Note a `--recipe` that names a trained folder or a file. A built-in one needs no note."""
+    kind, _, source = recipe.partition(":")
+    if kind not in recipe_names():
+        kind, source = "", recipe
+    if source and (path := Path(source).expanduser()).exists():
+        absolute = f"{kind}:{path.resolve()}" if kind else str(path.resolve())
+        with replacing(folder / RECIPE_SOURCE) as file:
+            file.write(json.dumps({"format": _FORMAT, "recipe": absolute}).encode())
+
+
+def recalled(folder: Path) -> str | None:
+    """Give what was noted, as a `--recipe`."""
+    path = folder / RECIPE_SOURCE
+    try:
+        note = json.loads(path.read_bytes())
+        return str(note["recipe"]) if note["format"] <= _FORMAT else None
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        raise GalleryError(f"{path} is damaged: delete it, or give --recipe") from None
