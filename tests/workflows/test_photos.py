@@ -2,9 +2,10 @@ import logging
 import os
 
 import pytest
+from PIL import Image
 
 from facesig.workflows.known import labelled_photos
-from facesig.workflows.photos import find_photos
+from facesig.workflows.photos import find_photos, is_video
 
 
 def make(root, *names):
@@ -19,6 +20,25 @@ def test_folders_are_searched_in_order_for_photos_alone(tmp_path, caplog):
     make(tmp_path, *photos, "raw.CR2", "._a.JPG", ".trash/x.jpg", "@eaDir/a.jpg", "__MACOSX/a.jpg")
     assert find_photos([tmp_path]) == [tmp_path / name for name in photos]
     assert "1 .cr2" in caplog.text
+
+
+def test_videos_are_listed_when_asked_for(tmp_path):
+    make(tmp_path, "a.MOV", "b.jpg", "c/d.m2ts", "list.m3u8", "song.mp3")
+    found = find_photos([tmp_path], videos=True)
+    assert [(path.name, is_video(path)) for path in found] == [
+        ("a.MOV", True),
+        ("b.jpg", False),
+        ("d.m2ts", True),
+    ]
+    assert find_photos([tmp_path]) == [tmp_path / "b.jpg"]
+
+
+def test_content_tells_an_animation_or_an_unnamed_photo(tmp_path):
+    black, white = (Image.new("L", (8, 8), level) for level in (0, 255))
+    black.save(tmp_path / "still.gif")
+    black.save(tmp_path / "download", "JPEG")
+    black.save(tmp_path / "moving.gif", save_all=True, append_images=[white])
+    assert [path.name for path in tmp_path.iterdir() if is_video(path)] == ["moving.gif"]
 
 
 def test_a_named_file_is_taken_whatever_its_name(tmp_path):

@@ -1,0 +1,49 @@
+"""What the commands that search for known people have in common."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from facesig.cli import options
+from facesig.cli.commands._gallery import extractor_for
+from facesig.errors import FacesigError
+from facesig.gallery import Gallery
+from facesig.matcher import Matcher
+
+if TYPE_CHECKING:
+    from facesig.matchers import FittedMatcher
+    from facesig.recipes import Extractor
+
+
+def refuse_export(known: Path) -> None:
+    if known.suffix.lower() == ".npz" and known.is_file():
+        raise FacesigError(f"{known} is not a gallery: make one of it with `facesig import`")
+
+
+def method(
+    known: Path,
+    held: Gallery | None,
+    recipe: str | None,
+    matcher: str | None,
+    device: str,
+    no_attributes: bool,
+    attributes: Path | None,
+) -> "tuple[Extractor, Matcher | FittedMatcher]":
+    """Give the extractor and matcher that suit the options, and the gallery if `known` is one."""
+    scorer = options.matcher(matcher)
+    if held is None:
+        saved = None if isinstance(scorer, Matcher) else scorer.space
+        own = recipe or (saved.recipe if saved else None)
+        extractor = options.extractor(own, device, no_attributes, attributes)
+    elif len(held):
+        extractor = extractor_for(held, recipe, device, no_attributes, attributes)
+    else:
+        raise FacesigError(f"nobody is in the gallery {known}: add people with `facesig enroll`")
+    if isinstance(scorer, Matcher):
+        # A gallery's entries may have attributes even when the probes are to have none.
+        scorer = options.matcher("patches" if no_attributes else matcher, extractor)
+    elif scorer.space and scorer.space.recipe != extractor.recipe.name:
+        raise FacesigError(
+            f"the matcher {matcher} was fitted on recipe {scorer.space.recipe!r}, "
+            f"not {extractor.recipe.name!r}: fit it again with `facesig train matcher`"
+        )
+    return extractor, scorer

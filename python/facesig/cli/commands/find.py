@@ -1,0 +1,127 @@
+"""`facesig find`: list where people appear in videos and photos."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.cells import cell_len
+
+from facesig._text import printable
+from facesig.cli import options, output
+from facesig.cli.commands._gallery import Ray, counted, stored
+from facesig.cli.commands._known import method, refuse_export
+from facesig.errors import FacesigError
+
+if TYPE_CHECKING:
+    from facesig.workflows.find import Appearance, Searched
+
+PANEL = "Recognise"
+
+_WIDTHS = {"status": 10, "start": 9, "end": 9, "score": 5, "threshold": 9}
+
+
+def command(
+    known: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PHOTO_OR_GALLERY",
+            help="A photo of the person, a gallery, or a folder of `Name/*.jpg` or `Name.jpg`.",
+        ),
+    ],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="VIDEO_PHOTO_OR_FOLDER",
+            help="Videos, photos, and folders to search for both.",
+            readable=False,  # such a file gets its row, and the run goes on
+        ),
+    ],
+    recipe: options.Recipe = None,
+    matcher: options.MatcherName = None,
+    patches: options.Patches = None,
+    device: options.Device = "auto",
+    threshold: options.Threshold = None,
+    format: options.Format = "table",
+    report: options.Report = None,
+    attributes: options.Attributes = None,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+    ray: Ray = None,
+) -> None:
+    """Find a person in videos and photos. Each appearance gets a row, with its start and end."""
+    from facesig.workflows.find import Finder, wanted
+    from facesig.workflows.photos import find_photos
+
+    refuse_export(known)
+    paths = find_photos(files, videos=True)
+    if not paths:
+        raise FacesigError(f"there are no videos or photos in {', '.join(map(str, files))}")
+    cache, held = options.cache(no_cache), stored(known, ray)
+    with nullcontext() if held is None else held:
+        extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
+        if known.is_file():
+            options.pair_matcher(matcher, extractor, "a search with one photo")
+        chosen = options.patches(patches, extractor)
+        gallery = held or wanted(known, extractor, cache=cache, progress=output.track)
+        finder = Finder(
+            gallery,
+            extractor=extractor,
+            matcher=options.fitted(scorer, gallery),
+            threshold=threshold,
+            patches=chosen,
+            cache=cache,
+        )
+        with closing(finder.search(paths, progress=output.track)) as results:
+            if report is None:
+                _print(results, format, paths, labelled=known.is_dir())
+                return
+            from facesig.reports.find import FindReport
+
+            page = FindReport(finder, cache=cache)
+            _print(page.collect(results), format, paths, labelled=known.is_dir())
+        page.write(report)
+    output.note(f"wrote {report}")
+
+
+def _print(
+    results: Iterable["Appearance | Searched"],
+    format: output.FormatName,
+    paths: Sequence[Path],
+    *,
+    labelled: bool,
+) -> None:
+    from facesig.workflows.find.results import COLUMNS, Appearance, clock
+
+    found, unreadable, closest = 0, 0, None
+
+    def rows() -> Iterator[dict[str, Any]]:
+        nonlocal found, unreadable, closest
+        for result in results:
+            if isinstance(result, Appearance):
+                found += 1
+                yield result.to_row()
+            elif result.error:
+                unreadable += 1
+                yield result.to_row()
+            elif result.closest and (not closest or result.closest.margin > closest[0].margin):
+                closest = result.closest, result.path
+
+    if format != "table":
+        output.write_rows(rows(), format, COLUMNS)
+        return
+    longest = max(cell_len(printable(str(path))) for path in ("path", *paths))
+    widths = {"path": longest} | _WIDTHS | ({"label": 16} if labelled else {})
+    shown = (
+        row
+        | {key: clock(row[key]) for key in ("start", "end") if row[key] is not None}
+        | {"reason": row["reason"] or ""}
+        for row in rows()
+    )
+    output.write_rows(shown, format, [*widths, "reason"], widths=[*widths.values(), 0])
+    summary = f"{counted(found, 'appearance')} in {counted(len(paths), 'file')}"
+    output.note(summary + (f", {unreadable} unreadable" if unreadable else ""))
+    if closest and not found:
+        (score, needed), path = closest
+        output.note(f"the closest face, in {path}, scored {score:.3f} and needed {needed:.3f}")

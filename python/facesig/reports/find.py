@@ -1,0 +1,158 @@
+"""The page of `find`: a timeline for each video, and thumbnails of each appearance."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any
+
+from facesig._files import StrPath
+from facesig._text import printable
+from facesig.errors import PhotoError
+from facesig.faces.decode import decode
+from facesig.faces.detect import Box
+from facesig.gallery.records import Label
+from facesig.matcher import Matcher
+from facesig.reports.page import face_uri, image_uri, write_page
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.extraction import extract_cached
+from facesig.workflows.find import Appearance, Finder, Searched
+from facesig.workflows.find.results import clock
+
+MOST_PICTURED = 300  # appearances, at up to 35 kB each; the rest are listed without thumbnails
+_MOST_PORTRAITS = 24
+_MOST_WITHOUT = 200  # files with nobody that are named
+_SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
+_STEPS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)  # seconds between ticks
+_MOST_TICKS = 9
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the page keeps of an appearance. Its stills have become thumbnails, with times."""
+
+    found: dict[str, Any]
+    thumbnails: tuple[tuple[float | None, str], ...]
+
+
+@dataclass(frozen=True)
+class Reel:
+    """A video in which somebody was found."""
+
+    file: Searched
+    entries: list[Entry]
+
+    @property
+    def seconds(self) -> float:
+        return max(self.file.seconds or 0, 0.1)
+
+    @property
+    def ticks(self) -> list[float]:
+        least = self.seconds / _MOST_TICKS
+        step = next((step for step in _STEPS if step >= least), -(-least // 3600) * 3600)
+        return list(takewhile(lambda time: time < 0.97 * self.seconds, count(0, step)))
+
+    @property
+    def lanes(self) -> dict[Label | None, list[tuple[int, Entry]]]:
+        """Each person's entries, with their numbers."""
+        lanes: dict[Label | None, list[tuple[int, Entry]]] = {}
+        for number, entry in enumerate(self.entries, 1):
+            lanes.setdefault(entry.found["label"], []).append((number, entry))
+        return lanes
+
+
+class FindReport:
+    """Collects results as they pass, then writes their page."""
+
+    def __init__(self, finder: Finder, *, cache: SignatureCache | None = None) -> None:
+        self._finder, self._cache = finder, cache
+        self._people: Counter[Label | None] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._seconds, self._seconds_found = 0.0, 0.0
+        self._reels: list[Reel] = []
+        self._photos: list[Entry] = []
+        self._unreadable: list[Searched] = []
+        self._without: list[Searched] = []
+
+    def collect(self, results: Iterable[Appearance | Searched]) -> Iterator[Appearance | Searched]:
+        entries: list[Entry] = []
+        for result in results:
+            if isinstance(result, Appearance):
+                self._people[result.label] += 1
+                self._seconds_found += (result.end or 0) - (result.start or 0)
+                thumbnails = _thumbnails(result) if self._people.total() <= MOST_PICTURED else ()
+                entries.append(Entry(result.to_row(), thumbnails))
+            else:
+                self._file(result, entries)
+                entries = []
+            yield result
+
+    def write(self, path: StrPath) -> None:
+        portraits = {
+            label: self._portrait(label) for label, _ in self._people.most_common(_MOST_PORTRAITS)
+        }
+        write_page(
+            path,
+            "find.html",
+            title="Where they appear",
+            people=self._people,
+            portraits=portraits,
+            counts=self._counts,
+            seconds=self._seconds,
+            seconds_found=self._seconds_found,
+            reels=self._reels,
+            photos=self._photos,
+            unreadable=self._unreadable,
+            without=self._without,
+            most_pictured=MOST_PICTURED,
+            recipe=self._finder.extractor.recipe.name,
+            matcher=getattr(self._finder.matcher, "key", type(self._finder.matcher).__name__),
+            clock=clock,
+            name=lambda value: "the person" if value is None else printable(str(value)),
+        )
+
+    def _file(self, file: Searched, entries: list[Entry]) -> None:
+        self._counts["files"] += 1
+        self._seconds += file.seconds or 0
+        if file.error:
+            self._unreadable.append(file)
+        if entries and file.seconds is None:
+            self._photos += entries
+        elif entries:
+            self._reels.append(Reel(file, sorted(entries, key=lambda one: one.found["start"])))
+        elif not file.error:
+            self._counts["without"] += 1
+            if len(self._without) < _MOST_WITHOUT:
+                self._without.append(file)
+
+    def _portrait(self, label: Label | None) -> str | None:
+        """Picture a person, if their first photo is still there and still shows that face."""
+        if label is None:
+            return None
+        gallery = self._finder.gallery
+        records = gallery.entries(labels=[label])
+        source = next(iter(records.sources), None)
+        if not source or not os.path.isfile(source):  # noqa: PTH113 - Path's raises on a refusal
+            return None
+        (photo,) = extract_cached(self._finder.extractor, [source], cache=self._cache)
+        entry, by_patches = gallery.get(records.ids[:1]), Matcher(attribute_weight=0)
+        for face in photo.faces:
+            if by_patches.paired(face.signature, entry)[0] > _SAME_SIGNATURE:
+                return _face_in(photo.path, face.box)
+        return None
+
+
+def _thumbnails(found: Appearance) -> tuple[tuple[float | None, str], ...]:
+    if found.stills:
+        return tuple((round(still.time, 3), image_uri(still.picture)) for still in found.stills)
+    uri = _face_in(found.path, found.box)
+    return ((None, uri),) if uri else ()
+
+
+def _face_in(path: Path, box: Box) -> str | None:
+    try:
+        return face_uri(decode(path), box) if path.is_file() else None
+    except PhotoError:  # it has changed since it was searched
+        return None

@@ -1,0 +1,100 @@
+"""`python -m facesig.training.filming`: fits the factors by which `find` raises thresholds."""
+
+import json
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from facesig._files import replacing
+from facesig.calibration import Calibration
+from facesig.datasets import list_people
+from facesig.matcher import Matcher, key_of
+from facesig.matchers.pool import Pool
+from facesig.recipes import Extractor
+from facesig.recipes.filming import ONE_PLACE, Filming
+from facesig.signatures import Signatures
+from facesig.training.calibrate import tail
+
+logger = logging.getLogger("facesig.training.filming")
+
+_RATE = 0.005  # half of the 1% of searches that is promised, as in every calibration
+_POOLING_RATE = 0.001  # as far out as single photos' scores can be read without extrapolating
+
+
+def fit_filming(
+    bursts: Iterable[tuple[Signatures, Any]], matchers: Iterable[Matcher], photos: Calibration
+) -> Filming:
+    """Give the factors that the worst camera and matcher need.
+
+    Args:
+        bursts: for each camera, signatures and their people. A person's photos make one track.
+        photos: the recipe's calibration.
+    """
+    cameras, poolings, matchers = [1.0], [1.0], list(matchers)
+    for signatures, labels in bursts:
+        names, people = np.unique(labels, return_inverse=True)
+        tracks = Signatures.concat(
+            Pool(signatures[np.flatnonzero(people == one)]).signature() for one in range(len(names))
+        )
+        for matcher in matchers:
+            key = key_of(matcher, signatures)
+            single = matcher.scores(signatures, signatures)[people[:, None] != people]
+            pooled = matcher.scores(tracks, signatures)[np.arange(len(names))[:, None] != people]
+            single, pooled = single[np.isfinite(single)], pooled[np.isfinite(pooled)]
+            (needed,) = tail(pooled, np.array([_RATE / ONE_PLACE]), len(names))
+            cameras.append(_size_for(needed, photos, key) / ONE_PLACE)
+            passing = np.mean(pooled > np.quantile(single, 1 - _POOLING_RATE))
+            poolings.append(float(passing) / _POOLING_RATE)
+            logger.info(
+                "%d people, %s: tracks need %.3f; one camera %.0f, pooling %.2f",
+                *(len(names), key, needed, cameras[-1], poolings[-1]),
+            )
+    return Filming(math.ceil(max(cameras)), math.ceil(10 * max(poolings)) / 10)
+
+
+def _size_for(threshold: float, calibration: Calibration, key: str) -> float:
+    """Give the size of the gallery in which two bare faces need this score."""
+    bare = np.ones(len(calibration.tables[key]), np.bool_)
+    levels = [calibration.thresholds(key, bare, bare, size) for size in calibration.sizes]
+    return float(np.exp(np.interp(threshold, levels, np.log(calibration.sizes))))
+
+
+def sign_bursts(extractor: Extractor, folder: Path, each: int) -> tuple[Signatures, list[str]]:
+    """Give signatures of about `each` evenly spread photos of every person, and their people."""
+    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
+    samples = [sample for own in people for sample in own[:: max(1, len(own) // each)]]
+    photos = extractor.extract_many((sample.source for sample in samples), limit=1)
+    found = [
+        (sample.person, photo.faces[0].signature)
+        for sample, photo in zip(samples, photos, strict=True)
+        if photo.faces and not photo.faces[0].flaw
+    ]
+    return Signatures.concat(signature for _, signature in found), [name for name, _ in found]
+
+
+def main(
+    folders: Annotated[list[Path], typer.Argument(help="Each a camera's, a folder a person.")],
+    out: Annotated[Path, typer.Option(help="The JSON file to write.")],
+    photos: Annotated[int, typer.Option(min=2, help="How many of each person to use.")] = 10,
+) -> None:
+    """Measure, with sface, how much one camera and pooling help a stranger to pass."""
+    extractor = Extractor()
+    recipe = extractor.recipe
+    assert recipe.calibration is not None
+    bursts = (sign_bursts(extractor, folder, photos) for folder in folders)
+    fitted = fit_filming(bursts, recipe.matchers().values(), recipe.calibration)
+    with replacing(out) as file:
+        file.write(json.dumps(asdict(fitted)).encode() + b"\n")
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    logger.setLevel(logging.INFO)
+    typer.run(main)

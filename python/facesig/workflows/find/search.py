@@ -1,0 +1,245 @@
+"""Searches videos and photos, one file after another, for the people in a gallery."""
+
+import logging
+import math
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from facesig import runtime
+from facesig._arrays import Flags
+from facesig._files import StrPath
+from facesig._text import printable
+from facesig.errors import FacesigError, VideoError
+from facesig.faces.video import Video
+from facesig.gallery import Decision, Gallery, is_gallery
+from facesig.matcher import Scorer
+from facesig.recipes import Extractor, Face, Photo
+from facesig.recipes._threads import one_torch_thread
+from facesig.signatures import Signatures
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.extraction import Progress, blocks, extract_cached
+from facesig.workflows.find.judging import Judge
+from facesig.workflows.find.results import Appearance, Miss, Searched
+from facesig.workflows.find.spotting import Spotter
+from facesig.workflows.find.track import Glimpse, Track
+from facesig.workflows.find.tracking import ABSENCE, Sign, Tracker
+from facesig.workflows.known import enrol_folder, subject
+from facesig.workflows.photos import find_photos, is_video
+
+logger = logging.getLogger(__name__)
+
+_SAMPLES = 5  # a second
+_MOST_WORKERS = 8  # two seconds' frames are all that there is to share out
+
+
+def find(known: Any, paths: StrPath | Iterable[StrPath], **options: Any) -> Iterator[Appearance]:
+    """Give each appearance as soon as it is over. A damaged file is logged as a warning.
+
+    It takes `Finder`'s arguments, and the videos, photos or folders to search.
+    """
+
+    def appearances(results: Iterable[Appearance | Searched]) -> Iterator[Appearance]:
+        for result in results:
+            if isinstance(result, Appearance):
+                yield result
+            elif result.error:
+                logger.warning("%s: %s", result.path, result.error)
+
+    return appearances(Finder(known, **options).search(paths))
+
+
+def wanted(
+    known: Any,
+    extractor: Extractor,
+    *,
+    cache: SignatureCache | None = None,
+    progress: Progress | None = None,
+) -> Gallery:
+    """Make a gallery of a folder of people, or of the main face of a photo's file or array."""
+    if isinstance(known, str | os.PathLike):
+        if Path(known).is_dir():
+            return enrol_folder(known, extractor, cache=cache, progress=progress)
+        (photo,) = extract_cached(extractor, find_photos([known]), cache=cache)
+        label, source = Path(known).stem, os.fspath(known)
+    else:
+        photo, label, source = Photo(None, extractor.extract(known)), None, None
+    face = subject(photo)
+    if isinstance(face, str):
+        raise FacesigError(f"can't search for the person in {source or 'the photo'}: {face}")
+    gallery = Gallery()
+    gallery.add(face.signature, labels=label, sources=source)
+    return gallery
+
+
+class Finder:
+    """Finds known people in videos and photos. Several threads may search with one.
+
+    Args:
+        known: a photo's path or RGB array, a `Gallery` or its path, a folder of `Name/*.jpg` or
+            `Name.jpg`, or `Signatures` of one person.
+        extractor: by default of the gallery's recipe, or else of sface.
+        matcher: by default `combined`. One that is fitted must have been, on this gallery.
+        threshold: the lowest score that is a match, in place of the calibrated one.
+        patches: `(m,)` flags, such as `patches_called` gives, to compare on those alone.
+        cache: for photos. Nothing of a video is ever cached.
+    """
+
+    def __init__(
+        self,
+        known: Any,
+        *,
+        extractor: Extractor | None = None,
+        matcher: Scorer | None = None,
+        threshold: float | None = None,
+        patches: Flags | None = None,
+        cache: SignatureCache | None = None,
+    ) -> None:
+        if isinstance(known, Signatures):
+            signatures, known = known, Gallery()
+            known.add(signatures)
+        elif isinstance(known, str | os.PathLike) and is_gallery(Path(known)):
+            known = Gallery.open(known)
+        stored = isinstance(known, Gallery)
+        if stored and not len(known):
+            raise ValueError("the gallery is empty, so there is nobody to search for")
+        self.extractor = extractor or (_extractor_for(known) if stored else Extractor())
+        self.gallery: Gallery = known if stored else wanted(known, self.extractor, cache=cache)
+        recipe, self._cache = self.extractor.recipe, cache
+        if self.gallery.recipe != recipe.name:
+            raise ValueError(
+                f"the gallery is of recipe {self.gallery.recipe!r}, but the extractor is of "
+                f"{recipe.name!r}: their signatures can't be compared"
+            )
+        self.matcher = matcher or recipe.matcher()
+        self._judge = Judge(self.gallery, recipe.calibration, self.matcher, threshold, patches)
+
+    def search(
+        self, paths: StrPath | Iterable[StrPath], *, progress: Progress | None = None
+    ) -> Generator[Appearance | Searched, None, None]:
+        """Give, lazily and file by file, each appearance and then a `Searched`.
+
+        Raises:
+            OSError: a path does not exist.
+        """
+        files = find_photos([paths] if isinstance(paths, str | os.PathLike) else paths, videos=True)
+        return self._search([(path, is_video(path)) for path in files], progress)
+
+    def _search(
+        self, files: Sequence[tuple[Path, bool]], progress: Progress | None
+    ) -> Generator[Appearance | Searched, None, None]:
+        photos = sum(not moving for _, moving in files)
+        set_up = one_torch_thread if self.extractor.recipe.uses_torch else None
+        workers = ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
+        spotter = Spotter(self.extractor, workers)
+        try:
+            for moving, group in groupby(files, lambda file: file[1]):
+                paths = [path for path, _ in group]
+                if moving:
+                    for path in paths:
+                        yield from self._video(path, spotter, self._signer(workers), progress)
+                    continue
+                read = extract_cached(self.extractor, paths, cache=self._cache, progress=progress)
+                for photo in read:
+                    yield from self._photo(photo, photos)
+        finally:
+            workers.shutdown(cancel_futures=True)
+
+    def _photo(self, photo: Photo, photos: int) -> Iterator[Appearance | Searched]:
+        probes, closest = [face.signature for face in photo.faces], None
+        decisions = self._judge.photo(Signatures.concat(probes), photos) if probes else []
+        for face, made in zip(photo.faces, decisions, strict=True):
+            if made.match:
+                verdict = made.score, made.threshold, made.label
+                yield Appearance(photo.path, None, None, *verdict, None, face.box, face.signature)
+            else:
+                closest = _closer(closest, made)
+        yield Searched(photo.path, None, closest, photo.error)
+
+    def _signer(self, workers: Executor) -> Sign:
+        def sign(glimpse: Glimpse) -> Face | None:
+            sighting = self.extractor.sight(glimpse.frame.pixels, glimpse.spot)
+            return None if sighting is None or sighting.flaw else self.extractor.sign([sighting])[0]
+
+        return lambda glimpses: list(workers.map(sign, glimpses))
+
+    def _video(
+        self,
+        path: Path,
+        spotter: Spotter,
+        sign: Sign,
+        progress: Progress | None,
+    ) -> Iterator[Appearance | Searched]:
+        try:
+            video = Video(path)
+        except VideoError as error:
+            yield Searched(path, error=str(error))
+            return
+        tracker = Tracker(sign, self._judge.sameness)
+        verdicts = _Verdicts(path, self._judge, tracker, video.duration or 0.0)
+        with video:
+            runs, now = blocks(video.frames(1 / _SAMPLES), _SAMPLES), None
+            if progress:
+                total = math.ceil(video.duration) if video.duration else None
+                runs = progress(runs, printable(path.name), total=total)
+            for frame, spots in spotter(runs):
+                now = frame.end
+                tracker.see(frame, spots)
+                yield from verdicts.until(now)
+        tracker.finish()
+        yield from verdicts.until(math.inf)
+        yield Searched(path, now, verdicts.closest, video.damage)
+
+
+class _Verdicts:
+    """Judges one video's tracks as they end."""
+
+    def __init__(self, path: Path, judge: Judge, tracker: Tracker, seconds: float) -> None:
+        self._path, self._judge, self._tracker, self._seconds = path, judge, tracker, seconds
+        self._strangers = 0
+        self.closest: Miss | None = None
+
+    def until(self, now: float) -> Iterator[Appearance]:
+        while track := self._tracker.pop_ended(now):
+            self._seconds = max(self._seconds, track.end)  # a live recording states no length
+            made = self._decide(track)
+            if not made.match:
+                self._strangers += 1
+                self.closest = _closer(self.closest, made)
+            elif sequel := self._sequel(track, made):
+                sequel.absorb(track)
+            else:
+                _, box, still = track.clearest
+                verdict = made.score, made.threshold, made.label
+                seen = still.time, box, track.pool.signature(), track.stills()
+                yield Appearance(self._path, track.start, track.end, *verdict, *seen)
+
+    def _decide(self, track: Track) -> Decision:
+        return self._judge.track(track.pool.signature(), self._seconds, self._strangers)
+
+    def _sequel(self, track: Track, made: Decision) -> Track | None:
+        """Give a track of the same person with no absence between, such as of their profile."""
+        for other in self._tracker.tracks:
+            if max(other.start - track.awaited, track.start - other.awaited) >= ABSENCE:
+                continue
+            theirs = self._decide(other)
+            same = theirs.id == made.id or (made.label is not None and theirs.label == made.label)
+            pools = track.pool.signature(), other.pool.signature()
+            if theirs.match and same and self._judge.one_person(*pools):
+                return other
+        return None
+
+
+def _closer(closest: Miss | None, made: Decision) -> Miss | None:
+    miss = Miss(made.score, made.threshold)
+    nearer = math.isfinite(miss.margin) and (closest is None or miss.margin > closest.margin)
+    return miss if nearer else closest
+
+
+def _extractor_for(gallery: Gallery) -> Extractor:
+    if gallery.space is None or gallery.recipe is None:
+        raise ValueError("the signatures name no recipe, so faces can't be compared with them")
+    return Extractor(gallery.recipe, attributes=bool(gallery.space.attributes))

@@ -1,0 +1,52 @@
+"""Runs the detector over a video's frames: at full size only where there are small faces."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future
+from copy import copy
+
+from facesig.faces.align import invert
+from facesig.faces.detect import Detection, reduced
+from facesig.faces.video import Frame
+from facesig.recipes import Extractor
+
+Spotted = tuple[Frame, list[Detection]]
+
+_QUICK = 480  # pixels along the longer side, for the quick look
+_PLAIN = 24  # pixels of a face that the quick look is sure to see
+_SMALLEST = 14  # pixels; a smaller face can never be told
+_LIKELY = 0.7  # the confidence from which a small face is worth the full size
+
+
+class Spotter:
+    """Looks at the last frame of each run at full size, and at the others quickly.
+
+    If either end of a run shows a face that the quick look could miss, all of it gets full size.
+    """
+
+    def __init__(self, extractor: Extractor, workers: Executor) -> None:
+        # A detector is slow to change its input's size, so each size has its own.
+        self._full, self._quick, self._workers = extractor, copy(extractor), workers
+        self._detects = extractor.detect and extractor.recipe.detector is not None
+
+    def __call__(self, runs: Iterable[list[Frame]]) -> Iterator[Spotted]:
+        """The workers search one run while the caller decodes the next."""
+        ends: list[Future[Spotted]] = []
+        earlier: list[Future[Spotted]] = []
+        for *frames, last in runs:
+            ends = [*ends[-1:], self._workers.submit(self._at_full_size, last)]
+            # These wait only for jobs that were queued before them, so they can't all be stuck.
+            jobs = [self._workers.submit(self._between, frame, ends) for frame in frames]
+            yield from (job.result() for job in earlier)
+            earlier = [*jobs, ends[-1]]
+        yield from (job.result() for job in earlier)
+
+    def _at_full_size(self, frame: Frame) -> Spotted:
+        return frame, [face for face in self._full.spot(frame.pixels) if face.side >= _SMALLEST]
+
+    def _between(self, frame: Frame, ends: list[Future[Spotted]]) -> Spotted:
+        scale = _QUICK / max(frame.pixels.shape[:2])
+        seen = (face for end in ends for face in end.result()[1] if face.confidence >= _LIKELY)
+        if scale >= 1 or not self._detects or any(face.side * scale < _PLAIN for face in seen):
+            return self._at_full_size(frame)
+        small, reduction = reduced(frame.pixels, scale)
+        return frame, [face.moved(invert(reduction)) for face in self._quick.spot(small)]

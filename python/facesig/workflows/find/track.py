@@ -1,0 +1,82 @@
+"""One person's time on screen: their pooled signature, and a few pictures."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from facesig.faces._nets import Image
+from facesig.faces.detect import Box, Detection, reduced
+from facesig.faces.video import Frame
+from facesig.matchers.pool import Pool
+from facesig.recipes import Face
+from facesig.workflows.find.results import Still
+
+_STILLS = 6  # at most, beside the clearest
+_STILL_SIDE = 112
+_STILL_REACH = 0.68  # face sides from the centre, which takes in the hair and the chin
+
+
+class Glimpse(NamedTuple):
+    """What the detector saw in one frame."""
+
+    frame: Frame
+    spot: Detection
+
+    def picture(self, reach: float) -> Image:
+        """Give the pixels within `reach` face sides of the centre."""
+        pixels, (x, y), half = self.frame.pixels, self.spot.centre, self.spot.side * reach
+        left = int(np.clip(x - half, 0, pixels.shape[1] - 1))
+        top = int(np.clip(y - half, 0, pixels.shape[0] - 1))
+        return pixels[top : max(int(y + half), top) + 1, left : max(int(x + half), left) + 1]
+
+
+class Clearest(NamedTuple):
+    clarity: float
+    box: Box
+    still: Still
+
+
+class Track:
+    """Signed faces of one person. Its memory does not grow with its length.
+
+    Attributes:
+        end: when the last of them left the screen.
+        awaited: until when something that may be the person's turned head was in their place.
+        box: where they were last.
+    """
+
+    def __init__(self, glimpse: Glimpse, face: Face) -> None:
+        self.start, self.end = glimpse.frame.start, glimpse.frame.end
+        self.awaited, self.box = self.end, face.box
+        self.pool = Pool(face.signature)
+        self.clearest = Clearest(_clarity(face), face.box, _still(glimpse))
+        self._stills = [self.clearest.still]
+
+    def add(self, glimpse: Glimpse, face: Face) -> None:
+        self.absorb(Track(glimpse, face))
+
+    def absorb(self, other: "Track") -> None:
+        if other.end > self.end:
+            self.end, self.box = other.end, other.box
+        self.start, self.awaited = min(self.start, other.start), max(self.awaited, other.awaited)
+        self.pool.absorb(other.pool)
+        self.clearest = max(self.clearest, other.clearest, key=lambda one: one.clarity)
+        self._stills = sorted(self._stills + other._stills, key=lambda still: still.time)
+        while len(self._stills) > _STILLS:  # drop the one that leaves the shortest gap
+            times = np.array([still.time for still in self._stills])
+            del self._stills[1 + int(np.argmin(times[2:] - times[:-2]))]
+
+    def stills(self) -> tuple[Still, ...]:
+        by_time = {still.time: still for still in (*self._stills, self.clearest.still)}
+        return tuple(by_time[time] for time in sorted(by_time))
+
+
+def _clarity(face: Face) -> float:
+    turn = np.radians(min(90.0, float(np.hypot(face.pose.yaw, face.pose.pitch))))
+    return float(face.confidence * np.cos(turn) * face.signature.visible.mean())
+
+
+def _still(glimpse: Glimpse) -> Still:
+    picture = glimpse.picture(_STILL_REACH)
+    small, _ = reduced(picture, _STILL_SIDE / max(picture.shape[:2]))
+    return Still(glimpse.frame.start, small.copy())  # a view would keep the whole frame
