@@ -67,9 +67,8 @@ class FittedMatcher(ABC):
         """
         labels = as_labels(labels, len(require_signatures(signatures, "signatures")))
         usable = signatures.visible.any(axis=1) & np.array([x is not None for x in labels], bool)
-        if not usable.any():
-            raise ValueError(f"{self.name} needs signatures that have a label and a visible patch")
         people = tuple(sorted(set(labels[usable]), key=lambda x: (isinstance(x, str), x)))
+        self._require_count(len(people))
         numbers = {label: number for number, label in enumerate(people)}
         rows = np.flatnonzero(usable)
         owners = np.array([numbers[label] for label in labels[rows]], np.int64)
@@ -79,8 +78,7 @@ class FittedMatcher(ABC):
     def fit_gallery(self, gallery: Gallery) -> Self:
         """Do as `fit`, on all of a gallery's entries, which it reads into memory."""
         entries = gallery.entries()
-        if not len(entries.ids):
-            raise ValueError(f"the gallery is empty, so there is nobody to fit {self.name} to")
+        self._require_count(len(set(entries.labels) - {None}))
         return self.fit(gallery.get(entries.ids), entries.labels)
 
     def scores(self, probes: Signatures, signatures: Signatures) -> Floats:
@@ -93,6 +91,11 @@ class FittedMatcher(ABC):
     def save(self, path: StrPath) -> None:
         """Write a folder for `load_matcher`. It holds biometric data, which only you can read."""
         folder.write(Path(path), self.name, self.settings(), self._state())
+
+    def _require_count(self, people: int) -> None:
+        """Raise ValueError if it can't be fitted to this many people."""
+        if not people:
+            raise ValueError(f"{self.name} needs signatures that have a label and a visible patch")
 
     def _learn(self, signatures: Signatures, owners: Ids, people: tuple[Label, ...]) -> State:
         return State(signatures.space, (), self._fit(signatures, owners))

@@ -24,6 +24,7 @@ Trees = Callable[[Floats], NDArray[Any]]  # from a table to what the trees add t
 MOST_PEOPLE = 1000  # a round grows a tree for each, over everybody's photos
 
 _ROWS_AT_ONCE = 256
+_RUNAWAY = 20  # a rise in one training face's log loss
 _NUMBERS_A_THREAD = 1 << 20  # on a smaller table, a tree is grown before threads have met
 
 _loaded: WeakKeyDictionary[State, Trees] = WeakKeyDictionary()  # so that a pickle holds only bytes
@@ -103,12 +104,15 @@ class BoostedMatcher(PersonMatcher):
         start = discriminant.fit(signatures, people) if self._preset == "default" else {}
         return columns.fit(signatures) | start
 
-    def _learn(self, signatures: Signatures, owners: Ids, people: tuple[Label, ...]) -> State:
-        if not 2 <= len(people) <= MOST_PEOPLE:
+    def _require_count(self, people: int) -> None:
+        super()._require_count(people)
+        if not 2 <= people <= MOST_PEOPLE:
             raise ValueError(
-                f"{self.name} tells apart from 2 to {MOST_PEOPLE:,} people, not {len(people):,}: "
+                f"{self.name} tells apart from 2 to {MOST_PEOPLE:,} people, not {people:,}: "
                 "the default matcher takes any number"
             )
+
+    def _learn(self, signatures: Signatures, owners: Ids, people: tuple[Label, ...]) -> State:
         state = super()._learn(signatures, owners, people)
         rows, visible = columns.with_covers(signatures.visible, self._seed)
         cuts = range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)
@@ -126,11 +130,13 @@ class BoostedMatcher(PersonMatcher):
     def _require_convergence(self, start: Floats, end: NDArray[Any], people: Ids) -> None:
         """Neither library complains of trees that have diverged, or that never split."""
         rows = np.arange(len(people))
-        before, after = (-_log_softmax(logits)[rows, people].mean() for logits in (start, end))
-        if not after < before + 0.01:
+        before, after = (-_log_softmax(logits)[rows, people] for logits in (start, end))
+        # One class can run away while the others keep the mean low.
+        if not (after.mean() < before.mean() + 0.01 and (after - before).max() < _RUNAWAY):
             raise DivergenceError(
-                f"{self.key} diverged: its training loss rose from {before:.3g} to {after:.3g}. "
-                "Use a lower rate, or the default settings"
+                f"{self.key} diverged: its training loss went from {before.mean():.3g} to "
+                f"{after.mean():.3g}, and to {after.max():.3g} for one face. Use a lower rate, "
+                "or the default settings"
             )
         if self._preset != "default" and np.ptp(end, axis=0).max() < 1e-9:
             raise DivergenceError(
@@ -152,6 +158,11 @@ class BoostedMatcher(PersonMatcher):
         if self._suffix not in state.models:
             raise ValueError(f"it lists no .{self._suffix} model")
         super()._restore(state)
+
+
+def column_share(table: Floats) -> float:
+    """Give the share of the columns that a tree chooses among: a fifth, but 32 at least."""
+    return float(np.clip(32 / table.shape[1], 0.2, 1))
 
 
 def _inputs(

@@ -6,13 +6,12 @@ import numpy as np
 
 from facesig._arrays import Floats, Ids
 from facesig.errors import needs_extra
-from facesig.matchers.boosting import BoostedMatcher, Trees
+from facesig.matchers.boosting import BoostedMatcher, Trees, column_share
 
 # With many classes the curvature is tiny, so without an L2 term Newton's steps overshoot and the
 # fit diverges. And the library's least leaf, 20 rows, is more than most people have photos.
 _STABLE = {"lambda_l2": 1.0, "min_data_in_leaf": 1, "min_data_in_bin": 1}
-_TUNED = {"max_bin": 31, "feature_fraction": 0.2}
-_PAPER = {"data_sample_strategy": "goss"}
+_PAPER = {"data_sample_strategy": "goss", "min_sum_hessian_in_leaf": 0.2}  # so that trees end
 _FEWEST_FOR_GOSS = 10  # rows; it samples a tenth of them
 
 
@@ -28,6 +27,7 @@ class LightGBMMatcher(BoostedMatcher):
 
         if self._preset == "paper" and len(table) < _FEWEST_FOR_GOSS:
             raise ValueError(f"{self.key} needs at least {_FEWEST_FOR_GOSS} photos to sample from")
+        tuned = {"max_bin": 31, "feature_fraction": column_share(table)}
         settings: dict[str, Any] = {
             "objective": "multiclass",
             "num_class": start.shape[1],
@@ -40,7 +40,7 @@ class LightGBMMatcher(BoostedMatcher):
             "force_col_wise": True,
             "verbosity": -1,
             **_STABLE,
-            **(_PAPER if self._preset == "paper" else _TUNED),
+            **(_PAPER if self._preset == "paper" else tuned),
         }
         data = lightgbm.Dataset(table, people, init_score=start)
         return lightgbm.train(settings, data, self._rounds).model_to_string().encode()

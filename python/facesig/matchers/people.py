@@ -17,7 +17,7 @@ from facesig.matchers.folder import Arrays, State
 from facesig.signatures import Signatures, require_signatures
 
 _SKETCH = 16  # numbers by which a fitted signature is known again
-_SAME = 1e-4  # the distance between two sketches of one signature; rounding gives 1e-6
+_SAME = 1e-4  # the most that two sketches of one signature differ by; rounding gives 1e-6
 _ROWS_AT_ONCE = 256
 _NUMBERS_AT_ONCE = 1 << 23
 
@@ -166,12 +166,14 @@ def _sketches(arrays: Arrays, unit: Signatures) -> NDArray[np.float64]:
 
 def _recall(state: State, signatures: Signatures, likely: Ids) -> Ids:
     """Give whose each signature was in the fit, or -1. Among several, `likely` is preferred."""
-    known, owners = state.arrays["sketches"], state.arrays["owners"]
+    order = state.arrays["sketches"][:, 0].argsort(kind="stable")
+    known, owners = state.arrays["sketches"][order], state.arrays["owners"][order]
     found = np.full(len(signatures), -1)
     for start in range(0, len(signatures), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        new = _sketches(state.arrays, unit_patches(signatures[rows]))
-        same = (new**2).sum(axis=1)[:, None] + (known**2).sum(axis=1) - 2 * new @ known.T < _SAME**2
-        merit = same * np.int8(1) + (same & (owners == likely[rows, None]))
-        found[rows] = np.where(same.any(axis=1), owners[merit.argmax(axis=1)], -1)
+        new = _sketches(state.arrays, unit_patches(signatures[start : start + _ROWS_AT_ONCE]))
+        windows = np.searchsorted(known[:, 0], new[:, :1] + np.array([-_SAME, _SAME]))
+        for row, (sketch, (first, last)) in enumerate(zip(new, windows, strict=True), start):
+            same = owners[first:last][np.abs(known[first:last] - sketch).max(axis=1) < _SAME]
+            if same.size:
+                found[row] = likely[row] if likely[row] in same else same[0]
     return found

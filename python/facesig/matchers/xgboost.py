@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
 from facesig.errors import needs_extra
-from facesig.matchers.boosting import BoostedMatcher, Trees
+from facesig.matchers.boosting import BoostedMatcher, Trees, column_share
 
 # One person's few rows have little curvature, so the library's least weight of 1 would stop splits.
-_TUNED = {"max_bin": 32, "colsample_bytree": 0.2, "min_child_weight": 0.01}
+_TUNED = {"max_bin": 32, "min_child_weight": 0.01}
 
 
 class XGBoostMatcher(BoostedMatcher):
@@ -30,7 +30,11 @@ class XGBoostMatcher(BoostedMatcher):
             "learning_rate": self._rate,
             "seed": self._seed,
             "nthread": threads,
-            **({} if self._preset == "paper" else _TUNED),
+            **(
+                {}
+                if self._preset == "paper"
+                else _TUNED | {"colsample_bytree": column_share(table)}
+            ),
         }
         data = xgboost.DMatrix(table, people, base_margin=start, nthread=threads)
         return bytes(xgboost.train(settings, data, self._rounds).save_raw("ubj"))
