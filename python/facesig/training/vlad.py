@@ -148,12 +148,19 @@ def _fit(
         else:
             failures.setdefault(rows[done], "no keypoint")
         progress("Describing photos", done + 1, len(rows))
-    if len(sets) < 2:
-        why = f" ({failures[min(failures)]})" if failures else ""
-        raise ValueError(f"vlad needs two usable photos, but {len(sets)} of {len(rows)} are{why}")
+    names, people = np.unique([labels[row] for row in sets], return_inverse=True)
+    if len(names) < 2:
+        why = (
+            f". {len(failures)} photos were left out, the first for: {failures[min(failures)]}"
+            if failures
+            else ""
+        )
+        raise ValueError(
+            "vlad learns what tells people apart, so it needs usable photos of two or more, "
+            f"not of {len(names)}{why}"
+        )
     learn = partial(encoder.learn_aggregator, rng=rng)
     aggregator, calibration = learn(list(sets.values())), None
     if calibrate:
-        people = np.unique([labels[row] for row in sets], return_inverse=True)[1]
         calibration = cross_fitted(list(sets.values()), people, learn, progress)
     return _Fit(describer, aggregator, calibration, list(sets), failures)

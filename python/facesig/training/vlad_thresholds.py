@@ -39,7 +39,7 @@ def cross_fitted(
     """Take each photo's descriptors and person, in a random order, and a way to train on some."""
     sets, people = _sample(sets, people)
     count = int(people.max()) + 1
-    groups = min(_GROUPS, count if count < 4 else count // 2) if count > 1 else 0
+    groups = min(_GROUPS, count if count < 4 else count // 2)
     # A stranger meets people who were trained on, and people who were enrolled later.
     trained, later, pairs = [np.empty(0)], [np.empty(0)], [np.empty(0)]
     for group in range(groups):
