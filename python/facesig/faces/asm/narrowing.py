@@ -1,0 +1,84 @@
+"""Narrows where, and at what size, a face is looked for, by K-means on the photo's colours.
+
+A face is a blob of one colour, about as thick as its eyes are apart. No colour is taken to be
+skin's, so grey photos and every complexion are treated alike.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._arrays import Floats
+from facesig.faces._nets import Image
+from facesig.faces.detect import Box, reduced
+
+_THUMBNAIL = 48
+_CLUSTERS = 4
+_ROUNDS = 4
+_COLOUR = 4.0  # its weight against brightness, which shading changes across a face
+_BLOBS = 2
+_CENTRE = 0.2  # of the photo: a blob this far from its middle counts for 0.6 of its radius
+_EYES = (0.55, 1.7)  # the eye distances that a blob may stand for, over its radius
+_REACH = 1.3  # eye distances from a blob's thickest place to the middle of its face
+
+
+class Blob(NamedTuple):
+    """The largest circle that fits in a region of one cluster, in pixels."""
+
+    x: float
+    y: float
+    radius: float
+
+
+def blobs(image: Image) -> list[Blob]:
+    """Give the thickest regions of one colour near the middle, the likeliest first."""
+    step = max(max(image.shape[:2]) // (4 * _THUMBNAIL), 1)
+    small = reduced(image[::step, ::step], _THUMBNAIL * step / max(image.shape[:2]))[0]
+    small = np.asarray(cv2.medianBlur(small, 3))  # removes eyes and mouth, and keeps the outline
+    if small.ndim == 3:
+        colours = cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb) * np.array([1, _COLOUR, _COLOUR])
+    else:
+        colours = small[..., None]
+    points = colours.reshape(-1, colours.shape[2]).astype(np.float32)
+    labels = k_means(points, _CLUSTERS).reshape(small.shape[:2])
+    scale = max(image.shape[:2]) / max(labels.shape)
+    found = []
+    for cluster in range(_CLUSTERS):
+        region = np.pad(labels == cluster, 1).astype(np.uint8)
+        depth = cv2.distanceTransform(region, cv2.DIST_L2, 3)
+        for _ in range(2):
+            _, radius, _, (x, y) = cv2.minMaxLoc(depth)
+            cv2.circle(depth, (x, y), round(2.5 * radius), (0,), cv2.FILLED)
+            found.append(Blob((x - 0.5) * scale, (y - 0.5) * scale, radius * scale))
+
+    def promise(blob: Blob) -> float:
+        away = np.hypot(blob.x - image.shape[1] / 2, blob.y - len(image) / 2) / max(image.shape[:2])
+        return float(blob.radius * np.exp(-0.5 * (away / _CENTRE) ** 2))
+
+    return sorted(found, key=promise, reverse=True)[:_BLOBS]
+
+
+def region(found: list[Blob], eyes: float) -> Box | None:
+    """Give the box that may hold the middle of a face with this eye distance, if any may."""
+    places = [(b.x, b.y) for b in found if _EYES[0] * b.radius <= eyes <= _EYES[1] * b.radius]
+    if not places:
+        return None
+    (xs, ys), reach = zip(*places, strict=True), _REACH * eyes
+    return min(xs) - reach, min(ys) - reach, max(xs) + reach, max(ys) + reach
+
+
+def k_means(points: Floats, clusters: int) -> NDArray[np.intp]:
+    """Label `(n, d)` points by Lloyd's method, starting from equal slices of their widest axis.
+
+    `cv2.kmeans` would draw on OpenCV's global random state.
+    """
+    points = points - points.mean(axis=0)
+    along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
+    labels = np.searchsorted(np.sort(along)[np.arange(1, clusters) * len(along) // clusters], along)
+    for _ in range(_ROUNDS):
+        members = np.eye(clusters, dtype=points.dtype)[labels]
+        centres = members.T @ points / members.sum(axis=0).clip(1)[:, None]
+        labels = (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+    return labels

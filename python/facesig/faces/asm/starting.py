@@ -1,0 +1,107 @@
+"""Gives the search its start: scans a photo with a profile of the whole face."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from facesig._arrays import Floats
+from facesig.faces._nets import Image
+from facesig.faces.asm.channels import CELL, CHANNELS, Frame, channels
+from facesig.faces.asm.narrowing import Blob, region
+from facesig.faces.asm.shapes import Placing, Shape, ShapeModel
+from facesig.faces.detect import Box
+
+WINDOW = Frame(5.5, 13)
+LENGTH = WINDOW.cells**2 * CHANNELS
+STEP = 1.18  # between the sizes scanned
+SMALLEST = 0.05  # eye distance, as a share of the photo's longer side
+_LARGEST = 0.7  # and of its shorter side
+_OVERHANG = 3  # cells by which a face may leave the photo
+_RIM = 3  # cells round a window that its channels depend on
+_WITH_RIM = Frame(WINDOW.eyes, WINDOW.cells + 2 * _RIM)
+
+
+class Candidate(NamedTuple):
+    score: float
+    face: Placing
+
+
+def is_near(guess: Placing, face: Placing) -> bool:
+    """Say whether a search that starts at `guess` can be expected to reach `face`."""
+    away = abs(face.to_face(guess.to_pixels(Frame.MIDDLE)) - Frame.MIDDLE)
+    return bool(away < 0.35 and abs(np.log(abs(guess.turn / face.turn))) < 0.3)
+
+
+def window(cells: Floats) -> Floats:
+    """Give the whole-face profile from the channels of a frame with a rim."""
+    return cells[_RIM:-_RIM, _RIM:-_RIM].ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Starter:
+    """Linear functions of the whole-face profile: is this a face, and how does it lie?"""
+
+    views: Floats  # (v, LENGTH + 1): a logit for each way that a head may face
+    moves: Floats  # (k, LENGTH + 1): the weights of the shape model's first k basis shapes
+
+    FRAME = _WITH_RIM
+
+    def scan(self, grey: Image, found: list[Blob] | None = None) -> list[Candidate]:
+        """Give the best place at each size, the best first; only near the blobs if given."""
+        octaves = [grey]
+        while min(octaves[-1].shape) > CELL * WINDOW.cells:
+            octaves.append(np.asarray(cv2.pyrDown(octaves[-1]), np.uint8))
+        best = [
+            self._best(octaves, eyes, box)
+            for eyes in _sizes(grey)
+            if (box := (0, 0, grey.shape[1], len(grey)) if found is None else region(found, eyes))
+        ]
+        return sorted(filter(None, best), key=lambda candidate: -candidate.score)
+
+    def start(self, grey: Image, face: Placing, model: ShapeModel) -> Shape:
+        """Give the first shape for a face that lies roughly at this placing."""
+        weights = self.moves @ np.r_[window(self.FRAME.read(grey, face)), np.float32(1)]
+        return model.limited(face.to_pixels(model.mean + weights @ model.basis[: len(weights)]))
+
+    def score(self, grey: Image, face: Placing) -> float:
+        return float((self.views @ np.r_[window(self.FRAME.read(grey, face)), np.float32(1)]).max())
+
+    def _best(self, octaves: list[Image], eyes: float, box: Box) -> Candidate | None:
+        zoom = CELL * WINDOW.eyes / eyes
+        octave = int(np.clip(-np.log2(zoom) - 0.25, 0, len(octaves) - 1))
+        side, half = WINDOW.cells, WINDOW.cells / WINDOW.eyes / 2 * eyes
+        corner = np.maximum(np.array(box[:2]) - half, 0)
+        size = (np.minimum(np.array(box[2:]) + half, octaves[0].shape[::-1]) - corner) * zoom
+        if size.min() < CELL * (side - 2 * _OVERHANG):
+            return None
+        matrix = np.c_[np.eye(2) * zoom * 2**octave, -corner * zoom]
+        small = cv2.warpAffine(
+            octaves[octave], matrix, (int(size[0]), int(size[1])), borderMode=cv2.BORDER_REPLICATE
+        )
+        cells = channels(np.asarray(small, np.uint8))
+        cells = np.asarray(cv2.copyMakeBorder(cells, *[_OVERHANG] * 4, cv2.BORDER_CONSTANT))
+        # Each row of each view against each row of the image, in one product; then sum the rows.
+        strips = sliding_window_view(cells.reshape(len(cells), -1), side * CHANNELS, axis=1)
+        strips = strips[:, ::CHANNELS]
+        rows = (
+            self.views[:, :-1].reshape(-1, side * CHANNELS) @ strips.reshape(-1, side * CHANNELS).T
+        )
+        rows = rows.reshape(len(self.views), side, *strips.shape[:2])
+        height = len(cells) - side + 1
+        scores = sum(rows[:, row, row : row + height] for row in range(side))
+        scores = (scores + self.views[:, -1, None, None]).max(axis=0)
+        _, score, _, place = cv2.minMaxLoc(scores)
+        middle = (np.array(place) - _OVERHANG + (side - 1) / 2) * CELL
+        x, y = middle / zoom + corner
+        return Candidate(score, Placing(eyes, complex(x, y) - eyes * Frame.MIDDLE))
+
+
+def _sizes(grey: Image) -> Iterator[float]:
+    eyes = _LARGEST * min(grey.shape)
+    while eyes >= max(SMALLEST * max(grey.shape), CELL * WINDOW.eyes):
+        yield eyes
+        eyes /= STEP

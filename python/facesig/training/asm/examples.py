@@ -1,0 +1,180 @@
+"""Gathers the faces that an ASM learns from: labelled by files, or by the mesh."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from facesig import runtime
+from facesig._arrays import Floats
+from facesig._files import StrPath
+from facesig.datasets._lists import normal
+from facesig.datasets.landmarks import Labelled, read_landmarks
+from facesig.datasets.people import list_people, photos_below
+from facesig.errors import FormatError, PhotoError
+from facesig.faces import landmarks
+from facesig.faces._nets import Image
+from facesig.faces.align import scale_of, transform
+from facesig.faces.asm.channels import normalised
+from facesig.faces.decode import decode
+from facesig.faces.detect import reduced
+from facesig.faces.locate import Locator, Sighting
+from facesig.recipes._threads import ordered_map
+from facesig.training.progress import Progress, silent
+
+_LARGEST_EYES = 56  # pixels kept between the eyes
+_CONTEXT = 3.0  # eye distances kept round the face
+_MOST_YAW = 60  # degrees; beyond it half of the points are out of sight
+
+logger = logging.getLogger(__name__)
+
+
+class Example(NamedTuple):
+    """A face's normalised grey pixels, its `(m, 2)` labels, and its 68 points."""
+
+    image: Image
+    shape: Floats
+    points: Floats
+
+    @classmethod
+    def cut(cls, photo: Image, shape: Floats, points: Floats) -> "Example":
+        """Keep only what training reads of an RGB photo."""
+        eyes, middle = 1 / scale_of(landmarks.to_face(points)), points.mean(axis=0)
+        (left, top), (right, bottom) = (
+            (middle + np.c_[[-1, 1]] * _CONTEXT * eyes).clip(0).astype(int)
+        )
+        small, matrix = reduced(photo[top:bottom, left:right], _LARGEST_EYES / eyes)
+        matrix[:, 2] -= matrix[:, :2] @ [left, top]
+        return cls(normalised(small), transform(shape, matrix), transform(points, matrix))
+
+    @classmethod
+    def of(cls, face: Sighting) -> "Example":
+        """Take a located face, with the mesh's points as its labels."""
+        points = landmarks.from_mesh(face.mesh)
+        return cls.cut(face.image, points, points)
+
+    def mirrored(self) -> "Example":
+        """Flip a face whose labels are the 68 points."""
+        points = self.points[landmarks.MIRRORED]
+        points[:, 0] = self.image.shape[1] - 1 - points[:, 0]
+        return Example(self.image[:, ::-1], points, points)
+
+
+def gather_examples(
+    folder: StrPath,
+    *,
+    labels: Literal["auto", "files", "mesh"] = "auto",
+    most: int | None = None,
+    exclude: StrPath | None = None,
+    progress: Progress = silent,
+) -> tuple[list[Example], str]:
+    """Give a folder's faces, and whether "files" or the "mesh" labelled them.
+
+    Args:
+        most: the most photos to take from each subfolder.
+        exclude: a folder of people. Subfolders with their names are left out.
+    """
+    folder = Path(folder)
+    faces = read_landmarks(folder) if labels != "mesh" else []
+    if not faces and (labels == "files" or not folder.is_dir()):
+        raise FormatError(f"{folder} has no landmarks: expected .pts, .asf, .txt or dlib's XML")
+    excluded = {sample.person for sample in list_people(exclude)} if exclude else set()
+    by_folder = defaultdict(list)
+    for photo in sorted({face.photo for face in faces} or photos_below(folder)):
+        if excluded.isdisjoint(map(normal, Path(os.path.relpath(photo, folder)).parent.parts)):
+            by_folder[photo.parent].append(photo)
+    chosen = [photo for photos in by_folder.values() for photo in photos[:most]]
+    if not faces:
+        return examples_from_mesh(chosen, progress=progress), "mesh"
+    kept = set(chosen)
+    return examples_from_files([f for f in faces if f.photo in kept], progress=progress), "files"
+
+
+def examples_from_mesh(paths: Sequence[StrPath], *, progress: Progress = silent) -> list[Example]:
+    """Label the main face of each photo with the mesh. Photos without a usable one are left out."""
+    locator = Locator()
+
+    def label(path: StrPath) -> list[Example]:
+        photo = decode(path)
+        faces = [face for face in locator.locate(photo, limit=1) if _usable(face)]
+        return [Example.cut(photo, points, points) for points in map(_in_photo, faces)]
+
+    return _gather(label, paths, len(paths), "Fitting meshes", progress)
+
+
+def examples_from_files(
+    labels: StrPath | Sequence[Labelled], *, progress: Progress = silent
+) -> list[Example]:
+    """Take the faces of a landmark file, of a folder of them, or of `read_landmarks`.
+
+    Unless the labels are iBUG's 68, the mesh is fitted too, to learn which parts they stand for.
+    """
+    faces = read_landmarks(labels) if isinstance(labels, str | os.PathLike) else labels
+    locator = None if _are_ours(faces) else Locator()
+    by_photo: dict[StrPath, list[Labelled]] = defaultdict(list)
+    for face in faces:
+        by_photo[face.photo].append(face)
+
+    def label(path: StrPath) -> list[Example]:
+        photo = decode(path)
+        size = photo.shape[1], photo.shape[0]
+        meshes = [_in_photo(f) for f in locator.locate(photo) if _usable(f)] if locator else []
+        examples = []
+        for face in by_photo[path]:
+            shape = face.in_pixels(*size)
+            middle = shape.mean(axis=0)
+            if (middle < 0).any() or (middle > size).any() or shape.std(axis=0).min() < 1:
+                raise FormatError(f"{face.source}: its points are not those of a face in {path}")
+            own = [mesh for mesh in meshes if _same_face(shape, mesh)] if locator else [shape]
+            examples += [Example.cut(photo, shape, points) for points in own[:1]]
+        return examples
+
+    return _gather(label, list(by_photo), len(faces), "Reading faces", progress)
+
+
+def _gather(
+    label: Callable[[StrPath], list[Example]],
+    paths: Sequence[StrPath],
+    expected: int,
+    stage: str,
+    progress: Progress,
+) -> list[Example]:
+    def unless_unreadable(path: StrPath) -> list[Example]:
+        try:
+            return label(path)
+        except PhotoError as error:
+            logger.warning("%s: %s", path, error)
+            return []
+
+    examples: list[Example] = []
+    for done, found in enumerate(ordered_map(unless_unreadable, paths, runtime().threads), 1):
+        examples += found
+        progress(stage, done, len(paths))
+    if missing := expected - len(examples):
+        logger.warning("%d of %d faces were left out: not found, or in profile", missing, expected)
+    return examples
+
+
+def _usable(face: Sighting) -> bool:
+    return not face.doubtful and abs(face.pose.yaw) < _MOST_YAW
+
+
+def _in_photo(face: Sighting) -> Floats:
+    return transform(landmarks.from_mesh(face.mesh), face.to_photo)
+
+
+def _same_face(shape: Floats, points: Floats) -> bool:
+    middle = transform(shape.mean(axis=0), landmarks.to_face(points))
+    return bool(np.linalg.norm(middle - landmarks.mean_points().mean(axis=0)) < 1)
+
+
+def _are_ours(faces: Sequence[Labelled]) -> bool:
+    """Other schemes have 68 points too, in other orders."""
+    if not faces or any(face.relative or len(face.points) != landmarks.COUNT for face in faces):
+        return False
+    upright = np.median([transform(f.points, landmarks.to_face(f.points)) for f in faces], axis=0)
+    return bool(np.linalg.norm(upright - landmarks.mean_points(), axis=1).mean() < 0.2)
