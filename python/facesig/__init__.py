@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from facesig.recipes import Face as Face
     from facesig.recipes import Photo as Photo
     from facesig.recipes.vlad import VladEncoder as VladEncoder
+    from facesig.workflows.find import Appearance as Appearance
+    from facesig.workflows.find import Finder as Finder
+    from facesig.workflows.find import find as find
 
 __version__ = "0.1.0"
 # The names that need an extra are left out, so that `from facesig import *` needs NumPy alone.
@@ -39,10 +42,15 @@ _NEEDING_EXTRAS = {
     "Photo": ("recipes", "vision"),
     "KernelSVD": ("kernel_svd", "boosting"),
     "VladEncoder": ("recipes.vlad", "boosting"),
+    "find": ("workflows.find", "vision"),
+    "Finder": ("workflows.find", "vision"),
+    "Appearance": ("workflows.find", "vision"),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("distributed", "matchers"):
+        return import_module(f"facesig.{name}")
     if name not in _NEEDING_EXTRAS:
         raise AttributeError(f"module 'facesig' has no attribute {name!r}")
     module, extra = _NEEDING_EXTRAS[name]

@@ -53,6 +53,7 @@ def command(
 
     gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
     output.note(f"Enrolled {len(gallery)} people, from one photo each.")
+    scorer = options.fitted(scorer, gallery)
     extracted = extract_cached(extractor, find_photos([photos]), cache=cache, progress=output.track)
     page = IdentifyReport(gallery, extractor, scorer, cache=cache)
     findings = page.collect(identify(gallery, extracted, threshold=threshold, matcher=scorer))
