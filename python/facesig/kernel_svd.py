@@ -91,6 +91,12 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     array([[2., 2.]])
     """
 
+    basis_: Matrix
+    coefficients_: Matrix
+    singular_values_: Matrix
+    inverse_map_: Matrix
+    gamma_: float
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -186,7 +192,7 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 "compared: fit both with the same kernel and gamma"
             )
         overlap = other.coefficients_.T @ self._project(other.basis_)
-        return np.arccos(np.linalg.svd(overlap, compute_uv=False).clip(0, 1))
+        return np.asarray(np.arccos(np.linalg.svd(overlap, compute_uv=False).clip(0, 1)))
 
     def _kernel(self) -> tuple[str, float, float, float]:
         return self.kernel, self.gamma_, self.degree, self.coef0

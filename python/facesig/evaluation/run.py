@@ -262,8 +262,6 @@ class Experiment:
         matcher = settings["matcher"]
         if self._signing.signed.signatures.attributes is None and matcher == "patches":
             return str(source)
-        if (preset := settings.get("matcher_settings", {}).get("preset", "default")) != "default":
-            matcher = f"{matcher}:{preset}"
         return (
             " ".join(filter(None, (source, matcher))) or Path(self.dataset.settings["scores"]).stem
         )

@@ -146,7 +146,7 @@ def _fit(
         if found is not None and len(found):
             sets[rows[done]] = found
         else:
-            failures.setdefault(rows[done], "no keypoint")
+            failures.setdefault(rows[done], vlad.NO_KEYPOINT)
         progress("Describing photos", done + 1, len(rows))
     names, people = np.unique([labels[row] for row in sets], return_inverse=True)
     if len(names) < 2:

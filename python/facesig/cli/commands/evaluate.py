@@ -177,7 +177,7 @@ def command(
         if protocol not in _LAYOUT_OPTIONS[key]:
             raise typer.BadParameter(f"{_flag(key)} is for {' and '.join(_LAYOUT_OPTIONS[key])}")
     asked = {"size": size, "denoise": denoise, "crop": crop, "landmarks": landmarks}
-    fitting = {key: value for key, value in asked.items() if value}
+    fitting: dict[str, Any] = {key: value for key, value in asked.items() if value}
     for key in fitting:
         if recipe != _FIT_OPTIONS[key] or no_fit or protocol not in ("folder", "pose"):
             raise typer.BadParameter(

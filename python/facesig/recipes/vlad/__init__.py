@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from facesig.recipes.vlad.encoder import VladEncoder as VladEncoder
 
 WEIGHTS = "vlad.npz"
+NO_KEYPOINT = "no keypoint"
 
 _PICTURE = 224
 
@@ -88,7 +89,7 @@ def _recipe(name: str, load: Callable[[str], Encoder], crop: bool) -> Recipe:
         uses_torch=False,
         concurrent=True,
         picture=_picture,
-        blank="no keypoint",
+        blank=NO_KEYPOINT,
     )
 
 

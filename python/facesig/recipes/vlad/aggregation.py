@@ -53,7 +53,8 @@ class Aggregator:
             result[at : at + len(vectors)] = (vectors - self.mean) @ self.projection.T
         result[[not len(descriptors) for descriptors in sets]] = 0
         lengths = np.linalg.norm(result, axis=1, keepdims=True)
-        return np.divide(result, lengths, out=result, where=lengths > 0)
+        np.divide(result, lengths, out=result, where=lengths > 0)
+        return result
 
 
 def _codebook(sets: Sequence[Packed], words: int, rng: np.random.Generator) -> Floats:

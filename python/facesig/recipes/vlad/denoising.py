@@ -38,7 +38,7 @@ class Denoiser:
         if not patches:
             raise ValueError("the denoiser needs at least one image to learn from")
         some = np.concatenate([rng.choice(own, _FROM_AN_IMAGE) for own in patches]).astype(float)
-        usual = {"n_components": _RANK, "gamma": _GAMMA, "max_basis": _BASIS}
+        usual: dict[str, Any] = {"n_components": _RANK, "gamma": _GAMMA, "max_basis": _BASIS}
         model = KernelSVD(**usual | settings, random_state=int(rng.integers(2**31)))
         return cls(model.fit(some - some.mean(axis=1, keepdims=True)))
 
@@ -62,7 +62,8 @@ class Denoiser:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         model = KernelSVD()
-        vars(model).update({name: arrays[f"denoiser_{name[:-1]}"][()] for name in _ARRAYS})
+        for name in _ARRAYS:
+            setattr(model, name, arrays[f"denoiser_{name[:-1]}"][()])
         return cls(model)
 
 
