@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
+from facesig.gallery.sharded.store import ShardedStore
 from facesig.matchers import SubspaceMatcher, find_matcher
 from made_up_people import gallery_of, hiding, photos
 
@@ -147,3 +148,14 @@ def test_it_pickles_copies_and_is_shared_by_threads(matcher, probes):
     with ThreadPoolExecutor(4) as pool:
         for scores in pool.map(pickle.loads(pickle.dumps(matcher)).person_scores, [probes[0]] * 12):
             np.testing.assert_array_equal(scores, expected)
+
+
+def test_a_sharded_gallery_answers_as_one_does(matcher, known, probes, tmp_path):
+    ShardedStore.open(tmp_path, create=True, shards=3).close()
+    with gallery_of(*known, fs.Gallery.open(tmp_path)) as sharded:
+        faces = fs.Signatures.concat([probes[0], photos(range(50, 60), 1)[0]])
+        expected = gallery_of(*known).decide(faces, matcher=matcher)
+        assert sharded.decide(faces, matcher=matcher) == expected
+        sharded.relabel([0], "p1")
+        with pytest.raises(ValueError, match="people have changed"):
+            sharded.identify(faces, matcher=matcher)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags
 from facesig.calibration import Calibration, Table, view_of
-from facesig.matcher import Matcher, Scorer, key_of
+from facesig.matcher import Matcher, Scorer, key_of, refuse_pairs
 from facesig.signatures import Signatures, require_signatures
 
 Row = NDArray[np.float64]
@@ -52,6 +52,8 @@ def fit_calibration(
     rates = _AIM * false_match_rate / np.array(SIZES)
     strangers = _Strangers(signatures, people, rates)
     keyed = {key_of(matcher, signatures): matcher for matcher in matchers}
+    for matcher in keyed.values():
+        refuse_pairs(matcher, "calibration")
     before = signatures.calibration
     views = before.views if before else _common_views(signatures.visible, people)
     tables, view_tables = {}, {}

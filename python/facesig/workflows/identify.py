@@ -47,7 +47,7 @@ class Finding:
             "nearest": decision.nearest if decision else None,
             "score": _rounded(decision.score) if decision else None,
             "threshold": _rounded(decision.threshold) if decision else None,
-            "vote": None if decision is None or decision.vote is None else _rounded(decision.vote),
+            "vote": _vote(decision),
             "covered": list(face.covered) if face else None,
             "reason": self.reason,
         }
@@ -61,6 +61,7 @@ class Verdict:
     score: float | None = None
     threshold: float | None = None
     reason: str | None = None
+    vote: float | None = None  # a fitted matcher's own score
 
 
 def identify(
@@ -124,7 +125,12 @@ def verify(
     (decision,) = gallery.decide(faces[0].signature, threshold=threshold, matcher=matcher)
     if decision.id < 0 or not math.isfinite(decision.threshold):
         return Verdict(None, reason=_NOTHING_SHARED)
-    return Verdict(decision.match, _rounded(decision.score), _rounded(decision.threshold))
+    score, needed = _rounded(decision.score), _rounded(decision.threshold)
+    return Verdict(decision.match, score, needed, vote=_vote(decision))
+
+
+def _vote(decision: Decision | None) -> float | None:
+    return None if decision is None or decision.vote is None else _rounded(decision.vote)
 
 
 def _rounded(score: float) -> float:

@@ -1,5 +1,6 @@
 """What the commands that search for known people have in common."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,9 +32,9 @@ def method(
     """Give the extractor and matcher that suit the options, and the gallery if `known` is one."""
     scorer = options.matcher(matcher)
     if held is None:
-        saved = None if isinstance(scorer, Matcher) else scorer.space
-        own = recipe or (saved.recipe if saved else None)
-        extractor = options.extractor(own, device, no_attributes, attributes)
+        if recipe is None and matcher and not isinstance(scorer, Matcher) and scorer.space:
+            recipe = _recipe_of(Path(matcher).expanduser(), scorer.space.recipe)
+        extractor = options.extractor(recipe, device, no_attributes, attributes)
     elif len(held):
         extractor = extractor_for(held, recipe, device, no_attributes, attributes)
     else:
@@ -47,3 +48,15 @@ def method(
             f"not {extractor.recipe.name!r}: fit it again with `facesig train matcher`"
         )
     return extractor, scorer
+
+
+def _recipe_of(saved: Path, name: str | None) -> str | None:
+    """Give the folder of a saved matcher's recipe, if it is still there; or else its name."""
+    from facesig.recipes import find_recipe
+    from facesig.workflows.recipe_source import recalled
+
+    if (source := recalled(saved)) is not None:
+        with suppress(ValueError):
+            if find_recipe(source).name == name:
+                return source
+    return name

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands._gallery import Ray, extractor_for, stored
+from facesig.cli.commands._gallery import Ray, stored
+from facesig.cli.commands._known import method, refuse_export
 from facesig.errors import FacesigError
-from facesig.matcher import Matcher
 
 if TYPE_CHECKING:
     from facesig.workflows.identify import Finding
@@ -60,32 +60,13 @@ def command(
     from facesig.workflows.known import enrol_folder
     from facesig.workflows.photos import find_photos
 
-    if known.suffix.lower() == ".npz" and known.is_file():
-        raise FacesigError(f"{known} is not a gallery: make one of it with `facesig import`")
+    refuse_export(known)
     paths = find_photos(photos)
     if not paths:
         raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
-    cache, scorer = options.cache(no_cache), options.matcher(matcher)
-    held = stored(known, ray)
+    cache, held = options.cache(no_cache), stored(known, ray)
     with nullcontext() if held is None else held:
-        if held is None:
-            saved = None if isinstance(scorer, Matcher) else scorer.space
-            own = recipe or (saved.recipe if saved else None)
-            extractor = options.extractor(own, device, no_attributes, attributes)
-        elif len(held):
-            extractor = extractor_for(held, recipe, device, no_attributes, attributes)
-        else:
-            raise FacesigError(
-                f"nobody is in the gallery {known}: add people with `facesig enroll`"
-            )
-        if isinstance(scorer, Matcher):
-            # A gallery's entries may have attributes even when the probes are to have none.
-            scorer = options.matcher("patches" if no_attributes else matcher, extractor)
-        elif scorer.space and scorer.space.recipe != extractor.recipe.name:
-            raise FacesigError(
-                f"the matcher {matcher} was fitted on recipe {scorer.space.recipe!r}, "
-                f"not {extractor.recipe.name!r}: fit it again with `facesig train matcher`"
-            )
+        extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
         chosen = options.patches(patches, extractor)
         gallery = held or enrol_folder(known, extractor, cache=cache, progress=output.track)
         scorer = options.fitted(scorer, gallery)

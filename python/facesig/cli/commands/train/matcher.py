@@ -34,6 +34,7 @@ def matcher(
     recipe: options.Recipe = None,
     seed: Seed = 0,
     device: options.Device = "auto",
+    no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
     format: options.Format = "table",
 ) -> None:
@@ -41,6 +42,7 @@ def matcher(
     from facesig.matcher import Matcher
     from facesig.matchers import PersonMatcher
     from facesig.workflows.known import enrol_folder
+    from facesig.workflows.recipe_source import recalled, remember
 
     found = options.matcher(matcher)
     if isinstance(found, Matcher):
@@ -53,8 +55,9 @@ def matcher(
         gallery = Gallery.open(known)
         if recipe:
             extractor_for(gallery, recipe, device, True, None)  # refuses any but the gallery's own
+        recipe = recipe or recalled(known)
     else:
-        extractor, cache = options.extractor(recipe, device), options.cache(no_cache)
+        extractor, cache = options.extractor(recipe, device, no_attributes), options.cache(no_cache)
         gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
     with gallery:
         if not len(gallery):
@@ -64,8 +67,10 @@ def matcher(
         chosen.fit_gallery(gallery).save(out)
         labels = [label for label in gallery.labels if label is not None]
         record = {"matcher": chosen.key, "recipe": gallery.recipe, "people": len(set(labels))}
+    if recipe:
+        remember(out, recipe)
     output.write_record(record | {"photos": len(labels)}, format)
-    output.note(f"Use it with --matcher {out}" + (f" --recipe {recipe}" if recipe else ""))
+    output.note(f"Use it with --matcher {out}")
     named = "these people's names and " if isinstance(chosen, PersonMatcher) else ""
     output.note(
         f"It holds {named}biometric data. After `facesig forget`, fit it again or delete it."
