@@ -16,7 +16,7 @@ from facesig import _core
 from facesig.distributed.cluster import Cluster, Session
 from facesig.gallery.sharded.crew import Job, LocalCrew, ShardAwayError
 
-_TRIES = 3  # actors that one call may use up for one shard
+_TRIES = 4  # actors that one call may use up for one shard
 _PATIENCE = 30  # seconds without a sign of life; a shard that gives them may take any time
 _INLINE = 100_000  # bytes: Ray sends less with the call itself, and more through its object store
 
@@ -41,6 +41,7 @@ class Shard:
         self._crew.release(gallery)
 
     def _threads(self, shards: int) -> int:
+        """Give the fewest threads a shard with which the node's shards load its CPUs evenly."""
         neighbours = -(-shards // self._nodes)
         return self._cpus // gcd(self._cpus, neighbours)
 
@@ -127,7 +128,7 @@ def _actor(session: Session, number: int) -> Any:
             nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
             nodes = [node for node in nodes if node["Resources"].get("CPU")] or nodes
             node = sorted(nodes, key=lambda node: node["NodeID"])[number % len(nodes)]
-            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             hire = _Actor.options(scheduling_strategy=there).remote
             session.actors[number] = hire(max(int(node["Resources"].get("CPU", 0)), 1), len(nodes))
         return session.actors[number]

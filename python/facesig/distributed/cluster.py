@@ -33,8 +33,6 @@ class Session:
             if self._ours:
                 if address is None:
                     address = stack.enter_context(LocalNode()).address
-                    # Or each run of Ray Data prints a false alarm about its own actors.
-                    stack.enter_context(environment("RAY_BACKEND_LOG_LEVEL", "fatal"))
                 elif address != "auto":
                     _reach(address)
                 # Ray prints the cluster's notices, such as an actor's death, on standard output.
@@ -182,16 +180,6 @@ def _require_same(wanted: str, connected: str) -> None:
             f"this process is connected to the Ray cluster at {connected}, and Ray allows no "
             f"second connection, to {wanted}"
         )
-
-
-@contextmanager
-def environment(name: str, value: str) -> Iterator[None]:
-    """Set a variable for a block, unless the user has set it. Ray takes some settings only so."""
-    with ExitStack() as stack:
-        if name not in os.environ:
-            os.environ[name] = value
-            stack.callback(os.environ.pop, name, None)
-        yield
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
 
 from facesig import _core
-from facesig.distributed.cluster import Cluster, environment
+from facesig.distributed.cluster import Cluster
 from facesig.distributed.errors import ClusterError
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery
@@ -22,6 +22,7 @@ from facesig.recipes import Extractor, Photo
 from facesig.workflows import enrolling
 
 _PHOTOS_A_TASK = 32  # a GPU's batch, and all that a worker's death makes another do again
+_NO_USAGE = "RAY_DATA_USAGE_DISABLED"
 _STALL = 600  # seconds; Ray Data would retry a photo that kills its worker for ever
 
 
@@ -130,7 +131,10 @@ def plan(nodes: Sequence[dict[str, float]], extractor: Extractor) -> tuple[int, 
 def _quiet() -> Iterator[None]:
     """Keep Ray Data from narrating, and from asking a Prometheus server for usage figures."""
     logger = logging.getLogger("ray.data")
-    with ExitStack() as stack, environment("RAY_DATA_USAGE_DISABLED", "1"):
+    with ExitStack() as stack:
+        if _NO_USAGE not in os.environ:
+            os.environ[_NO_USAGE] = "1"
+            stack.callback(os.environ.pop, _NO_USAGE, None)
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
         yield

@@ -104,13 +104,16 @@ def serve(settings: dict[str, Any]) -> None:
             max_worker_port=0,
             node_manager_port=0,
         )
+        started = []
         try:
             node = QuietNode(parameters, head=head, shutdown_at_exit=False, ray_init_cluster=head)
             print(json.dumps(node.gcs_address), file=answer, flush=True)
             sys.stdin.readline()
-        finally:
             started = psutil.Process().children(recursive=True)
-            for process in started:
+            if not head:  # say goodbye, or the cluster takes a quarter of a minute to notice
+                node.kill_all_processes(check_alive=False, allow_graceful=True)
+        finally:
+            for process in started + psutil.Process().children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
             psutil.wait_procs(psutil.Process().children(), timeout=10)

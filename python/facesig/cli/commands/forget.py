@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Erase people's signatures, names and photo paths, and purge their photos from the cache.
 
-    The photos themselves, and any exports, are left as they are.
+    The photos themselves, exports, and saved matchers are left as they are: delete or refit those.
     """
     from facesig.workflows.cache import SignatureCache
     from facesig.workflows.people import forget

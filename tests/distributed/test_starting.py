@@ -1,0 +1,66 @@
+"""Ray is started and ended as a good guest would, and a wrong address is a clear error."""
+
+import socket
+
+import pytest
+
+from child import run_code
+from cli_runner import run
+from facesig.distributed import ClusterError, ShardedGallery
+
+OWN_CLUSTER = """
+import os, signal
+import ray, psutil
+import facesig as fs
+from facesig.distributed import ShardedGallery
+
+def family():
+    return psutil.Process().children(recursive=True)
+
+before = signal.getsignal(signal.SIGTERM)
+gallery = ShardedGallery.open("people", create=True, shards=1)
+gallery.add(fs.Signatures([[1, 0]]), labels="Ada")
+assert gallery.identify(fs.Signatures([[1, 0]]), threshold=0.5) == ["Ada"]
+
+started = family()
+assert not any("dashboard.py" in " ".join(process.cmdline()) for process in started)
+sockets = [s for process in [psutil.Process(), *started] for s in process.net_connections()]
+hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
+assert hosts and hosts <= {"127.0.0.1", "::1"}, hosts
+logs = ray._private.worker.global_worker.node.temp_dir
+
+gallery.close()
+assert not ray.is_initialized() and not os.path.exists(logs)
+assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+assert signal.getsignal(signal.SIGTERM) == before
+"""
+
+
+@pytest.fixture
+def dead_address():
+    """A port of ours on which nothing listens."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
+
+
+def test_our_own_cluster_is_silent_private_and_gone_at_the_end(dead_address):
+    done = run_code(OWN_CLUSTER, env={"RAY_ADDRESS": dead_address})
+    assert (done.stdout, done.stderr) == ("", "")
+
+
+def test_an_address_where_nothing_answers(folder, dead_address):
+    with pytest.raises(ClusterError, match=f"no Ray cluster answers at {dead_address}"):
+        ShardedGallery.open(folder, create=True, address=dead_address)
+    assert not folder.exists()
+    result = run("reshard", folder, 2, "--ray", dead_address)
+    assert (result.code, "does not exist" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"address": "host"}, {"address": "ray://host:1"}, {"address": ""}, {"shards": 0}]
+)
+def test_bad_arguments_start_nothing(folder, wrong):
+    with pytest.raises(ValueError, match=r"HOST:PORT|shards must"):
+        ShardedGallery.open(folder, create=True, **wrong)
+    assert not folder.exists()
