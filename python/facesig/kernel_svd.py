@@ -27,7 +27,8 @@ __all__ = ["KernelSVD", "orthonormal_basis", "principal_angles"]
 Matrix = NDArray[np.float64]
 
 _NUMBERS_AT_ONCE = 1 << 21  # in a batch of samples, and in its kernel values
-_STEPS = 10  # of the pre-image's iteration, which mostly settles in three
+_ROWS_AT_ONCE = 512  # small samples then stay in the cache between the steps
+_STEPS = 10  # of the pre-image's iteration, which mostly settles sooner
 _SETTLED = 1e-5  # a last step's squared length, in units of 1 / gamma
 
 
@@ -204,19 +205,21 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._gram(samples) @ self.coefficients_
 
     def _preimage(self, coordinates: Matrix, start: Matrix) -> Matrix:
-        linear = coordinates @ self.inverse_map_
         if self.kernel != "rbf":
-            return linear
+            return coordinates @ self.inverse_map_
         expansion, points = coordinates @ self.coefficients_.T, start.copy()
         moving = np.arange(len(points))
         for _ in range(_STEPS):
-            weights = expansion[moving] * self._gram(points[moving])
+            weights = self._gram(now := points[moving])
+            weights *= expansion[moving]
             total = weights.sum(axis=1, keepdims=True)
             # Far from every sample the weights vanish or cancel, and the iteration has no footing.
-            sound = total > 1e-6 * np.abs(weights).sum(axis=1, keepdims=True)
-            moved = weights / np.where(sound, total, np.inf) @ self.basis_
-            moved = np.where(sound, moved, linear[moving])
-            steps = self.gamma_ * np.square(moved - points[moving]).sum(axis=1)
+            lost = total[:, 0] <= 1e-6 * np.abs(weights).sum(axis=1)
+            total[lost] = np.inf
+            moved = weights @ self.basis_ / total
+            moved[lost] = coordinates[moving[lost]] @ self.inverse_map_
+            now -= moved
+            steps = self.gamma_ * np.einsum("nd,nd->n", now, now)
             points[moving] = moved
             if not len(moving := moving[steps > _SETTLED]):
                 break
@@ -227,7 +230,7 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._batches(validate_data(self, X, reset=False))
 
     def _batches(self, X: NDArray[Any]) -> Iterator[Matrix]:
-        step = max(1, _NUMBERS_AT_ONCE // max(self.basis_.shape))
+        step = int(np.clip(_NUMBERS_AT_ONCE // max(self.basis_.shape), 1, _ROWS_AT_ONCE))
         return (X[at : at + step].astype(np.float64) for at in range(0, len(X), step))
 
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from facesig import KernelSVD, kernel_svd
+from facesig import KernelSVD
 from facesig.kernel_svd import principal_angles
 
 
@@ -68,8 +68,7 @@ def test_units_do_not_matter(rng):
     np.testing.assert_allclose(as_bytes, as_floats * 255)
 
 
-def test_memory_does_not_grow_with_the_samples(rng, monkeypatch):
-    monkeypatch.setattr(kernel_svd, "_NUMBERS_AT_ONCE", 1 << 16)
+def test_memory_does_not_grow_with_the_samples(rng):
     images = rng.integers(256, size=(50_000, 256), dtype=np.uint8)
     tracemalloc.start()
     KernelSVD(10, max_basis=50).fit(images)
