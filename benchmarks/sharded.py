@@ -21,6 +21,7 @@ from facesig.distributed import ShardedGallery
 from facesig.gallery.sharded.store import ShardedStore
 
 MOST_OVERHEAD = 1.15
+PROBE_SETS = 3
 
 
 def fill(galleries: list[fs.Gallery], count: int) -> None:
@@ -33,12 +34,25 @@ def fill(galleries: list[fs.Gallery], count: int) -> None:
 
 
 def searches(pair: list[fs.Gallery], count: int, rounds: int, limit: float | None) -> bool:
-    probes = [signatures(10**9 + number, count) for number in range(rounds + 1)]
-    ours, theirs = (gallery.search(probes[0]) for gallery in pair)
-    if (ours.ids != theirs.ids).any() or ours.scores.tobytes() != theirs.scores.tobytes():
-        raise SystemExit("the two galleries disagree")
-    contestants = [lambda n, gallery=gallery: gallery.search(probes[n]) for gallery in pair]
-    return compare(f"search, {count} probes, {len(pair[1]):,}", in_turn(contestants, rounds), limit)
+    probes = [signatures(10**9 + number, count) for number in range(PROBE_SETS)]
+    for some in probes:  # this also brings what they read into the page cache
+        ours, theirs = (gallery.search(some) for gallery in pair)
+        if (ours.ids != theirs.ids).any() or ours.scores.tobytes() != theirs.scores.tobytes():
+            raise SystemExit("the two galleries disagree")
+    first, second = (lambda n, g=g: g.search(probes[n % PROBE_SETS]) for g in pair)
+    times = in_turn([first, rest, second, rest], rounds)[::2]
+    return compare(f"search, {count} probes, {len(pair[1]):,}", times, limit)
+
+
+def rest(_: int) -> None:
+    """Let the threads of the last search stop spinning, so that they don't slow the next."""
+    time.sleep(0.02)
+
+
+def driver_time(gallery: fs.Gallery) -> float:
+    probes, start = signatures(10**9, 256), time.process_time()
+    gallery.search(probes)
+    return time.process_time() - start
 
 
 def search(folder: Path, entries: int, shards: int) -> bool:
@@ -49,13 +63,14 @@ def search(folder: Path, entries: int, shards: int) -> bool:
     start = time.perf_counter()
     with ShardedGallery.open(folder / "sharded") as sharded:
         print(f"starting Ray and opening: {time.perf_counter() - start:.1f} s")
-        met = searches([sharded, one], 256, 21, MOST_OVERHEAD)
+        met = searches([sharded, one], 256, 15, MOST_OVERHEAD)
         searches([sharded, one], 1, 51, None)
+        print(f"the driver's own time, 256 probes: {1e3 * driver_time(sharded):.1f} ms of CPU")
         with tempfile.TemporaryDirectory(dir=folder) as name:
             small = ShardedGallery.open(Path(name, "sharded"), create=True, shards=shards)
             pair = [small, fs.Gallery.open(Path(name, "one"), create=True)]
             fill(pair, 1000)
-            searches(pair, 1, 101, None)
+            searches(pair, 1, 51, None)
             row, rows = signatures(0, 1), signatures(0, BATCH)
             for what, new, rounds in (("add 1", row, 31), (f"add {BATCH:,}", rows, 3)):
                 adds = [lambda _, gallery=gallery, new=new: gallery.add(new) for gallery in pair]

@@ -55,6 +55,8 @@ _Actor = ray.remote(  # type: ignore[call-overload]
     max_concurrency=8,  # searches go on beside an add, a check or a compaction
     concurrency_groups={"pulse": 1},
     enable_task_events=False,
+    # Threads that spin while they wait would take CPUs from the node's other shards.
+    runtime_env={"env_vars": {"OMP_WAIT_POLICY": "passive"}},
 )(Shard)
 
 

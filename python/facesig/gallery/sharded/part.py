@@ -1,5 +1,6 @@
 """One shard's part of one committed state, which it knows by serial numbers."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,11 +9,16 @@ import numpy as np
 
 from facesig import _core
 from facesig._arrays import Flags, Ids
+from facesig.errors import GalleryError
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.disk.view import DiskView
 from facesig.gallery.records import Label, Objects
 from facesig.gallery.sharded.serials import serials_of
 from facesig.gallery.store import Found, Query, Ranges
+
+Names = dict[int, Label | None]  # labels by serial
+
+_FEW = 512
 
 
 class Part:
@@ -73,11 +79,18 @@ class Part:
         blocks = self.view.blocks(1 << 16, self._live(np.arange(self._count)))
         return {label for rows in blocks for label in self.view.labels(rows)}
 
-    def top(self, query: Query, k: int, only: Ids | None = None) -> Found | None:
+    def top(self, query: Query, k: int, only: Ids | None = None) -> tuple[Found, Names] | None:
+        """Give the best here; if they are few, with their labels, which saves a second call."""
         if not self.size:
             return None
         scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:])
-        return scores, ids, self._serials_at(rows)
+        serials, names = self._serials_at(rows), {}
+        if rows.size <= _FEW:
+            with suppress(GalleryError):  # a damaged label matters only if its entry wins
+                names = dict(
+                    zip(serials.ravel().tolist(), self.view.labels(rows).flat, strict=True)
+                )
+        return (scores, ids, serials), names
 
     def at_least(self, query: Query, floor: float, only: Ids | None = None) -> Ranges | None:
         if not self.size:

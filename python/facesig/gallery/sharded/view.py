@@ -1,6 +1,7 @@
 """One committed state of a sharded gallery: asks the shards, and merges what they say."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from facesig.errors import GalleryError
 from facesig.gallery.records import Entries, Label, Objects
 from facesig.gallery.sharded.crew import Crew
 from facesig.gallery.sharded.manifest import Manifest
+from facesig.gallery.sharded.part import Names
 from facesig.gallery.store import Found, Query, Ranges, View
 from facesig.signatures import Signatures, trusted
 
@@ -32,6 +34,7 @@ class ShardedView(View):
         self.manifest, self._crew = manifest, crew
         # Until the first add is committed, the shards may be half made.
         self.places = manifest.places(folder) if manifest.space else []
+        self._names: Names = {}  # those that came with the latest search
 
     def slots(self) -> Ids:
         return _merged(self._ask("first", 0, self.size))
@@ -70,6 +73,9 @@ class ShardedView(View):
         return self._gather(np.empty(len(slots), np.int64), slots, "column", "ids_at")
 
     def labels(self, slots: Ids) -> Objects:
+        with suppress(KeyError):
+            known = map(self._names.__getitem__, slots.flat)
+            return np.fromiter(known, object, slots.size).reshape(slots.shape)
         labels = self._gather(np.empty(slots.size, object), slots.ravel(), "column", "labels")
         return labels.reshape(slots.shape)
 
@@ -100,7 +106,8 @@ class ShardedView(View):
     def top(self, query: Query, k: int, only: Ids | None) -> Found:
         shape = (len(query[0][0]), k)
         padding = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
-        parts = self._search("top", query, k, only) or [padding]
+        parts, names = zip(*self._search("top", query, k, only) or [(padding, {})], strict=True)
+        self._names = {slot: label for some in names for slot, label in some.items()}
         scores, ids, slots = map(np.hstack, zip(*parts, strict=True))
         best = np.arange(shape[0])[:, None], np.lexsort((ids, -scores))[:, :k]
         return scores[best], ids[best], slots[best]
