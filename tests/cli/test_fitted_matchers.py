@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 from cli_runner import run
 
@@ -82,3 +83,6 @@ def test_a_saved_matcher_remembers_its_trained_recipe(demo, tmp_path):
     assert run("train", "matcher", known, "--recipe", recipe, "--out", saved).code == 0
     photos = demo.known / "Person 3.png", *demo.photos.glob("stranger-1*")
     assert labels(identify(known, *photos, "--matcher", saved)) == ["Person 3", None]
+    Image.new("L", (92, 112), 128).save(tmp_path / "blank.png")
+    (blank,) = identify(known, tmp_path / "blank.png", "--matcher", saved)
+    assert (blank["status"], blank["reason"]) == ("no-face", "no keypoint")

@@ -130,7 +130,8 @@ def _vouched(
     A classifier's scores are relative, so it is sure of strangers too. This way it can name no
     more of them than the calibration allows.
     """
-    votes, ids, slots = (column[:, 0] for column in best(view, probes, 1, matcher, None))
+    top = best(view, probes, 1, matcher, None)
+    votes, ids, slots = top[0][:, 0], top[1][:, 0], top[2][:, 0]
     picked, plain = view.labels(slots), _widest(view, probes, thresholds, _PATCH_SCORE, None)
     decisions = list(plain)
     elsewhere: dict[tuple[Label | None, int], list[int]] = {}

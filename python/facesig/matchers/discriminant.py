@@ -53,7 +53,7 @@ def logits(arrays: Arrays, features: Floats, visible: Flags, people: Ids | None 
 def _damping(x: Floats, people: Ids, count: int) -> Floats:
     """Give `D` such that `x - x D' D` whitens the strongest differences within one person."""
     photos = np.bincount(people, minlength=count)
-    spread = x - _sums(x, people, count)[people] / photos[people, None].astype(np.float32)
+    spread = np.asarray(x - _sums(x, people, count)[people] / photos[people, None], np.float32)
     axes, squares = directions(spread, min(_MOST_DAMPED, x.shape[1]))
     freedom = np.clip(len(x) - np.count_nonzero(photos), 1, x.shape[1])
     floor = _SHRINKAGE * np.square(spread).sum() / freedom + 1e-8

@@ -54,7 +54,7 @@ class PersonMatcher(FittedMatcher):
         require_space(
             state.space, require_signatures(signatures, "signatures").space, "the signatures"
         )
-        shown = signatures.visible.any(axis=1)
+        shown = np.asarray(signatures.visible.any(axis=1))
         if labels is None:
             owners = self._owners(state, signatures, shown)
         else:

@@ -10,6 +10,7 @@ from facesig._arrays import Flags
 from facesig.gallery import Decision, Gallery
 from facesig.matcher import Scorer, only_patches, refuse_pairs
 from facesig.recipes import Face, Photo
+from facesig.recipes.vlad import NO_KEYPOINT
 from facesig.signatures import Signatures
 from facesig.workflows.extraction import blocks
 from facesig.workflows.known import subject
@@ -101,6 +102,8 @@ def narrowed(photo: Photo, patches: Flags | None) -> Photo:
 
 
 def _finding(path: Path, face: Face, decision: Decision) -> Finding:
+    if face.flaw == NO_KEYPOINT:  # the recipe took the whole image for a face, and it is blank
+        return Finding(path, "no-face", reason=face.flaw)
     if decision.id < 0:
         return Finding(path, "unknown", face, reason=face.flaw or _NOTHING_SHARED)
     reason = None if math.isfinite(decision.threshold) else _NOTHING_SHARED
