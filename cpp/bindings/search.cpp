@@ -61,14 +61,15 @@ class HeldTable {
   }
 
   py::tuple top(const py::tuple& arrays, size_t k, float weight, const py::object& weights,
-                bool screen) const {
+                bool screen, const py::object& floors) const {
     const Batch probes = batch_of(table_.layout, arrays, "probes");
+    const Query query{k, Query().floor, screen, data_or_null<float>(floors, probes.count)};
     const Matching matching = matching_of(table_.layout, probes, weight, weights);
     py::array_t<float> scores({probes.count, k});
     py::array_t<int64_t> ids({probes.count, k}), slots({probes.count, k});
     const Output out{scores.mutable_data(), ids.mutable_data(), slots.mutable_data()};
     const size_t scored = without_gil([&](const Context& context) {
-      return search(context, table_, probes, matching, {k, Query().floor, screen},
+      return search(context, table_, probes, matching, query,
                     [&](size_t probe, std::vector<Hit>& hits) {
                       for (size_t i = 0; i < k; ++i)
                         out.put(probe * k + i, i < hits.size() ? hits[i] : Hit{-HUGE_VALF, -1, -1});
@@ -139,7 +140,7 @@ void bind_search(py::module_& module) {
           py::init<const Layout&, size_t, std::vector<py::tuple>, size_t, py::object, py::object>(),
           "layout"_a, "segment_rows"_a, "segments"_a, "slots"_a, "ids"_a, "live"_a)
       .def("top", &HeldTable::top, "probes"_a, "k"_a, "attribute_weight"_a = 0,
-           "weights"_a = py::none(), "screen"_a = true)
+           "weights"_a = py::none(), "screen"_a = true, "floors"_a = py::none())
       .def("at_least", &HeldTable::at_least, "probes"_a, "floor"_a, "attribute_weight"_a = 0,
            "weights"_a = py::none(), "screen"_a = true);
 }

@@ -290,7 +290,10 @@ size_t search(const Context& context, const Table& table, const Batch& probes,
               k,
               std::vector<Collector>(count),
               std::vector<Due>(count)};
-    for (Collector& collector : pass.collectors) collector.start(query.k, query.floor);
+    for (size_t p = 0; p < count; ++p) {
+      const float own = query.floors ? query.floors[first + p] : query.floor;
+      pass.collectors[p].start(query.k, std::max(query.floor, own));
+    }
     if (query.screen && layout.length <= kMostScreened && table.slots > kFewestScreened &&
         double(table.slots) * Pace::break_even(layout, count) > 3 * double(k)) {
       pass.codes.emplace(pass.probes, pass.attribute_codes

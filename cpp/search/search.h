@@ -24,6 +24,7 @@ struct Query {
   size_t k = std::numeric_limits<size_t>::max();
   float floor = std::numeric_limits<float>::lowest();  // so -inf is never a hit
   bool screen = true;                                  // off, for tests and benchmarks
+  const float* floors = nullptr;  // (probes), each one's own, where that is above `floor`
 };
 
 // Gets each probe's hits once, from any thread. It may take the vector's contents.

@@ -69,6 +69,7 @@ class Table:
         attribute_weight: float = 0,
         weights: _Weights = None,
         screen: bool = True,
+        floors: _Floats | None = None,  # for each probe, the lowest score that is wanted
     ) -> tuple[_Floats, _Ints, _Ints, int]: ...
     # where each probe's hits start and end, then as `top`
     def at_least(
