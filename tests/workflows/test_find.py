@@ -4,7 +4,9 @@ import os
 import pickle
 import re
 import shutil
+import threading
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -17,7 +19,7 @@ import films
 from cli_runner import run
 from facesig.recipes import Extractor
 from facesig.recipes.own import own_recipe
-from facesig.workflows.find import Appearance, Finder, find
+from facesig.workflows.find import Appearance, Finder, find, wanted
 from facesig.workflows.find.judging import Judge
 from films import portrait, scene
 
@@ -72,7 +74,7 @@ def test_a_small_face_in_a_sideways_hd_video(home, data, extractor, tmp_path):
     assert np.mean(np.reshape(found.box, (2, 2)), axis=0) == pytest.approx([923, 1530], abs=8)
 
 
-def test_an_appearance_is_given_before_the_video_ends(home, data, extractor, tmp_path):
+def test_results_stream_and_stopping_leaves_no_thread(home, data, extractor, tmp_path):
     frames = [scene((portrait(data, ADA), 100, 20))] * 4 + [scene()] * 100
     seconds_read = []
 
@@ -83,9 +85,13 @@ def test_an_appearance_is_given_before_the_video_ends(home, data, extractor, tmp
 
     finder = pickle.loads(pickle.dumps(Finder(home / "known/Ada.png", extractor=extractor)))
     finder.extractor = extractor  # its models are loaded already
-    first = next(finder.search(films.write(tmp_path / "a.mp4", frames), progress=progress))
-    assert isinstance(first, Appearance)
+    threads = threading.active_count()
+    results = finder.search(films.write(tmp_path / "a.mp4", frames), progress=progress)
+    assert isinstance(next(results), Appearance)
     assert seconds_read[-1] < 4
+    with pytest.raises(KeyboardInterrupt):
+        results.throw(KeyboardInterrupt)
+    assert threading.active_count() <= threads
 
 
 def test_a_whole_image_recipe_without_a_calibration(tmp_path):
@@ -129,6 +135,15 @@ def test_one_frame_of_each_person_finds_their_clips_and_no_others(data, extracto
     for one in found:
         others = gallery.get(gallery.ids[gallery.labels != one.label])
         assert fs.Matcher().scores(one.signature, others).max() < one.threshold
+
+
+def test_a_hand_is_not_taken_for_the_person_to_find(data, extractor):
+    with av.open(str(data / "videos/eat.mkv")) as video:
+        first, with_hand = (
+            frame.to_ndarray(format="rgb24") for frame in islice(video.decode(video=0), 0, 37, 36)
+        )
+    a, b = (wanted(frame, extractor).get([0]) for frame in (first, with_hand))
+    assert fs.Matcher().paired(a, b) > 0.7
 
 
 def test_the_command_lists_appearances_and_damaged_files(home, tmp_path):

@@ -101,8 +101,8 @@ def test_frames_that_stay_long_are_one_track():
 @pytest.mark.parametrize("who", "a?")
 def test_a_long_stay_costs_few_signatures_and_keeps_few_frames(who):
     run = Run(in_one_place(who * 600))
-    assert run.signed < 600 / 4
-    assert run.most_frames <= 6
+    assert run.signed < 600 / 8
+    assert run.most_frames <= 11
     if who == "a":
         times = [still.time for still in run.stills]
         assert len(times) <= 7

@@ -29,10 +29,13 @@ from facesig.workflows.find.track import Glimpse, Track
 from facesig.workflows.find.tracking import ABSENCE, Sign, Tracker
 from facesig.workflows.known import enrol_folder, subject
 from facesig.workflows.photos import find_photos, is_video
+from facesig.workflows.recipe_source import recalled
 
 logger = logging.getLogger(__name__)
 
 _SAMPLES = 5  # a second
+# The detector's confidence. Beside a sure face, a weak one is more often a hand than the subject.
+_SURE, _WEAK = 0.85, 0.8
 _MOST_WORKERS = 8  # two seconds' frames are all that there is to share out
 
 
@@ -67,9 +70,14 @@ def wanted(
         label, source = Path(known).stem, os.fspath(known)
     else:
         photo, label, source = Photo(None, extractor.extract(known)), None, None
-    face = subject(photo)
+    faces = photo.faces
+    if any(face.confidence >= _SURE for face in faces):
+        faces = [face for face in faces if face.confidence >= _WEAK]
+    face = subject(photo._replace(faces=faces))
     if isinstance(face, str):
         raise FacesigError(f"can't search for the person in {source or 'the photo'}: {face}")
+    if len(photo.faces) > 1:
+        logger.info("searching for the face at %d %d %d %d, the photo's main one", *face.box)
     gallery = Gallery()
     gallery.add(face.signature, labels=label, sources=source)
     return gallery
@@ -113,6 +121,11 @@ class Finder:
             raise ValueError(
                 f"the gallery is of recipe {self.gallery.recipe!r}, but the extractor is of "
                 f"{recipe.name!r}: their signatures can't be compared"
+            )
+        if recipe.detector is None and threshold is None:
+            logger.warning(
+                "this recipe compares whole pictures, so a stranger in the same room can match, "
+                "unless it was trained on pictures of that room: prefer one that finds faces"
             )
         self.matcher = matcher or recipe.matcher()
         self._judge = Judge(self.gallery, recipe.calibration, self.matcher, threshold, patches)
@@ -242,4 +255,5 @@ def _closer(closest: Miss | None, made: Decision) -> Miss | None:
 def _extractor_for(gallery: Gallery) -> Extractor:
     if gallery.space is None or gallery.recipe is None:
         raise ValueError("the signatures name no recipe, so faces can't be compared with them")
-    return Extractor(gallery.recipe, attributes=bool(gallery.space.attributes))
+    source = recalled(gallery.path) if gallery.path else None
+    return Extractor(source or gallery.recipe, attributes=bool(gallery.space.attributes))

@@ -1,5 +1,6 @@
 """Runs the detector over a video's frames: at full size only where there are small faces."""
 
+import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future
 from copy import copy
@@ -11,21 +12,22 @@ from facesig.recipes import Extractor
 
 Spotted = tuple[Frame, list[Detection]]
 
-_QUICK = 480  # pixels along the longer side, for the quick look
-_PLAIN = 24  # pixels of a face that the quick look is sure to see
+_QUICK = (320, 640)  # pixels along the longer side, for the quick looks
+_PLAIN = 22  # pixels of a face that the detector is sure to see
 _SMALLEST = 14  # pixels; a smaller face can never be told
-_LIKELY = 0.7  # the confidence from which a small face is worth the full size
+_LIKELY = 0.7  # the confidence from which a small face is worth a larger look
 
 
 class Spotter:
-    """Looks at the last frame of each run at full size, and at the others quickly.
+    """Looks at the last frame of each run at full size, and at the others reduced.
 
-    If either end of a run shows a face that the quick look could miss, all of it gets full size.
+    They are reduced only so far that the smallest face at either end of their run stays plain.
     """
 
     def __init__(self, extractor: Extractor, workers: Executor) -> None:
+        self._full, self._workers = extractor, workers
         # A detector is slow to change its input's size, so each size has its own.
-        self._full, self._quick, self._workers = extractor, copy(extractor), workers
+        self._quick = {size: copy(extractor) for size in _QUICK}
         self._detects = extractor.detect and extractor.recipe.detector is not None
 
     def __call__(self, runs: Iterable[list[Frame]]) -> Iterator[Spotted]:
@@ -44,9 +46,11 @@ class Spotter:
         return frame, [face for face in self._full.spot(frame.pixels) if face.side >= _SMALLEST]
 
     def _between(self, frame: Frame, ends: list[Future[Spotted]]) -> Spotted:
-        scale = _QUICK / max(frame.pixels.shape[:2])
-        seen = (face for end in ends for face in end.result()[1] if face.confidence >= _LIKELY)
-        if scale >= 1 or not self._detects or any(face.side * scale < _PLAIN for face in seen):
-            return self._at_full_size(frame)
-        small, reduction = reduced(frame.pixels, scale)
-        return frame, [face.moved(invert(reduction)) for face in self._quick.spot(small)]
+        seen = [face.side for end in ends for face in end.result()[1] if face.confidence >= _LIKELY]
+        for size in _QUICK if seen else _QUICK[-1:]:  # someone may pass by an empty scene, far off
+            scale = size / max(frame.pixels.shape[:2])
+            if self._detects and scale < 1 and min(seen, default=math.inf) * scale >= _PLAIN:
+                small, reduction = reduced(frame.pixels, scale)
+                found = self._quick[size].spot(small)
+                return frame, [face.moved(invert(reduction)) for face in found]
+        return self._at_full_size(frame)

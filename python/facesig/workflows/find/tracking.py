@@ -2,7 +2,7 @@
 
 Boxes that overlap from one frame to the next make a trail. That is cheap, but at a cut or a
 crossing a trail runs into somebody else, so only signatures decide who joins a track. A trail's
-newest glimpse is signed about once a second. If it is still the same person, the glimpses since
+newest glimpse is signed every second or two. If it is still the same person, the glimpses since
 the last check need no signature; if not, each of them is signed to find where the change was.
 """
 
@@ -13,7 +13,7 @@ from typing import TypeGuard
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
+from facesig.faces._nets import Image
 from facesig.faces.detect import Box, Detection
 from facesig.faces.video import Frame
 from facesig.recipes import Face
@@ -26,23 +26,31 @@ Sameness = Callable[[Signatures, Signatures], list[float]]
 ABSENCE = 0.99  # seconds out of sight that end a track: one, less a container's rounding
 _LONGEST_TURN = 3.0  # seconds for which a turned or covered head may keep a track open
 _CHECK = 0.8  # seconds from the oldest unsigned glimpse to the one that is signed
+_CHECK_IF_STILL = 1.8  # the same, while the face looks just as it did when it was signed
 _FIRST_CHECKS, _FEW = 0.2, 5  # the same, while a track has too few faces to pool
 _OVERLAP = 0.2  # of two boxes' union
 # The correlation of small pictures of two faces. On Faces95 and Faces96, a cut to somebody else
-# falls below this about 24 times in 25. It only brings a check forward.
-_JUMP = 0.85
-_LOOK_SIDE, _LOOK_REACH = 16, 0.4
+# falls below the first about 24 times in 25, and below the second 999 in 1,000. They time checks.
+_JUMP, _STILL = 0.85, 0.92
+_LOOK_SIDE, _LOOK_REACH, _JITTER = 32, 0.45, 4  # pixels, face sides, pixels
 _TURNED = 30  # degrees
 
 
 @dataclass(eq=False)
 class _Trail:
     box: Box
-    look: Floats
+    look: Image
     end: float
+    signed_look: Image | None = None
     unsigned: list[Glimpse] = field(default_factory=list)
     track: Track | None = None
     untellable: bool = False
+
+    def patience(self) -> float:
+        if not self.untellable and (not self.track or self.track.pool.count < _FEW):
+            return _FIRST_CHECKS
+        still = self.signed_look is not None and _likeness(self.signed_look, self.look) >= _STILL
+        return _CHECK_IF_STILL if still else _CHECK
 
 
 class Tracker:
@@ -69,13 +77,12 @@ class Tracker:
             glimpse = Glimpse(frame, spot)
             look = _look(glimpse)
             trail = followed.get(index) or _Trail(spot.box, look, frame.end)
-            jumped = trail.look @ look < _JUMP and not trail.untellable
+            jumped = _likeness(trail.look, look) < _JUMP and not trail.untellable
             trail.box, trail.look, trail.end = spot.box, look, frame.end
             trail.unsigned.append(glimpse)
             self._trails.append(trail)
-            young = not trail.untellable and (not trail.track or trail.track.pool.count < _FEW)
-            waited = frame.end - trail.unsigned[0].frame.start
-            if jumped or waited >= (_FIRST_CHECKS if young else _CHECK):
+            if jumped or frame.end - trail.unsigned[0].frame.start >= trail.patience():
+                trail.signed_look = look
                 due.append(trail)
         self._check(due)
 
@@ -167,11 +174,16 @@ def _tellable(face: Face | None) -> TypeGuard[Face]:
     return face is not None and face.flaw is None
 
 
-def _look(glimpse: Glimpse) -> Floats:
+def _look(glimpse: Glimpse) -> Image:
     size = _LOOK_SIDE, _LOOK_SIDE
     small = cv2.resize(glimpse.picture(_LOOK_REACH), size, interpolation=cv2.INTER_AREA)
-    centred = (small - small.mean(axis=(0, 1))).ravel()
-    return np.asarray(centred / max(float(np.linalg.norm(centred)), 1), np.float32)
+    return np.asarray(small, np.uint8)
+
+
+def _likeness(before: Image, now: Image) -> float:
+    """Give the correlation at the best small shift, since a detector's box jitters."""
+    middle = before[_JITTER:-_JITTER, _JITTER:-_JITTER]
+    return float(cv2.matchTemplate(now, middle, cv2.TM_CCOEFF_NORMED).max())
 
 
 def _overlap(a: Box, b: Box) -> float:

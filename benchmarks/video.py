@@ -1,0 +1,222 @@
+"""Measure `facesig find`: python benchmarks/video.py {clips,strangers,speed,memory} DATA
+
+DATA holds videos/ with its people.csv, and for `strangers` the sets that it names.
+"""
+
+import argparse
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from itertools import chain, islice
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+import facesig as fs
+from facesig.faces.video import Video
+from facesig.matchers.pool import Pool
+from facesig.training.filming import sign_bursts
+from facesig.workflows.find import find, wanted
+from facesig.workflows.find.judging import Judge
+
+Pixels = NDArray[np.uint8]
+
+
+def judge(known: fs.Signatures, extractor: fs.Extractor) -> Judge:
+    gallery = fs.Gallery()
+    gallery.add(known)
+    return Judge(gallery, extractor.recipe.calibration, fs.Matcher(), None, None)
+
+
+def frames(path: Path, every: float) -> list[Pixels]:
+    with Video(path) as video:
+        return [frame.pixels for frame in video.frames(every)]
+
+
+def clips(data: Path, recipe: str) -> None:
+    """Search all the clips for every frame of every clip."""
+    with (data / "videos/people.csv").open() as file:
+        people = {data / "videos" / row["clip"]: row["person"] for row in csv.DictReader(file)}
+    extractor = fs.Extractor(recipe)
+    known = []
+    for clip in people:
+        for pixels in frames(clip, 1 / 120):
+            try:
+                known.append((clip, wanted(pixels, extractor).get([0])))
+            except fs.FacesigError as error:
+                print(f"a frame of {clip.name}: {error}")
+    # Tracks don't depend on who is looked for, and this threshold lets every one through.
+    tracks = list(find(known[0][1], people, extractor=extractor, threshold=-9))
+    print(f"{len(known)} frames as the known photo; {len(tracks)} tracks")
+    results: dict[str, list[tuple[float, float]]] = {}
+    perfect = 0
+    for source, face in known:
+        deciding, best = judge(face, extractor), {}
+        for track in tracks:
+            made = deciding.track(track.signature, 0, 0)
+            margin = made.score - made.threshold, made.score
+            best[track.path] = max(margin, best.get(track.path, margin))
+        for clip, margin in best.items():
+            own = "their other clips" if people[clip] == people[source] else "others' clips"
+            results.setdefault("the frame's own clip" if clip == source else own, []).append(margin)
+        found = {clip for clip, (margin, _) in best.items() if margin >= 0}
+        perfect += found == {clip for clip in people if people[clip] == people[source]}
+    print(f"{perfect} of the frames find all of their person's clips and no other\n")
+    print("| searched | pairs | found | scores | margins |\n|---|--:|--:|--:|--:|")
+    for kind, pairs in results.items():
+        margins, scores = np.array(pairs).T
+        print(
+            f"| {kind} | {len(pairs)} | {(margins >= 0).sum()} | {scores.min():.2f} to "
+            f"{scores.max():.2f} | {margins.min():+.2f} to {margins.max():+.2f} |"
+        )
+
+
+def strangers(data: Path, recipe: str) -> None:
+    """Take half of a person's photos as a track, and each of the others as the known photo."""
+    extractor = fs.Extractor(recipe)
+    print(
+        "| set | people | own tracks found | strangers' tracks found | with a photo's threshold |"
+    )
+    print("|---|--:|--:|--:|--:|")
+    for name, each in (("grimace", 10), ("orl", 10), ("pointing04", 18)):
+        faces, labels = sign_bursts(extractor, data / name, each)
+        names, people = np.unique(labels, return_inverse=True)
+        filmed = np.arange(len(faces)) % 2 == 0
+        tracks = [
+            Pool(faces[np.flatnonzero(filmed & (people == one))]).signature()
+            for one in range(len(names))
+        ]
+        found, as_photos = [], []
+        for face in faces[np.flatnonzero(~filmed)]:
+            deciding, gallery = judge(face, extractor), fs.Gallery()
+            gallery.add(face)
+            found.append([deciding.track(track, 0, 0).match for track in tracks])
+            as_photos.append([one.match for one in gallery.decide(fs.Signatures.concat(tracks))])
+        own = people[~filmed, None] == np.arange(len(names))
+        ours, theirs = np.array(found), np.array(as_photos)
+        print(
+            f"| {name} | {len(names)} | {ours[own].mean():.1%} | "
+            f"{ours[~own].sum()} of {(~own).sum():,} | {theirs[~own].sum()} |"
+        )
+
+
+def write(path: Path, pictures: Iterable[Pixels], rate: int, *, times: int = 1) -> Path:
+    """Encode the pictures once, and repeat their packets."""
+    with av.open(str(once := path.with_suffix(".once.mp4")), "w") as file:
+        stream = file.add_stream("libx264", rate=rate, options={"preset": "veryfast"})
+        pictures = iter(pictures)
+        first = next(pictures)
+        stream.height, stream.width = first.shape[:2]
+        for count, pixels in enumerate(chain([first], pictures), 1):  # noqa: B007
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        file.mux(stream.encode())
+    with av.open(str(path), "w") as file:
+        for turn in range(times):
+            with av.open(str(once)) as source:
+                if not turn:
+                    copy = file.add_stream_from_template(source.streams.video[0])
+                for packet in source.demux(video=0):
+                    if packet.size:
+                        shift = int(Fraction(turn * count, rate) / packet.time_base)
+                        packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                        packet.stream = copy
+                        file.mux(packet)
+    return path
+
+
+def command(known: Path, path: Path, recipe: str, *more: object) -> tuple[list[dict], float, float]:
+    """Run the whole program, uncached. Give its rows, its seconds, and its peak megabytes."""
+    words = [sys.executable, "-m", "facesig", "find", known, path, "--recipe", recipe, *more]
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [*map(str, words), "--format", "json", "--no-cache"], stdout=subprocess.PIPE
+    ) as child:
+        rows = list(map(json.loads, child.stdout))
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit("facesig find failed")
+    unit = 1e6 if sys.platform == "darwin" else 1e3
+    return rows, time.perf_counter() - start, usage.ru_maxrss / unit
+
+
+def length(path: Path) -> float:
+    with Video(path) as video:
+        return video.duration or 0.0
+
+
+def first_frame(clip: Path, folder: Path) -> Path:
+    Image.fromarray(frames(clip, 60)[0]).save(folder / "known.png")
+    return folder / "known.png"
+
+
+def speed(data: Path, recipe: str) -> None:
+    """Time the program against the length of what it searches."""
+    paths = sorted((data / "videos").glob("*.mkv"))
+
+    def wall(columns: int, rows: int) -> Iterable[Pixels]:
+        """Three seconds of 1080p, in which clips play side by side, forwards and then back."""
+        size = 1920 // columns, 1080 // rows
+        reels = [frames(path, 1 / 30)[:45] for path in paths[: columns * rows]]
+        for step in chain(range(45), range(44, -1, -1)):
+            tops = (reel[step][:360] for reel in reels)
+            tiles = iter([cv2.resize(top, size, interpolation=cv2.INTER_AREA) for top in tops])
+            yield np.vstack([np.hstack(list(islice(tiles, columns))) for _ in range(rows)])
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        known = first_frame(paths[0], folder)
+        cases = {
+            "the shortest clip": min(paths, key=length),
+            "all ten clips": data / "videos",
+            "1080p, one face": write(folder / "one.mp4", wall(1, 1), 30, times=10),
+            "1080p, nine small faces": write(folder / "nine.mp4", wall(3, 3), 30, times=10),
+        }
+        print("| video | plays for | searched in | times as fast | rows |\n|---|--:|--:|--:|--:|")
+        for name, path in cases.items():
+            plays = sum(map(length, paths)) if path.is_dir() else length(path)
+            rows, seconds, _ = command(known, path, recipe)
+            ratio = plays / seconds
+            print(f"| {name} | {plays:.1f} s | {seconds:.1f} s | {ratio:.1f} | {len(rows)} |")
+
+
+def memory(data: Path, recipe: str) -> None:
+    """Compare the peak memory of a minute and of an hour, with one face on screen throughout."""
+    clip = min((data / "videos").glob("*.mkv"))
+    some = [cv2.resize(one, (320, 240), interpolation=cv2.INTER_AREA) for one in frames(clip, 0.2)]
+    loop = some[:10] + some[:10][::-1]  # four seconds, at five frames a second
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        known, page = first_frame(clip, folder), folder / "page.html"
+        print("| minutes | peak memory | appearances | page |\n|--:|--:|---|--:|")
+        for minutes in (1, 60):
+            path = write(folder / "long.mkv", loop, 5, times=15 * minutes)
+            rows, _, megabytes = command(known, path, recipe, "--report", page)
+            spans = ", ".join(f"{row['start']:.0f} to {row['end']:.0f} s" for row in rows)
+            size = page.stat().st_size / 1e3
+            print(f"| {minutes} | {megabytes:.0f} MB | {spans} | {size:.0f} kB |")
+
+
+def main() -> None:
+    jobs: dict[str, Callable[[Path, str], None]] = {
+        job.__name__: job for job in (clips, strangers, speed, memory)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--recipe", default="sface")
+    given = parser.parse_args()
+    jobs[given.job](given.data, given.recipe)
+
+
+if __name__ == "__main__":
+    main()
