@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -93,7 +93,7 @@ class Video:
 
     def _timed(self) -> Iterator[tuple[float, float, av.VideoFrame, bool]]:
         """Give each frame's start and end, the frame, and whether it is the last."""
-        spliced = self._container.format.flags & Flags.ts_discont.value
+        spliced = self._container.format.flags & Flags.ts_discont.value  # type: ignore[operator]
         origin, start, end, held = self._origin, 0.0, 0.0, None
         for frame in self._decoded():
             time = end if frame.pts is None else self._seconds(frame.pts) - origin
@@ -125,7 +125,7 @@ class Video:
                 self._damaged()
             yield from frames
 
-    def _packets(self) -> "Iterator[av.Packet[av.VideoStream] | None]":
+    def _packets(self) -> "Iterator[av.Packet[Any] | None]":
         """Give the picture's packets, then None to drain the decoder. Note what is missing."""
         reached, byte = self._origin, None
         try:
@@ -165,7 +165,7 @@ class Video:
         """Give the picture as a player shows it: with square pixels, turned and mirrored."""
         aspect = float(np.clip(float(self._stream.sample_aspect_ratio or 1), 0.25, 4))
         width = max(1, round(frame.width * aspect))
-        pixels = frame.reformat(width, frame.height, "rgb24").to_ndarray()
+        pixels: Any = frame.reformat(width, frame.height, "rgb24").to_ndarray()
         if frame.interlaced_frame:  # a moving face is combed, until its two fields are blended
             pixels = cv2.GaussianBlur(pixels, (1, 3), 0)
         if (stated := frame.side_data.get("DISPLAYMATRIX")) is not None:

@@ -67,21 +67,21 @@ class Judge:
 
     def sameness(self, face: Signatures, tracks: Signatures) -> list[float]:
         """Give the margin by which a face is each track's person; below 0 for a stranger's."""
-        return self._margins(face, tracks, filming().one_camera * ONE_PLACE)
+        scores = self._scorer.scores(face, tracks)[0]
+        if self._calibration is None:
+            return list(scores - self._fixed)
+        size = round(filming().one_camera * ONE_PLACE)
+        needed = self._calibration.thresholds(self._key, face.visible, tracks.visible, size)
+        return list(scores - needed)
 
     def one_person(self, a: Signatures, b: Signatures) -> bool:
         """Say whether two tracks that matched the same person may be joined.
 
-        A low threshold of the caller's passes strangers too, and those must stay apart.
+        A very low threshold of the caller's passes strangers too, and those must stay apart.
         """
-        return self._fixed is None or self._calibration is None or self._margins(a, b, 1)[0] >= 0
-
-    def _margins(self, face: Signatures, tracks: Signatures, size: float) -> list[float]:
-        scores = self._scorer.scores(face, tracks)[0]
-        if self._calibration is None:
-            return list(scores - self._fixed)
-        needed = self._calibration.thresholds(self._key, face.visible, tracks.visible, int(size))
-        return list(scores - needed)
+        if self._fixed is None or self._calibration is None:
+            return True
+        return self._fixed >= self._calibration.lowest(self._key, 1) or self.sameness(a, b)[0] >= 0
 
     def _decide(self, probes: Signatures, nearby: float, chances: float) -> list[Decision]:
         """`nearby` strangers may be from an entry's own camera; each entry has `chances` in all."""

@@ -226,9 +226,8 @@ class _Verdicts:
                 sequel.absorb(track)
             else:
                 _, box, still = track.clearest
-                verdict = made.score, made.threshold, made.label
-                seen = still.time, box, track.pool.signature(), track.stills()
-                yield Appearance(self._path, track.start, track.end, *verdict, *seen)
+                told = track.start, track.end, made.score, made.threshold, made.label, still.time
+                yield Appearance(self._path, *told, box, track.pool.signature(), track.stills())
 
     def _decide(self, track: Track) -> Decision:
         return self._judge.track(track.pool.signature(), self._seconds, self._strangers)
