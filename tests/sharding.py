@@ -73,3 +73,15 @@ def assert_same_as_one_gallery(gallery, rng, steps, between=lambda step: None):
         assert answers(gallery, probes) == answers(one, probes)
     assert any(made.match for made in one.decide(probes))
     assert gallery.check() == []
+
+
+def assert_ties_survive_pruning(gallery, rng):
+    """Every score comes 7 times, so the 10th best is a tie, and later shards have the lower ids."""
+    rows = random_signatures(rng, 3000, 2, 32, 5)[np.arange(21_000) // 7]
+    one, probes = fs.Gallery(), random_signatures(rng, 40, 2, 32, 5)
+    for each in (gallery, one):
+        each.add(rows, ids=np.arange(len(rows))[::-1])
+    for some in (probes, probes[0]):
+        ours, theirs = gallery.search(some), one.search(some)
+        assert ours.ids.tolist() == theirs.ids.tolist()
+        assert ours.scores.tobytes() == theirs.scores.tobytes()

@@ -26,7 +26,7 @@ from facesig.workflows.enrolling import enrol as enrol_here
 from facesig.workflows.enrolling import named_photos
 from galleries import assert_holds, enrol, name, signature, traces
 from gallery import test_disk_interface as on_disk
-from sharding import assert_same_as_one_gallery
+from sharding import assert_same_as_one_gallery, assert_ties_survive_pruning
 from watched_extractor import WatchedExtractor
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -114,6 +114,20 @@ def test_the_gallerys_own_tests_pass(cluster, folder, request, monkeypatch, test
     monkeypatch.setattr(fs, "Gallery", new)
     wanted = [n for n, p in inspect.signature(test).parameters.items() if p.default is p.empty]
     test(**{fixture: request.getfixturevalue(fixture) for fixture in wanted})
+
+
+def test_many_probes_take_the_shards_in_turns(cluster, folder, rng):
+    with ShardedGallery.open(folder, create=True, shards=3) as gallery:
+        assert_ties_survive_pruning(gallery, rng)
+
+
+def test_a_ray_that_the_program_started_is_left_alone(cluster, gallery, monkeypatch):
+    monkeypatch.setattr("facesig.distributed.cluster._session", None)  # as if it were not ours
+    with Cluster() as claim:
+        assert claim.session() is not cluster.session
+    assert ray.is_initialized()
+    monkeypatch.undo()
+    assert_holds(gallery, TWENTY)
 
 
 def test_clients_share_it_with_ray_or_without(gallery, folder, cluster, caplog):

@@ -1,6 +1,8 @@
 """Ray is started and ended as a good guest would, and a wrong address is a clear error."""
 
 import socket
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 
@@ -55,6 +57,13 @@ def test_an_address_where_nothing_answers(folder, dead_address):
     assert not folder.exists()
     result = run("reshard", folder, 2, "--ray", dead_address)
     assert (result.code, "does not exist" in result.err) == (1, True)
+
+
+def test_an_address_where_something_else_answers(folder):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(ClusterError, match="some other server"):
+            ShardedGallery.open(folder, create=True, address=f"127.0.0.1:{server.server_port}")
 
 
 @pytest.mark.parametrize(

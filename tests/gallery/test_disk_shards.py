@@ -17,9 +17,10 @@ from facesig.gallery import is_gallery
 from facesig.gallery.sharded import manifest
 from facesig.gallery.sharded.crew import LocalCrew
 from facesig.gallery.sharded.store import ShardedStore
+from facesig.matchers import SubspaceMatcher
 from galleries import Child, all_bytes, assert_holds, contents, enrol, name, signature, traces
 from reference import random_signatures
-from sharding import assert_same_as_one_gallery, sharded
+from sharding import assert_same_as_one_gallery, assert_ties_survive_pruning, sharded
 
 TWENTY = {n: name(n) for n in range(20)}
 
@@ -41,6 +42,25 @@ def test_every_answer_is_one_gallerys_through_changes_and_reshards(folder, rng):
         ShardedStore.open(folder).reshard([3, 3, 1, 7, 7, 2][step % 6])
 
     assert_same_as_one_gallery(sharded(folder), rng, 9, reshard)
+
+
+def test_a_shard_prunes_by_the_others_bar_but_keeps_its_ties(folder, rng, level):
+    assert_ties_survive_pruning(sharded(folder), rng)
+
+
+def test_a_matcher_that_scores_people(folder, rng):
+    labels = np.arange(60) % 6
+    rows = fs.Signatures(rng.normal(size=(6, 32))[labels] + 0.3 * rng.normal(size=(60, 32)))
+    matcher, found = SubspaceMatcher().fit(rows, labels), []
+    for gallery in (sharded(folder), fs.Gallery()):
+        gallery.add(rows, labels=labels)
+        hits = gallery.rank(rows[:9], matcher=matcher)
+        made = gallery.decide(rows[:9], threshold=0.5, matcher=matcher)
+        found.append((hits.scores.tobytes(), hits.ids.tolist(), made))
+        gallery.remove(gallery.entries(labels=5).ids)
+        with pytest.raises(ValueError, match="people have changed"):
+            gallery.search(rows[0], matcher=matcher)
+    assert found[0] == found[1]
 
 
 def test_the_sample_behind_the_thresholds_is_one_gallerys(folder, rng):

@@ -4,7 +4,7 @@ import pickle
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import gcd
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from facesig import _core
 from facesig.distributed.cluster import Cluster, Session
-from facesig.gallery.sharded.crew import Job, LocalCrew, ShardAwayError
+from facesig.gallery.sharded.crew import Caller, Job, LocalCrew, ShardAwayError
+from facesig.gallery.sharded.store import MOST_SHARDS
 
+_MANY_PROBES = 32  # for fewer, taking turns costs more in calls than it saves in scoring
 _TRIES = 4  # actors that one call may use up for one shard
 _PATIENCE = 30  # seconds without a sign of life; a shard that gives them may take any time
 _INLINE = 100_000  # bytes: Ray sends less with the call itself, and more through its object store
@@ -26,24 +28,19 @@ _hiring = threading.Lock()
 class Shard:
     """The actor. It keeps nothing but open files, so a new one is as good as the old."""
 
-    def __init__(self, cpus: int, nodes: int) -> None:
-        self._crew, self._cpus, self._nodes = LocalCrew(), cpus, nodes
+    def __init__(self, threads: int) -> None:
+        self._crew, self._threads = LocalCrew(), threads
 
     def run(self, method: str, common: bytes, job: Job) -> tuple[Any, Any]:
         """Give a result and None, or None and an error, which Ray would wrap and print."""
         try:
-            _core.set_threads(self._threads(job[0].shards))
+            _core.set_threads(self._threads)
             return self._crew.call(method, pickle.loads(common), [job])[0], None
         except Exception as error:
             return None, error
 
     def release(self, gallery: Path) -> None:
         self._crew.release(gallery)
-
-    def _threads(self, shards: int) -> int:
-        """Give the fewest threads a shard with which the node's shards load its CPUs evenly."""
-        neighbours = -(-shards // self._nodes)
-        return self._cpus // gcd(self._cpus, neighbours)
 
     @ray.method(concurrency_group="pulse")
     def pulse(self, folder: Path) -> bool:
@@ -80,11 +77,15 @@ class RayCrew:
         self._used: set[Path] = set()
 
     def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
-        if not jobs:
-            return []
+        return self.caller(method, common)(jobs) if jobs else []
+
+    def caller(self, method: str, common: tuple[Any, ...]) -> Caller:
         session, shared = self.cluster.session(), pickle.dumps(common, pickle.HIGHEST_PROTOCOL)
+        sent = ray.put(shared) if len(shared) > _INLINE else shared
+        return partial(self._run, session, method, sent)
+
+    def _run(self, session: Session, method: str, sent: Any, jobs: Sequence[Job]) -> list[Any]:
         self._used.add(jobs[0][0].gallery)
-        sent = ray.put(shared) if len(shared) > _INLINE else shared  # once for all shards
 
         def send(call: _Call) -> None:
             call.actor = _actor(session, call.job[0].number)
@@ -115,6 +116,9 @@ class RayCrew:
             raise failure
         return list(results)
 
+    def width(self, probes: int) -> int:
+        return self.cluster.session().nodes if probes >= _MANY_PROBES else MOST_SHARDS
+
     def close(self) -> None:
         if (session := self.cluster.joined()) and session.connected:
             for actor in list(session.actors.values()):
@@ -132,7 +136,8 @@ def _actor(session: Session, number: int) -> Any:
             node = sorted(nodes, key=lambda node: node["NodeID"])[number % len(nodes)]
             there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
             hire = _Actor.options(scheduling_strategy=there).remote
-            session.actors[number] = hire(max(int(node["Resources"].get("CPU", 0)), 1), len(nodes))
+            session.actors[number] = hire(max(int(node["Resources"].get("CPU", 0)), 1))
+            session.nodes = len(nodes)
         return session.actors[number]
 
 

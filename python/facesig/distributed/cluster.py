@@ -19,6 +19,10 @@ from facesig.distributed.errors import ClusterError
 from facesig.distributed.local import LocalNode
 
 _REACH = 5  # seconds
+_HELLO, _SETTINGS = (
+    b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+    b"\4",
+)  # HTTP/2's greeting, and its answer's type
 
 
 class Session:
@@ -28,6 +32,7 @@ class Session:
         self.process = os.getpid()
         self.users: WeakSet[Cluster] = WeakSet()
         self.actors: dict[int, Any] = {}  # by shard number; open galleries share them
+        self.nodes = 1  # over which the actors are dealt out
         self._ours = not ray.is_initialized()
         with ExitStack() as stack:
             if self._ours:
@@ -130,7 +135,7 @@ def _connect(address: str) -> None:
         with (
             # Or Ray swaps a loopback address for ours, found by a socket towards a public server.
             _changed(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            _changed(ray_constants, "NUM_REDIS_GET_RETRIES", 2),  # or it tries for minutes
+            _changed(ray_constants, "NUM_REDIS_GET_RETRIES", 1),  # or it tries for minutes
         ):
             ray.init(
                 address,
@@ -158,7 +163,12 @@ def _split(address: str) -> tuple[str, int]:
 
 def _reach(address: str) -> None:
     try:
-        socket.create_connection(_split(address), _REACH).close()
+        with socket.create_connection(_split(address), _REACH) as connection:
+            # Ray would wait a minute for some other server to become a cluster's head.
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+                connection.sendall(_HELLO)
+                if connection.recv(4, socket.MSG_WAITALL)[3:] != _SETTINGS:
+                    raise ConnectionError("that is some other server's port")
     except OSError as error:
         raise ClusterError(
             f"no Ray cluster answers at {address}: {error.strerror or error}"

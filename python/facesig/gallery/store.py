@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -13,11 +12,9 @@ from numpy.typing import NDArray
 from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
-from facesig.gallery.records import Entries, Label, Objects, Problem
+from facesig.gallery.records import Entries, Objects, Problem
 from facesig.gallery.segments import Batch, Rows, segment_rows
 from facesig.signatures import Signatures, Space, trusted
-
-_LABELS_AT_ONCE = 1 << 16
 
 Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
 Ranges = tuple[Ids, Floats, Ids, Ids]  # where each probe's hits start and end, then as Found
@@ -38,7 +35,6 @@ class View(ABC):
         self.size = size
         self.last_id = last_id  # the largest ever used, or -1
         self.likeness: dict[str, tuple[float, int]] = {}  # by matcher; deciding fills it
-        self._people: frozenset[Label | None] | None = None
 
     @abstractmethod
     def slots(self) -> Ids:
@@ -100,13 +96,6 @@ class View(ABC):
         """Yield slots in order, `step` at a time."""
         slots = self.slots() if only is None else only
         return (slots[start : start + step] for start in range(0, len(slots), step))
-
-    def people(self) -> frozenset[Label | None]:
-        """Give the labels that are in use."""
-        if self._people is None:
-            blocks = map(self.labels, self.blocks(_LABELS_AT_ONCE, None))
-            self._people = frozenset(chain.from_iterable(blocks))
-        return self._people
 
     def require(self, ids: Ids) -> Ids:
         slots = self.find(ids)

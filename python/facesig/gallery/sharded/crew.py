@@ -1,6 +1,7 @@
 """Who does the shards' work: here, this process; in `facesig.distributed`, Ray's actors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -9,6 +10,7 @@ from facesig.gallery.sharded.manifest import Place
 from facesig.gallery.sharded.shard import Shard
 
 Job = tuple[Place, tuple[Any, ...]]  # a shard, and the arguments that it alone gets
+Caller = Callable[[Sequence[Job]], list[Any]]
 
 
 class ShardAwayError(GalleryError):
@@ -18,6 +20,12 @@ class ShardAwayError(GalleryError):
 class Crew(Protocol):
     def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
         """Give `Shard.method(place, *common, *own)` for every job, or raise if any fails."""
+
+    def caller(self, method: str, common: tuple[Any, ...]) -> Caller:
+        """Give `call` as a function of the jobs, which sends the common arguments only once."""
+
+    def width(self, probes: int) -> int:
+        """Give how many shards in a row are to search at once."""
 
     def close(self) -> None: ...
 
@@ -36,6 +44,12 @@ class LocalCrew:
             return [getattr(self._shard(at), method)(at, *common, *own) for at, own in jobs]
         except OSError as error:
             raise GalleryError(f"can't use a shard of {jobs[0][0].gallery}: {error}") from error
+
+    def caller(self, method: str, common: tuple[Any, ...]) -> Caller:
+        return partial(self.call, method, common)
+
+    def width(self, probes: int) -> int:
+        return 1
 
     def close(self) -> None:
         self._shards = {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from facesig import _core
-from facesig._arrays import Flags, Ids
+from facesig._arrays import Flags, Floats, Ids
 from facesig.errors import GalleryError
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.disk.view import DiskView
@@ -75,15 +75,13 @@ class Part:
         rows = self.view.labelled(labels)
         return self.serials[rows[rows < self._count]]
 
-    def people(self) -> set[Label | None]:
-        blocks = self.view.blocks(1 << 16, self._live(np.arange(self._count)))
-        return {label for rows in blocks for label in self.view.labels(rows)}
-
-    def top(self, query: Query, k: int, only: Ids | None = None) -> tuple[Found, Names] | None:
+    def top(
+        self, query: Query, k: int, floors: Floats, only: Ids | None = None
+    ) -> tuple[Found, Names] | None:
         """Give the best here; if they are few, with their labels, which saves a second call."""
         if not self.size:
             return None
-        scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:])
+        scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:], floors=floors)
         serials, names = self._serials_at(rows), {}
         if rows.size <= _FEW:
             with suppress(GalleryError):  # a damaged label matters only if its entry wins

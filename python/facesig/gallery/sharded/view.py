@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
-from facesig.gallery.records import Entries, Label, Objects
-from facesig.gallery.sharded.crew import Crew
+from facesig.gallery.records import Entries, Objects
+from facesig.gallery.sharded.crew import Crew, Job
 from facesig.gallery.sharded.manifest import Manifest
 from facesig.gallery.sharded.part import Names
 from facesig.gallery.store import Found, Query, Ranges, View
@@ -64,11 +64,6 @@ class ShardedView(View):
     def labelled(self, labels: Objects) -> Ids:
         return _merged(self._ask("labelled", labels))
 
-    def people(self) -> frozenset[Label | None]:
-        if self._people is None:
-            self._people = frozenset().union(*self._ask("people"))
-        return self._people
-
     def ids_at(self, slots: Ids) -> Ids:
         return self._gather(np.empty(len(slots), np.int64), slots, "column", "ids_at")
 
@@ -104,18 +99,28 @@ class ShardedView(View):
         return self._signatures(slots, "verified")
 
     def top(self, query: Query, k: int, only: Ids | None) -> Found:
-        shape = (len(query[0][0]), k)
-        padding = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
-        parts, names = zip(*self._search("top", query, k, only) or [(padding, {})], strict=True)
-        self._names = {slot: label for some in names for slot, label in some.items()}
-        scores, ids, slots = map(np.hstack, zip(*parts, strict=True))
-        best = np.arange(shape[0])[:, None], np.lexsort((ids, -scores))[:, :k]
-        return scores[best], ids[best], slots[best]
+        """Shards that share CPUs take turns, so that each can prune by what was found before it."""
+        shape, jobs = (len(query[0][0]), k), self._jobs(only)
+        call, width = self._crew.caller("read", ("top", query, k)), self._crew.width(shape[0])
+        found: Found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
+        names: Names = {}
+        for start in range(0, len(jobs), width):
+            floors, parts = found[0][:, -1].copy(), [found]
+            answers = call([(place, (floors, *own)) for place, own in jobs[start : start + width]])
+            for part, some in filter(None, answers):
+                parts.append(part)
+                names |= some
+            scores, ids, slots = map(np.hstack, zip(*parts, strict=True))
+            best = np.arange(shape[0])[:, None], np.lexsort((ids, -scores))[:, :k]
+            found = scores[best], ids[best], slots[best]
+        self._names = names
+        return found
 
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
         probes, none = np.arange(len(query[0][0]) + 1), np.zeros(0, np.int64)
         parts = [(none, none.astype(np.float32), none, none)]
-        for ends, *found in self._search("at_least", query, floor, only):
+        answers = self._crew.call("read", ("at_least", query, floor), self._jobs(only))
+        for ends, *found in filter(None, answers):
             parts.append((probes[:-1].repeat(np.diff(ends)), *found))
         owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
         order = np.lexsort((ids, -scores, owners))
@@ -129,14 +134,12 @@ class ShardedView(View):
         return {number: rows for number, rows in enumerate(shares[1:]) if rows.size}
 
     def _ask(self, question: str, *arguments: Any) -> list[Any]:
-        return self._crew.call("read", (question, *arguments), [(p, ()) for p in self.places])
+        return self._crew.call("read", (question, *arguments), self._jobs(None))
 
-    def _search(self, question: str, query: Query, limit: float, only: Ids | None) -> list[Any]:
+    def _jobs(self, only: Ids | None) -> list[Job]:
         if only is None:
-            answers = self._ask(question, query, limit)
-        else:
-            answers = [answer for _, answer in self._each(only, question, query, limit)]
-        return [answer for answer in answers if answer is not None]
+            return [(place, ()) for place in self.places]
+        return [(self.places[number], (only[rows],)) for number, rows in self.shares(only).items()]
 
     def _each(self, slots: Ids, *question: Any) -> Iterator[tuple[Ids, Any]]:
         """Ask each shard about its own among some slots."""
