@@ -15,7 +15,7 @@ from facesig._arrays import Flags, Floats
 from facesig.faces import landmarks
 from facesig.faces.align import Affine, invert, outside, scale_of, transform, warp, warp_flags
 from facesig.faces.pixels import hidden_pixels, rgb_pixels
-from facesig.faces.skin import is_crease, on_mean_face, skin
+from facesig.faces.skin import face_area, on_mean_face, parts, shadow_doubt, wrinkle_doubt
 
 Kind = Literal["mole", "birthmark", "scar"]
 
@@ -23,10 +23,10 @@ SMALLEST_EYES = 24  # pixels between the eyes; in a smaller face a mole is less 
 
 _EYES, _SIZE, _ORIGIN = 64, 200, (100, 68)  # the upright face that is searched
 _BLACK = 12  # added to each level, so that noise in shadow is not taken for contrast
-_FAINTEST = 0.09  # contrast, as a log ratio, on perfectly even skin
-# The least contrast as a multiple of the surrounding skin's deviation. Chance makes few large marks.
-_EVENNESS = {"mole": 6.5, "birthmark": 5.0, "scar": 4.5}
 _DARKEST_SKIN = 0.6  # below the face's median, as a log ratio; darker surroundings are hair
+_SMALL, _LARGE = 13, 33  # the medians' windows
+_SHARP, _SOFT = 0.8, 1.5  # and the blurs
+_NEAR, _FURTHEST = 3, 8  # pixels of skin round a mark that give its shading, and its texture
 _MOST_PEAKS = 16  # examined in each pass
 _LARGEST_MOLE = 0.055  # radius; like the next two, in eye distances
 _SHORTEST_SCAR, _WIDEST_SCAR = 0.18, 0.11
@@ -64,6 +64,21 @@ class Mark:
         )
 
 
+class _Least(NamedTuple):
+    """The least contrast reported: as a log ratio, and in multiples of the skin's own variation."""
+
+    contrast: float
+    shading: float  # its deviation from a plane, just round the mark
+    texture: float  # its fine detail, further out: hair and stubble come in crowds
+
+
+_LEAST = {
+    "mole": _Least(0.09, 6.5, 4.0),
+    "birthmark": _Least(0.2, 5.5, 4.0),
+    "scar": _Least(0.13, 4.0, 5.8),
+}
+
+
 class _Pass(NamedTuple):
     """A median over `window` pixels removes marks of these kinds, and so shows the skin beneath."""
 
@@ -73,11 +88,21 @@ class _Pass(NamedTuple):
     kinds: tuple[Kind, ...]
 
 
+class _Patch(NamedTuple):
+    """A candidate, in a window of the upright face."""
+
+    flags: Flags
+    part: tuple[slice, slice]
+    level: Floats  # turned so that the candidate is darker than its skin
+    detail: Floats
+    grain: float
+
+
 # A pale spot is a highlight far more often than a mark, so only lines may be pale.
 _PASSES = (
-    _Pass(33, 1.5, 1, ("birthmark",)),
-    _Pass(13, 0.8, 1, ("mole", "birthmark", "scar")),
-    _Pass(13, 0.8, -1, ("scar",)),
+    _Pass(_LARGE, _SOFT, 1, ("birthmark",)),
+    _Pass(_SMALL, _SHARP, 1, ("mole", "birthmark", "scar")),
+    _Pass(_SMALL, _SHARP, -1, ("scar",)),
 )
 
 
@@ -102,30 +127,33 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     unseen = outside(image.shape, matrix, _SIZE)
     if mask is not None:
         unseen |= warp_flags(mask, matrix, _SIZE)
-    bare = skin(upright, _EYES, _SIZE) & ~_grown(unseen, 3)
+    organs = parts(upright, _EYES, _SIZE)
+    bare = face_area(upright, _EYES, _SIZE) & ~organs & ~_grown(unseen, 3)
     if not bare.any():
         return []
     usual = float(np.log(np.median(green[bare]) + _BLACK))
-    beneath = {size: _log(cv2.medianBlur(green, size)) for size in {p.window for p in _PASSES}}
+    beneath = {size: _log(cv2.medianBlur(green, size)) for size in (_SMALL, _LARGE)}
+    levels = {blur: cv2.GaussianBlur(_log(green), (0, 0), blur) for blur in (_SHARP, _SOFT)}
+    # Eyes and lips are no texture of the skin, but hair above the forehead is.
+    detail = np.where(organs, np.nan, levels[_SHARP] - beneath[_SMALL])
     marks: list[Mark] = []
     for step in _PASSES:
-        level = np.asarray(cv2.GaussianBlur(_log(green), (0, 0), step.blur))
-        depth = step.sign * (beneath[step.window] - level)
+        depth = step.sign * (beneath[step.window] - levels[step.blur])
         searched = bare & (beneath[step.window] > usual - _DARKEST_SKIN)
-        for patch, corner, grain in _patches(depth, searched):
-            part = np.s_[corner[1] : corner[1] + len(patch), corner[0] : corner[0] + patch.shape[1]]
-            mark = _examine(patch, corner, step.sign * level[part], grain, step, upright)
+        for patch, part, grain in _patches(depth, searched):
+            level = step.sign * levels[step.blur][part]
+            mark = _examine(_Patch(patch, part, level, detail[part], grain), step.kinds, upright)
             if mark and not any(_overlap(mark, other) for other in marks):
                 marks.append(mark)
     return sorted((mark.moved(invert(matrix)) for mark in marks), key=lambda mark: -mark.strength)
 
 
-def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[int, int], float]]:
-    """Yield each deep patch, out to half its depth, with its corner and the skin's own grain."""
+def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[slice, slice], float]]:
+    """Yield each deep patch, out to half its depth, with its window and the skin's own grain."""
     if not bare.any():
         return
     grain = 1.48 * float(np.median(np.abs(depth[bare])))
-    peaks = bare & (depth > max(0.7 * _FAINTEST, 2.5 * grain))
+    peaks = bare & (depth > max(0.7 * _LEAST["mole"].contrast, 2.5 * grain))
     rows, columns = np.nonzero(peaks & (depth >= cv2.dilate(depth, np.ones((5, 5), np.uint8))))
     done, left = np.zeros_like(bare), _MOST_PEAKS
     for index in np.argsort(-depth[rows, columns]):
@@ -139,46 +167,51 @@ def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[int, int
         done |= patch
         if np.count_nonzero(patch & bare) < 0.75 * area:
             continue
-        rim = 6 + round(np.sqrt(area) / 3)
-        corner = max(x - rim, 0), max(y - rim, 0)
-        yield patch[corner[1] : y + height + rim, corner[0] : x + width + rim], corner, grain
+        rim = _FURTHEST + 2 + round(np.sqrt(area) / 6)
+        part = np.s_[max(y - rim, 0) : y + height + rim, max(x - rim, 0) : x + width + rim]
+        yield patch[part], part, grain
         if not (left := left - 1):
             return
 
 
-def _examine(
-    patch: Flags, corner: tuple[int, int], level: Floats, grain: float, step: _Pass, points: Floats
-) -> Mark | None:
+def _examine(patch: _Patch, kinds: tuple[Kind, ...], points: Floats) -> Mark | None:
     """Give the mark that a patch is, if it has a mark's shape and stands out from its skin."""
-    inside = np.argwhere(patch)[:, ::-1]
+    inside = np.argwhere(patch.flags)[:, ::-1]
     centre, radius = inside.mean(axis=0), np.sqrt(len(inside) / np.pi)
     spreads, axes = np.linalg.eigh((inside - centre).T @ (inside - centre) / len(inside))
     width, length = 4 * np.sqrt(spreads + 1 / 12)  # of an ellipse
     kind = _kind(radius / _EYES, length / _EYES, width / _EYES)
-    if kind not in step.kinds or len(inside) < 0.75 * np.pi * width * length / 4:
+    if kind is None or kind not in kinds or len(inside) < 0.75 * np.pi * width * length / 4:
         return None
-    away = cv2.distanceTransform((~patch).astype(np.uint8), cv2.DIST_L2, 3)
-    gap = 1.5 + width / 8
-    ring = (away > gap) & (away <= gap + 3)
-    around = np.c_[np.argwhere(ring)[:, ::-1] - centre, np.ones(np.count_nonzero(ring))]
-    plane = np.linalg.lstsq(around, level[ring], rcond=None)[0]
-    # By quantiles, since a brow or a fold may cut the edge of a large mark's ring.
-    off = np.sort(level[ring] - around @ plane)
-    low, high = off[[len(off) // 8, -1 - len(off) // 8]]
-    uneven = max(np.std(off) if kind == "mole" else (high - low) / 2.3, 0.6 * grain)
-    depths = (inside - centre) @ plane[:2] + plane[2] - level[patch]
-    strength = float(
-        np.sort(depths)[-1 - len(depths) // 8] / max(_FAINTEST, _EVENNESS[kind] * uneven)
-    )
-    if strength < 1:
+    if (strength := _strength(patch, width, _LEAST[kind])) < 1:
         return None
-    x, y = centre + corner
-    place = on_mean_face((centre + corner - _ORIGIN) / _EYES, (points - _ORIGIN) / _EYES)
+    centre += patch.part[1].start, patch.part[0].start
+    place = on_mean_face((centre - _ORIGIN) / _EYES, (points - _ORIGIN) / _EYES)
     angle = float(np.degrees(np.arctan2(axes[1, 1], axes[0, 1])) % 180)
-    if kind == "scar" and is_crease(place, angle):
-        return None
-    sizes = map(float, (x, y, radius, length, angle, *place, radius / _EYES))
-    return Mark(kind, *sizes, strength)
+    if kind != "mole":
+        strength /= wrinkle_doubt(place, angle) if kind == "scar" else shadow_doubt(place)
+    x, y, face_x, face_y, radius, length = map(float, (*centre, *place, radius, length))
+    mark = Mark(kind, x, y, radius, length, angle, face_x, face_y, radius / _EYES, strength)
+    return mark if strength >= 1 else None
+
+
+def _strength(patch: _Patch, width: float, least: _Least) -> float:
+    away = cv2.distanceTransform((~patch.flags).astype(np.uint8), cv2.DIST_L2, 3) - 1.5 - width / 8
+    ring = (away > 0) & (away <= _NEAR)
+    basis = np.dstack([*np.indices(ring.shape), np.ones(ring.shape)])
+    depth = basis @ np.linalg.lstsq(basis[ring], patch.level[ring], rcond=None)[0] - patch.level
+    contrast = np.sort(depth[patch.flags])[-1 - np.count_nonzero(patch.flags) // 8]
+    # A brow or a fold may cut the edge of a large mark's ring, so the extremes are pulled in.
+    off = np.sort(depth[ring])
+    shading = off.clip(off[len(off) // 16], off[-1 - len(off) // 16]).std()
+    detail = patch.detail[(away > 0) & (away <= _FURTHEST) & ~np.isnan(patch.detail)]
+    texture = np.abs(detail).sum() / max(len(detail), 1) * 1.25  # a deviation, were it noise
+    needed = (
+        least.contrast,
+        least.shading * max(shading, 0.7 * patch.grain),
+        least.texture * texture,
+    )
+    return float(contrast / max(needed))
 
 
 def _kind(radius: float, length: float, width: float) -> Kind | None:
