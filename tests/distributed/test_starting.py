@@ -14,7 +14,8 @@ OWN_CLUSTER = """
 import os, signal
 import ray, psutil
 import facesig as fs
-from facesig.distributed import ShardedGallery
+from facesig.distributed import LocalNode, ShardedGallery
+from facesig.errors import GalleryError
 
 def family():
     return psutil.Process().children(recursive=True)
@@ -26,6 +27,7 @@ assert gallery.identify(fs.Signatures([[1, 0]]), threshold=0.5) == ["Ada"]
 
 started = family()
 assert not any("dashboard.py" in " ".join(process.cmdline()) for process in started)
+assert started[0].environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 sockets = [s for process in [psutil.Process(), *started] for s in process.net_connections()]
 hosts = {end.ip.removeprefix("::ffff:") for s in sockets for end in (s.laddr, s.raddr) if end}
 assert hosts and hosts <= {"127.0.0.1", "::1"}, hosts
@@ -34,6 +36,15 @@ logs = ray._private.worker.global_worker.node.temp_dir
 gallery.close()
 assert not ray.is_initialized() and not os.path.exists(logs)
 assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+ShardedGallery.open("new", create=True)  # never closed, which must not tie us to its cluster
+with LocalNode(cpus=1) as node:
+    gallery = ShardedGallery.open("people", address=node.address)
+try:
+    gallery.search(fs.Signatures([[1, 0]] * 20_000))  # enough for Ray's object store
+except GalleryError as error:
+    print("no longer answers" in str(error))
+assert not ray.is_initialized()
 assert signal.getsignal(signal.SIGTERM) == before
 """
 
@@ -47,8 +58,9 @@ def dead_address():
 
 
 def test_our_own_cluster_is_silent_private_and_gone_at_the_end(dead_address):
+    """Then another cluster goes while it is in use, which Ray would answer by exiting."""
     done = run_code(OWN_CLUSTER, env={"RAY_ADDRESS": dead_address})
-    assert (done.stdout, done.stderr) == ("", "")
+    assert (done.stdout, done.stderr) == ("True\n", "")
 
 
 def test_an_address_where_nothing_answers(folder, dead_address):

@@ -81,6 +81,8 @@ class RayCrew:
 
     def caller(self, method: str, common: tuple[Any, ...]) -> Caller:
         session, shared = self.cluster.session(), pickle.dumps(common, pickle.HIGHEST_PROTOCOL)
+        if method != "read" or len(shared) > _INLINE:  # what may go through our node's store
+            _require_cluster(session)
         sent = ray.put(shared) if len(shared) > _INLINE else shared
         return partial(self._run, session, method, sent)
 
@@ -88,6 +90,8 @@ class RayCrew:
         self._used.add(jobs[0][0].gallery)
 
         def send(call: _Call) -> None:
+            if call.job[0].number not in session.actors:
+                _require_cluster(session)
             call.actor = _actor(session, call.job[0].number)
             call.answer = call.actor.run.remote(method, sent, call.job)
             call.pulse, call.silence, call.tries = None, 0, call.tries + 1
@@ -145,12 +149,24 @@ def _watch(session: Session, call: _Call) -> None:
     if call.pulse is None or ray.wait([call.pulse], timeout=0)[0]:
         call.pulse, call.silence = call.actor.pulse.remote(call.job[0].folder), 0
     call.silence += 1
+    if call.silence > 1:
+        _require_cluster(session)
     if call.silence > _PATIENCE:
         _dismiss(session, call)
         raise call.away(f"its node or its storage has not answered for {_PATIENCE} s")
 
 
+def _require_cluster(session: Session) -> None:
+    if not session.answers():
+        session.abandon()
+        raise ShardAwayError(
+            f"the shards are away: the Ray cluster at {session.head}, or this machine's node of "
+            "it, no longer answers"
+        )
+
+
 def _dismiss(session: Session, call: _Call) -> None:
+    _require_cluster(session)
     with _hiring:
         if session.actors.get(number := call.job[0].number) is call.actor:
             del session.actors[number]

@@ -19,17 +19,15 @@ from facesig.distributed.errors import ClusterError
 from facesig.distributed.local import LocalNode
 
 _REACH = 5  # seconds
-_HELLO, _SETTINGS = (
-    b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
-    b"\4",
-)  # HTTP/2's greeting, and its answer's type
+_HELLO = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"  # HTTP/2's greeting
+_SETTINGS = b"\4"  # the type of its answer
 
 
 class Session:
     """This process's one connection. Ray allows no more."""
 
     def __init__(self, address: str | None) -> None:
-        self.process = os.getpid()
+        self.process, self.asked = os.getpid(), address
         self.users: WeakSet[Cluster] = WeakSet()
         self.actors: dict[int, Any] = {}  # by shard number; open galleries share them
         self.nodes = 1  # over which the actors are dealt out
@@ -44,6 +42,9 @@ class Session:
                 stack.enter_context(_changed(worker, "_worker_logs_enabled", False))
                 _connect(address)
             self._worker = ray.get_runtime_context().get_worker_id()
+            self.head: str = ray.get_runtime_context().gcs_address
+            node = worker.global_worker.node
+            self._ports = _split(self.head), (node.node_ip_address, node.node_manager_port)
             self._undo = stack.pop_all()
 
     @property
@@ -51,10 +52,25 @@ class Session:
         """False once the program has called `ray.shutdown`, even if it has connected again."""
         return ray.is_initialized() and ray.get_runtime_context().get_worker_id() == self._worker
 
+    def answers(self) -> bool:
+        """Tell whether the head and our own node are there. Ray exits a process that needs them."""
+        try:
+            for port in self._ports:
+                socket.create_connection(port, _REACH).close()
+        except OSError:
+            return False
+        return True
+
+    def abandon(self) -> None:
+        """End it for all its users. Their next call connects anew."""
+        with _lock:
+            if self is _session:
+                _end()
+
     def end(self) -> None:
         with self._undo:
             if self.connected:
-                for actor in self.actors.values():
+                for actor in self.actors.values() if self.answers() else ():
                     ray.kill(actor)
                 if self._ours:
                     ray.shutdown()
@@ -98,7 +114,9 @@ class Cluster:
                 "folder there with Gallery.open"
             )
         with _lock:
-            if _session is not None and not _session.connected:
+            # Galleries that were dropped without `close` must not tie us to their cluster.
+            stale = _session and not _session.users and _session.asked != self.address
+            if _session is not None and (stale or not _session.connected):
                 _end()
             joining = _session is None or self not in _session.users
             if joining and self.address not in (None, "auto") and ray.is_initialized():
