@@ -81,7 +81,15 @@ def assert_ties_survive_pruning(gallery, rng):
     one, probes = fs.Gallery(), random_signatures(rng, 40, 2, 32, 5)
     for each in (gallery, one):
         each.add(rows, ids=np.arange(len(rows))[::-1])
-    for some in (probes, probes[0]):
-        ours, theirs = gallery.search(some), one.search(some)
+    for some, options in (
+        (probes, {}),
+        (probes[0], {}),
+        (probes, {"k": 1}),
+        (probes, {"ids": np.arange(0, len(rows), 2)}),
+        (probes, {"k": 12, "ids": np.arange(20)}),  # more than a shard has, so the bar comes late
+        (probes[:2], {"k": len(rows) + 1}),
+        (fs.Signatures(np.zeros((40, 2, 32)), attributes=np.zeros((40, 5))), {}),  # all scores tie
+    ):
+        ours, theirs = gallery.search(some, **options), one.search(some, **options)
         assert ours.ids.tolist() == theirs.ids.tolist()
         assert ours.scores.tobytes() == theirs.scores.tobytes()

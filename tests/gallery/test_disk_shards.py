@@ -3,10 +3,12 @@
 import itertools
 import json
 import os
+import resource
 import shutil
 import stat
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from facesig.errors import GalleryError
 from facesig.gallery import is_gallery
 from facesig.gallery.sharded import manifest
 from facesig.gallery.sharded.crew import LocalCrew
+from facesig.gallery.sharded.part import Part
 from facesig.gallery.sharded.store import ShardedStore
 from facesig.matchers import SubspaceMatcher
 from galleries import Child, all_bytes, assert_holds, contents, enrol, name, signature, traces
@@ -46,6 +49,31 @@ def test_every_answer_is_one_gallerys_through_changes_and_reshards(folder, rng):
 
 def test_a_shard_prunes_by_the_others_bar_but_keeps_its_ties(folder, rng, level):
     assert_ties_survive_pruning(sharded(folder), rng)
+
+
+def test_later_shards_send_only_what_reaches_the_bar(gallery, monkeypatch):
+    sent, top = [], Part.top
+
+    def watched(*question):
+        answer = top(*question)
+        sent.append(int((answer[0][1] >= 0).sum()))
+        return answer
+
+    monkeypatch.setattr(Part, "top", watched)
+    assert gallery.search(signature(0), k=1).ids.tolist() == [[0]]
+    assert sent == [1, 0, 0]
+
+
+def test_many_shards_need_few_open_files(folder):
+    def use(send):
+        most = len(list(Path("/dev/fd").iterdir())) + 450
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        enrol(gallery := sharded(folder, 50), range(50))
+        gallery.remove(7)
+        gallery._store.reshard(2)
+        assert_holds(gallery, {n: name(n) for n in range(50) if n != 7})
+
+    assert Child(use).finish()[0] == 0
 
 
 def test_a_matcher_that_scores_people(folder, rng):

@@ -12,6 +12,8 @@ from facesig.gallery.sharded.shard import Shard
 Job = tuple[Place, tuple[Any, ...]]  # a shard, and the arguments that it alone gets
 Caller = Callable[[Sequence[Job]], list[Any]]
 
+_MOST_OPEN = 32  # a shard maps 11 files, and a process is often allowed only 1,024
+
 
 class ShardAwayError(GalleryError):
     """A shard does not answer."""
@@ -60,7 +62,10 @@ class LocalCrew:
 
     def _shard(self, place: Place) -> Shard:
         key, folder = (place.gallery, place.number), place.folder
-        shard = self._shards.get(key)
+        shards = self._shards
+        shard = shards.get(key)
         if shard is None or shard.folder != folder:
-            shard = self._shards[key] = Shard(folder)
+            if key not in shards and len(shards) >= _MOST_OPEN:
+                shards.popitem()  # the newest: calls go round, so the oldest is needed next
+            shard = shards[key] = Shard(folder)
         return shard

@@ -81,6 +81,7 @@ class Part:
         """Give the best here; if they are few, with their labels, which saves a second call."""
         if not self.size:
             return None
+        k = min(k, self.size)  # the caller pads
         scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:], floors=floors)
         serials, names = self._serials_at(rows), {}
         if rows.size <= _FEW:

@@ -85,12 +85,11 @@ class Shard:
 
     def fill(self, place: Place, old: Manifest) -> int:
         """Copy this new shard's share straight from the old shards' files, and give its size."""
-        sources = [(Shard(source.folder), source) for source in old.places(place.gallery)]
         step = segment_rows(layout_of(old.space)) * place.shards
         for start in range(0, old.serials, step):
             signatures, entries, serials = [], [], []
-            for shard, source in sources:
-                with shard._reading(source) as part:
+            for source in old.places(place.gallery):
+                with Shard(source.folder)._reading(source) as part:  # few files are open at once
                     rows = part.rows_between(start, start + step)
                     if (rows := rows[part.serials[rows] % place.shards == place.number]).size:
                         signatures.append(part.view.verified(rows))
