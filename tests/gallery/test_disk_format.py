@@ -2,7 +2,8 @@
 
 It holds a gallery and an export of the 400 entries that `rows` and `LABELS` describe. The gallery
 is in its second generation, has a gap at id 7, and its writer died after committing a new label
-for id 3. Its lock files are left out.
+for id 3. Its lock files are left out. The sharded gallery is the same, in two shards that were
+three.
 """
 
 import json
@@ -34,10 +35,10 @@ def rows(ids):
     )
 
 
-@pytest.fixture(params=["gallery", "export"])
+@pytest.fixture(params=["people.gallery", "sharded.gallery", "export"])
 def old(request, folder):
-    if request.param == "gallery":
-        return fs.Gallery.open(shutil.copytree(FORMAT_1 / "people.gallery", folder))
+    if request.param != "export":
+        return fs.Gallery.open(shutil.copytree(FORMAT_1 / request.param, folder))
     gallery = fs.Gallery.open(folder, create=True)
     gallery.import_(FORMAT_1 / "people.npz")
     return gallery
