@@ -2,7 +2,7 @@
 
 Each folder has a folder for each person. The recipe is trained on a few of the people. The gallery
 holds either them or as many others, enrolled after the training, and everyone left is a stranger.
-The last column, on the development sets, is where `training.vlad_thresholds.LOWEST` comes from.
+The last column, on ORL and IMM, is where `training.vlad_thresholds.LOWEST` comes from.
 """
 
 import argparse
@@ -22,7 +22,7 @@ MOST_STRANGERS = 40  # people
 
 
 def trial(
-    samples: Sequence[Sample], count: int, seed: int, memory: Descriptors
+    samples: Sequence[Sample], count: int, seed: int, memory: Descriptors, *, uneven: bool
 ) -> list[list[float]]:
     """Give, for both galleries: rightly named, misnamed, strangers named, and their top 1%."""
     order = np.random.default_rng(seed).permutation(sorted({one.person for one in samples}))
@@ -32,6 +32,9 @@ def trial(
     people = np.array([sample.person for sample in samples])
     split = split_people(samples, name="", train_share=0.75, seed=seed)
     enrolled = np.isin(range(len(samples)), split.gallery)
+    if uneven:
+        firsts = np.flatnonzero(enrolled)[np.unique(people[enrolled], return_index=True)[1]]
+        enrolled &= np.isin(people, [order[0], later[0]]) | np.isin(range(len(samples)), firsts)
     trained = np.isin(people, order[:count])
     photos = [partial(decode, samples[row].source) for row in np.flatnonzero(trained & enrolled)]
     recipe = fit_recipe(photos, people[trained & enrolled].tolist(), seed=seed, memory=memory)
@@ -54,12 +57,16 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--people", type=int, nargs="+", default=[2, 5, 10, 25])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--uneven", action="store_true", help="all but one person have one photo")
     given, rows = parser.parse_args(), []
     for folder in given.folders:
         samples, memory = list_people(folder), Descriptors()
         for count in given.people:
             if count + 5 <= len({sample.person for sample in samples}):
-                trials = [trial(samples, count, seed, memory) for seed in range(given.seeds)]
+                trials = [
+                    trial(samples, count, seed, memory, uneven=given.uneven)
+                    for seed in range(given.seeds)
+                ]
                 first, second = np.mean(trials, axis=0)
                 rates = [f"{a:.1%} / {b:.1%}" for a, b in zip(first[:3], second[:3], strict=True)]
                 rows.append([folder.name, count, *rates, f"{first[3]:.2f} / {second[3]:.2f}"])

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from facesig import Extractor, Gallery, KernelSVD, Signatures, VladEncoder
-from facesig.errors import FormatError, MissingExtraError
+from facesig.errors import FormatError, MissingExtraError, PhotoError
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
 from facesig.recipes.vlad.aggregation import Aggregator
@@ -66,6 +66,13 @@ def test_every_form_of_an_image_gives_its_vector(encoder, tmp_path):
         clone(encoder).transform([grey])
 
 
+def test_a_lone_image_and_an_unreadable_one_are_named(encoder, tmp_path):
+    with pytest.raises(TypeError, match="single one in a list"):
+        encoder.transform(np.dstack([photo(0, 0)] * 3))
+    with pytest.raises(PhotoError, match=r"gone\.png"):
+        encoder.transform([photo(0, 0), tmp_path / "gone.png"])
+
+
 def test_an_image_without_keypoints_is_reported(encoder, caplog):
     vectors = encoder.transform([photo(0, 0), BLANK, BLANK[:1, :1], np.zeros((1, 9000), np.uint8)])
     assert vectors.any(axis=1).tolist() == [True, False, False, False]
@@ -107,6 +114,23 @@ def test_strangers_stay_unknown_however_few_were_trained_on(count):
         probes, truth = photos(people, [7])
         assert list(gallery.identify(signatures(recipe, probes))) == truth
         assert set(gallery.identify(strangers)) == {None}
+
+
+@pytest.mark.parametrize("takes", [[[0, 0], [0]], [range(9), [0]], [range(9), [0], [0]]])
+def test_strangers_stay_unknown_when_one_person_has_most_photos(takes):
+    images = [photo(person, take) for person, own in enumerate(takes) for take in own]
+    labels = [f"p{person}" for person, own in enumerate(takes) for _ in own]
+    recipe = fit_recipe([partial(np.dstack, [x] * 3) for x in images], labels, side=128, words=8)
+    gallery = Gallery()
+    gallery.add(signatures(recipe, images), labels=labels)
+    strangers = signatures(recipe, photos(range(50, 60), [0])[0])
+    assert np.median(gallery.search(strangers, k=1).scores) < 0.25
+    assert set(gallery.identify(strangers)) == {None}
+
+
+def test_one_photo_under_two_names_is_too_few():
+    with pytest.raises(ValueError, match="the same photo"):
+        fit_recipe([partial(np.dstack, [photo(0, 0)] * 3)] * 2, ["a", "b"], **QUICK)
 
 
 def test_one_person_is_too_few(tmp_path):

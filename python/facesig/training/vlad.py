@@ -159,8 +159,10 @@ def _fit(
             "vlad learns what tells people apart, so it needs usable photos of two or more, "
             f"not of {len(names)}{why}"
         )
+    if len({found.tobytes() for found in sets.values()}) < 2:
+        raise ValueError("vlad learns what tells people apart, but all have one and the same photo")
     learn = partial(encoder.learn_aggregator, rng=rng)
-    aggregator, calibration = learn(list(sets.values())), None
+    aggregator, calibration = learn(list(sets.values()), people), None
     if calibrate:
         calibration = cross_fitted(list(sets.values()), people, learn, progress)
     return _Fit(describer, aggregator, calibration, list(sets), failures)

@@ -33,7 +33,7 @@ _USUAL = (0.0, 0.35)
 def cross_fitted(
     sets: Sequence[Packed],
     people: NDArray[np.intp],
-    learn: Callable[[Sequence[Packed]], Aggregator],
+    learn: Callable[[Sequence[Packed], NDArray[np.intp]], Aggregator],
     progress: Progress,
 ) -> Calibration:
     """Take each photo's descriptors and person, in a random order, and a way to train on some."""
@@ -45,7 +45,8 @@ def cross_fitted(
     for group in range(groups):
         unseen = people % groups == group
         if (~unseen).sum() > 1:
-            vectors = learn([one for one, out in zip(sets, unseen, strict=True) if not out])(sets)
+            seen = np.flatnonzero(~unseen)
+            vectors = learn([sets[row] for row in seen], people[seen])(sets)
             scores = (vectors[unseen] @ vectors.T).astype(np.float64)
             best = np.maximum.reduceat(scores, people.searchsorted(np.arange(count)), axis=1)
             held = np.arange(count) % groups == group

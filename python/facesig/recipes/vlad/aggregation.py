@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facesig import kernels
 from facesig._arrays import Floats
@@ -34,14 +35,20 @@ class Aggregator:
         words: int,
         power: float,
         residual: float,
+        people: NDArray[np.intp] | None = None,
     ) -> Self:
-        """Learn from the descriptors of training images. Those without any are left out."""
-        sets = [descriptors for descriptors in sets if len(descriptors)]
+        """Learn from the descriptors of training images. Those without any are left out.
+
+        With each image's person, every person counts alike. If one of them outweighed the rest,
+        the origin would lie on that person, and from there all others look alike, strangers too.
+        """
+        rows = np.flatnonzero([len(descriptors) for descriptors in sets])
+        sets, owners = [sets[row] for row in rows], rows if people is None else people[rows]
         if len(sets) < 2:
             raise ValueError(f"vlad needs two or more images with keypoints, but has {len(sets)}")
-        codebook = _codebook(sets, words, rng)
+        codebook = _codebook(sets, owners, words, rng)
         vectors = _vlad(sets, codebook, power)
-        mean = vectors.mean(axis=0)
+        mean = _centre(vectors, owners)
         vectors -= mean
         return cls(codebook, power, mean, _projection(vectors, size, residual, rng))
 
@@ -57,16 +64,29 @@ class Aggregator:
         return result
 
 
-def _codebook(sets: Sequence[Packed], words: int, rng: np.random.Generator) -> Floats:
+def _codebook(
+    sets: Sequence[Packed], owners: NDArray[np.intp], words: int, rng: np.random.Generator
+) -> Floats:
     with needs_extra("boosting"):
         from sklearn.cluster import KMeans
 
     pool = np.concatenate(sets)
     if len(pool) < 2 * words:
         raise ValueError(f"{words} words need {2 * words} keypoints, but there are {len(pool)}")
-    some = rng.choice(pool, min(len(pool), _DESCRIPTORS_A_WORD * words), replace=False)
+    some = rng.choice(len(pool), min(len(pool), _DESCRIPTORS_A_WORD * words), replace=False)
     means = KMeans(words, init="k-means++", n_init=1, max_iter=20, random_state=rng.integers(2**31))
-    return np.asarray(means.fit(unpacked(some)).cluster_centers_, np.float32)
+    whose = owners.repeat(list(map(len, sets)))[some]
+    means.fit(unpacked(pool[some]), sample_weight=1 / np.bincount(whose)[whose])
+    return np.asarray(means.cluster_centers_, np.float32)
+
+
+def _centre(vectors: Floats, owners: NDArray[np.intp]) -> Floats:
+    """Give a weighted mean, in which each person's photos add up to the same length."""
+    weights = np.empty(len(vectors), np.float32)
+    for person in np.unique(owners):
+        own = owners == person
+        weights[own] = 1 / max(np.linalg.norm(vectors[own].sum(axis=0)), 1)
+    return np.asarray(weights @ vectors / weights.sum())
 
 
 def _vlad(sets: Sequence[Packed], codebook: Floats, power: float) -> Floats:

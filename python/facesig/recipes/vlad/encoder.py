@@ -10,13 +10,14 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facesig import runtime
 from facesig._arrays import Floats, as_number
-from facesig.errors import needs_extra
+from facesig.errors import PhotoError, needs_extra
 from facesig.recipes._threads import ordered_map
 from facesig.recipes.vlad.aggregation import Aggregator
-from facesig.recipes.vlad.akaze import Describer, Packed, akaze_factory, grey_of
+from facesig.recipes.vlad.akaze import Describer, Grey, Packed, akaze_factory, grey_of
 from facesig.recipes.vlad.denoising import Denoiser
 
 with needs_extra("boosting"):
@@ -118,7 +119,10 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 not isinstance(value := getattr(self, name), Integral)
                 or not low <= int(value) <= high
             ):
-                raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value}")
+                raise ValueError(
+                    f"{name} must be a whole number from {low} to {high}, not {value!r}"
+                )
+        as_number(self.power, "power", 0, 64)
         as_number(self.residual, "residual", 0, 1)
         as_number(self.threshold, "threshold", 0, 1)
         akaze_factory()
@@ -129,12 +133,14 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         plain = Describer(int(self.side), float(self.threshold), bool(self.upright))
         if not self.denoise:
             return plain
-        some = (plain.reduced(grey_of(image)) for image in islice(images, _FOR_THE_DENOISER))
+        some = (plain.reduced(_grey(image)) for image in islice(images, _FOR_THE_DENOISER))
         return replace(plain, denoiser=Denoiser.learn(some, rng))
 
-    def learn_aggregator(self, sets: Sequence[Packed], rng: np.random.Generator) -> Aggregator:
+    def learn_aggregator(
+        self, sets: Sequence[Packed], people: NDArray[np.intp] | None, rng: np.random.Generator
+    ) -> Aggregator:
         settings = {name: getattr(self, name) for name in ("size", "words", "power", "residual")}
-        return Aggregator.learn(sets, rng, **settings)
+        return Aggregator.learn(sets, rng, people=people, **settings)
 
     def remembering(self, describer: Describer) -> Callable[..., Packed]:
         """Give the describer, behind `memory` if there is one."""
@@ -148,12 +154,12 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         rows = rng.permutation(len(images))[: self.max_images]
         describer = self.learn_describer((images[row] for row in rows), rng)
         sets = list(self._described([images[row] for row in np.sort(rows)], describer))
-        self.describer_, self.aggregator_ = describer, self.learn_aggregator(sets, rng)
+        self.describer_, self.aggregator_ = describer, self.learn_aggregator(sets, None, rng)
         return sets
 
     def _described(self, images: Sequence[Any], describer: Describer) -> Iterator[Packed]:
         describe = self.remembering(describer)
-        return ordered_map(lambda image: describe(grey_of(image)), images, runtime().threads)
+        return ordered_map(lambda image: describe(_grey(image)), images, runtime().threads)
 
     def _encode(self, images: Sequence[Any]) -> Floats:
         parts = (images[at : at + _IMAGES_AT_ONCE] for at in range(0, len(images), _IMAGES_AT_ONCE))
@@ -161,7 +167,10 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return _reported(np.concatenate(vectors))
 
     def _images(self, X: Any) -> list[Any]:
-        if isinstance(X, str | bytes | os.PathLike):
+        # Read as a stack, one colour image would be as many grey ones as it has rows.
+        shape = getattr(X, "shape", ()) if self.image_shape is None else ()
+        single = shape[2:] in ((3,), (4,)) or hasattr(X, "getbands")
+        if single or isinstance(X, str | bytes | os.PathLike):
             raise TypeError("X must be a list of images: put a single one in a list")
         images = list(np.asarray(X) if hasattr(X, "__array__") else X)
         if not images:
@@ -173,6 +182,15 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if np.size(images[0]) == 1:  # a column of paths, as a ColumnTransformer gives
             return [row[0] for row in images]
         raise ValueError("X has rows of numbers: pass a list of images, or set image_shape")
+
+
+def _grey(image: Any) -> Grey:
+    try:
+        return grey_of(image)
+    except PhotoError as error:
+        if isinstance(image, str | os.PathLike):
+            raise PhotoError(f"{image}: {error}") from error
+        raise
 
 
 def _describe(describer: Describer, *pixels: Any) -> Packed:
