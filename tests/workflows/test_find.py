@@ -13,6 +13,7 @@ import av
 import numpy as np
 import pytest
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 import facesig as fs
 import films
@@ -94,13 +95,33 @@ def test_results_stream_and_stopping_leaves_no_thread(home, data, extractor, tmp
     assert threading.active_count() <= threads
 
 
-def test_a_whole_image_recipe_without_a_calibration(tmp_path):
-    recipe = replace(own_recipe(lambda crops: crops.mean(axis=(1, 2))), detector=None)
+def test_clips_searched_side_by_side_give_what_each_gives_alone(home, data, extractor, tmp_path):
+    for name, person, count in (("a", ADA, 8), ("b", STRANGER, 1), ("d", BO, 1)):
+        films.write(tmp_path / f"{name}.mp4", [scene((portrait(data, person), 100, 20))] * count)
+    (tmp_path / "c.mp4").write_text("no video")
+    films.write(tmp_path / "e.mp4", [scene((portrait(data, ADA), 9, 9))] * 2, times=[0, 20])
+    finder, threads = Finder(home / "known", extractor=extractor), threading.active_count()
+    alone = [result for path in sorted(tmp_path.iterdir()) for result in finder.search(path)]
+    assert [one.label for one in alone if isinstance(one, Appearance)] == ["Ada", "Bo", "Ada"]
+    with threadpool_limits(3):
+        assert list(finder.search(tmp_path)) == alone
+        results = finder.search(tmp_path)
+        next(results)
+        results.close()
+    assert threading.active_count() <= threads
+
+
+def test_a_whole_image_recipe_needs_a_threshold_even_if_calibrated(tmp_path):
+    recipe = own_recipe(lambda crops: crops.mean(axis=(1, 2)))
+    recipe = replace(
+        recipe, detector=None, calibration=fs.Calibration((1,), {"patches": ((0.9,),)})
+    )
     red, blue = (np.full((64, 64, 3), colour, np.uint8) for colour in ([200, 0, 0], [0, 0, 200]))
     film = films.write(tmp_path / "a.mp4", [blue] * 10 + [red] * 20 + [blue] * 10)
-    with pytest.raises(ValueError, match="threshold="):
+    with pytest.raises(ValueError, match=r"whole pictures.*--crop"):
         find(red, film, extractor=Extractor(recipe))
-    assert times(find(red, film, extractor=Extractor(recipe), threshold=0.9)) == [(None, 1, 2.9)]
+    plain = Extractor(replace(recipe, calibration=None))
+    assert times(find(red, film, extractor=plain, threshold=0.9)) == [(None, 1, 2.9)]
 
 
 def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rng):
@@ -178,8 +199,8 @@ def test_the_command_lists_appearances_and_damaged_files(home, tmp_path):
     assert all(source.startswith("data:image/jpeg") for source in sources)
 
 
-def test_the_command_takes_a_gallery_and_prints_a_table(home, tmp_path):
-    assert run("enroll", tmp_path / "g", home / "known").code == 0
+def test_the_command_takes_a_sharded_gallery_and_prints_a_table(home, tmp_path):
+    assert run("enroll", tmp_path / "g", home / "known", "--shards", 2).code == 0
     result = run("find", tmp_path / "g", home / "cuts.mkv")
     rows = [line.split()[2:] for line in result.out.splitlines()[1:]]
     assert [(row[0], row[1], row[-1]) for row in rows] == [
@@ -205,7 +226,7 @@ def test_a_search_that_cannot_run_says_why(home, tmp_path):
     photo, film = home / "known/Ada.png", home / "cuts.mkv"
     for words, code, reason in [
         ((tmp_path / "blank.png", film), 1, "no face"),
-        ((film, photo), 1, "not a photo"),
+        ((film, photo), 1, "is a video"),
         ((tmp_path / "gone.png", film), 1, "no such file"),
         ((photo, tmp_path / "gone.mp4"), 1, "no such file"),
         ((photo, tmp_path / "nothing"), 1, "no videos or photos"),

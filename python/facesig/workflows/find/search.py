@@ -3,8 +3,9 @@
 import logging
 import math
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from facesig.workflows.find.spotting import Spotter
 from facesig.workflows.find.track import Glimpse, Track
 from facesig.workflows.find.tracking import ABSENCE, Sign, Tracker
 from facesig.workflows.known import enrol_folder, subject
-from facesig.workflows.photos import find_photos, is_video
+from facesig.workflows.photos import VIDEO_SUFFIXES, find_photos, is_video
 from facesig.workflows.recipe_source import recalled
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,10 @@ _SAMPLES = 5  # a second
 # The detector's confidence. Beside a sure face, a weak one is more often a hand than the subject.
 _SURE, _WEAK = 0.85, 0.8
 _MOST_WORKERS = 8  # two seconds' frames are all that there is to share out
+# A new face's first checks follow one another, so one short clip can't keep the workers busy.
+_CLIP = 10.0  # seconds
+_MOST_CLIPS = 4  # read at once; each holds a few seconds' frames
+_CLIPS_AHEAD = 32  # of the caller
 
 
 def find(known: Any, paths: StrPath | Iterable[StrPath], **options: Any) -> Iterator[Appearance]:
@@ -66,6 +71,8 @@ def wanted(
     if isinstance(known, str | os.PathLike):
         if Path(known).is_dir():
             return enrol_folder(known, extractor, cache=cache, progress=progress)
+        if Path(known).suffix.lower() in VIDEO_SUFFIXES:
+            raise FacesigError(f"{known} is a video: give a photo of the person to find first")
         (photo,) = extract_cached(extractor, find_photos([known]), cache=cache)
         label, source = Path(known).stem, os.fspath(known)
     else:
@@ -123,9 +130,10 @@ class Finder:
                 f"{recipe.name!r}: their signatures can't be compared"
             )
         if recipe.detector is None and threshold is None:
-            logger.warning(
-                "this recipe compares whole pictures, so a stranger in the same room can match, "
-                "unless it was trained on pictures of that room: prefer one that finds faces"
+            raise ValueError(
+                "this recipe compares whole pictures, so any stranger in the same room could "
+                "match: use one that finds faces, such as `facesig train vlad --crop` makes, or "
+                "give a threshold of your own"
             )
         self.matcher = matcher or recipe.matcher()
         self._judge = Judge(self.gallery, recipe.calibration, self.matcher, threshold, patches)
@@ -147,19 +155,20 @@ class Finder:
         photos = sum(not moving for _, moving in files)
         set_up = one_torch_thread if self.extractor.recipe.uses_torch else None
         workers = ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
-        spotter = Spotter(self.extractor, workers)
+        readers = ThreadPoolExecutor(min(runtime().threads, _MOST_CLIPS), "facesig")
+        search = partial(self._video, Spotter(self.extractor, workers), self._signer(workers))
         try:
             for moving, group in groupby(files, lambda file: file[1]):
                 paths = [path for path, _ in group]
                 if moving:
-                    for path in paths:
-                        yield from self._video(path, spotter, self._signer(workers), progress)
+                    yield from _videos(paths, search, readers, progress)
                     continue
                 read = extract_cached(self.extractor, paths, cache=self._cache, progress=progress)
                 for photo in read:
                     yield from self._photo(photo, photos)
         finally:
-            workers.shutdown(cancel_futures=True)
+            workers.shutdown(cancel_futures=True)  # first, since that stops the readers too
+            readers.shutdown(cancel_futures=True)
 
     def _photo(self, photo: Photo, photos: int) -> Iterator[Appearance | Searched]:
         probes, closest = [face.signature for face in photo.faces], None
@@ -181,9 +190,9 @@ class Finder:
 
     def _video(
         self,
-        path: Path,
         spotter: Spotter,
         sign: Sign,
+        path: Path,
         progress: Progress | None,
     ) -> Iterator[Appearance | Searched]:
         try:
@@ -205,6 +214,33 @@ class Finder:
         tracker.finish()
         yield from verdicts.until(math.inf)
         yield Searched(path, now, verdicts.closest, video.damage)
+
+
+def _videos(
+    paths: Sequence[Path],
+    search: Callable[[Path, Progress | None], Iterator[Appearance | Searched]],
+    readers: Executor,
+    progress: Progress | None,
+) -> Iterator[Appearance | Searched]:
+    """Search short clips side by side, and a long video alone, so that its results stream."""
+    for short, group in groupby(paths, _is_clip):
+        for some in blocks(group, _CLIPS_AHEAD if short else 1):
+            if len(some) == 1:
+                yield from search(some[0], progress)
+                continue
+            done = readers.map(lambda path: list(search(path, None)), some)
+            for results in progress(done, "Searching clips", total=len(some)) if progress else done:
+                yield from results
+
+
+def _is_clip(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    try:
+        with Video(path) as video:
+            return video.duration is not None and video.duration <= _CLIP
+    except VideoError:
+        return True
 
 
 class _Verdicts:
