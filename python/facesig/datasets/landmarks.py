@@ -14,11 +14,11 @@ from facesig._arrays import Floats
 from facesig._files import StrPath
 from facesig.datasets._lists import Place, lines, normal, open_text
 from facesig.datasets._paths import existing
+from facesig.datasets.people import files_below
 from facesig.errors import FormatError
+from facesig.faces.decode import SUFFIXES
 
 FEWEST_POINTS = 4
-
-_PHOTOS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp"})
 
 
 class Labelled(NamedTuple):
@@ -42,10 +42,8 @@ def read_landmarks(root: StrPath) -> list[Labelled]:
     root = existing(root)
     beside = cache(_photos_in)
     faces: list[Labelled] = []
-    for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
+    for path in files_below(root, {".xml", *_READERS}) if root.is_dir() else [root]:
         kind = path.suffix.lower()
-        if path.name.startswith(".") or not path.is_file():
-            continue
         if kind == ".xml":
             faces += _read_xml(path)
         elif kind in _READERS:
@@ -72,8 +70,9 @@ def _photo_folder(path: Path) -> Path:
 def _photos_in(folder: Path) -> dict[str, list[Path]]:
     photos = defaultdict(list)
     for path in sorted(folder.glob("*")):
-        if path.suffix.lower() in _PHOTOS:
-            photos[normal(path.stem)].append(path)
+        if path.suffix.lower() in SUFFIXES:
+            for name in (path.stem, path.name):  # a.pts, or a.jpg.pts
+                photos[normal(name)].append(path)
     return photos
 
 

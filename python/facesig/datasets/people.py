@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -116,15 +116,19 @@ def _natural(name: str) -> tuple[list[str | int], str]:
 
 
 def photos_below(folder: Path) -> list[Path]:
-    """List photos at any depth, but not what is hidden or what a Mac's archive adds."""
+    return files_below(folder, SUFFIXES)
+
+
+def files_below(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """List files at any depth, but not what is hidden or what a Mac's archive adds."""
     found = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name == "__MACOSX":
             continue
         if not path.is_dir():
-            found += [path] if path.suffix.lower() in SUFFIXES else []
+            found += [path] if path.suffix.lower() in suffixes else []
         elif not folder.resolve().is_relative_to(path.resolve()):  # a link upwards would loop
-            found += photos_below(path)
+            found += files_below(path, suffixes)
     return found
 
 
