@@ -79,7 +79,11 @@ def gather_examples(
         exclude: a folder of people. Subfolders with their names are left out.
     """
     folder = Path(folder)
-    faces = read_landmarks(folder) if labels != "mesh" else []
+    try:
+        faces = read_landmarks(folder) if labels != "mesh" else []
+    except FormatError as error:
+        advice = " (to train without landmark files, use --labels mesh)" * (labels == "auto")
+        raise FormatError(f"{error}{advice}") from None
     if not faces and (labels == "files" or not folder.is_dir()):
         raise FormatError(f"{folder} has no landmarks: expected .pts, .asf, .txt or dlib's XML")
     excluded = {sample.person for sample in list_people(exclude)} if exclude else set()
