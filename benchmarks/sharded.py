@@ -11,7 +11,7 @@ import argparse
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from disk_gallery import BATCH, compare, in_turn, signatures
@@ -59,7 +59,9 @@ def search(folder: Path, entries: int, shards: int) -> bool:
     ShardedStore.open(folder / "sharded", create=True, shards=shards).reshard(shards)
     one = fs.Gallery.open(folder / "one", create=True)
     fill([fs.Gallery.open(folder / "sharded"), one], entries)
-    print(f"{shards} shards on Ray / one gallery, {fs.runtime().threads} threads")
+    print(
+        f"{shards} shards on Ray / one gallery, {fs.runtime().threads} threads, {fs.runtime().simd}"
+    )
     start = time.perf_counter()
     with ShardedGallery.open(folder / "sharded") as sharded:
         print(f"starting Ray and opening: {time.perf_counter() - start:.1f} s")
@@ -98,10 +100,20 @@ def enrol(folder: Path, photos: Path, limit: int, shards: int) -> bool:
 
     named, extractor = named_photos([photos])[:limit], fs.Extractor()
     one = fs.Gallery.open(folder / "one", create=True)
-    timed("plain", enrol(one, named, extractor))
+    read = []
+
+    def kept(paths: Sequence[Path]) -> Iterator[object]:
+        for photo in extractor.extract_many(paths):
+            read.append(photo)
+            yield photo
+
+    timed("plain", enrol(one, named, extractor, extract=kept))
     with ShardedGallery.open(folder / "sharded", create=True, shards=shards) as sharded:
         timed("on Ray", enrolling.enrol(sharded, named, extractor))
         held = [(g.labels.tolist(), g.get(g.ids).features.tobytes()) for g in (one, sharded)]
+        # With the faces found beforehand: what one writer could take from any number of workers.
+        with ShardedGallery.open(folder / "again", create=True, shards=shards) as again:
+            timed("writer", enrol(again, named, extractor, extract=lambda _: (p for p in read)))
     print(f"the galleries are {'the same' if held[0] == held[1] else 'DIFFERENT'}")
     return held[0] == held[1]
 

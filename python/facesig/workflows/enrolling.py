@@ -210,15 +210,15 @@ def other_names(
     if calibration is not None and _PATCHES.key not in calibration.tables:
         calibration = None
     hits = gallery.rank(signatures, k=2, matcher=_PATCHES)
-    others: list[Label | None] = []
-    for row, label in enumerate(labels):
-        place = int(hits.labels[row, 0] == label)
-        other, needed = hits.labels[row, place], np.float64(_IDENTICAL)
-        if other is not None and calibration is not None:
-            entry = gallery.get(hits.ids[row, place]).visible
-            (needed,) = calibration.thresholds(_PATCHES.key, signatures.visible[[row]], entry, size)
-        others.append(other if hits.scores[row, place] >= needed else None)
-    return others
+    at = np.arange(len(labels)), (hits.labels[:, 0] == np.array(labels, object)).astype(np.int64)
+    others, needed = hits.labels[at], np.full(len(labels), _IDENTICAL)
+    named = np.flatnonzero([other is not None for other in others])
+    if named.size and calibration is not None:
+        # In one call, since each is a round trip to the shards of a gallery on Ray.
+        ours, theirs = signatures.visible[named], gallery.get(hits.ids[at][named]).visible
+        needed[named] = calibration.thresholds(_PATCHES.key, ours, theirs, size)
+    others[hits.scores[at] < needed] = None
+    return list(others)
 
 
 def _chosen(photo: Photo, number: int | None) -> Face | str:
