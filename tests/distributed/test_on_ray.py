@@ -130,6 +130,16 @@ def test_a_ray_that_the_program_started_is_left_alone(cluster, gallery, monkeypa
     assert_holds(gallery, TWENTY)
 
 
+def test_a_ray_task_can_be_given_the_gallery(gallery):
+    @ray.remote
+    def task(theirs):
+        with theirs:
+            return enrol(theirs, [21]).tolist()
+
+    assert ray.get(task.remote(gallery)) == [21]
+    assert_holds(gallery, TWENTY | {21: name(21)})
+
+
 def test_clients_share_it_with_ray_or_without(gallery, folder, cluster, caplog):
     second, here = ShardedGallery.open(folder, shards=5), fs.Gallery.open(folder)
     assert "keeps its 3 shards" in caplog.text

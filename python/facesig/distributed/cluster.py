@@ -43,7 +43,7 @@ class Session:
                 _connect(address)
             self._worker = ray.get_runtime_context().get_worker_id()
             self.head: str = ray.get_runtime_context().gcs_address
-            node = worker.global_worker.node
+            node: Any = worker.global_worker.node
             self._ports = _split(self.head), (node.node_ip_address, node.node_manager_port)
             self._undo = stack.pop_all()
 

@@ -92,7 +92,8 @@ def _extract(
 
 def _dataset(extractor: Extractor, paths: Sequence[Path]) -> Any:
     tasks = -(-len(paths) // _PHOTOS_A_TASK)
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+    nodes = [node["Resources"] for node in alive]
     workers, cpus, gpus, device = plan(nodes, extractor)
     workers = min(workers, tasks)
     rows = [{"number": n, "path": os.fsencode(path.absolute())} for n, path in enumerate(paths)]

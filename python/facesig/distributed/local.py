@@ -98,7 +98,7 @@ def serve(settings: dict[str, Any]) -> None:
             object_store_memory=min(_OBJECT_STORE, psutil.virtual_memory().available // 8),
             temp_dir=name,
             include_dashboard=False,
-            include_log_monitor=False,
+            include_log_monitor=False,  # type: ignore[arg-type]
             no_monitor=True,
             min_worker_port=0,
             max_worker_port=0,

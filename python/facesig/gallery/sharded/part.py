@@ -83,12 +83,12 @@ class Part:
             return None
         k = min(k, self.size)  # the caller pads
         scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:], floors=floors)
-        serials, names = self._serials_at(rows), {}
+        serials = self._serials_at(rows)
+        names: Names = {}
         if rows.size <= _FEW:
             with suppress(GalleryError):  # a damaged label matters only if its entry wins
-                names = dict(
-                    zip(serials.ravel().tolist(), self.view.labels(rows).flat, strict=True)
-                )
+                labels = self.view.labels(rows.ravel()).tolist()
+                names = dict(zip(serials.ravel().tolist(), labels, strict=True))
         return (scores, ids, serials), names
 
     def at_least(self, query: Query, floor: float, only: Ids | None = None) -> Ranges | None:

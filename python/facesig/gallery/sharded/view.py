@@ -69,7 +69,7 @@ class ShardedView(View):
 
     def labels(self, slots: Ids) -> Objects:
         with suppress(KeyError):
-            known = map(self._names.__getitem__, slots.flat)
+            known = map(self._names.__getitem__, slots.ravel().tolist())
             return np.fromiter(known, object, slots.size).reshape(slots.shape)
         labels = self._gather(np.empty(slots.size, object), slots.ravel(), "column", "labels")
         return labels.reshape(slots.shape)
@@ -120,8 +120,8 @@ class ShardedView(View):
         probes, none = np.arange(len(query[0][0]) + 1), np.zeros(0, np.int64)
         parts = [(none, none.astype(np.float32), none, none)]
         answers = self._crew.call("read", ("at_least", query, floor), self._jobs(only))
-        for ends, *found in filter(None, answers):
-            parts.append((probes[:-1].repeat(np.diff(ends)), *found))
+        for ends, scores, ids, slots in filter(None, answers):
+            parts.append((probes[:-1].repeat(np.diff(ends)), scores, ids, slots))
         owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
         order = np.lexsort((ids, -scores, owners))
         return np.searchsorted(owners[order], probes), scores[order], ids[order], slots[order]
