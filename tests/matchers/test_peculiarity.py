@@ -54,7 +54,7 @@ def test_scores_are_the_papers(rng, m):
 def test_unfitted_it_scores_as_if_fitted_on_the_entry(rng):
     faces, _ = faces_of(rng, people=3)
     scores = PeculiarityMatcher().scores(faces, faces)
-    expected = [[reference(e, np.zeros(1), p, e, 2) for e in faces] for p in faces]
+    expected = [[reference(e, np.zeros(1), p, e, 3) for e in faces] for p in faces]
     np.testing.assert_allclose(scores, expected, atol=1e-6)
     paired = PeculiarityMatcher().paired(faces, faces[::-1])
     np.testing.assert_allclose(paired, scores[:, ::-1].diagonal(), atol=1e-7)
@@ -68,9 +68,9 @@ def test_weights_minimise_the_weighted_squared_distances(rng):
 
 
 def test_weights_at_the_limits():
-    assert fuzzy_weights([0, 1e-9, 1]).tolist() == [1, 0, 0]
+    assert fuzzy_weights([0, 1e-9, 1], 2).tolist() == [1, 0, 0]
     assert fuzzy_weights([1e-3, 1], 1 + 1e-9).tolist() == [1, 0]
-    assert fuzzy_weights([np.inf, np.inf]).tolist() == [0, 0]
+    assert fuzzy_weights([np.inf, np.inf], 2).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize(

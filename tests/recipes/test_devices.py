@@ -35,7 +35,7 @@ def test_the_stand_in_is_as_strict_as_a_gpu():
             there.numpy()
 
 
-@pytest.mark.parametrize("recipe", ["sface"])
+@pytest.mark.parametrize("recipe", ["sface", "components"])
 def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, recipe):
     photos = [
         *sorted(data.glob("lfw/**/*.jpg"))[:3],

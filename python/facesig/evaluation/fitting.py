@@ -68,12 +68,14 @@ class Untrained:
         require_files(dataset.samples)
         enrolled = [dataset.samples[row] for row in dataset.gallery]
         shown = partial(pixels, condition=condition, probe=False, detect=self.detect)
+        on_device = {"device": self.device} if self.name == "components" else {}
         recipe: Recipe = import_module(f"facesig.training.{self.name}").fit_recipe(
             [partial(shown, sample) for sample in enrolled],
             [sample.person for sample in enrolled],
             detect=self.detect,
             seed=dataset.settings.get("seed", condition.seed) if self.seed is None else self.seed,
             progress=_Stages(progress),
+            **on_device,
             **self.options,
         )
         return Extractor(

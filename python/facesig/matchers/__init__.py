@@ -3,6 +3,7 @@
 from facesig.matchers.base import FittedMatcher
 from facesig.matchers.boosting import DivergenceError
 from facesig.matchers.lightgbm import LightGBMMatcher
+from facesig.matchers.peculiarity import PeculiarityMatcher
 from facesig.matchers.people import PersonMatcher
 from facesig.matchers.registry import find_matcher, load_matcher, matcher_names
 from facesig.matchers.subspace import SubspaceMatcher
@@ -12,6 +13,7 @@ __all__ = [
     "DivergenceError",
     "FittedMatcher",
     "LightGBMMatcher",
+    "PeculiarityMatcher",
     "PersonMatcher",
     "SubspaceMatcher",
     "XGBoostMatcher",

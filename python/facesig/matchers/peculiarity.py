@@ -55,12 +55,12 @@ class FusionExplanation(Explanation):
         return int(self.votes.argmax()) if self.votes.any() else None
 
 
-def fuzzy_weights(distances: Any, fuzziness: float = 2.0) -> Doubles:
+def fuzzy_weights(distances: Any, fuzziness: float) -> Doubles:
     """Give equation 15 along the last axis. An infinite distance, a hidden component's, gets 0.
 
     Components at distance 0 share all the weight equally, which is the equation's limit.
 
-    >>> fuzzy_weights([[1, 2, np.inf], [0, 0, 1]]).tolist()
+    >>> fuzzy_weights([[1, 2, np.inf], [0, 0, 1]], 2).tolist()
     [[0.8, 0.2, 0.0], [0.5, 0.5, 0.0]]
     """
     distances = np.asarray(distances, np.float64)
@@ -88,7 +88,7 @@ class PeculiarityMatcher(FittedMatcher):
     needs_fit = False
 
     def __init__(
-        self, *, fuzziness: float = 2.0, patterns: int = 1000, tie_break: float = 0.001
+        self, *, fuzziness: float = 3.0, patterns: int = 1000, tie_break: float = 0.001
     ) -> None:
         super().__init__()
         if not isinstance(patterns, Integral) or patterns < 1:

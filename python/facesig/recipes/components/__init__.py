@@ -1,0 +1,93 @@
+"""The components recipe: eight parts of the face, each described by its own network."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from facesig._files import StrPath
+from facesig.calibration import Calibration
+from facesig.errors import FormatError, needs_extra
+from facesig.faces.asm import ActiveShapeModel
+from facesig.recipes.components.finder import Finder
+from facesig.recipes.components.windows import ANCHORS, LAYOUTS, SHEET
+from facesig.recipes.recipe import Encoder, Patch, Recipe
+from facesig.recipes.trained import CALIBRATION, RECORD, digest, read_record
+
+if TYPE_CHECKING:
+    from facesig.recipes.components.networks import Networks
+
+WEIGHTS = "components.safetensors"
+SHIPPED = Path(__file__).parents[1] / "shipped" / "components"
+
+_VERSION = "1"  # raise it when the windows, the marks or what is hidden change: caches depend on it
+
+
+def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> Recipe:
+    """Give the shipped recipe, or the one that `facesig train components` left in `source`.
+
+    Args:
+        landmarks: "asm", "mesh" or a trained shape model's folder; by default, as it was trained.
+    """
+    # `facesig calibrate` makes folders that hold other thresholds for the shipped networks.
+    own = source is not None and "weights" in read_record(source / RECORD)
+    folder = source.absolute() if source and own else SHIPPED
+    record = read_record(folder / RECORD, weights=str, layout=str, landmarks=str)
+    if record["layout"] not in LAYOUTS or record["landmarks"] not in ("asm", "mesh", "own asm"):
+        raise FormatError(f"{folder / RECORD} is damaged: its layout or its landmarks are unknown")
+    trained_with = folder if record["landmarks"] == "own asm" else record["landmarks"]
+    finder = finder_for(trained_with if landmarks is None else landmarks)
+    return Recipe(
+        f"components-{record['weights']}",
+        partial(_load, folder, finder),
+        f"{_VERSION}/{finder.model.version if finder.model else 'mesh'}",
+        patches_of(record["layout"]),
+        calibration_in(folder),
+        concurrent=True,
+        picture=finder.picture,
+    )
+
+
+def finder_for(landmarks: StrPath) -> Finder:
+    if landmarks in ("asm", "mesh"):
+        return Finder(ActiveShapeModel.load() if landmarks == "asm" else None)
+    if not Path(landmarks).is_dir():
+        raise ValueError(
+            "landmarks must be asm, mesh or a folder that `facesig train asm` made, "
+            f"not {str(landmarks)!r}"
+        )
+    return Finder(ActiveShapeModel.load(Path(landmarks)))
+
+
+def patches_of(layout: str) -> tuple[Patch, ...]:
+    return tuple(
+        Patch(window.name, tuple((window.box(ANCHORS) / SHEET).clip(0, 1).tolist()))
+        for window in LAYOUTS[layout].windows
+    )
+
+
+def calibration_in(folder: Path) -> Calibration | None:
+    if not (path := folder / CALIBRATION).exists():
+        return None
+    try:
+        return Calibration.from_json(path.read_bytes())
+    except ValueError as error:
+        raise FormatError(f"{path}: {error}") from error
+
+
+def networks_in(folder: Path) -> "Networks":
+    with needs_extra("vision"):
+        from facesig.recipes.components.networks import Networks
+        from facesig.recipes.networks.weights import load_weights
+    record, weights = read_record(folder / RECORD, weights=str, layout=str), folder / WEIGHTS
+    if not weights.is_file() or digest(weights) != record["weights"]:
+        raise FormatError(f"{weights} is missing, damaged, or not the file that {RECORD} names")
+    networks = Networks(LAYOUTS[record["layout"]])
+    load_weights(networks, weights)
+    return networks.eval()
+
+
+def _load(folder: Path, finder: Finder, device: str) -> Encoder:
+    networks = networks_in(folder).to(device)
+    from facesig.recipes.components.encoder import encode
+
+    return partial(encode, networks, finder)

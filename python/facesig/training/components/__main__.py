@@ -1,0 +1,74 @@
+"""`python -m facesig.training.components`: the commands that make the shipped recipe."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, help=__doc__)
+logger = logging.getLogger("facesig")
+
+Out = Annotated[Path, typer.Option(help="The recipe's folder.")]
+Work = Annotated[Path, typer.Option(help="Keeps finished stages, so that a second run resumes.")]
+
+
+@app.command()
+def weights(
+    celeba: Annotated[Path, typer.Argument(help="CelebA, with its identities and partition.")],
+    out: Out,
+    work: Work,
+    photos: int = 16000,
+    epochs: int = 20,
+    whole_face: Annotated[bool, typer.Option(help="Train the control: one network.")] = False,
+    device: str = "auto",
+) -> None:
+    """Train the networks from nothing, with SFace as their teacher."""
+    from facesig.recipes.components.windows import LAYOUTS
+    from facesig.recipes.devices import pick_device
+    from facesig.training.components.distil import celeba_lessons, distil, whiten
+    from facesig.training.components.saving import save_recipe
+    from facesig.training.loop import Schedule
+
+    layout = "whole face" if whole_face else "components"
+    for folder in (work, work / layout, out):
+        folder.mkdir(mode=0o777 if folder == out else 0o700, parents=True, exist_ok=True)
+    lessons = celeba_lessons(celeba, work, photos)
+    networks = distil(
+        lessons,
+        LAYOUTS[layout],
+        Schedule(epochs, 64, 0.004),
+        folder=work / layout,
+        device=pick_device(device),
+        progress=_progress,
+    )
+    whiten(networks, lessons)
+    save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(lessons.sheets)})
+
+
+@app.command()
+def calibration(
+    lfw: Annotated[Path, typer.Argument(help="All of LFW: a folder for each person.")],
+    exclude: Annotated[Path, typer.Option(help="A folder of LFW people to keep for tests.")],
+    one_camera: Annotated[list[Path], typer.Option(help="People photographed in one place.")],
+    out: Out,
+    work: Work,
+) -> None:
+    """Fit the thresholds for the weights in --out."""
+    from facesig.recipes.trained import CALIBRATION
+    from facesig.training.components.thresholds import shipped_thresholds
+
+    work.mkdir(mode=0o700, parents=True, exist_ok=True)
+    fitted = shipped_thresholds(out, lfw, exclude, one_camera, work, _progress)
+    (out / CALIBRATION).write_text(fitted.to_json() + "\n", encoding="utf-8")
+
+
+def _progress(stage: str, done: int, total: int) -> None:
+    if done % 250 == 0:
+        logger.info("%s: %d of %d", stage, done, total)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logger.setLevel(logging.INFO)
+    app()

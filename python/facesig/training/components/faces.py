@@ -1,0 +1,94 @@
+"""Turns labelled photos into the sheets that training reads."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig import runtime
+from facesig._files import replacing
+from facesig.datasets import Sample
+from facesig.errors import PhotoError
+from facesig.faces._nets import Image
+from facesig.faces.decode import decode
+from facesig.faces.locate import Locator
+from facesig.recipes._threads import ordered_map
+from facesig.recipes.components.encoder import encode_sheets
+from facesig.recipes.components.finder import Finder
+from facesig.recipes.components.networks import Networks
+from facesig.recipes.components.windows import Sheet
+from facesig.signatures import Signatures
+from facesig.training.progress import Progress
+
+_BATCH = 128
+
+logger = logging.getLogger(__name__)
+
+
+class Faces(NamedTuple):
+    sheets: list[Sheet]
+    yaws: NDArray[np.float64]
+    people: NDArray[np.intp]  # counting from 0
+
+    def save(self, path: Path) -> None:
+        grey, hidden, anchors, marks = zip(*self.sheets, strict=True)
+        ends = np.cumsum([len(own) for own in marks])
+        with replacing(path) as file:
+            np.savez(file, grey, hidden, anchors, np.concatenate(marks), ends, *self[1:])
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as arrays:
+            grey, hidden, anchors, marks, ends, yaws, people = arrays.values()
+        return cls(list(map(Sheet, grey, hidden, anchors, np.split(marks, ends))), yaws, people)
+
+    def some(self, most: int) -> Self:
+        """Give at most this many, evenly spaced."""
+        part = np.s_[:: -(-len(self.sheets) // most)]
+        return type(self)(self.sheets[part], self.yaws[part], self.people[part])
+
+    def signed(self, networks: Networks) -> Signatures:
+        parts = (np.s_[at : at + _BATCH] for at in range(0, len(self.sheets), _BATCH))
+        encoded = (encode_sheets(networks, self.sheets[part], self.yaws[part]) for part in parts)
+        return Signatures.concat(Signatures(e.features, visible=e.visible) for e in encoded)
+
+
+def readers_of(samples: Sequence[Sample]) -> tuple[list[Callable[[], Image]], list[str]]:
+    return [partial(decode, s.source or b"") for s in samples], [s.person for s in samples]
+
+
+def find_faces(
+    photos: Sequence[Callable[[], Image]],
+    labels: Sequence[str],
+    finder: Finder,
+    *,
+    detect: bool,
+    stage: str = "Finding components",
+    progress: Progress,
+) -> Faces:
+    """Give each photo's main face. Those without a usable one are left out."""
+    locator = Locator(detect=detect)
+
+    def find(photo: Callable[[], Image]) -> tuple[Sheet, float] | None:
+        try:
+            faces = locator.locate(photo(), limit=1)
+        except PhotoError as error:
+            logger.warning("%s", error)
+            return None
+        return (finder.sheet(faces[0]), faces[0].pose.yaw) if faces and not faces[0].flaw else None
+
+    found = []
+    for at, face in enumerate(ordered_map(find, photos, runtime().threads)):
+        found += [(*face, labels[at])] if face else []
+        progress(stage, at + 1, len(photos))
+    hint = ": if they are tight crops, give --no-detect" if detect else ""
+    if lost := len(photos) - len(found):
+        logger.warning("%d of %d photos show no usable face%s", lost, len(photos), hint)
+    if (count := len({label for _, _, label in found})) < 2:
+        raise ValueError(f"training needs the faces of 2 people, but the photos show {count}{hint}")
+    sheets, yaws, names = zip(*found, strict=True)
+    return Faces(list(sheets), np.array(yaws), np.unique(names, return_inverse=True)[1])

@@ -1,0 +1,167 @@
+"""Fits thresholds that hold whichever components a pair of faces is compared by."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig import kernels
+from facesig._arrays import Flags, Floats
+from facesig.calibration import Calibration, Table
+from facesig.datasets import Sample, list_people
+from facesig.faces._nets import Image
+from facesig.faces.align import transform
+from facesig.faces.decode import decode
+from facesig.faces.locate import Locator
+from facesig.matcher import Matcher
+from facesig.recipes import components
+from facesig.recipes.components.networks import Networks
+from facesig.signatures import Signatures
+from facesig.training.calibrate import SIZES, Row, tail
+from facesig.training.components.faces import Faces, find_faces, readers_of
+from facesig.training.progress import Progress
+from facesig.training.sface.paint import cover
+from facesig.training.sface.thresholds import calibrates
+
+_KEY = "patches"  # without attributes, every setting of Matcher has this one
+_RATES = 0.005 / np.array(SIZES)  # of strangers named: half of the promise, as in fit_calibration
+_VIEWS = (
+    *("11111111", "11111110", "11111101", "11111100"),  # bare, with or without whiskers and marks
+    "11110000",  # what a mask leaves
+    *("11000000", "00110000", "00001000", "00000100"),  # one feature, as a user may choose it
+)
+_COVERS = ("mask",) * 400 + ("sunglasses",) * 250
+_MOST_FACES, _FEWEST_FACES = 1500, 50
+_TUNED_FACES = 700
+_NEARLY_1 = 1 - 1e-6
+_CAMERA_PHOTOS = 3  # of each person
+_TOO_FEW_TO_SHOW = 3  # people, that one camera makes them alike
+
+
+def shipped_thresholds(
+    folder: Path, lfw: Path, exclude: Path, cameras: Sequence[Path], work: Path, progress: Progress
+) -> Calibration:
+    """Fit on bare and covered LFW faces, then raise for small galleries from one camera."""
+    networks, finder = components.networks_in(folder), components.finder_for("asm")
+
+    def signed(name: str, photos: Any, labels: Sequence[str]) -> tuple[Signatures, Any]:
+        if not (path := work / f"components-{name}.npz").exists():
+            found = find_faces(photos, labels, finder, detect=True, stage=name, progress=progress)
+            found.save(path)
+        faces = Faces.load(path)
+        return faces.signed(networks), faces.people
+
+    reserved = {sample.person for sample in list_people(exclude)}
+    chosen = [sample for sample in _some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
+    photos, labels = readers_of(chosen)
+    locator = Locator()
+    for row, shape in enumerate(_COVERS[: len(chosen) // 2]):
+        photos[row] = partial(_covered, locator, shape, chosen[row])
+    fitted = for_any_subset(*signed("lfw", photos, labels))
+    for camera in cameras:
+        alike = signed(camera.name, *readers_of(_some_of_each(camera, _CAMERA_PHOTOS)))
+        fitted = for_one_camera(fitted, *alike)
+    return fitted
+
+
+def for_any_subset(signatures: Signatures, people: Any) -> Calibration:
+    """Give each count the thresholds of its worst components, since a user may pick any."""
+    visible, patches = signatures.visible, signatures.space.patches
+
+    def needed(subset: Flags, among: Flags) -> Row:
+        having = np.flatnonzero(among)[-_MOST_FACES:]
+        features, own = signatures.features[having][:, subset], people[having]
+        scores = kernels.patch_cosine(features, features)[own[:, None] < own]
+        return _tail(scores, len(np.unique(own)))
+
+    rows, by_subset = np.full((patches, len(SIZES)), -1.0), {}
+    for flags in product((False, True), repeat=patches):
+        subset = np.array(flags)
+        if subset.any() and (among := visible[:, subset].all(axis=1)).sum() >= _FEWEST_FACES:
+            by_subset[flags] = needed(subset, among)
+            # Faces that show nothing else are covered, and the covers' edges look alike.
+            if (covered := (visible == subset).all(axis=1)).sum() >= _FEWEST_FACES:
+                by_subset[flags] = np.maximum(by_subset[flags], needed(subset, covered))
+            rows[subset.sum() - 1] = np.maximum(rows[subset.sum() - 1], by_subset[flags])
+    for count in range(1, patches):  # too few faces showed this many
+        rows[count] = np.where(rows[count] > -1, rows[count], rows[count - 1])
+    views = [np.array([flag == "1" for flag in view]) for view in _VIEWS]
+    shared = (probe & entry for probe, entry in product(views, repeat=2))
+    by_view = [by_subset.get(tuple(both), rows[both.sum() - 1]) for both in shared]
+    usual = np.quantile(_strangers(signatures[-_MOST_FACES:], people[-_MOST_FACES:]), [0.54, 0.97])
+    usual_scores = {_KEY: tuple(usual.astype(np.float64).round(4).tolist())}
+    return Calibration(SIZES, {_KEY: _table(rows)}, _VIEWS, {_KEY: _table(by_view)}, usual_scores)
+
+
+def for_one_camera(fitted: Calibration, signatures: Signatures, people: Any) -> Calibration:
+    """Raise the smallest galleries' thresholds. A larger one shows that its people look alike."""
+    visible, rises = signatures.visible, np.zeros(len(SIZES))
+    scores = Matcher().scores(signatures, signatures)
+    pairs = (people[:, None] < people) & np.isfinite(scores)
+    for at, size in enumerate(SIZES[: SIZES.index(_TOO_FEW_TO_SHOW) + 1]):
+        levels = fitted.thresholds(_KEY, visible[:, None], visible, size)
+        margins = _stretched(scores[pairs]) - _stretched(levels[pairs])
+        rises[at] = max(0, tail(margins, _RATES, len(np.unique(people)))[at])
+    return _raised(fitted, rises)
+
+
+def after_tuning(
+    start: Calibration | None, before: Networks, after: Networks, faces: Faces
+) -> Calibration | None:
+    """Keep the thresholds that training started with, raised if it made people more alike.
+
+    They are never lowered: the people trained on have been pushed apart, and strangers have not.
+    """
+    if start is None:
+        return None
+    some = faces.some(_TUNED_FACES)
+    was, now = (np.quantile(_strangers(some.signed(n), some.people), 0.99) for n in (before, after))
+    return _raised(start, max(0, _stretched(now) - _stretched(was)))
+
+
+def _strangers(signatures: Signatures, people: Any) -> Floats:
+    return np.asarray(Matcher().scores(signatures, signatures)[people[:, None] != people].clip(-1))
+
+
+def _stretched(cosines: Any) -> Any:
+    """Fisher's z. Cosines pile up below 1, but their z has a tail that can be extrapolated."""
+    return np.arctanh(np.clip(np.asarray(cosines, np.float64), -_NEARLY_1, _NEARLY_1))
+
+
+def _tail(cosines: Floats, people: int) -> Row:
+    return np.tanh(tail(_stretched(cosines), _RATES, people))
+
+
+def _raised(calibration: Calibration, rises: Any) -> Calibration:
+    """Add to the thresholds' z. A larger gallery never needs less than a smaller one."""
+
+    def raised(tables: Mapping[str, Table]) -> dict[str, Table]:
+        return {
+            key: _table(np.maximum.accumulate(np.tanh(_stretched(rows) + rises), axis=1))
+            for key, rows in tables.items()
+        }
+
+    tables, by_view = raised(calibration.tables), raised(calibration.view_tables)
+    return replace(calibration, tables=tables, view_tables=by_view)
+
+
+def _table(rows: Any) -> Table:
+    return tuple(map(tuple, np.round(rows, 4).tolist()))
+
+
+def _some_of_each(folder: Path, count: int) -> list[Sample]:
+    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
+    return [sample for own in people for sample in own[:: max(1, len(own) // count)][:count]]
+
+
+def _covered(locator: Locator, shape: str, sample: Sample) -> Image:
+    chance = np.random.default_rng(zlib.crc32(sample.name.encode()))
+    photo = decode(sample.source or b"")
+    for face in locator.locate(photo, limit=1):
+        photo = cover(photo, transform(face.mesh[:, :2], face.to_photo), shape, chance)[0]
+    return photo

@@ -1,0 +1,101 @@
+"""Tunes trained networks to some people, without letting them forget all the others."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from facesig.recipes.components.networks import Networks
+from facesig.recipes.components.windows import MARKS, Layout, Sheet, cut
+from facesig.training.components.augment import COVERED, view_of
+from facesig.training.loop import Schedule, fit
+from facesig.training.progress import Progress
+
+_SCALE, _MARGIN = 12.0, 0.2
+_LOYALTY = 2.0  # the weight of staying near the networks that it started from
+_BATCH = 128
+
+
+def tuned(
+    start: Networks,
+    sheets: Sequence[Sheet],
+    people: NDArray[np.intp],
+    schedule: Schedule,
+    *,
+    folder: Path,
+    settings: Mapping[str, Any],
+    device: str,
+    progress: Progress,
+) -> tuple[Networks, list[float]]:
+    """Give new networks, on the CPU, and each epoch's loss. `people` count from 0."""
+    objective = _Classification(start, _looks(start, sheets, people))
+    batches = partial(_batch, sheets, people, start.layout)
+    losses = fit(
+        objective,
+        batches,
+        len(sheets),
+        schedule,
+        folder=folder,
+        settings=settings,
+        device=device,
+        progress=progress,
+    )
+    return objective.networks.cpu(), losses
+
+
+class _Classification(nn.Module):
+    """For each component, a softmax over the people's cosines (equation 11), with a margin."""
+
+    def __init__(self, start: Networks, looks: Tensor) -> None:
+        super().__init__()
+        self.networks = copy.deepcopy(start)
+        self.start = copy.deepcopy(start).requires_grad_(False)
+        self.looks = nn.Parameter(looks)
+
+    def train(self, mode: bool = True) -> Self:
+        """Keep the batch norms' statistics, which came from far more faces."""
+        return super().train(False)
+
+    def forward(self, windows: Tensor, usable: Tensor, people: Tensor) -> Tensor:
+        (vectors, logits), (before, judged) = self.networks(windows), self.start(windows)
+        looks = functional.normalize(self.looks, dim=2)
+        cosines = torch.einsum("nmd,pmd->npm", functional.normalize(vectors, dim=2), looks).float()
+        own = (people[:, None] == torch.arange(len(looks), device=people.device))[..., None]
+        wrong = -((_SCALE * (cosines - _MARGIN * own)).log_softmax(dim=1) * own).sum(dim=1)
+        drift = 1 - functional.cosine_similarity(vectors, before, dim=2)
+        rejudged = functional.smooth_l1_loss(logits, judged)
+        return (wrong * usable + _LOYALTY * drift).mean() + rejudged
+
+
+def _looks(networks: Networks, sheets: Sequence[Sheet], people: NDArray[np.intp]) -> Tensor:
+    """Start each person's class at their mean vector, so that no step is spent finding it."""
+    layout = networks.layout
+    sums = torch.zeros(int(people.max()) + 1, len(layout.windows), layout.numbers)
+    for at in range(0, len(sheets), _BATCH):
+        windows = np.array([cut(sheet, layout) for sheet in sheets[at : at + _BATCH]])
+        vectors = functional.normalize(torch.tensor(networks.describe(windows)[0]), dim=2)
+        sums.index_add_(0, torch.from_numpy(people[at : at + _BATCH]), vectors)
+    return functional.normalize(sums, dim=2)
+
+
+def _batch(
+    sheets: Sequence[Sheet],
+    people: NDArray[np.intp],
+    layout: Layout,
+    rows: NDArray[np.intp],
+    chance: Generator,
+) -> tuple[Any, ...]:
+    # Never mirrored: how a person's two sides differ is one of their peculiarities.
+    views = [view_of(sheets[row], layout, chance) for row in rows]
+    usable = np.array([view.hidden < COVERED for view in views])
+    if len(layout.windows) > MARKS:
+        usable[:, MARKS] &= [len(sheets[row].marks) > 0 for row in rows]
+    return np.array([view.windows for view in views]), usable, people[rows]
