@@ -141,7 +141,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
         depth = step.sign * (beneath[step.window] - levels[step.blur])
         searched = bare & (beneath[step.window] > usual - _DARKEST_SKIN)
         for patch, part, grain in _patches(depth, searched):
-            level = step.sign * levels[step.blur][part]
+            level = np.asarray(step.sign * levels[step.blur][part], np.float32)
             mark = _examine(_Patch(patch, part, level, detail[part], grain), step.kinds, upright)
             if mark and not any(_overlap(mark, other) for other in marks):
                 marks.append(mark)
@@ -230,4 +230,5 @@ def _log(levels: Any) -> Floats:
 
 
 def _grown(flags: Flags, pixels: int) -> Flags:
-    return np.asarray(cv2.dilate(flags.astype(np.uint8), None, iterations=pixels) > 0)
+    square = np.ones((2 * pixels + 1,) * 2, np.uint8)
+    return np.asarray(cv2.dilate(flags.astype(np.uint8), square) > 0)

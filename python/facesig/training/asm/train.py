@@ -75,7 +75,8 @@ class _Lessons:
         return 0.005 + 3 / len(self.examples)
 
     def samples(self, stage: str, count: int) -> Iterator[tuple[Image, Shape, Placing]]:
-        for done, row in enumerate(np.resize(self.rng.permutation(len(self.examples)), count), 1):
+        rows = np.resize(self.rng.permutation(len(self.examples)), count).tolist()
+        for done, row in enumerate(rows, 1):
             shape = as_shape(self.examples[row].shape)
             yield self.examples[row].image, shape, procrustes(self.shapes.mean, shape)
             self.progress(stage, done, count)
