@@ -93,8 +93,9 @@ class PeculiarityMatcher(FittedMatcher):
         super().__init__()
         if not isinstance(patterns, Integral) or patterns < 1:
             raise ValueError(f"patterns must be a whole number from 1, not {patterns!r}")
-        self._fuzziness, self._patterns = _checked(fuzziness), int(patterns)
-        self._tie_break = as_number(tie_break, "tie_break", 0, 1e30)
+        self._fuzziness: float = _checked(fuzziness)
+        self._patterns: int = int(patterns)
+        self._tie_break: float = as_number(tie_break, "tie_break", 0, 1e30)
 
     def settings(self) -> dict[str, Any]:
         return {

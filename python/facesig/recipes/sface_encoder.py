@@ -166,7 +166,8 @@ class SFaceEncoder:
         if not looks:
             return
         crops = [crop for at, look in looks.items() for crop in more_crops(faces[at], look)]
-        more = run(self._fast.trunk, self._fast.batch(crops))[-1].unflatten(0, (len(looks), -1))
+        more = run(self._fast.trunk, self._fast.batch(crops))[-1]
+        more = torch.unflatten(more, 0, (len(looks), -1))
         seen = torch.stack([look.last.to(self._dtype) for look in looks.values()])
         shares = self._cells(torch.cat([seen[:, None], more], 1).flatten(0, 1)).float()
         given = circumstances(self._yaws(faces, looks, len(shares) // len(looks)))
@@ -230,7 +231,7 @@ def _is_askew(face: Sighting, look: _Look, share: float = 1) -> bool:
 
 def _eight(vectors: Tensor, faces: int) -> Tensor:
     """Make each face's eight patches from five vectors a crop, plain and mirrored by turns."""
-    plain, mirrored = vectors.unflatten(0, (faces, -1, 2)).mean(1).unbind(1)
+    plain, mirrored = torch.unflatten(vectors, 0, (faces, -1, 2)).mean(1).unbind(1)
     mirrored = mirrored[:, _SWAP_SIDES]
     sides = (plain[:, 3:] + mirrored[:, 3:]) / 2
     eight = torch.cat([plain[:, :3], sides, mirrored[:, :3]], 1)

@@ -1,6 +1,6 @@
 """Normalises brightness, and turns grey pixels into the channels that profiles are read from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from facesig.faces.asm.shapes import Placing
 
 CHANNELS = 8
 CELL = 2  # pixels between samples
+MIDDLE = 0.6j  # of every frame, in face coordinates
 
 _WHITE = 0.99  # the share of pixels that are darker than white
 _TOE = 0.04  # of white: below it the curve is straight, so that noise in black stays small
@@ -38,8 +39,8 @@ def channels(grey: Image) -> Floats:
     reverses many of a face's edges.
     """
     level = grey.astype(np.float32)
-    across = cv2.Sobel(level, cv2.CV_32F, 1, 0, ksize=1)
-    down = cv2.Sobel(level, cv2.CV_32F, 0, 1, ksize=1)
+    across: Any = cv2.Sobel(level, cv2.CV_32F, 1, 0, ksize=1)
+    down: Any = cv2.Sobel(level, cv2.CV_32F, 0, 1, ksize=1)
     steep = cv2.magnitude(across, down)
     contrast = cv2.blur(steep, _AROUND) + np.float32(_NOISE)
     bright = level - cv2.blur(level, _AROUND)
@@ -57,12 +58,10 @@ class Frame(NamedTuple):
     eyes: float
     cells: int
 
-    MIDDLE = 0.6j  # of the frame, in face coordinates
-
     @property
     def placing(self) -> Placing:
         """From face coordinates to cells."""
-        return Placing(self.eyes, (self.cells - 1) / 2 * (1 + 1j) - self.eyes * self.MIDDLE)
+        return Placing(self.eyes, (self.cells - 1) / 2 * (1 + 1j) - self.eyes * MIDDLE)
 
     def cut(self, grey: Image, face: Placing) -> tuple[Image, Floats]:
         """Give the frame's pixels, and 1 for each cell that lies within the photo."""

@@ -16,7 +16,7 @@ from facesig.faces import landmarks
 from facesig.faces._nets import Image
 from facesig.faces.align import Affine, invert, transform
 from facesig.faces.asm import profiles, starting
-from facesig.faces.asm.channels import Frame, normalised
+from facesig.faces.asm.channels import MIDDLE, normalised
 from facesig.faces.asm.narrowing import Blob, blobs
 from facesig.faces.asm.profiles import Level
 from facesig.faces.asm.shapes import Placing, Shape, ShapeModel, as_points, as_shape, procrustes
@@ -101,7 +101,7 @@ class ActiveShapeModel:
     def fit(self, photo: Any, *, box: Any = None, five: Any = None) -> Fit:
         """Fit the face that a detector found: give its box, or its eyes, nose and mouth corners."""
         image, face = rgb_pixels(photo), _placing(box, five)
-        middle, reach = face.to_pixels(Frame.MIDDLE), _CONTEXT * abs(face.turn)
+        middle, reach = face.to_pixels(MIDDLE), _CONTEXT * abs(face.turn)
         left, top = max(int(middle.real - reach), 0), max(int(middle.imag - reach), 0)
         part = image[
             top : max(int(middle.imag + reach), 0), left : max(int(middle.real + reach), 0)
@@ -118,8 +118,9 @@ class ActiveShapeModel:
     def best(self, grey: Image, found: list[Blob] | None = None) -> tuple[Shape, float]:
         """Give the best shape in normalised grey pixels, near the blobs if given, and its score."""
         eyes = min(grey.shape) / 2.4
-        whole = Placing(eyes, complex(*grey.shape[::-1]) / 2 - eyes * Frame.MIDDLE)
-        candidates, faces = self.starter.scan(grey, found), []
+        whole = Placing(eyes, complex(*grey.shape[::-1]) / 2 - eyes * MIDDLE)
+        candidates = self.starter.scan(grey, found)
+        faces: list[Placing] = []
         for score, face in candidates[:_CANDIDATES]:
             hopeful = score > min(candidates[0].score, _SURE) - _BEHIND
             if hopeful and not any(is_near(face, other) for other in faces):
@@ -130,9 +131,10 @@ class ActiveShapeModel:
     def _promise(self, grey: Image, start: Shape) -> float:
         """Of several sure faces, the main one is the large one in the middle."""
         face = procrustes(self.shapes.mean, start)
-        away = abs(face.to_pixels(Frame.MIDDLE) - complex(*grey.shape[::-1]) / 2) / max(grey.shape)
+        away = abs(face.to_pixels(MIDDLE) - complex(*grey.shape[::-1]) / 2) / max(grey.shape)
         score = self.starter.score(grey, face)
-        return min(score, _SURE + score / 10) + _CENTRAL * (np.log(abs(face.turn)) / 4 - away)
+        prominence = float(np.log(abs(face.turn)) / 4 - away)
+        return min(score, _SURE + score / 10) + _CENTRAL * prominence
 
     def _start(self, grey: Image, face: Placing) -> Shape:
         rough = self.starter.start(grey, face, self.shapes)
@@ -155,9 +157,8 @@ class ActiveShapeModel:
     @cached_property
     def version(self) -> str:
         """Changes with anything that the points depend on."""
-        return hashlib.sha256(b"".join(a.tobytes() for a in self._arrays().values())).hexdigest()[
-            :12
-        ]
+        content = b"".join(array.tobytes() for array in self._arrays().values())
+        return hashlib.sha256(content).hexdigest()[:12]
 
     def save(self, folder: StrPath) -> None:
         """Write `asm.npz` into a folder."""

@@ -81,4 +81,4 @@ def k_means(points: Floats, clusters: int) -> NDArray[np.intp]:
         members = np.eye(clusters, dtype=points.dtype)[labels]
         centres = members.T @ points / members.sum(axis=0).clip(1)[:, None]
         labels = (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
-    return labels
+    return np.asarray(labels)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from facesig._arrays import Floats
 from facesig.faces._nets import Image
-from facesig.faces.asm.channels import CELL, CHANNELS, Frame, channels
+from facesig.faces.asm.channels import CELL, CHANNELS, MIDDLE, Frame, channels
 from facesig.faces.asm.narrowing import Blob, region
 from facesig.faces.asm.shapes import Placing, Shape, ShapeModel
 from facesig.faces.detect import Box
@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
 
 def is_near(guess: Placing, face: Placing) -> bool:
     """Say whether a search that starts at `guess` can be expected to reach `face`."""
-    away = abs(face.to_face(guess.to_pixels(Frame.MIDDLE)) - Frame.MIDDLE)
+    away = abs(face.to_face(guess.to_pixels(MIDDLE)) - MIDDLE)
     return bool(away < 0.35 and abs(np.log(abs(guess.turn / face.turn))) < 0.3)
 
 
@@ -83,7 +83,7 @@ class Starter:
             octaves[octave], matrix, (int(size[0]), int(size[1])), borderMode=cv2.BORDER_REPLICATE
         )
         cells = channels(np.asarray(small, np.uint8))
-        cells = np.asarray(cv2.copyMakeBorder(cells, *[_OVERHANG] * 4, cv2.BORDER_CONSTANT))
+        cells = np.pad(cells, [(_OVERHANG, _OVERHANG)] * 2 + [(0, 0)])
         # Each row of each view against each row of the image, in one product; then sum the rows.
         strips = sliding_window_view(cells.reshape(len(cells), -1), side * CHANNELS, axis=1)
         strips = strips[:, ::CHANNELS]
@@ -97,7 +97,7 @@ class Starter:
         _, score, _, place = cv2.minMaxLoc(scores)
         middle = (np.array(place) - _OVERHANG + (side - 1) / 2) * CELL
         x, y = middle / zoom + corner
-        return Candidate(score, Placing(eyes, complex(x, y) - eyes * Frame.MIDDLE))
+        return Candidate(score, Placing(eyes, complex(x, y) - eyes * MIDDLE))
 
 
 def _sizes(grey: Image) -> Iterator[float]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from facesig.faces.locate import Sighting
 from facesig.recipes.components.finder import Finder
@@ -21,7 +22,7 @@ def encode(networks: Networks, finder: Finder, faces: Sequence[Sighting]) -> Enc
     return encode_sheets(networks, sheets, [face.pose.yaw for face in faces])
 
 
-def encode_sheets(networks: Networks, sheets: Sequence[Sheet], yaws: Sequence[float]) -> Encoded:
+def encode_sheets(networks: Networks, sheets: Sequence[Sheet], yaws: ArrayLike) -> Encoded:
     layout = networks.layout
     vectors, logits = networks.describe(np.array([cut(sheet, layout) for sheet in sheets]))
     shares = np.array([hidden_shares(s.hidden, s.anchors, layout.windows) for s in sheets])
@@ -31,7 +32,8 @@ def encode_sheets(networks: Networks, sheets: Sequence[Sheet], yaws: Sequence[fl
     visible = ~covered & (shares < _MOST_HIDDEN)
     visible[:, WHISKERS] &= visible[:, _MOUTH] & (logits[:, WHISKERS, 1] > 0)
     # A cover's print or its edge would pass for a mark.
-    visible[:, MARKS] &= [len(sheet.marks) > 0 for sheet in sheets] & ~covered[:, 2:6].any(axis=1)
+    visible[:, MARKS] &= ~covered[:, 2:6].any(axis=1)
+    visible[:, MARKS] &= [len(sheet.marks) > 0 for sheet in sheets]
     visible[:, _LEFT] &= np.greater(yaws, -_TURNED_AWAY)[:, None]
     visible[:, _RIGHT] &= np.less(yaws, _TURNED_AWAY)[:, None]
     visible[:, MARKS] &= visible[:, :WHISKERS].any(axis=1)  # a mole alone is no face

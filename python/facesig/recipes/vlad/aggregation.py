@@ -43,7 +43,8 @@ class Aggregator:
         the origin would lie on that person, and from there all others look alike, strangers too.
         """
         rows = np.flatnonzero([len(descriptors) for descriptors in sets])
-        sets, owners = [sets[row] for row in rows], rows if people is None else people[rows]
+        sets = [sets[row] for row in rows.tolist()]
+        owners = rows if people is None else people[rows]
         if len(sets) < 2:
             raise ValueError(f"vlad needs two or more images with keypoints, but has {len(sets)}")
         codebook = _codebook(sets, owners, words, rng)
@@ -85,7 +86,7 @@ def _centre(vectors: Floats, owners: NDArray[np.intp]) -> Floats:
     weights = np.empty(len(vectors), np.float32)
     for person in np.unique(owners):
         own = owners == person
-        weights[own] = 1 / max(np.linalg.norm(vectors[own].sum(axis=0)), 1)
+        weights[own] = 1 / max(float(np.linalg.norm(vectors[own].sum(axis=0))), 1)
     return np.asarray(weights @ vectors / weights.sum())
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from facesig._arrays import Floats
 from facesig.faces._nets import Image
-from facesig.faces.asm.channels import Frame, channels
+from facesig.faces.asm.channels import MIDDLE, Frame, channels
 from facesig.faces.asm.shapes import Placing
 
 _HARSH, _CROPPED, _BLURRED = 0.3, 0.25, 0.15  # shares of the samples
@@ -16,8 +16,8 @@ def misplaced(
 ) -> Placing:
     """Add errors with these standard deviations: in log scale, radians and eye distances."""
     change = np.exp(complex(rng.normal(0, scale), rng.normal(0, turn)))
-    middle = face.to_pixels(Frame.MIDDLE + complex(*rng.normal(0, shift, 2)))
-    return Placing(face.turn * change, middle - face.turn * change * Frame.MIDDLE)
+    middle = face.to_pixels(MIDDLE + complex(*rng.normal(0, shift, 2)))
+    return Placing(face.turn * change, middle - face.turn * change * MIDDLE)
 
 
 def varied(frame: Frame, grey: Image, face: Placing, rng: np.random.Generator) -> Floats:

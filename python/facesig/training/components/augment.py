@@ -48,10 +48,10 @@ def view_of(sheet: Sheet, layout: Layout, chance: Generator, *, mirror: float = 
     if chance.random() < 0.2:
         grey = _cropped(grey, chance)
     slip = chance.uniform(0.3, 1.3)
-    moved = anchors + slip * (chance.normal(0, 0.8, 2) + chance.normal(0, 0.8, anchors.shape))
-    marks = marks + chance.normal(0, (1.5, 1.5, 0), marks.shape)
+    moved: Any = anchors + slip * (chance.normal(0, 0.8, 2) + chance.normal(0, 0.8, anchors.shape))
+    shifted: Any = marks + chance.normal(0, (1.5, 1.5, 0), marks.shape)
     turn = np.exp(slip * complex(*chance.normal(0, 0.04, 2)))
-    windows = cut(Sheet(grey, hidden, moved, marks), layout, turn)
+    windows = cut(Sheet(grey, hidden, moved, shifted), layout, turn)
     return View(windows, hidden_shares(hidden, anchors, layout.windows))
 
 
@@ -126,7 +126,7 @@ def _covers() -> Floats:
     """Give `(n, 2, 96, 96)`: the grey paint and the opacity of masks, glasses, hands and blocks."""
     chance, covers = np.random.default_rng(0), []
     for _ in range(_COVERS):
-        mesh = _mean_mesh()[:, :2] + chance.normal(0, 1.5, 2)
+        mesh: Any = _mean_mesh()[:, :2] + chance.normal(0, 1.5, 2)
         skin = np.full((SHEET, SHEET, 3), chance.integers(90, 210), np.uint8)
         painted, opacity = cover(skin, mesh, random_shape(chance), chance)
         covers.append([cv2.cvtColor(painted, cv2.COLOR_RGB2GRAY), opacity / 255])

@@ -73,7 +73,7 @@ def for_any_subset(signatures: Signatures, people: Any) -> Calibration:
     """Give each count the thresholds of its worst components, since a user may pick any."""
     visible, patches = signatures.visible, signatures.space.patches
 
-    def needed(subset: Flags, among: Flags) -> Row:
+    def needed(subset: Flags, among: Any) -> Row:
         having = np.flatnonzero(among)[-_MOST_FACES:]
         features, own = signatures.features[having][:, subset], people[having]
         scores = kernels.patch_cosine(features, features)[own[:, None] < own]
