@@ -1,6 +1,6 @@
-"""Measure `facesig find`: python benchmarks/video.py {clips,strangers,speed,memory} DATA
+"""Measure `facesig find`: python benchmarks/video.py {clips,strangers,lfw,speed,memory} DATA
 
-DATA holds videos/ with its people.csv, and for `strangers` the sets that it names.
+DATA holds videos/ with its people.csv, and for `strangers` and `lfw` the sets that they name.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import facesig as fs
+from facesig.datasets import read_lfw
 from facesig.faces.video import Video
 from facesig.matchers.pool import Pool
 from facesig.training.filming import sign_bursts
@@ -43,14 +44,14 @@ def frames(path: Path, every: float) -> list[Pixels]:
         return [frame.pixels for frame in video.frames(every)]
 
 
-def clips(data: Path, recipe: str) -> None:
-    """Search all the clips for every frame of every clip."""
+def clips(data: Path, recipe: str, every: float) -> None:
+    """Search all the clips for a frame from each `every` seconds of every clip."""
     with (data / "videos/people.csv").open() as file:
         people = {data / "videos" / row["clip"]: row["person"] for row in csv.DictReader(file)}
     extractor = fs.Extractor(recipe)
     known = []
     for clip in people:
-        for pixels in frames(clip, 1 / 120):
+        for pixels in frames(clip, every):
             try:
                 known.append((clip, wanted(pixels, extractor).get([0])))
             except fs.FacesigError as error:
@@ -108,6 +109,29 @@ def strangers(data: Path, recipe: str) -> None:
             f"| {name} | {len(names)} | {ours[own].mean():.1%} | "
             f"{ours[~own].sum()} of {(~own).sum():,} | {theirs[~own].sum()} |"
         )
+
+
+def lfw(data: Path, recipe: str) -> None:
+    """Search one photo for a person who is known from another time and place."""
+    pairs, extractor = read_lfw(data / "lfw"), fs.Extractor(recipe)
+    rows = np.c_[pairs.reference, pairs.probe][pairs.same & (pairs.fold == 0)]
+    needed = np.unique(rows).tolist()
+    photos = extractor.extract_many((pairs.samples[row].source for row in needed), limit=1)
+    faces = dict(zip(needed, (photo.faces[0].signature for photo in photos), strict=True))
+    results: dict[str, list[tuple[float, bool]]] = {}
+    for known, probe in rows.tolist():
+        deciding, face = judge(faces[known], extractor), faces[probe]
+        for kind, made in {
+            "one photo": deciding.photo(face, 1)[0],
+            "30 photos": deciding.photo(face, 30)[0],
+            "up to five minutes of video": deciding.track(face, 300, 0),
+            "an hour of video": deciding.track(face, 3600, 0),
+        }.items():
+            results.setdefault(kind, []).append((made.threshold, made.match))
+    print(f"| searched | needs | of {len(rows)} found |\n|---|--:|--:|")
+    for kind, decisions in results.items():
+        thresholds, found = np.array(decisions).T
+        print(f"| {kind} | {np.median(thresholds):.3f} | {found.mean():.1%} |")
 
 
 def write(path: Path, pictures: Iterable[Pixels], rate: int, *, times: int = 1) -> Path:
@@ -208,12 +232,14 @@ def memory(data: Path, recipe: str) -> None:
 
 def main() -> None:
     jobs: dict[str, Callable[[Path, str], None]] = {
-        job.__name__: job for job in (clips, strangers, speed, memory)
+        "clips": lambda data, recipe: clips(data, recipe, given.every),
+        **{job.__name__: job for job in (strangers, lfw, speed, memory)},
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("data", type=Path)
     parser.add_argument("--recipe", default="sface")
+    parser.add_argument("--every", type=float, default=1 / 120, help="seconds, for `clips`")
     given = parser.parse_args()
     jobs[given.job](given.data, given.recipe)
 
