@@ -1,6 +1,7 @@
 import numpy as np
 
 import facesig as fs
+from facesig.recipes.filming import filming
 from facesig.training.calibrate import fit_calibration
 from facesig.training.filming import fit_filming
 
@@ -24,3 +25,7 @@ def test_the_factors_follow_the_camera_and_the_noise_that_pooling_removes(rng):
     assert one_camera.one_camera > 100
     assert plain.pooling < 1.5
     assert noisy.pooling > 2
+
+
+def test_a_recipe_without_factors_of_its_own_takes_the_default_recipes():
+    assert filming(None) == filming("my-model") == filming("sface-0123") != filming("components-ab")

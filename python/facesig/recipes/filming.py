@@ -14,7 +14,7 @@ class Filming:
     """How many times likelier a stranger is to pass a threshold than in unrelated photos.
 
     A calibration already has thresholds for more chances of a false match: those of a larger
-    gallery. So these factors, unlike a rise in the score, mean the same for every recipe.
+    gallery. So these factors, unlike a rise in the score, carry over to other recipes.
 
     Attributes:
         one_camera: if the known photo and the stranger's pooled track are from one camera.
@@ -26,6 +26,7 @@ class Filming:
 
 
 @cache
-def filming() -> Filming:
-    """Give the factors that `python -m facesig.training.filming` fitted."""
-    return Filming(**json.loads(SHIPPED.read_bytes()))
+def filming(recipe: str | None) -> Filming:
+    """Give the factors fitted for the recipe that made this string, or else for sface."""
+    fitted = json.loads(SHIPPED.read_bytes())
+    return Filming(**fitted.get((recipe or "").partition("-")[0], fitted["sface"]))

@@ -49,7 +49,7 @@ def fit_filming(
             pooled = matcher.scores(tracks, signatures)[np.arange(len(names))[:, None] != people]
             single, pooled = single[np.isfinite(single)], pooled[np.isfinite(pooled)]
             (needed,) = tail(pooled, np.array([_RATE / ONE_PLACE]), len(names))
-            cameras.append(_size_for(needed, photos, key) / ONE_PLACE)
+            cameras.append(_size_for(needed, photos, key, signatures) / ONE_PLACE)
             passing = np.mean(pooled > np.quantile(single, 1 - _POOLING_RATE))
             poolings.append(float(passing) / _POOLING_RATE)
             logger.info(
@@ -59,9 +59,9 @@ def fit_filming(
     return Filming(math.ceil(max(cameras)), math.ceil(10 * max(poolings)) / 10)
 
 
-def _size_for(threshold: float, calibration: Calibration, key: str) -> float:
-    """Give the size of the gallery in which two bare faces need this score."""
-    bare = np.ones(len(calibration.tables[key]), np.bool_)
+def _size_for(threshold: float, calibration: Calibration, key: str, faces: Signatures) -> float:
+    """Give the size of the gallery in which two usual faces need this score."""
+    bare = faces.visible.mean(axis=0) > 0.5
     levels = [calibration.thresholds(key, bare, bare, size) for size in calibration.sizes]
     return float(np.exp(np.interp(threshold, levels, np.log(calibration.sizes))))
 
@@ -81,17 +81,19 @@ def sign_bursts(extractor: Extractor, folder: Path, each: int) -> tuple[Signatur
 
 def main(
     folders: Annotated[list[Path], typer.Argument(help="Each a camera's, a folder a person.")],
-    out: Annotated[Path, typer.Option(help="The JSON file to write.")],
+    out: Annotated[Path, typer.Option(help="The JSON file to write, or to update.")],
+    recipe: Annotated[str, typer.Option(help="A shipped recipe's name.")] = "sface",
     photos: Annotated[int, typer.Option(min=2, help="How many of each person to use.")] = 10,
 ) -> None:
-    """Measure, with sface, how much one camera and pooling help a stranger to pass."""
-    extractor = Extractor()
-    recipe = extractor.recipe
-    assert recipe.calibration is not None
+    """Measure how much one camera and pooling help a stranger to pass."""
+    extractor = Extractor(recipe)
+    calibration, matchers = extractor.recipe.calibration, extractor.recipe.matchers().values()
+    assert calibration is not None
     bursts = (sign_bursts(extractor, folder, photos) for folder in folders)
-    fitted = fit_filming(bursts, recipe.matchers().values(), recipe.calibration)
+    fitted = {recipe: asdict(fit_filming(bursts, matchers, calibration))}
+    others = json.loads(out.read_bytes()) if out.exists() else {}
     with replacing(out) as file:
-        file.write(json.dumps(asdict(fitted)).encode() + b"\n")
+        file.write(json.dumps(others | fitted).encode() + b"\n")
 
 
 if __name__ == "__main__":

@@ -41,13 +41,13 @@ class Judge:
         self._scorer = Matcher(attribute_weight=0) if picks else matcher
         entry = gallery.get(gallery.ids[:1])
         gallery.decide(entry.with_calibration(calibration), threshold=threshold, matcher=matcher)
-        self._key = key_of(self._scorer, entry)
+        self._key, self._filming = key_of(self._scorer, entry), filming(entry.recipe)
         known = gallery.calibration or calibration
         self._calibration = known if known and self._key in known.tables else None
         if threshold is None and isinstance(self._scorer, Matcher):
             whole = np.ones(entry.space.patches, np.bool_)
             flags = whole if patches is None else patches
-            needed = self._needed(flags, whole, filming().one_camera * ONE_PLACE)
+            needed = self._needed(flags, whole, self._filming.one_camera * ONE_PLACE)
             if needed > 1 + self._scorer.attribute_weight * bool(entry.space.attributes):
                 logger.warning(
                     "no face can reach the %.2f that keeps strangers out of a video with this "
@@ -58,7 +58,7 @@ class Judge:
     def track(self, pooled: Signatures, seconds: float, strangers: int) -> Decision:
         """Decide on a track, in a video of this length that has shown so many strangers."""
         count = max(ONE_PLACE, seconds / _NEW_FACE, strangers + 1)
-        return self._decide(pooled, count, count * filming().pooling)[0]
+        return self._decide(pooled, count, count * self._filming.pooling)[0]
 
     def photo(self, faces: Signatures, photos: int) -> list[Decision]:
         """Decide on the faces in one of so many photos, of which only some share a camera."""
@@ -70,7 +70,7 @@ class Judge:
         scores = self._scorer.scores(face, tracks)[0]
         if self._calibration is None:
             return list(scores - self._fixed)
-        size = round(filming().one_camera * ONE_PLACE)
+        size = round(self._filming.one_camera * ONE_PLACE)
         needed = self._calibration.thresholds(self._key, face.visible, tracks.visible, size)
         return list(scores - needed)
 
@@ -96,7 +96,7 @@ class Judge:
                 continue
             flags = probes.visible[row], self._gallery.get([made.id]).visible[0]
             needed = max(
-                self._needed(*flags, filming().one_camera * nearby),
+                self._needed(*flags, self._filming.one_camera * nearby),
                 made.threshold + self._needed(*flags, size * chances) - self._needed(*flags, size),
             )
             match = made.match and made.score >= needed
