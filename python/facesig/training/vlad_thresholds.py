@@ -20,7 +20,7 @@ Values = NDArray[np.float64]
 
 # A few people say little about strangers, so no threshold is lower than what strangers reached on
 # the development sets. `python benchmarks/vlad_strangers.py` measures that.
-LOWEST = 0.5
+LOWEST = 0.56
 
 _AIM = 0.005  # of strangers named: aiming at 1% itself would miss it half the time
 _GROUPS = 4
