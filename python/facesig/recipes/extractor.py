@@ -24,7 +24,7 @@ from facesig.recipes.options import with_attributes
 from facesig.recipes.registry import find_recipe
 from facesig.signatures import Signatures
 
-_VERSION = 5  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_VERSION = 6  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
 
 _Located = tuple[Any, list[Sighting], str | None]  # a photo, its faces, and why it can't be read
