@@ -112,7 +112,9 @@ class YuNet:
     def _run(self, nets: Nets, image: Image) -> list[Detection]:
         height, width = image.shape[:2]
         bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-        padded = cv2.copyMakeBorder(bgr, 0, -height % 32, 0, -width % 32, cv2.BORDER_CONSTANT)
+        # At least two cells each way: with one, OpenCV 4's convolutions give garbage.
+        below, right = (max(-side % 32, 64 - side) for side in (height, width))
+        padded = cv2.copyMakeBorder(bgr, 0, below, 0, right, cv2.BORDER_CONSTANT)
         outputs, found = nets(padded), []
         for level, stride in enumerate(self.STRIDES):
             kind, thing, boxes, points = (o[0] for o in outputs[4 * level : 4 * level + 4])
