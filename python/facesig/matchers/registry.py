@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from facesig._files import StrPath
+from facesig._names import warn_if_hiding
 from facesig.errors import FormatError
 from facesig.matcher import Matcher, named_matchers
 from facesig.matchers import folder
@@ -35,6 +36,8 @@ def find_matcher(
     """
     if isinstance(name, str):
         settings = named or named_matchers()
+        if name in matcher_names():
+            warn_if_hiding(name, folder.RECORD)
         if name in settings:
             return settings[name]
         if name in _CLASSES or name in _PRESETS:

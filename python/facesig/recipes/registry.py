@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from facesig._names import warn_if_hiding
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
 from facesig.recipes.own import own_recipe
@@ -33,6 +34,8 @@ def find_recipe(recipe: Any) -> Recipe:
         return own_recipe(recipe)
     name, _, source = str(recipe).partition(":")
     if isinstance(recipe, str) and name in _NAMES:
+        if not source:
+            warn_if_hiding(name, "recipe.json")
         return _built_in(name, Path(source).expanduser() if source else None)
     path = Path(recipe).expanduser()
     if (path / "recipe.json").is_file():

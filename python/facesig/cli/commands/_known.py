@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 def refuse_export(known: Path) -> None:
     if known.suffix.lower() == ".npz" and known.is_file():
         raise FacesigError(f"{known} is not a gallery: make one of it with `facesig import`")
+    if known.suffix.lower() == ".csv" and known.is_file():
+        raise FacesigError(
+            f"{known} is a CSV list, but the known people must be a gallery, "
+            "or a folder of Name/*.jpg or Name.jpg"
+        )
 
 
 def method(

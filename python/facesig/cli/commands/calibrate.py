@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from facesig._names import as_folder
 from facesig.cli import options, output
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def command(
     from facesig.evaluation.calibrating import calibrate, check_recipe_folder, save_recipe
     from facesig.evaluation.labelled import from_gallery, from_npz, from_photos
     from facesig.gallery import Gallery, is_gallery
+    from facesig.recipes import recipe_names
 
     labelled.stat()
     with ExitStack() as stack:
@@ -89,7 +91,7 @@ def command(
         found = calibrate(signatures, labels, false_match_rate=false_match_rate, matchers=matchers)
         if out and recipe:
             save_recipe(recipe, found.calibration, out)
-            output.note(f"Saved. Use it as --recipe {out}")
+            output.note(f"Saved. Use it as --recipe {as_folder(out, recipe_names())}")
         if target is not None:
             target.calibration = found.calibration
             output.note(f"{gallery} now decides with these thresholds.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
+from facesig._names import warn_if_hiding
 from facesig.cli import options, output
 
 if TYPE_CHECKING:
@@ -234,6 +235,7 @@ def command(
         if matcher not in (None, "accuracy-weighted"):
             matcher_for(dataset, str(matcher), None, seed)
         if is_fitted_on(dataset, recipe) and not no_fit:
+            warn_if_hiding(str(recipe), "recipe.json")
             extractor = Untrained(str(recipe), detect=not no_detect, seed=seed, **how, **fitting)
         elif protocol != "scores" and not embeddings:
             extractor = extractor_for(dataset, recipe, detect=False if no_detect else None, **how)

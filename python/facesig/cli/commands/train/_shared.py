@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from facesig._names import as_folder
 from facesig.cli import output
 
 if TYPE_CHECKING:
@@ -36,9 +37,15 @@ LearningRate = Annotated[float, typer.Option(help="AdamW's, at its peak.")]
 Seed = Annotated[int, typer.Option(min=0, help="Fixes every random choice.")]
 
 
+def note_use(out: Path) -> None:
+    from facesig.recipes import recipe_names
+
+    output.note(f"Use it with --recipe {as_folder(out, recipe_names())}")
+
+
 def finish(record: Mapping[str, Any], format: output.FormatName, out: Path) -> None:
     output.write_record(record, format)
-    output.note(f"Use it with --recipe {out}")
+    note_use(out)
     if record["calibrated"]:
         output.note(
             "Its thresholds hold only for photos like those they came from. Strangers in front of "

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from facesig._names import warn_if_hiding
 from facesig.cli import options
 from facesig.cli.commands.train._shared import (
     BatchSize,
@@ -54,12 +55,15 @@ def components(
     from facesig.errors import needs_extra
 
     with needs_extra("vision"):
+        from facesig.faces.asm.model import FILE
         from facesig.recipes.components import SHIPPED
         from facesig.recipes.devices import pick_device
         from facesig.training.components.run import train_components
         from facesig.training.loop import Schedule
         from facesig.training.textures import choose_photos
 
+    if landmarks in ("asm", "mesh"):
+        warn_if_hiding(landmarks, FILE)
     schedule = Schedule(epochs, batch_size, learning_rate, seed=seed)
     photos, device = choose_photos(folder, most, exclude=exclude), pick_device(device)
     if len({photo.person for photo in photos}) < 2:

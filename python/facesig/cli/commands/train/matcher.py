@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from facesig._names import as_folder
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import extractor_for
+from facesig.cli.commands._known import refuse_export
 from facesig.cli.commands.train._shared import Out, Seed, command
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery, is_gallery
@@ -40,7 +42,7 @@ def matcher(
 ) -> None:
     """Fit a matcher to known people, to use as --matcher DIR."""
     from facesig.matcher import Matcher
-    from facesig.matchers import PersonMatcher
+    from facesig.matchers import PersonMatcher, matcher_names
     from facesig.workflows.known import enrol_folder
     from facesig.workflows.recipe_source import recalled, remember
 
@@ -51,6 +53,7 @@ def matcher(
     chosen = type(found)(**settings | ({"seed": seed} if "seed" in settings else {}))
     if is_gallery(out):
         raise typer.BadParameter(f"{out} is a gallery: give another folder", param_hint="--out")
+    refuse_export(known)
     if is_gallery(known):
         gallery = Gallery.open(known)
         if recipe:
@@ -70,7 +73,7 @@ def matcher(
     if recipe:
         remember(out, recipe)
     output.write_record(record | {"photos": len(labels)}, format)
-    output.note(f"Use it with --matcher {out}")
+    output.note(f"Use it with --matcher {as_folder(out, matcher_names())}")
     named = "these people's names and " if isinstance(chosen, PersonMatcher) else ""
     output.note(
         f"It holds {named}biometric data. After `facesig forget`, fit it again or delete it."

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands.train._shared import Out, People, Seed, bars, command
+from facesig.cli.commands.train._shared import Out, People, Seed, bars, command, note_use
 
 
 @command.command()
@@ -38,7 +38,7 @@ def vlad(
             progress=progress,
         )
     output.write_record(record, format)
-    output.note(f"Use it with --recipe {out}")
+    note_use(out)
     output.note("Its thresholds hold for photos like these. For other photos, train it on those.")
     if not crop:
         output.note(
