@@ -7,11 +7,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 from onnx import TensorProto, helper, numpy_helper
 
 import facesig as fs
 from facesig.faces.align import SIZE, warp
 from facesig.recipes import regions
+from facesig.recipes.onnx_graph import Graph
 
 
 class IResNet:
@@ -155,3 +157,12 @@ def test_what_cannot_run_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("FACESIG_MODELS", str(tmp_path))
     with pytest.raises(ValueError, match=r"w600k_r50\.onnx"):
         fs.Extractor("arcface")
+
+
+def test_a_full_gpu_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    def full(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Graph, "to", full)
+    with pytest.raises(fs.FacesigError, match="too little free memory for the recipe's networks"):
+        fs.Extractor(IResNet(0).save(tmp_path / "net.onnx")).load()

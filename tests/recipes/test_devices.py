@@ -12,6 +12,7 @@ from facesig.errors import ModelError
 from facesig.recipes import Encoded, Recipe, extractor
 from facesig.recipes.batching import BATCH
 from facesig.recipes.devices import full_precision
+from facesig.recipes.onnx_graph import Graph, Node
 from other_device import DEVICE, OtherDevice
 
 
@@ -49,6 +50,20 @@ def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, rec
     assert not here.visible.all()
     np.testing.assert_array_equal(here.visible, there.visible)
     assert Matcher(attribute_weight=0).paired(here, there).min() > 0.999
+
+
+def test_a_shape_can_be_joined_to_a_constant_on_another_device():
+    nodes = [
+        Node("Shape", ("x",), "shape", {}),
+        Node("Gather", ("shape", "zero"), "count", {}),
+        Node("Unsqueeze", ("count",), "first", {"axes": [0]}),
+        Node("Concat", ("first", "rest"), "flat", {"axis": 0}),
+        Node("Expand", ("x", "shape"), "same", {}),
+        Node("Reshape", ("same", "flat"), "y", {}),
+    ]
+    graph = Graph(nodes, {"zero": torch.tensor(0), "rest": torch.tensor([-1])}, "x", ["y"])
+    with OtherDevice():
+        assert graph.to(DEVICE)(torch.ones(2, 3, 4).to(DEVICE)).shape == (2, 12)
 
 
 def test_the_next_batch_is_read_while_the_device_works(elsewhere):

@@ -14,6 +14,7 @@ from cli_runner import run
 from facesig.recipes.attribute_network import in_celeba_frame
 from facesig.recipes.networks.backbones import BACKBONES, VGG
 from facesig.recipes.networks.weights import read_weights, save_weights
+from facesig.training import fine_tune
 from facesig.training.fine_tune import PRETRAINED, fetch_weights
 
 narrow_vgg = partial(VGG, blocks=(2, 2, 3, 3, 3), width=2)
@@ -147,3 +148,15 @@ def test_wrong_weights_are_named(celeba, tmp_path, content, message):
     result = run("train", "attributes", celeba, *words)
     assert result.code == 1
     assert message in result.err
+
+
+def test_validation_goes_in_batches_that_fit(celeba, tmp_path, monkeypatch):
+    def cramped(module, inputs):
+        if len(inputs[0]) > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    (network := narrow_vgg(2)).register_forward_pre_hook(cramped)
+    monkeypatch.setattr(fine_tune, "_pretrained", lambda *arguments: network)
+    words = "--weights", celeba / "list_attr_celeba.txt", "--epochs", 1, *QUICKLY
+    result = run("train", "attributes", celeba, "--out", tmp_path, *words)
+    assert result.code == 0 and "Validating: 16 of 16" in result.err, result.err

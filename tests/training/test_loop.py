@@ -102,6 +102,16 @@ def test_a_batch_that_does_not_fit_gives_the_same_step_in_parts(tmp_path, monkey
         np.testing.assert_allclose(run(room), run(8), rtol=1e-4)
 
 
+@pytest.mark.parametrize(("owner", "name"), [(Regression, "to"), (torch.amp.GradScaler, "step")])
+def test_no_memory_for_the_weights_or_the_optimiser_is_named(tmp_path, monkeypatch, owner, name):
+    def full(*arguments):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(owner, name, full)
+    with pytest.raises(fs.FacesigError, match="too little free memory to train"):
+        train(tmp_path)
+
+
 def test_the_callers_random_state_is_left_alone(tmp_path):
     before = torch.get_rng_state()
     train(tmp_path)

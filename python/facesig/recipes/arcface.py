@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from facesig.errors import FormatError, ModelError, needs_extra
+from facesig.recipes.devices import is_out_of_memory
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.regions import PATCHES
 from facesig.recipes.trained import RECORD, digest, read_record
@@ -63,4 +64,6 @@ def _load(path: Path, channels: str | None, device: str) -> Encoder:
     try:
         return CellEncoder(graph, device, mean=mean, std=std, bgr=channels == "bgr")
     except RuntimeError as error:
+        if is_out_of_memory(error):  # no fault of the file
+            raise
         raise ModelError(f"{path} does not run on a 3 x 112 x 112 crop: {error}") from error

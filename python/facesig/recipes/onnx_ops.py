@@ -138,7 +138,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "ReduceL2": _norm,
     "Relu": torch.relu,
     "Reshape": _reshape,
-    "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
+    "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end], device=x.device),
     "Sigmoid": torch.sigmoid,
     "Sub": torch.sub,
     "Transpose": lambda x, perm: x.permute(perm),

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from facesig.datasets import Sample
 from facesig.recipes import dprfs
+from facesig.recipes.memory import Halver, needs_memory
 from facesig.recipes.networks.patches import NUMBERS, PatchNetworks
 from facesig.recipes.networks.weights import save_weights
 from facesig.recipes.trained import RECORD, write_record
 from facesig.signatures import Signatures
 from facesig.training.augment import jitter
-from facesig.training.loop import Schedule, fit
+from facesig.training.loop import TO_TRAIN, Schedule, fit
 from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
 from facesig.training.textures import Textures, hold_out, lift_for_training, name_of
@@ -63,7 +64,8 @@ def train_dprfs(
             torch.default_generator.manual_seed(schedule.seed)
             networks = PatchNetworks(list(dprfs.CORNERS.values()), size=size, width=width)
             objective = SoftmaxAndCentreLoss(networks, people)
-        untrained = _settled(copy.deepcopy(networks).to(device), faces)
+        with needs_memory(device, TO_TRAIN):
+            untrained = _settled(copy.deepcopy(networks).to(device), faces)
         losses = fit(
             objective,
             partial(_batch, faces),
@@ -130,13 +132,19 @@ def _batch(faces: Textures, rows: NDArray[np.intp], chance: np.random.Generator)
 def _settled(networks: PatchNetworks, faces: Textures) -> PatchNetworks:
     """Measure the batch norms on plain faces. Unmeasured, they handicap the untrained one."""
     rows = np.random.default_rng(0).permutation(len(faces))[: 8 * _BATCH]
-    parts = np.array_split(rows, -(-len(rows) // _BATCH))
-    batches = (torch.from_numpy(faces.pixels[part]) for part in parts)
-    torch.optim.swa_utils.update_bn(batches, networks, next(networks.parameters()).device)
+    device = next(networks.parameters()).device
+
+    def measure(size: int) -> None:
+        parts = np.array_split(rows, -(-len(rows) // size))
+        batches = (torch.from_numpy(faces.pixels[part]) for part in parts)
+        torch.optim.swa_utils.update_bn(batches, networks, device)
+
+    # Below 3, a part could be one face, and batch norm needs two.
+    Halver(str(device), _BATCH).run(measure, most=len(rows), least=3)
     return networks.eval()
 
 
 def _describe(networks: PatchNetworks, faces: Textures) -> Signatures:
-    starts = range(0, len(faces), _BATCH)
-    features = [networks.describe(faces.pixels[start : start + _BATCH]) for start in starts]
+    halver = Halver(str(next(networks.parameters()).device), _BATCH)
+    features = list(halver.map(lambda rows: networks.describe(faces.pixels[rows]), len(faces)))
     return Signatures(np.concatenate(features), visible=dprfs.seen(faces.visible))

@@ -19,6 +19,7 @@ from facesig.errors import ModelError, PhotoError
 from facesig.faces._nets import Image
 from facesig.faces.decode import decode
 from facesig.recipes.attribute_network import CELEBA_FRAME, RECORD, WEIGHTS, network_input
+from facesig.recipes.memory import Halver
 from facesig.recipes.networks.backbones import BACKBONES, Backbone
 from facesig.recipes.networks.weights import read_weights, save_weights
 from facesig.recipes.trained import digest, write_record
@@ -86,12 +87,15 @@ def fine_tune(
             device=device,
             progress=progress,
         )
-        guesses = []
-        for start in range(0, len(validation.samples), schedule.batch_size):
-            images = np.stack(list(read(validation.samples[start : start + schedule.batch_size])))
+
+        def guess(rows: slice) -> NDArray[np.bool_]:
+            images = np.stack(list(read(validation.samples[rows])))
             with torch.inference_mode():
-                guesses.append((model(torch.from_numpy(images).to(device)) > 0).cpu().numpy())
-            progress("Validating", start + len(images), len(validation.samples))
+                said = np.asarray((model(torch.from_numpy(images).to(device)) > 0).cpu())
+            progress("Validating", rows.stop, len(validation.samples))
+            return said
+
+        guesses = list(Halver(device, schedule.batch_size).map(guess, len(validation.samples)))
 
         def accuracy(said: NDArray[np.bool_]) -> dict[str, float]:
             right = (said == validation.labels).mean(axis=0).tolist()

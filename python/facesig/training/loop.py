@@ -17,9 +17,11 @@ from torch import nn
 from facesig._files import replacing
 from facesig.errors import FormatError, ModelError
 from facesig.recipes.devices import is_out_of_memory
+from facesig.recipes.memory import needs_memory, too_little_memory
 from facesig.training.progress import Progress, silent
 
 CHECKPOINT = "checkpoint.pt"
+TO_TRAIN = "to train this network"
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 _WARM_UP_SHARE = 0.1
 
@@ -77,12 +79,14 @@ def fit(
     """
     target = torch.device(device)
     half = half_precision(target)
-    objective.to(target).train()
+    with needs_memory(device, TO_TRAIN):
+        objective.to(target).train()
     optimiser = _optimiser(objective, schedule)
     scaler = torch.amp.GradScaler(target.type, enabled=half is torch.float16)
     parts: dict[str, Any] = {"objective": objective, "optimiser": optimiser, "scaler": scaler}
     run = {**asdict(schedule), **settings}
-    losses = _resume(folder / CHECKPOINT, run, parts)
+    with needs_memory(device, TO_TRAIN):
+        losses = _resume(folder / CHECKPOINT, run, parts)
 
     size = min(schedule.batch_size, count)
     per_epoch = count // size
@@ -103,7 +107,7 @@ def fit(
                 group["lr"] = schedule.rate(step, steps)
             while (loss := _gradients(objective, batch, pieces, target, half, scaler)) is None:
                 if 4 * pieces > size:  # batch norm needs two examples
-                    raise ModelError(f"{device} has too little free memory to train this network")
+                    raise too_little_memory(device, TO_TRAIN)
                 pieces *= 2
                 _log.warning(
                     "%s ran out of memory: each batch now goes in %d parts", device, pieces
@@ -111,7 +115,8 @@ def fit(
             losses.append(loss)
             if not math.isfinite(loss):
                 raise ModelError(f"training diverged at step {step + 1}: lower the learning rate")
-            scaler.step(optimiser)
+            with needs_memory(device, TO_TRAIN):  # the first step makes the optimiser's state
+                scaler.step(optimiser)
             scaler.update()
             if at + 1 == per_epoch or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
                 states = {name: part.state_dict() for name, part in parts.items()}
