@@ -1,10 +1,13 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
 from cli_runner import run
+from facesig.errors import FormatError
+from facesig.faces.asm import ActiveShapeModel
 from facesig.recipes import components
 
 
@@ -78,11 +81,29 @@ def test_the_harness_tunes_on_the_gallery_alone(known):
 
 def test_what_cannot_be_trained_is_named(trained, known, data, tmp_path):
     alone = copy_people(data, tmp_path / "alone", [1], (1, 2))
+    few = copy_people(data, tmp_path / "few", [5, 6], (1, 2))
     for words, cause in [
         ((alone, "--out", tmp_path / "a"), "at least 2 people"),
         ((known, "--out", trained), "already holds"),
         ((known, "--out", tmp_path / "b", "--landmarks", "dlib"), "asm, mesh or a folder"),
         ((known, "--out", tmp_path / "c", "--calibrate-on", known), "other people"),
+        ((known, "--out", tmp_path / "d", "--calibrate-on", few), "at least 8 people, not 2"),
     ]:
         result = run("train", "components", *words)
         assert result.code and cause in " ".join(result.err.split())
+    assert not (tmp_path / "d").exists()
+
+
+def test_a_recipe_is_tied_to_its_own_shape_model(data, tmp_path):
+    people = copy_people(data, tmp_path / "people", (1, 2), (1, 2))
+    ActiveShapeModel.load().save(shape := tmp_path / "shape")
+    with np.load(shape / "asm.npz") as file:
+        arrays = dict(file)
+    np.savez(shape / "asm.npz", **arrays | {"mean": arrays["mean"] * 1.02})
+    for out, landmarks in (("own", shape), ("usual", "asm")):
+        how = "--out", tmp_path / out, "--landmarks", landmarks, "--epochs", 1
+        assert run("train", "components", people, *how).code == 0
+    assert components.recipe(tmp_path / "own").name != components.recipe(tmp_path / "usual").name
+    ActiveShapeModel.load().save(tmp_path / "own")
+    with pytest.raises(FormatError, match="is not the shape model"):
+        components.recipe(tmp_path / "own")

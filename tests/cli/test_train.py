@@ -4,13 +4,16 @@ import json
 import math
 import shutil
 
+import numpy as np
 import pytest
+import torch
 
 import facesig as fs
 from cli_runner import run
 from facesig.recipes import prfs
+from facesig.recipes.networks.patches import PatchNetworks
 from facesig.training import textures
-from facesig.training.dprfs import train_dprfs
+from facesig.training.dprfs import _describe, _settled, train_dprfs
 from facesig.training.loop import Schedule
 
 SMALL = ("--size", 32, "--width", 4, "--epochs", 12, "--batch-size", 16, "--device", "cpu")
@@ -108,3 +111,35 @@ def test_too_few_people_are_refused_before_anything_is_written(people, tmp_path)
 def test_dprfs_without_a_trained_folder_says_how_to_make_one():
     with pytest.raises(ValueError, match="facesig train dprfs"):
         fs.Extractor("dprfs")
+
+
+def test_people_with_one_photo_get_one_warning(people, caplog):
+    textures.choose_photos(people)
+    assert caplog.messages == [f"1 of 21 people in {people} have only one photo: left out"]
+
+
+def test_nothing_is_trained_into_a_gallery(people, tmp_path):
+    fs.Gallery.open(tmp_path, create=True).close()
+    before = set(tmp_path.iterdir())
+    result = run("train", "vlad", people, "--out", tmp_path)
+    assert result.code == 1 and "is a gallery" in result.err
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_a_csv_list_of_known_people_is_named_as_such(people, tmp_path):
+    (known := tmp_path / "known.csv").write_text(f"path,person\n{people}/s1/1.pgm,Ada\n")
+    assert "is a CSV list" in run("train", "matcher", known, "--out", tmp_path / "out").err
+    assert "is a CSV list" in run("identify", known, people / "s1/2.pgm").err
+
+
+def test_dprfs_measures_and_describes_in_batches_that_fit(rng):
+    def cramped(module, inputs):
+        if len(inputs[0]) > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    pixels = rng.integers(256, size=(13, 32, 32, 3), dtype=np.uint8)
+    faces = textures.Textures(pixels, np.ones((13, 32, 32), bool), np.arange(13))
+    networks = PatchNetworks([(0, 0)] * 8, size=32, width=1)
+    with networks.register_forward_pre_hook(cramped):
+        halved = _describe(_settled(networks, faces), faces)
+    np.testing.assert_allclose(halved.features, _describe(networks, faces).features, atol=1e-3)

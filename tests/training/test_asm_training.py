@@ -74,3 +74,11 @@ def test_what_cannot_be_trained_on_is_refused_with_its_cause(people, tmp_path):
     assert "--labels mesh" in error(people)
     (people / "s1/1.txt").write_text("900,900\n950,900\n920,930\n920,960\n")
     assert "not those of a face" in error(people)
+
+
+@pytest.mark.parametrize("name", ["asm.npz", "recipe.json"])
+def test_a_finished_folder_is_never_overwritten(tmp_path, name):
+    (tmp_path / name).write_bytes(b"kept")
+    result = run("train", "asm", tmp_path, "--out", tmp_path)
+    assert result.code == 1 and f"already holds a trained {name}" in result.err
+    assert (tmp_path / name).read_bytes() == b"kept"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._files import replacing
+from facesig.gallery import is_gallery
 from facesig.matcher import Matcher
 from facesig.recipes.trained import CALIBRATION
 from facesig.signatures import Signatures
@@ -21,14 +22,22 @@ _FALSE_MATCH_RATE = 0.01
 logger = logging.getLogger(__name__)
 
 
+def refuse_taken(out: Path, *records: str) -> None:
+    """Refuse a folder that is a gallery, or that holds one of these files."""
+    if is_gallery(out):
+        raise FileExistsError(f"{out} is a gallery: train into another folder")
+    for record in records:
+        if (out / record).exists():
+            raise FileExistsError(
+                f"{out} already holds a trained {record}, which galleries may depend on: "
+                "train into another folder, or delete that one"
+            )
+
+
 @contextmanager
 def unfinished(out: Path, record: str) -> Iterator[Path]:
     """Give a private folder in `out` for faces and checkpoints. It is kept if the block fails."""
-    if (out / record).exists():
-        raise FileExistsError(
-            f"{out} already holds a trained {record}, which galleries may depend on: "
-            "train into another folder, or delete that one"
-        )
+    refuse_taken(out, record)
     out.mkdir(parents=True, exist_ok=True)
     scratch = out / _SCRATCH
     scratch.mkdir(mode=0o700, exist_ok=True)

@@ -53,6 +53,10 @@ def choose_photos(
     samples = sorted(list_people(folder), key=lambda sample: (sample.person, sample.name))
     excluded = {sample.person for sample in list_people(exclude)} if exclude else set()
     counts = Counter(sample.person for sample in samples if sample.person not in excluded)
+    if single := sum(count == 1 for count in counts.values()):
+        logger.warning(
+            "%d of %d people in %s have only one photo: left out", single, len(counts), folder
+        )
     return at_most([sample for sample in samples if counts[sample.person] > 1], most)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.errors import FormatError, needs_extra
-from facesig.faces.asm import ActiveShapeModel
+from facesig.faces.asm.model import FILE, ActiveShapeModel
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.windows import ANCHORS, LAYOUTS, SHEET
 from facesig.recipes.recipe import Encoder, Patch, Recipe
@@ -36,6 +36,12 @@ def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> R
         raise FormatError(f"{folder / RECORD} is damaged: its layout or its landmarks are unknown")
     trained_with = folder if record["landmarks"] == "own asm" else record["landmarks"]
     finder = finder_for(trained_with if landmarks is None else landmarks)
+    own_model = finder.model if landmarks is None and trained_with == folder else None
+    if own_model and record.get("shape_model", own_model.version) != own_model.version:
+        raise FormatError(
+            f"{folder / FILE} is not the shape model that {RECORD} names: "
+            "put that one back, or train the recipe again"
+        )
     return Recipe(
         f"components-{record['weights']}",
         partial(_load, folder, finder),

@@ -21,7 +21,7 @@ from facesig.recipes.components.windows import Layout
 from facesig.recipes.devices import pick_device
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.trained import CALIBRATION, RECORD, read_record
-from facesig.training.calibrate import fit_calibration
+from facesig.training.calibrate import FEWEST_PEOPLE, fit_calibration
 from facesig.training.components.faces import Faces, find_faces, readers_of
 from facesig.training.components.saving import packed, save_recipe
 from facesig.training.components.thresholds import after_tuning
@@ -56,6 +56,13 @@ def train_components(
     finder, first = components.finder_for(landmarks), components.networks_in(start)
     if {s.person for s in photos} & {s.person for s in calibrate_on or ()}:
         raise ValueError("thresholds must come from other people than those trained on")
+    if (
+        calibrate_on is not None
+        and (count := len({s.person for s in calibrate_on})) < FEWEST_PEOPLE
+    ):
+        raise ValueError(
+            f"thresholds need the photos of at least {FEWEST_PEOPLE} people, not {count}"
+        )
     located_by = f"{finder.model.version if finder.model else 'mesh'}-{detect}"
     with unfinished(out, RECORD) as scratch:
         store = scratch / f"components-{name_of(photos)}-{located_by}.npz"
@@ -92,6 +99,7 @@ def train_components(
             own_model.save(out)
         details = {
             "landmarks": "own asm" if own_model else landmarks,
+            **({"shape_model": own_model.version} if own_model else {}),
             "training_people": int(faces.people.max()) + 1,
             "training_photos": len(faces.sheets),
             "losses": losses,

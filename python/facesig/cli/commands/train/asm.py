@@ -35,8 +35,12 @@ def asm(
     format: options.Format = "table",
 ) -> None:
     """Train an Active Shape Model, which locates a face's parts without a network."""
+    from facesig.faces.asm.model import FILE
+    from facesig.recipes.trained import RECORD
     from facesig.training.asm import gather_examples, train_asm
+    from facesig.training.run import refuse_taken
 
+    refuse_taken(out, RECORD, FILE)
     with bars() as progress:
         examples, source = gather_examples(
             folder, labels=labels, most=most, exclude=exclude, progress=progress
