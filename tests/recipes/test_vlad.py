@@ -177,3 +177,15 @@ def test_cropping_finds_each_face_and_ignores_the_background(data):
     assert found[1].box[0] > 240 and found[1].box[2] < 352
     assert Locator("cascade").locate(np.dstack([BLANK] * 3)) == []
     assert grey_of(Locator("cascade", detect=False).locate(scene)[0].image).shape == (200, 400)
+
+
+@pytest.mark.parametrize("top", [1, 255])
+def test_a_denoisers_overshoot_is_clipped(encoder, top):
+    grey = photo(0, 9).copy()
+    grey[0, :2] = 0, 255
+    over = grey / 255 * top
+    over[0, :2] = -0.01 * top, 1.01 * top
+    np.testing.assert_allclose(*encoder.transform([over, grey]), atol=1e-6)
+    for wrong in (over - top / 2, over * 1.5, (over - over.mean()) / over.std(), over * np.nan):
+        with pytest.raises(ValueError, match="in or near"):
+            encoder.transform([wrong])

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _FOR_THE_DENOISER = 200  # images
 _IMAGES_AT_ONCE = 1024
+_OVERSHOOT = 0.25  # of the range
 _LIMITS = {"size": (2, 4096), "words": (1, 1024), "side": (32, 1024), "max_images": (2, 50_000)}
 
 
@@ -37,6 +38,7 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     `X` is a list of paths or of grey or RGB arrays, in any sizes; or one array of images. Each
     gives a unit row of `size` numbers. One with no keypoint gives zeros, and a logged warning.
+    Floats are in 0..1 or 0..255, and an overshoot of up to a quarter is clipped.
 
     Args:
         size: the numbers in a vector.
@@ -186,11 +188,23 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
 def _grey(image: Any) -> Grey:
     try:
-        return grey_of(image)
+        return grey_of(_clipped(image))
     except PhotoError as error:
         if isinstance(image, str | os.PathLike):
             raise PhotoError(f"{image}: {error}") from error
         raise
+
+
+def _clipped(image: Any) -> Any:
+    """Bring floats back into 0..1 or 0..255, which a denoiser's overshoot a little."""
+    if not (isinstance(image, np.ndarray) and image.dtype.kind == "f" and image.size):
+        return image
+    low, high = float(image.min()), float(image.max())
+    top = 1 if high < 2 else 255
+    # The low end goes by the image's own range, so that standardised pixels are still refused.
+    if not (-_OVERSHOOT * high <= low and high <= (1 + _OVERSHOOT) * top):
+        raise ValueError(f"an image's floats must be in or near 0..1 or 0..255, not {low}..{high}")
+    return image.clip(0, top)
 
 
 def _describe(describer: Describer, *pixels: Any) -> Packed:
