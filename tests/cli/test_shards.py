@@ -58,3 +58,24 @@ def test_a_gallery_remembers_where_its_recipe_is(tmp_path, monkeypatch, demo):
     result = run("identify", tmp_path / "people", photo)
     assert result.code != 0
     assert "give the folder" in " ".join(result.err.replace("│", " ").split())
+
+
+def test_a_shard_can_be_salvaged_but_not_changed(tmp_path):
+    plain, split, file = tmp_path / "plain", tmp_path / "split", tmp_path / "part.npz"
+    enrol(fs.Gallery.open(plain, create=True), range(6))
+    rows("export", plain, file)
+    rows("import", split, file, "--shards", 3)
+    lost, *others = sorted(split.glob("shard-*"))
+    label = fs.Gallery.open(lost).labels[0]
+    refused = run("forget", lost, label)
+    assert refused.code == 1 and f"shard of the gallery {split.resolve()}:" in refused.err
+    assert contents(fs.Gallery.open(split)) == contents(fs.Gallery.open(plain))
+
+    (tmp_path / "elsewhere").mkdir()
+    moved = lost.rename(tmp_path / "elsewhere" / lost.name)
+    kept = set(fs.Gallery.open(plain).ids) - set(fs.Gallery.open(moved).ids)
+    rows("forget", moved, label)
+    for shard in others:
+        rows("export", shard, file, "--force")
+        rows("import", tmp_path / "saved", file, "--shards", 3)
+    assert set(fs.Gallery.open(tmp_path / "saved").ids) == kept

@@ -47,6 +47,11 @@ def is_sharded(path: StrPath) -> bool:
     )
 
 
+def is_shard(folder: Path) -> bool:
+    """Tell whether a folder is one shard of the gallery above it. A copy elsewhere is not."""
+    return shard_generation(folder.name) is not None and MANIFEST in _names(folder.parent)
+
+
 def _names(path: StrPath) -> list[str]:
     try:
         return os.listdir(path)  # noqa: PTH208 - only the names are wanted

@@ -18,6 +18,7 @@ from facesig.gallery.disk import catalogue, changes
 from facesig.gallery.disk.checking import check
 from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.disk.view import DiskView
+from facesig.gallery.folder import is_shard
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.signatures import Signatures
 
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 class DiskStore(FolderStore):
     _view: DiskView | None = None
+    _changes_shards = False
 
     @classmethod
     def open(cls, path: StrPath, create: bool, timeout: float | None) -> Self:
@@ -52,6 +54,17 @@ class DiskStore(FolderStore):
     def scan(self) -> Iterator[DiskView]:
         with self._scanning.hold(alone=False):
             yield self._current()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        # The whole gallery would refuse a shard that had changed behind its back.
+        if not self._changes_shards and is_shard(self._folder):
+            whole = self._folder.parent
+            raise GalleryError(
+                f"{self._folder} is one shard of the gallery {whole}: change that instead"
+            )
+        with super().exclusive():
+            yield
 
     def check(self) -> list[Problem]:
         with self.scan() as view:

@@ -29,6 +29,8 @@ def serials_of(view: DiskView) -> Ids:
 class SerialStore(DiskStore):
     """Serials are synced before the commit that makes their rows count."""
 
+    _changes_shards = True
+
     def append(self, signatures: Signatures, entries: Entries, serials: Ids) -> None:
         """Add entries, unless an earlier try of the same call already did."""
         with self._changing() as view:
