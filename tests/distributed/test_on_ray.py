@@ -245,7 +245,7 @@ def test_enrolment_survives_a_worker_and_an_interruption(
 
 @pytest.mark.parametrize(
     ("device", "expected"),
-    [("auto", (3, 4, 1, "auto")), ("cuda:1", (3, 4, 1, "cuda")), ("cpu", (28, 1, 0, "cpu"))],
+    [("auto", (3, 4, 1, "auto")), ("cuda", (3, 4, 1, "cuda")), ("cpu", (28, 1, 0, "cpu"))],
 )
 def test_workers_take_the_gpus_if_there_are_any(device, expected):
     extractor = SimpleNamespace(device=device, recipe=SimpleNamespace(uses_torch=True))

@@ -85,3 +85,9 @@ def test_bad_arguments_start_nothing(folder, wrong):
     with pytest.raises(ValueError, match=r"HOST:PORT|shards must"):
         ShardedGallery.open(folder, create=True, **wrong)
     assert not folder.exists()
+
+
+def test_one_gpu_cannot_be_chosen_for_the_workers(folder, data, dead_address):
+    result = run("enroll", folder, data / "orl/s1", "--ray", dead_address, "--device", "cuda:1")
+    assert result.code == 1 and "use 'auto'" in result.err
+    assert not folder.exists()

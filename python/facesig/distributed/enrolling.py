@@ -39,9 +39,18 @@ def enrol(
     Workers only read photos, and this process alone writes, so retried work is never added twice.
     No face goes into the signature cache: `forget` could not reach another node's.
     """
+    refuse_one_gpu(extractor.device)
     with Cluster(address) as cluster:
         extract = partial(_extract, cluster, extractor)
         yield from enrolling.enrol(gallery, photos, extractor, extract=extract, **options)
+
+
+def refuse_one_gpu(device: str) -> None:
+    if device.startswith("cuda:"):
+        raise ValueError(
+            f"Ray chooses each worker's GPU, so the device can't be {device!r}: "
+            "use 'auto', which takes all of the cluster's GPUs"
+        )
 
 
 class Reader:
@@ -116,13 +125,13 @@ def _dataset(extractor: Extractor, paths: Sequence[Path]) -> Any:
 
 def plan(nodes: Sequence[dict[str, float]], extractor: Extractor) -> tuple[int, int, int, str]:
     """Give the number of workers for nodes' resources, and each one's CPUs, GPUs and device."""
-    wanted = extractor.device == "auto" or extractor.device.startswith("cuda")
+    wanted = extractor.device in ("auto", "cuda")
     with_gpus = [node for node in nodes if min(node.get("GPU", 0), node.get("CPU", 0)) >= 1]
     if wanted and extractor.recipe.uses_torch and with_gpus:
         # A GPU needs several CPUs to decode and detect for it.
         cpus = max(1, min(int(node["CPU"] // node["GPU"]) for node in with_gpus))
         workers = sum(int(min(node["GPU"], node["CPU"] // cpus)) for node in with_gpus)
-        return workers, cpus, 1, "auto" if extractor.device == "auto" else "cuda"
+        return workers, cpus, 1, extractor.device
     if not (workers := sum(int(node.get("CPU", 0)) for node in nodes)):
         raise ClusterError("the Ray cluster offers no CPU to read photos with")
     return workers, 1, 0, extractor.device

@@ -63,13 +63,14 @@ def command(
     if face is not None and len(named) > 1:
         raise typer.BadParameter(f"it takes one photo, not {len(named)}", param_hint="--face")
     # Bad options are refused before a new folder is made.
-    known = Gallery.open(folder) if is_gallery(folder) else Gallery()
-    extractor = _gallery.extractor_for(known, recipe, device, no_attributes, attributes)
     enrol: Callable[..., Generator[Any, None, None]] = enrol_here
     if ray is not None:
         from facesig.distributed import enrolling
 
+        enrolling.refuse_one_gpu(device)
         enrol = partial(enrolling.enrol, address=ray)
+    known = Gallery.open(folder) if is_gallery(folder) else Gallery()
+    extractor = _gallery.extractor_for(known, recipe, device, no_attributes, attributes)
     gallery = _gallery.writable(folder, shards, ray)
     if recipe is not None:
         remember(folder, recipe)
