@@ -3,13 +3,19 @@
 import numpy as np
 import pytest
 
-from facesig import Signatures, kernels
+from facesig import Gallery, Signatures, kernels
 from facesig.datasets import list_people
 from facesig.recipes import components
 from facesig.recipes.components.windows import COMPONENTS, WHOLE_FACE, cut
 from facesig.training.components.distil import Lessons, distil, whiten
 from facesig.training.components.faces import Faces, find_faces, readers_of
-from facesig.training.components.thresholds import for_any_subset, for_one_camera
+from facesig.training.components.thresholds import (
+    after_tuning,
+    for_any_subset,
+    for_choice_on_one_camera,
+    for_one_camera,
+)
+from facesig.training.components.tune import tuned
 from facesig.training.loop import Schedule
 from facesig.training.progress import silent
 from facesig.training.run import recognition
@@ -65,3 +71,29 @@ def test_one_camera_raises_the_smallest_galleries_thresholds(rng):
     raised, everything = for_one_camera(fitted, Signatures(camera), np.arange(100)), list(range(8))
     assert named_by(raised, camera, everything) < 0.01 < named_by(fitted, camera, everything)
     assert raised.lowest("patches", 10**6) == fitted.lowest("patches", 10**6)
+
+
+def test_one_camera_raises_a_choice_of_components_by_itself(rng):
+    web, camera = rng.normal(size=(2, 100, 8, 16))
+    camera[:, :4] += 0.6
+    fitted, upper = for_any_subset(Signatures(web), np.arange(100)), [0, 1, 2, 3]
+    raised = for_choice_on_one_camera(fitted, "11110000", Signatures(camera), np.arange(100))
+    assert named_by(raised, camera, upper) < 0.01 < named_by(fitted, camera, upper)
+    assert named_by(raised, web, [4]) == named_by(fitted, web, [4])
+
+
+def test_tuning_to_a_few_people_lowers_nobodys_threshold(faces, tmp_path):
+    first = components.networks_in(components.SHIPPED)
+    shipped = components.calibration_in(components.SHIPPED)
+    where = {"folder": tmp_path, "settings": {}, "device": "cpu", "progress": silent}
+    networks, _ = tuned(first, faces.sheets, faces.people, Schedule(5, 32, 0.001), **where)
+
+    def needed(signatures):
+        gallery = Gallery()
+        gallery.add(signatures, labels=faces.people)
+        return np.median([made.threshold for made in gallery.decide(signatures)])
+
+    before, after = faces.signed(first).with_calibration(shipped), faces.signed(networks)
+    assert needed(after.with_calibration(shipped)) < needed(before) - 0.02  # they were pushed apart
+    raised = after_tuning(shipped, first, networks, faces)
+    assert needed(after.with_calibration(raised)) > needed(before) + 0.03

@@ -18,7 +18,7 @@ from facesig.faces._nets import Image
 from facesig.faces.align import transform
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
-from facesig.matcher import Matcher
+from facesig.matcher import Matcher, only_patches
 from facesig.recipes import components
 from facesig.recipes.components.networks import Networks
 from facesig.signatures import Signatures
@@ -30,17 +30,22 @@ from facesig.training.sface.thresholds import calibrates
 
 _KEY = "patches"  # without attributes, every setting of Matcher has this one
 _RATES = 0.005 / np.array(SIZES)  # of strangers named: half of the promise, as in fit_calibration
-_VIEWS = (
-    *("11111111", "11111110", "11111101", "11111100"),  # bare, with or without whiskers and marks
+_BARE = "11111111", "11111110", "11111101", "11111100"  # with or without whiskers and marks
+_CHOICES = (
     "11110000",  # what a mask leaves
     *("11000000", "00110000", "00001000", "00000100"),  # one feature, as a user may choose it
 )
+_VIEWS = (*_BARE, *_CHOICES)
 _COVERS = ("mask",) * 400 + ("sunglasses",) * 250
 _MOST_FACES, _FEWEST_FACES = 1500, 50
 _TUNED_FACES = 700
 _NEARLY_1 = 1 - 1e-6
 _CAMERA_PHOTOS = 3  # of each person
 _TOO_FEW_TO_SHOW = 3  # people, that one camera makes them alike
+_MOST_FROM_ONE_CAMERA = 30  # entries whose thresholds the sets are large enough to check
+# Tuned to n people, strangers' top scores rise by up to this over n, in Fisher's z.
+# `python benchmarks/components_tuning.py` measures that.
+_DRAWN_IN = 0.5
 
 
 def shipped_thresholds(
@@ -66,6 +71,8 @@ def shipped_thresholds(
     for camera in cameras:
         alike = signed(camera.name, *readers_of(_some_of_each(camera, _CAMERA_PHOTOS)))
         fitted = for_one_camera(fitted, *alike)
+        for view in _CHOICES:
+            fitted = for_choice_on_one_camera(fitted, view, *alike)
     return fitted
 
 
@@ -90,7 +97,7 @@ def for_any_subset(signatures: Signatures, people: Any) -> Calibration:
             rows[subset.sum() - 1] = np.maximum(rows[subset.sum() - 1], by_subset[flags])
     for count in range(1, patches):  # too few faces showed this many
         rows[count] = np.where(rows[count] > -1, rows[count], rows[count - 1])
-    views = [np.array([flag == "1" for flag in view]) for view in _VIEWS]
+    views = list(map(_flags, _VIEWS))
     shared = (probe & entry for probe, entry in product(views, repeat=2))
     by_view = [by_subset.get(tuple(both), rows[both.sum() - 1]) for both in shared]
     usual = np.quantile(_strangers(signatures[-_MOST_FACES:], people[-_MOST_FACES:]), [0.54, 0.97])
@@ -110,18 +117,52 @@ def for_one_camera(fitted: Calibration, signatures: Signatures, people: Any) -> 
     return _raised(fitted, rises)
 
 
+def for_choice_on_one_camera(
+    fitted: Calibration, view: str, signatures: Signatures, people: Any
+) -> Calibration:
+    """Raise one view's thresholds: a gallery's allowance is for whole faces, and falls short."""
+    flags = _flags(view)
+    probes = only_patches(signatures, flags)
+    scores = Matcher().scores(probes, signatures)
+    pairs = (people[:, None] != people) & np.isfinite(scores)
+    median, rises = float(np.median(_strangers(signatures, people))), np.zeros(len(SIZES))
+    for at, size in enumerate(SIZES[: SIZES.index(_MOST_FROM_ONE_CAMERA) + 1]):
+        levels = fitted.thresholds(_KEY, probes.visible[:, None], signatures.visible, size)
+        levels += fitted.allowance(_KEY, median, size // _CAMERA_PHOTOS)
+        margins = _stretched(scores[pairs]) - _stretched(levels[pairs])
+        rises[at] = max(0, tail(margins, _RATES, len(np.unique(people)))[at])
+    own = [(_flags(a) & _flags(b) == flags).all() for a, b in product(fitted.views, repeat=2)]
+    higher = _raised(fitted, rises).view_tables[_KEY]
+    rows = np.where(np.array(own)[:, None], higher, fitted.view_tables[_KEY])
+    return replace(fitted, view_tables={_KEY: _table(rows)})
+
+
 def after_tuning(
     start: Calibration | None, before: Networks, after: Networks, faces: Faces
 ) -> Calibration | None:
-    """Keep the thresholds that training started with, raised if it made people more alike.
+    """Raise the thresholds that training started with, by what it does to strangers.
 
-    They are never lowered: the people trained on have been pushed apart, and strangers have not.
+    The people trained on have been pushed apart, and strangers have not. So a gallery of them no
+    longer shows how alike one camera makes people, and its usual scores are lowered to match.
     """
     if start is None:
         return None
     some = faces.some(_TUNED_FACES)
-    was, now = (np.quantile(_strangers(some.signed(n), some.people), 0.99) for n in (before, after))
-    return _raised(start, max(0, _stretched(now) - _stretched(was)))
+    was, now = (
+        np.quantile(_strangers(some.signed(networks), some.people), [0.5, 0.99])
+        for networks in (before, after)
+    )
+    rise = max(_DRAWN_IN / (faces.people.max() + 1), _stretched(now[1]) - _stretched(was[1]))
+    drop = max(0.0, float(was[0] - now[0]))
+    usual = {
+        key: (round(low - drop, 4), round(high - drop, 4))
+        for key, (low, high) in start.usual.items()
+    }
+    return replace(_raised(start, rise), usual=usual)
+
+
+def _flags(view: str) -> Flags:
+    return np.array([flag == "1" for flag in view])
 
 
 def _strangers(signatures: Signatures, people: Any) -> Floats:
