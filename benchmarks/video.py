@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 
 import av
@@ -31,6 +31,8 @@ from facesig.workflows.find import find, wanted
 from facesig.workflows.find.judging import Judge
 
 Pixels = NDArray[np.uint8]
+
+NEAR, FAR = (0, 0, 80, 100), (0, 0, 32, 40)  # boxes of faces
 
 
 def judge(known: fs.Signatures, extractor: fs.Extractor) -> Judge:
@@ -64,7 +66,7 @@ def clips(data: Path, recipe: str, every: float) -> None:
     for source, face in known:
         deciding, best = judge(face, extractor), {}
         for track in tracks:
-            made = deciding.track(track.signature, 0, 0)
+            made = deciding.track(track.signature, track.box, 0, 0)
             margin = made.score - made.threshold, made.score
             best[track.path] = max(margin, best.get(track.path, margin))
         for clip, margin in best.items():
@@ -89,8 +91,9 @@ def strangers(data: Path, recipe: str) -> None:
         "| set | people | own tracks found | strangers' tracks found | with a photo's threshold |"
     )
     print("|---|--:|--:|--:|--:|")
-    for name, each in (("grimace", 10), ("orl", 10), ("pointing04", 18)):
-        faces, labels = sign_bursts(extractor, data / name, each)
+    sets = ("grimace", 10), ("orl", 10), ("pointing04", 18)
+    for box, (name, each) in product((NEAR, FAR), sets):
+        faces, labels = sign_bursts(extractor, data / name, each, small=box == FAR)
         names, people = np.unique(labels, return_inverse=True)
         filmed = np.arange(len(faces)) % 2 == 0
         tracks = [
@@ -101,12 +104,12 @@ def strangers(data: Path, recipe: str) -> None:
         for face in faces[np.flatnonzero(~filmed)]:
             deciding, gallery = judge(face, extractor), fs.Gallery()
             gallery.add(face)
-            found.append([deciding.track(track, 0, 0).match for track in tracks])
+            found.append([deciding.track(track, box, 0, 0).match for track in tracks])
             as_photos.append([one.match for one in gallery.decide(fs.Signatures.concat(tracks))])
         own = people[~filmed, None] == np.arange(len(names))
         ours, theirs = np.array(found), np.array(as_photos)
         print(
-            f"| {name} | {len(names)} | {ours[own].mean():.1%} | "
+            f"| {name}{', small' * (box == FAR)} | {len(names)} | {ours[own].mean():.1%} | "
             f"{ours[~own].sum()} of {(~own).sum():,} | {theirs[~own].sum()} |"
         )
 
@@ -122,10 +125,10 @@ def lfw(data: Path, recipe: str) -> None:
     for known, probe in rows.tolist():
         deciding, face = judge(faces[known], extractor), faces[probe]
         for kind, made in {
-            "one photo": deciding.photo(face, 1)[0],
-            "30 photos": deciding.photo(face, 30)[0],
-            "up to five minutes of video": deciding.track(face, 300, 0),
-            "an hour of video": deciding.track(face, 3600, 0),
+            "one photo": deciding.photo(face, NEAR, 1),
+            "30 photos": deciding.photo(face, NEAR, 30),
+            "up to five minutes of video": deciding.track(face, NEAR, 300, 0),
+            "an hour of video": deciding.track(face, NEAR, 3600, 0),
         }.items():
             results.setdefault(kind, []).append((made.threshold, made.match))
     print(f"| searched | needs | of {len(rows)} found |\n|---|--:|--:|")

@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -128,11 +129,11 @@ def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rn
     calibration = Extractor().recipe.calibration
     faces = fs.Signatures(rng.normal(size=(2000, 8, 16)), calibration=calibration)
 
-    def needed(seconds, strangers=0, entries=1):
+    def needed(seconds, strangers=0, entries=1, side=100):
         gallery = fs.Gallery()
         gallery.add(faces[:entries])
         judge = Judge(gallery, None, fs.Matcher(), None, None)
-        made = judge.track(faces[0], seconds, strangers)
+        made = judge.track(faces[0], (0, 0, side, side), seconds, strangers)
         assert made.match
         return made.threshold
 
@@ -140,6 +141,16 @@ def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rn
     assert needed(2) == needed(60) > calibration.thresholds("patches", bare, bare, 1) + 0.1
     assert needed(3600) == needed(2, strangers=359) > needed(2) + 0.05
     assert needed(2, entries=2000) > needed(2) + 0.02
+    assert needed(2, side=40) > needed(2) + 0.02
+
+
+def test_a_face_that_cannot_be_told_is_mentioned(home, data, tmp_path):
+    soft = scene((cv2.GaussianBlur(portrait(data, ADA), (0, 0), 4), 100, 20))
+    Image.fromarray(soft).save(tmp_path / "a.png")
+    films.write(tmp_path / "a.mp4", [soft] * 5)
+    done = run("find", home / "known/Ada.png", tmp_path, "--report", tmp_path / "page.html")
+    assert "in 2 files, a face could not always be told: too blurred" in done.err
+    assert (tmp_path / "page.html").read_text().count("too blurred") == 2
 
 
 def test_one_frame_of_each_person_finds_their_clips_and_no_others(data, extractor):

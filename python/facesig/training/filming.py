@@ -5,20 +5,25 @@ import logging
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
+import av
 import numpy as np
 import typer
 
 from facesig._files import replacing
 from facesig.calibration import Calibration
 from facesig.datasets import list_people
+from facesig.faces._nets import Image
+from facesig.faces.decode import decode
+from facesig.faces.detect import reduced
 from facesig.matcher import Matcher, key_of
 from facesig.matchers.pool import Pool
 from facesig.recipes import Extractor
-from facesig.recipes.filming import ONE_PLACE, Filming
+from facesig.recipes.filming import ONE_PLACE, Filming, side_of
 from facesig.signatures import Signatures
 from facesig.training.calibrate import tail
 
@@ -26,6 +31,8 @@ logger = logging.getLogger("facesig.training.filming")
 
 _RATE = 0.005  # half of the 1% of searches that is promised, as in every calibration
 _POOLING_RATE = 0.001  # as far out as single photos' scores can be read without extrapolating
+_SMALL_SIDE = 42  # pixels: midway between `SMALL` and the least that can be told
+_QUANTISER = "33"  # of H.264: coarse, as a security camera's is
 
 
 def fit_filming(
@@ -66,17 +73,42 @@ def _size_for(threshold: float, calibration: Calibration, key: str, faces: Signa
     return float(np.exp(np.interp(threshold, levels, np.log(calibration.sizes))))
 
 
-def sign_bursts(extractor: Extractor, folder: Path, each: int) -> tuple[Signatures, list[str]]:
-    """Give signatures of about `each` evenly spread photos of every person, and their people."""
+def sign_bursts(
+    extractor: Extractor, folder: Path, each: int, *, small: bool = False
+) -> tuple[Signatures, list[str]]:
+    """Give signatures of about `each` evenly spread photos of every person, and their people.
+
+    With `small`, they are first made to look as distant faces do in a compressed video.
+    """
     people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
     samples = [sample for own in people for sample in own[:: max(1, len(own) // each)]]
-    photos = extractor.extract_many((sample.source for sample in samples), limit=1)
+    sources: Iterable[Any] = (sample.source for sample in samples)
+    if small:
+        some = extractor.extract_many(
+            (s.source for s in samples[:: -(-len(samples) // 30)]), limit=1
+        )
+        scale = _SMALL_SIDE / np.median([side_of(f.box) for photo in some for f in photo.faces])
+        sources = (partial(_as_filmed, source, float(scale)) for source in sources)
+    photos = extractor.extract_many(sources, limit=1)
     found = [
         (sample.person, photo.faces[0].signature)
         for sample, photo in zip(samples, photos, strict=True)
         if photo.faces and not photo.faces[0].flaw
     ]
     return Signatures.concat(signature for _, signature in found), [name for name, _ in found]
+
+
+def _as_filmed(source: Any, scale: float) -> Image:
+    rgb = reduced(decode(source), scale)[0]
+    height, width = (side // 2 * 2 for side in rgb.shape[:2])
+    encoder = av.VideoCodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+    encoder.options, encoder.thread_count = {"qp": _QUANTISER, "preset": "veryfast"}, 1
+    frame = av.VideoFrame.from_ndarray(rgb[:height, :width].copy(), format="rgb24")
+    (packet,) = encoder.encode(frame) + encoder.encode(None)
+    decoder = av.VideoCodecContext.create("h264", "r")
+    (filmed,) = decoder.decode(packet) + decoder.decode(None)
+    return np.asarray(filmed.to_ndarray(format="rgb24"), np.uint8)
 
 
 def main(
@@ -89,8 +121,14 @@ def main(
     extractor = Extractor(recipe)
     calibration, matchers = extractor.recipe.calibration, extractor.recipe.matchers().values()
     assert calibration is not None
-    bursts = (sign_bursts(extractor, folder, photos) for folder in folders)
-    fitted = {recipe: asdict(fit_filming(bursts, matchers, calibration))}
+    usual, small = (
+        [sign_bursts(extractor, folder, photos, small=small) for folder in folders]
+        for small in (False, True)
+    )
+    kinds = {"usual": usual, "small": usual + small}  # so that a small face never needs less
+    fitted = {
+        recipe: {kind: asdict(fit_filming(b, matchers, calibration)) for kind, b in kinds.items()}
+    }
     others = json.loads(out.read_bytes()) if out.exists() else {}
     with replacing(out) as file:
         file.write(json.dumps(others | fitted).encode() + b"\n")

@@ -1,5 +1,6 @@
 """`facesig find`: list where people appear in videos and photos."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
@@ -95,6 +96,7 @@ def _print(
     from facesig.workflows.find.results import COLUMNS, Appearance, clock
 
     found, unreadable, closest = 0, 0, None
+    unclear: Counter[str] = Counter()
 
     def rows() -> Iterator[dict[str, Any]]:
         nonlocal found, unreadable, closest
@@ -102,7 +104,9 @@ def _print(
             if isinstance(result, Appearance):
                 found += 1
                 yield result.to_row()
-            elif result.error:
+                continue
+            unclear.update(result.flaws)
+            if result.error:
                 unreadable += 1
                 yield result.to_row()
             elif result.closest and (not closest or result.closest.margin > closest[0].margin):
@@ -122,6 +126,8 @@ def _print(
     output.write_rows(shown, format, [*widths, "reason"], widths=[*widths.values(), 0])
     summary = f"{counted(found, 'appearance')} in {counted(len(paths), 'file')}"
     output.note(summary + (f", {unreadable} unreadable" if unreadable else ""))
+    for flaw, files in unclear.most_common():
+        output.note(f"in {counted(files, 'file')}, a face could not always be told: {flaw}")
     if closest and not found:
         (score, needed), path = closest
         output.note(f"the closest face, in {path}, scored {score:.3f} and needed {needed:.3f}")

@@ -8,9 +8,10 @@ import numpy as np
 
 from facesig._arrays import Flags, as_number
 from facesig.calibration import Calibration
+from facesig.faces.detect import Box
 from facesig.gallery import Decision, Gallery
 from facesig.matcher import Matcher, Scorer, key_of, only_patches
-from facesig.recipes.filming import ONE_PLACE, filming
+from facesig.recipes.filming import ONE_PLACE, SMALL, Filming, filming, side_of
 from facesig.signatures import Signatures
 
 logger = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Judge:
         entry = gallery.get(gallery.ids[:1])
         gallery.decide(entry.with_calibration(calibration), threshold=threshold, matcher=matcher)
         self._key, self._filming = key_of(self._scorer, entry), filming(entry.recipe)
+        self._if_small = filming(entry.recipe, small=True)
         known = gallery.calibration or calibration
         self._calibration = known if known and self._key in known.tables else None
         if threshold is None and isinstance(self._scorer, Matcher):
@@ -55,15 +57,14 @@ class Judge:
                     needed,
                 )
 
-    def track(self, pooled: Signatures, seconds: float, strangers: int) -> Decision:
+    def track(self, pooled: Signatures, box: Box, seconds: float, strangers: int) -> Decision:
         """Decide on a track, in a video of this length that has shown so many strangers."""
-        count = max(ONE_PLACE, seconds / _NEW_FACE, strangers + 1)
-        return self._decide(pooled, count, count * self._filming.pooling)[0]
+        count, factors = max(ONE_PLACE, seconds / _NEW_FACE, strangers + 1), self._factors(box)
+        return self._decide(pooled, count * factors.one_camera, count * factors.pooling)
 
-    def photo(self, faces: Signatures, photos: int) -> list[Decision]:
-        """Decide on the faces in one of so many photos, of which only some share a camera."""
-        count = max(photos, len(faces))
-        return self._decide(faces, min(count, ONE_PLACE), count)
+    def photo(self, face: Signatures, box: Box, faces: int) -> Decision:
+        """Decide on one of so many photographed faces, of which only some share a camera."""
+        return self._decide(face, min(faces, ONE_PLACE) * self._factors(box).one_camera, faces)
 
     def sameness(self, face: Signatures, tracks: Signatures) -> list[float]:
         """Give the margin by which a face is each track's person; below 0 for a stranger's."""
@@ -83,26 +84,25 @@ class Judge:
             return True
         return self._fixed >= self._calibration.lowest(self._key, 1) or self.sameness(a, b)[0] >= 0
 
-    def _decide(self, probes: Signatures, nearby: float, chances: float) -> list[Decision]:
-        """`nearby` strangers may be from an entry's own camera; each entry has `chances` in all."""
+    def _factors(self, box: Box) -> Filming:
+        """If the known photo is from the same camera, its face is as small as this one."""
+        return self._if_small if side_of(box) < SMALL else self._filming
+
+    def _decide(self, probe: Signatures, nearby: float, chances: float) -> Decision:
+        """One camera's strangers count as `nearby` entries; each entry has `chances` in all."""
         if self._patches is not None:
-            probes = only_patches(probes, self._patches)
-        decisions = self._gallery.decide(probes, threshold=self._fixed, matcher=self._matcher)
-        if self._fixed is not None:
-            return decisions
+            probe = only_patches(probe, self._patches)
+        (made,) = self._gallery.decide(probe, threshold=self._fixed, matcher=self._matcher)
+        if self._fixed is not None or made.id < 0 or not math.isfinite(made.threshold):
+            return made
         size = len(self._gallery)
-        for row, made in enumerate(decisions):
-            if made.id < 0 or not math.isfinite(made.threshold):
-                continue
-            flags = probes.visible[row], self._gallery.get([made.id]).visible[0]
-            needed = max(
-                self._needed(*flags, self._filming.one_camera * nearby),
-                made.threshold + self._needed(*flags, size * chances) - self._needed(*flags, size),
-            )
-            match = made.match and made.score >= needed
-            label = made.label if match else None
-            decisions[row] = replace(made, label=label, threshold=needed, match=match)
-        return decisions
+        flags = probe.visible[0], self._gallery.get([made.id]).visible[0]
+        needed = max(
+            self._needed(*flags, nearby),
+            made.threshold + self._needed(*flags, size * chances) - self._needed(*flags, size),
+        )
+        match = made.match and made.score >= needed
+        return replace(made, label=made.label if match else None, threshold=needed, match=match)
 
     def _needed(self, probe: Flags, entry: Flags, size: float) -> float:
         assert self._calibration is not None  # or else the gallery has asked for a threshold

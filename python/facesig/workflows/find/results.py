@@ -72,12 +72,14 @@ class Searched:
         seconds: how far a video was read; None for a photo, or if nothing could be.
         closest: of the faces that matched nobody, the one that came nearest.
         error: why some or all of the file could not be searched.
+        flaws: why some of its faces could not be told, such as "too blurred".
     """
 
     path: Path
     seconds: float | None = None
     closest: Miss | None = None
     error: str | None = None
+    flaws: tuple[str, ...] = ()
 
     def to_row(self) -> dict[str, Any]:
         """Give the row of a file with an error. It has no start, end or score."""

@@ -156,7 +156,7 @@ class Finder:
         set_up = one_torch_thread if self.extractor.recipe.uses_torch else None
         workers = ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
         readers = ThreadPoolExecutor(min(runtime().threads, _MOST_CLIPS), "facesig")
-        search = partial(self._video, Spotter(self.extractor, workers), self._signer(workers))
+        search = partial(self._video, Spotter(self.extractor, workers), workers)
         try:
             for moving, group in groupby(files, lambda file: file[1]):
                 paths = [path for path, _ in group]
@@ -171,36 +171,39 @@ class Finder:
             readers.shutdown(cancel_futures=True)
 
     def _photo(self, photo: Photo, photos: int) -> Iterator[Appearance | Searched]:
-        probes, closest = [face.signature for face in photo.faces], None
-        decisions = self._judge.photo(Signatures.concat(probes), photos) if probes else []
-        for face, made in zip(photo.faces, decisions, strict=True):
+        closest = None
+        for face in photo.faces:
+            made = self._judge.photo(face.signature, face.box, max(photos, len(photo.faces)))
             if made.match:
                 verdict = made.score, made.threshold, made.label
                 yield Appearance(photo.path, None, None, *verdict, None, face.box, face.signature)
             else:
                 closest = _closer(closest, made)
-        yield Searched(photo.path, None, closest, photo.error)
+        flaws = {face.flaw for face in photo.faces if face.flaw}
+        yield Searched(photo.path, None, closest, photo.error, tuple(sorted(flaws)))
 
-    def _signer(self, workers: Executor) -> Sign:
+    def _signer(self, workers: Executor, flaws: set[str]) -> Sign:
         def sign(glimpse: Glimpse) -> Face | None:
             sighting = self.extractor.sight(glimpse.frame.pixels, glimpse.spot)
-            return None if sighting is None or sighting.flaw else self.extractor.sign([sighting])[0]
+            if sighting is None or (sighting.flaw and sighting.doubtful):
+                return None
+            face = None if sighting.flaw else self.extractor.sign([sighting])[0]
+            if flaw := (face or sighting).flaw:
+                flaws.add(flaw)
+            return face
 
         return lambda glimpses: list(workers.map(sign, glimpses))
 
     def _video(
-        self,
-        spotter: Spotter,
-        sign: Sign,
-        path: Path,
-        progress: Progress | None,
+        self, spotter: Spotter, workers: Executor, path: Path, progress: Progress | None
     ) -> Iterator[Appearance | Searched]:
         try:
             video = Video(path)
         except VideoError as error:
             yield Searched(path, error=str(error))
             return
-        tracker = Tracker(sign, self._judge.sameness)
+        flaws: set[str] = set()
+        tracker = Tracker(self._signer(workers, flaws), self._judge.sameness)
         verdicts = _Verdicts(path, self._judge, tracker, video.duration or 0.0)
         with video:
             runs, now = blocks(video.frames(1 / _SAMPLES), _SAMPLES), None
@@ -213,7 +216,7 @@ class Finder:
                 yield from verdicts.until(now)
         tracker.finish()
         yield from verdicts.until(math.inf)
-        yield Searched(path, now, verdicts.closest, video.damage)
+        yield Searched(path, now, verdicts.closest, video.damage, tuple(sorted(flaws)))
 
 
 def _videos(
@@ -266,7 +269,8 @@ class _Verdicts:
                 yield Appearance(self._path, *told, box, track.pool.signature(), track.stills())
 
     def _decide(self, track: Track) -> Decision:
-        return self._judge.track(track.pool.signature(), self._seconds, self._strangers)
+        pooled, box = track.pool.signature(), track.clearest.box
+        return self._judge.track(pooled, box, self._seconds, self._strangers)
 
     def _sequel(self, track: Track, made: Decision) -> Track | None:
         """Give a track of the same person with no absence between, such as of their profile."""
