@@ -18,6 +18,7 @@ print(fs.__file__, *gallery.identify(fs.Signatures([[1, 9]]), threshold=0.5), se
 
 def test_the_wheel_from_the_sdist_works_outside_the_checkout(demo, tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment["SKBUILD_CMAKE_BUILD_TYPE"] = "None"  # optimising is most of the build's time
 
     def call(*words, code=0):
         done = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import stat
+import tempfile
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -203,6 +204,14 @@ def rewrite(folder, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+def changed_elsewhere(folder, change):
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(shard(folder, 1), Path(scratch, "copy"))
+        with fs.Gallery.open(copy) as gallery:
+            change(gallery)
+        swap_in(folder, copy)
+
+
 HARM = {
     "is missing": lambda folder: shutil.rmtree(shard(folder, 1)),
     "has lost its files": empty,
@@ -210,8 +219,8 @@ HARM = {
     "another shard": lambda folder: swap_in(folder, shard(folder, 0)),
     "is an old copy, without": old_shard,
     "so that is an old copy": old_manifest,
-    "should have 7": lambda folder: fs.Gallery.open(shard(folder, 1)).remove(1),
-    "does not cover": lambda folder: enrol(fs.Gallery.open(shard(folder, 1)), [50]),
+    "should have 7": lambda folder: changed_elsewhere(folder, lambda copy: copy.remove(1)),
+    "does not cover": lambda folder: changed_elsewhere(folder, lambda copy: enrol(copy, [50])),
     "shards.json is missing": lambda folder: (folder / "shards.json").unlink(),
     "fails its checksum": lambda folder: rewrite(folder, '"serials": 20', '"serials": 10'),
     "cut short": lambda folder: rewrite(folder, "}}", ""),
