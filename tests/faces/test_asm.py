@@ -10,7 +10,7 @@ from facesig.errors import FormatError
 from facesig.evaluation.conditions import side_light
 from facesig.faces import landmarks
 from facesig.faces.asm import ActiveShapeModel, narrowing, starting
-from facesig.faces.asm.channels import normalised
+from facesig.faces.asm.channels import channels, normalised
 from facesig.faces.asm.shapes import ShapeModel, as_shape, procrustes
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
@@ -168,3 +168,11 @@ def test_a_damaged_or_later_file_is_refused(model, tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(FormatError, match="damaged"):
         ActiveShapeModel.load(tmp_path)
+
+
+def test_the_channels_do_not_depend_on_where_their_arrays_lie(rng):
+    grey, held, seen = rng.integers(256, size=(70, 70), dtype=np.uint8), [], set()
+    for step in range(64):
+        held.append(np.empty(4 * grey.size + 16 * step, np.uint8))  # moves the next ones along
+        seen.add(channels(grey).tobytes())
+    assert len(seen) == 1

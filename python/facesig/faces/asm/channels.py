@@ -41,7 +41,7 @@ def channels(grey: Image) -> Floats:
     level = grey.astype(np.float32)
     across: Any = cv2.Sobel(level, cv2.CV_32F, 1, 0, ksize=1)
     down: Any = cv2.Sobel(level, cv2.CV_32F, 0, 1, ksize=1)
-    steep = cv2.magnitude(across, down)
+    steep = np.sqrt(across**2 + down**2)  # cv2.magnitude rounds by the arrays' addresses
     contrast = cv2.blur(steep, _AROUND) + np.float32(_NOISE)
     bright = level - cv2.blur(level, _AROUND)
     bright /= contrast + np.abs(bright) / 2
