@@ -37,7 +37,7 @@ def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> R
     trained_with = folder if record["landmarks"] == "own asm" else record["landmarks"]
     finder = finder_for(trained_with if landmarks is None else landmarks)
     own_model = finder.model if landmarks is None and trained_with == folder else None
-    if own_model and record.get("shape_model", own_model.version) != own_model.version:
+    if own_model and record.get("shape_model") != own_model.version:
         raise FormatError(
             f"{folder / FILE} is not the shape model that {RECORD} names: "
             "put that one back, or train the recipe again"
