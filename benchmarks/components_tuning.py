@@ -7,14 +7,12 @@ photos each, and the others are strangers. The rise is of their top 1% of scores
 import argparse
 import tempfile
 from collections.abc import Iterator
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from vlad import print_table
 
 import facesig as fs
-from facesig.datasets import list_people
 from facesig.matcher import only_patches
 from facesig.recipes import components
 from facesig.training.components.faces import Faces, find_faces, readers_of
@@ -22,6 +20,7 @@ from facesig.training.components.run import SCHEDULE
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
 from facesig.training.progress import silent
+from facesig.training.textures import some_of_each
 
 PEOPLE = (2, 2, 2, 3, 3, 5, 5, 10, 20)
 PHOTOS = 4
@@ -29,8 +28,7 @@ EYES_AND_BROWS = np.arange(8) < 4
 
 
 def faces_in(folder: Path) -> Faces:
-    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
-    samples = [one for own in people for one in own[:: max(1, len(own) // PHOTOS)][:PHOTOS]]
+    samples = some_of_each(folder, PHOTOS)
     finder = components.finder_for("asm")
     return find_faces(*readers_of(samples), finder, detect=True, progress=silent)
 

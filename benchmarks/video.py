@@ -125,8 +125,8 @@ def lfw(data: Path, recipe: str) -> None:
     for known, probe in rows.tolist():
         deciding, face = judge(faces[known], extractor), faces[probe]
         for kind, made in {
-            "one photo": deciding.photo(face, NEAR, 1),
-            "30 photos": deciding.photo(face, NEAR, 30),
+            "one photo": deciding.photo(face, [NEAR], 1)[0],
+            "30 photos": deciding.photo(face, [NEAR], 30)[0],
             "up to five minutes of video": deciding.track(face, NEAR, 300, 0),
             "an hour of video": deciding.track(face, NEAR, 3600, 0),
         }.items():

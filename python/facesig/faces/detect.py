@@ -31,7 +31,7 @@ class Detection(NamedTuple):
 
     @property
     def side(self) -> float:
-        return max(self.box[2] - self.box[0], self.box[3] - self.box[1])
+        return side_of(self.box)
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -199,6 +199,10 @@ def distinct(found: list[Detection]) -> list[Detection]:
         if not any(same_face(face.box, other.box) for other in kept):
             kept.append(face)
     return kept
+
+
+def side_of(box: Box) -> float:
+    return max(box[2] - box[0], box[3] - box[1])
 
 
 def same_face(a: Box, b: Box) -> bool:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from facesig.faces.detect import Box
-
 SHIPPED = Path(__file__).with_name("shipped") / "filming.json"
 ONE_PLACE = 30  # the strangers from the person's own camera that even a short clip allows for
 SMALL = 56  # pixels along the box of a face: under this, strangers' faces look more alike
@@ -34,7 +32,3 @@ def filming(recipe: str | None, *, small: bool = False) -> Filming:
     fitted = json.loads(SHIPPED.read_bytes())
     own = fitted.get((recipe or "").partition("-")[0], fitted["sface"])
     return Filming(**own["small" if small else "usual"])
-
-
-def side_of(box: Box) -> float:
-    return max(box[2] - box[0], box[3] - box[1])

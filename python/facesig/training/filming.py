@@ -19,11 +19,11 @@ from facesig.calibration import Calibration
 from facesig.datasets import list_people
 from facesig.faces._nets import Image
 from facesig.faces.decode import decode
-from facesig.faces.detect import reduced
+from facesig.faces.detect import reduced, side_of
 from facesig.matcher import Matcher, key_of
 from facesig.matchers.pool import Pool
 from facesig.recipes import Extractor
-from facesig.recipes.filming import ONE_PLACE, Filming, side_of
+from facesig.recipes.filming import ONE_PLACE, Filming
 from facesig.signatures import Signatures
 from facesig.training.calibrate import tail
 

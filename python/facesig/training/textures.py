@@ -66,6 +66,12 @@ def at_most(samples: Sequence[Sample], most: int | None) -> list[Sample]:
     return [sample for _, own in by_person for sample in islice(own, most)]
 
 
+def some_of_each(folder: Path, count: int) -> list[Sample]:
+    """Give up to `count` photos of each person in a folder, evenly spread."""
+    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
+    return [sample for own in people for sample in own[:: max(1, len(own) // count)][:count]]
+
+
 def hold_out(samples: Sequence[Sample], *, most: int = 400) -> tuple[list[Sample], list[Sample]]:
     """Split by person: those to train on, and a fifth (at most `most`) that training never sees."""
     people = sorted({sample.person for sample in samples}, key=_hashed)

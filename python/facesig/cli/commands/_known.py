@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from facesig.recipes import Extractor
 
 
-def refuse_export(known: Path) -> None:
+def refuse_listing(known: Path) -> None:
     if known.suffix.lower() == ".npz" and known.is_file():
         raise FacesigError(f"{known} is not a gallery: make one of it with `facesig import`")
     if known.suffix.lower() == ".csv" and known.is_file():

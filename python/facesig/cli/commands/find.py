@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from facesig._text import printable
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import Ray, counted, stored
-from facesig.cli.commands._known import method, refuse_export
+from facesig.cli.commands._known import method, refuse_listing
 from facesig.errors import FacesigError
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def command(
     from facesig.workflows.find import Finder, wanted
     from facesig.workflows.photos import find_photos
 
-    refuse_export(known)
+    refuse_listing(known)
     paths = find_photos(files, videos=True)
     if not paths:
         raise FacesigError(f"there are no videos or photos in {', '.join(map(str, files))}")

@@ -10,7 +10,7 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import Ray, stored
-from facesig.cli.commands._known import method, refuse_export
+from facesig.cli.commands._known import method, refuse_listing
 from facesig.errors import FacesigError
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def command(
     from facesig.workflows.known import enrol_folder
     from facesig.workflows.photos import find_photos
 
-    refuse_export(known)
+    refuse_listing(known)
     paths = find_photos(photos)
     if not paths:
         raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from facesig.training.components.faces import Faces, find_faces, readers_of
 from facesig.training.progress import Progress
 from facesig.training.sface.paint import cover
 from facesig.training.sface.thresholds import calibrates
+from facesig.training.textures import some_of_each
 
 _KEY = "patches"  # without attributes, every setting of Matcher has this one
 _RATES = 0.005 / np.array(SIZES)  # of strangers named: half of the promise, as in fit_calibration
@@ -62,14 +63,14 @@ def shipped_thresholds(
         return faces.signed(networks), faces.people
 
     reserved = {sample.person for sample in list_people(exclude)}
-    chosen = [sample for sample in _some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
+    chosen = [sample for sample in some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
     photos, labels = readers_of(chosen)
     locator = Locator()
     for row, shape in enumerate(_COVERS[: len(chosen) // 2]):
         photos[row] = partial(_covered, locator, shape, chosen[row])
     fitted = for_any_subset(*signed("lfw", photos, labels))
     for camera in cameras:
-        alike = signed(camera.name, *readers_of(_some_of_each(camera, _CAMERA_PHOTOS)))
+        alike = signed(camera.name, *readers_of(some_of_each(camera, _CAMERA_PHOTOS)))
         fitted = for_one_camera(fitted, *alike)
         for view in _CHOICES:
             fitted = for_choice_on_one_camera(fitted, view, *alike)
@@ -107,34 +108,44 @@ def for_any_subset(signatures: Signatures, people: Any) -> Calibration:
 
 def for_one_camera(fitted: Calibration, signatures: Signatures, people: Any) -> Calibration:
     """Raise the smallest galleries' thresholds. A larger one shows that its people look alike."""
-    visible, rises = signatures.visible, np.zeros(len(SIZES))
-    scores = Matcher().scores(signatures, signatures)
-    pairs = (people[:, None] < people) & np.isfinite(scores)
-    for at, size in enumerate(SIZES[: SIZES.index(_TOO_FEW_TO_SHOW) + 1]):
-        levels = fitted.thresholds(_KEY, visible[:, None], visible, size)
-        margins = _stretched(scores[pairs]) - _stretched(levels[pairs])
-        rises[at] = max(0, tail(margins, _RATES, len(np.unique(people)))[at])
-    return _raised(fitted, rises)
+    allowances = dict.fromkeys(SIZES[: SIZES.index(_TOO_FEW_TO_SHOW) + 1], 0.0)
+    pairs = people[:, None] < people
+    return _raised(fitted, _rises(fitted, signatures, signatures, people, pairs, allowances))
 
 
 def for_choice_on_one_camera(
     fitted: Calibration, view: str, signatures: Signatures, people: Any
 ) -> Calibration:
     """Raise one view's thresholds: a gallery's allowance is for whole faces, and falls short."""
-    flags = _flags(view)
-    probes = only_patches(signatures, flags)
-    scores = Matcher().scores(probes, signatures)
-    pairs = (people[:, None] != people) & np.isfinite(scores)
-    median, rises = float(np.median(_strangers(signatures, people))), np.zeros(len(SIZES))
-    for at, size in enumerate(SIZES[: SIZES.index(_MOST_FROM_ONE_CAMERA) + 1]):
-        levels = fitted.thresholds(_KEY, probes.visible[:, None], signatures.visible, size)
-        levels += fitted.allowance(_KEY, median, size // _CAMERA_PHOTOS)
-        margins = _stretched(scores[pairs]) - _stretched(levels[pairs])
-        rises[at] = max(0, tail(margins, _RATES, len(np.unique(people)))[at])
+    flags, median = _flags(view), float(np.median(_strangers(signatures, people)))
+    allowances = {
+        size: fitted.allowance(_KEY, median, size // _CAMERA_PHOTOS)
+        for size in SIZES[: SIZES.index(_MOST_FROM_ONE_CAMERA) + 1]
+    }
+    probes, pairs = only_patches(signatures, flags), people[:, None] != people
+    rises = _rises(fitted, probes, signatures, people, pairs, allowances)
     own = [(_flags(a) & _flags(b) == flags).all() for a, b in product(fitted.views, repeat=2)]
     higher = _raised(fitted, rises).view_tables[_KEY]
     rows = np.where(np.array(own)[:, None], higher, fitted.view_tables[_KEY])
     return replace(fitted, view_tables={_KEY: _table(rows)})
+
+
+def _rises(
+    fitted: Calibration,
+    probes: Signatures,
+    entries: Signatures,
+    people: Any,
+    pairs: Flags,
+    allowances: Mapping[int, float],
+) -> Row:
+    """Give the z that each gallery size lacks, beyond its allowance, to keep these pairs apart."""
+    scores, rises = Matcher().scores(probes, entries), np.zeros(len(SIZES))
+    pairs = pairs & np.isfinite(scores)
+    for size, allowance in allowances.items():
+        levels = fitted.thresholds(_KEY, probes.visible[:, None], entries.visible, size) + allowance
+        margins, at = _stretched(scores[pairs]) - _stretched(levels[pairs]), SIZES.index(size)
+        rises[at] = max(0, tail(margins, _RATES, len(np.unique(people)))[at])
+    return rises
 
 
 def after_tuning(
@@ -193,11 +204,6 @@ def _raised(calibration: Calibration, rises: Any) -> Calibration:
 
 def _table(rows: Any) -> Table:
     return tuple(map(tuple, np.round(rows, 4).tolist()))
-
-
-def _some_of_each(folder: Path, count: int) -> list[Sample]:
-    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
-    return [sample for own in people for sample in own[:: max(1, len(own) // count)][:count]]
 
 
 def _covered(locator: Locator, shape: str, sample: Sample) -> Image:

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from facesig.recipes.trained import CALIBRATION
 from facesig.signatures import Signatures
 from facesig.training.calibrate import fit_calibration
 from facesig.training.sface.paint import cover
+from facesig.training.textures import some_of_each
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def calibrate(lfw: Path, exclude: Path, cameras: Sequence[Path], out: Path, work
     extractor = Extractor(out)
     matchers = extractor.recipe.matchers().values()
     reserved = {sample.person for sample in list_people(exclude)}
-    chosen = [sample for sample in _some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
+    chosen = [sample for sample in some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
     parts = [_extract(extractor, chosen, work / "bare.npz")]
     for shapes, count in _COVERS:
         rng = np.random.default_rng(count)
@@ -69,7 +69,7 @@ def calibrate(lfw: Path, exclude: Path, cameras: Sequence[Path], out: Path, work
         },
     )
     for folder in cameras:
-        photos = _some_of_each(folder, _CAMERA_PHOTOS)
+        photos = some_of_each(folder, _CAMERA_PHOTOS)
         alike, names = _extract(extractor, photos, work / f"{folder.name}.npz")
         local = fit_calibration(alike.with_calibration(bare), names, matchers=matchers)
         result = _stricter(result, local)
@@ -95,11 +95,6 @@ def _stricter(general: Calibration, local: Calibration) -> Calibration:
 
 def _at_least(rows: Table, floor: Any) -> Table:
     return tuple(tuple(np.maximum(row, floor).tolist()) for row in rows)
-
-
-def _some_of_each(folder: Path, count: int) -> list[Sample]:
-    people = (list(own) for _, own in groupby(list_people(folder), lambda sample: sample.person))
-    return [sample for own in people for sample in own[:: max(1, len(own) // count)][:count]]
 
 
 def _covered(extractor: Extractor, shapes: Sequence[str], path: Path) -> Image:

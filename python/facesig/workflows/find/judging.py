@@ -2,16 +2,17 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from facesig._arrays import Flags, as_number
 from facesig.calibration import Calibration
-from facesig.faces.detect import Box
+from facesig.faces.detect import Box, side_of
 from facesig.gallery import Decision, Gallery
 from facesig.matcher import Matcher, Scorer, key_of, only_patches
-from facesig.recipes.filming import ONE_PLACE, SMALL, Filming, filming, side_of
+from facesig.recipes.filming import ONE_PLACE, SMALL, Filming, filming
 from facesig.signatures import Signatures
 
 logger = logging.getLogger(__name__)
@@ -60,11 +61,13 @@ class Judge:
     def track(self, pooled: Signatures, box: Box, seconds: float, strangers: int) -> Decision:
         """Decide on a track, in a video of this length that has shown so many strangers."""
         count, factors = max(ONE_PLACE, seconds / _NEW_FACE, strangers + 1), self._factors(box)
-        return self._decide(pooled, count * factors.one_camera, count * factors.pooling)
+        return self._decide(pooled, [count * factors.one_camera], count * factors.pooling)[0]
 
-    def photo(self, face: Signatures, box: Box, faces: int) -> Decision:
-        """Decide on one of so many photographed faces, of which only some share a camera."""
-        return self._decide(face, min(faces, ONE_PLACE) * self._factors(box).one_camera, faces)
+    def photo(self, faces: Signatures, boxes: Sequence[Box], photos: int) -> list[Decision]:
+        """Decide on the faces in one of so many photos, of which only some share a camera."""
+        count = max(photos, len(faces))
+        nearby = [min(count, ONE_PLACE) * self._factors(box).one_camera for box in boxes]
+        return self._decide(faces, nearby, count)
 
     def sameness(self, face: Signatures, tracks: Signatures) -> list[float]:
         """Give the margin by which a face is each track's person; below 0 for a stranger's."""
@@ -88,21 +91,28 @@ class Judge:
         """If the known photo is from the same camera, its face is as small as this one."""
         return self._if_small if side_of(box) < SMALL else self._filming
 
-    def _decide(self, probe: Signatures, nearby: float, chances: float) -> Decision:
-        """One camera's strangers count as `nearby` entries; each entry has `chances` in all."""
+    def _decide(
+        self, probes: Signatures, nearby: Sequence[float], chances: float
+    ) -> list[Decision]:
+        """A probe's camera's strangers count as `nearby` entries; each entry has `chances`."""
         if self._patches is not None:
-            probe = only_patches(probe, self._patches)
-        (made,) = self._gallery.decide(probe, threshold=self._fixed, matcher=self._matcher)
-        if self._fixed is not None or made.id < 0 or not math.isfinite(made.threshold):
-            return made
+            probes = only_patches(probes, self._patches)
+        decisions = self._gallery.decide(probes, threshold=self._fixed, matcher=self._matcher)
+        if self._fixed is not None:
+            return decisions
         size = len(self._gallery)
-        flags = probe.visible[0], self._gallery.get([made.id]).visible[0]
-        needed = max(
-            self._needed(*flags, nearby),
-            made.threshold + self._needed(*flags, size * chances) - self._needed(*flags, size),
-        )
-        match = made.match and made.score >= needed
-        return replace(made, label=made.label if match else None, threshold=needed, match=match)
+        for row, made in enumerate(decisions):
+            if made.id < 0 or not math.isfinite(made.threshold):
+                continue
+            flags = probes.visible[row], self._gallery.get([made.id]).visible[0]
+            needed = max(
+                self._needed(*flags, nearby[row]),
+                made.threshold + self._needed(*flags, size * chances) - self._needed(*flags, size),
+            )
+            match = made.match and made.score >= needed
+            label = made.label if match else None
+            decisions[row] = replace(made, label=label, threshold=needed, match=match)
+        return decisions
 
     def _needed(self, probe: Flags, entry: Flags, size: float) -> float:
         assert self._calibration is not None  # or else the gallery has asked for a threshold

@@ -171,9 +171,10 @@ class Finder:
             readers.shutdown(cancel_futures=True)
 
     def _photo(self, photo: Photo, photos: int) -> Iterator[Appearance | Searched]:
-        closest = None
-        for face in photo.faces:
-            made = self._judge.photo(face.signature, face.box, max(photos, len(photo.faces)))
+        probes, closest = [face.signature for face in photo.faces], None
+        boxes = [face.box for face in photo.faces]
+        decisions = self._judge.photo(Signatures.concat(probes), boxes, photos) if probes else []
+        for face, made in zip(photo.faces, decisions, strict=True):
             if made.match:
                 verdict = made.score, made.threshold, made.label
                 yield Appearance(photo.path, None, None, *verdict, None, face.box, face.signature)

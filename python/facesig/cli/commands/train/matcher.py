@@ -8,7 +8,7 @@ import typer
 from facesig._names import as_folder
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import extractor_for
-from facesig.cli.commands._known import refuse_export
+from facesig.cli.commands._known import refuse_listing
 from facesig.cli.commands.train._shared import Out, Seed, command
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery, is_gallery
@@ -53,7 +53,7 @@ def matcher(
     chosen = type(found)(**settings | ({"seed": seed} if "seed" in settings else {}))
     if is_gallery(out):
         raise typer.BadParameter(f"{out} is a gallery: give another folder", param_hint="--out")
-    refuse_export(known)
+    refuse_listing(known)
     if is_gallery(known):
         gallery = Gallery.open(known)
         if recipe:
