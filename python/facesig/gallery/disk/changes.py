@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from facesig._arrays import Ids
+from facesig._files import sync_folder
 from facesig.calibration import Calibration
 from facesig.gallery.disk import catalogue, text
 from facesig.gallery.disk.catalogue import State
 from facesig.gallery.disk.columns import Array, capacity_for, columns_of, encode, layout_of
-from facesig.gallery.disk.files import Files, sync_folder
+from facesig.gallery.disk.files import Files
 from facesig.gallery.disk.view import DiskView, file_sizes, int64s
 from facesig.gallery.folder import generation_of
 from facesig.gallery.records import Entries, Objects

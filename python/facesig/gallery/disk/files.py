@@ -1,6 +1,5 @@
 """Writes one generation's data files. Never through a map, where a full disk kills the process."""
 
-import fcntl
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from facesig._arrays import Ids
+from facesig._files import sync, sync_folder
 from facesig.gallery.disk import text
 from facesig.gallery.disk.columns import Array, Column
 from facesig.gallery.folder import PARTS, part_name
@@ -106,7 +106,7 @@ class Files:
 
     def sync(self) -> None:
         for part in self._unsynced:
-            _sync(self._descriptors[part])
+            sync(self._descriptors[part], data_only=True)
         self._unsynced.clear()
         if self._new:
             sync_folder(self._folder)
@@ -124,18 +124,3 @@ class Files:
         while rest:
             done = os.pwrite(self._descriptors[part], rest, start)
             start, rest = start + done, rest[done:]
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _sync(descriptor: int) -> None:
-    if sys.platform == "darwin":  # its fsync leaves the data in the drive's cache
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-    else:
-        os.fdatasync(descriptor)

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from facesig._files import StrPath
+from facesig._files import StrPath, sync_folder
 from facesig.errors import GalleryError
 from facesig.gallery.disk import catalogue
-from facesig.gallery.disk.files import sync_folder
 from facesig.gallery.disk.locks import Lock
 from facesig.gallery.folder import CATALOGUE, MANIFEST, is_gallery
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from facesig._files import sync, sync_folder
 from facesig.errors import GalleryError
 from facesig.gallery.disk.catalogue import damaged
-from facesig.gallery.disk.files import sync_folder
 from facesig.gallery.folder import MANIFEST, shard_name
 from facesig.gallery.records import Label
 from facesig.signatures import Space
@@ -84,7 +84,7 @@ def write_json(path: Path, value: Any) -> None:
     with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(json.dumps(value).encode())
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     draft.replace(path)
     sync_folder(path.parent)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from facesig._arrays import Ids
+from facesig._files import sync, sync_folder
 from facesig.gallery.disk.catalogue import State, damaged
-from facesig.gallery.disk.files import sync_folder
 from facesig.gallery.disk.store import DiskStore
 from facesig.gallery.disk.view import DiskView
 from facesig.gallery.records import Entries
@@ -59,6 +59,6 @@ def _write(path: Path, slot: int, serials: Ids) -> None:
         file.write(serials.tobytes())
         file.truncate()
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     if not slot:
         sync_folder(path.parent)

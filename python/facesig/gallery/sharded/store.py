@@ -14,11 +14,10 @@ from typing import Any, Self
 import numpy as np
 
 from facesig._arrays import Ids
-from facesig._files import StrPath
+from facesig._files import StrPath, sync_folder
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery.disk import changes
-from facesig.gallery.disk.files import sync_folder
 from facesig.gallery.disk.locks import Lock
 from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.folder import MANIFEST, is_sharded, shard_generation
