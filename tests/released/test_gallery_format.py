@@ -35,6 +35,11 @@ def rows(ids):
     )
 
 
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "people.gallery"
+
+
 @pytest.fixture(params=["people.gallery", "sharded.gallery", "export"])
 def old(request, folder):
     if request.param != "export":
