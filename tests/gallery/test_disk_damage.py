@@ -12,6 +12,7 @@ from facesig.errors import GalleryError
 from facesig.gallery import is_gallery
 from facesig.gallery.folder import PARTS
 from galleries import all_bytes, assert_holds, contents, enrol, name, signature
+from sharding import sharded
 
 FILES = ["gallery.sqlite", *(f"{part}.1.bin" for part in PARTS)]
 HARMS = {
@@ -22,9 +23,9 @@ HARMS = {
 }
 
 
-def flip(file, at):
+def flip(file, at, bit=1):
     with file.open("r+b", buffering=0) as stream:
-        os.pwrite(stream.fileno(), bytes([os.pread(stream.fileno(), 1, at)[0] ^ 1]), at)
+        os.pwrite(stream.fileno(), bytes([os.pread(stream.fileno(), 1, at)[0] ^ bit]), at)
 
 
 @pytest.mark.parametrize("harm", HARMS)
@@ -131,3 +132,51 @@ def test_a_damaged_name_is_never_given_and_can_be_erased(gallery, folder, where)
     gallery.remove(5)
     assert_holds(gallery, {n: name(n) for n in range(20) if n != 5})
     assert all_bytes(folder).count("Zoë".encode()) == 19
+
+
+def flip_in_entry(folder, part, number, row_bytes, at=0, bit=1):
+    """Flip a bit in the row of one of twenty entries, wherever it is kept."""
+    shards = sorted(folder.glob("shard-*")) or [folder]
+    (file,) = shards[number % len(shards)].glob(f"{part}.*.bin")
+    flip(file, number // len(shards) * row_bytes + at, bit)
+
+
+@pytest.fixture(params=["disk", "shards"])
+def either(request, folder):
+    gallery = sharded(folder) if request.param == "shards" else fs.Gallery.open(folder, create=True)
+    enrol(gallery, range(20))
+    return gallery
+
+
+@pytest.mark.parametrize("where", [("vectors", 5, 256, 3, 64), ("ids", 5, 8), ("records", 5, 40)])
+def test_a_damaged_entry_names_nobody_and_goes_alone(either, folder, where):
+    flip_in_entry(folder, *where)
+    gallery = fs.Gallery.open(folder)
+    probes = fs.Signatures.concat(map(signature, [5, *range(100, 120)]))
+    with pytest.raises(GalleryError, match="fails its checksum"):
+        gallery.identify(probes, threshold=0.9)
+    assert set(gallery.readable_entries().labels) >= {name(n) for n in range(20) if n != 5}
+    assert gallery.remove_damaged() == 1
+    assert_holds(gallery, {n: name(n) for n in range(20) if n != 5})
+
+
+@pytest.mark.parametrize("damaged", [4, 5])
+def test_an_id_that_became_anothers_changes_neither(either, folder, damaged):
+    flip_in_entry(folder, "ids", damaged, 8)
+    gallery = fs.Gallery.open(folder)
+    ids, before = gallery.entries(labels=name(damaged)).ids, all_bytes(folder)
+    for change in (
+        lambda: gallery.remove(ids),
+        lambda: gallery.relabel(ids, "Bo"),
+        lambda: gallery.add(signature(0), ids=ids, replace=True),
+    ):
+        with pytest.raises(GalleryError, match=f"two entries read as id {damaged ^ 1}"):
+            change()
+    assert all_bytes(folder) == before
+
+
+def test_a_damaged_serial_leads_to_nobody_elses_entry(folder):
+    enrol(sharded(folder), range(20))
+    flip_in_entry(folder, "serials", 4, 8)
+    with pytest.raises(GalleryError, match="damaged serials"):
+        fs.Gallery.open(folder).identify(signature(4), threshold=0.9)

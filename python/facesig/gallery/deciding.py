@@ -160,6 +160,8 @@ def _choose(
     widest = margins.max(axis=1)
     winners = np.lexsort((ids, -scores, -margins))[:, 0]
     at = np.arange(len(scores)), np.where(widest >= 0, winners, 0)
+    if (named := slots[at][widest >= 0]).size:
+        view.verified(np.unique(named))
     columns = view.labels(slots[at]), ids[at], scores[at], needed[at], widest >= 0
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [Decision(row[0] if row[-1] else None, *row) for row in rows], widest

@@ -17,7 +17,7 @@ from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
 from facesig.gallery.records import Entries, Label, Objects, Problem, as_entries, as_ids, as_labels
 from facesig.gallery.searching import Hits
-from facesig.gallery.store import Store, View
+from facesig.gallery.store import IdMode, Store, View
 from facesig.matcher import Matcher, Scorer
 from facesig.signatures import Signatures, Space, require_signatures
 
@@ -112,6 +112,11 @@ class Gallery:
         with self._store.read() as view:
             return view.origins(view.slots())[0]
 
+    def readable_entries(self) -> Entries:
+        """Do as `entries`, but leave out those whose label or source is damaged."""
+        with self._store.read() as view:
+            return view.entries(view.readable())
+
     def entries(self, *, ids: Any = None, labels: Any = None) -> Entries:
         """Give the records of all entries, or of those with some ids or labels, in one state."""
         with self._store.read() as view:
@@ -149,6 +154,7 @@ class Gallery:
         ids: Any = None,
         sources: Any = None,
         digests: Any = None,
+        replace: bool = False,
     ) -> Ids:
         """Add all of the signatures, or on an error none, and give their ids.
 
@@ -158,10 +164,15 @@ class Gallery:
             ids: your own, not negative and not in the gallery. Ours count up and are never reused.
             sources: where each came from, such as a photo's path.
             digests: the SHA-256 of each source, in hex, by which `enroll` knows a photo again.
+            replace: let `ids` be in the gallery. Those entries are erased, with their labels and
+                sources, in the same step, so that no reader sees them missing or doubled.
         """
+        if replace and ids is None:
+            raise ValueError("replace=True needs ids=, to say which entries are replaced")
         count = len(require_signatures(signatures, "signatures"))
         entries = as_entries(count, ids, labels, sources, digests)
-        return self._store.add([signatures], entries, own_ids=ids is not None)
+        mode: IdMode = "replace" if replace else "fresh" if ids is None else "own"
+        return self._store.add([signatures], entries, mode)
 
     def remove(self, ids: Any) -> int:
         """Remove those of the ids that are in the gallery, and give how many that was.
@@ -169,6 +180,10 @@ class Gallery:
         On disk, it waits for running searches, and then erases the entries from every file.
         """
         return self._store.remove(as_ids(ids))
+
+    def remove_damaged(self) -> int:
+        """Erase the entries that `check` lists, whatever their ids now read, and count them."""
+        return self._store.remove_damaged()
 
     def relabel(self, ids: Any, labels: Any) -> None:
         """Give entries one new label, or one each."""
@@ -199,7 +214,8 @@ class Gallery:
         """Add all of an export, or on an error none of it, and give the ids.
 
         Args:
-            source: a `.npz` from `export` or `Signatures.save`.
+            source: a `.npz` from `export` or `Signatures.save`, a `.npy` matrix of embeddings, or
+                a FAISS flat index.
             labels: in place of the file's.
             new_ids: number the entries as `add` does, and not as the file does.
         """
@@ -210,7 +226,7 @@ class Gallery:
             if labels is not None:
                 entries = entries._replace(labels=as_labels(labels, len(entries.ids)))
             last_id = archive.last_id if own else -1
-            return self._store.add(archive.batches(), entries, own_ids=own, last_id=last_id)
+            return self._store.add(archive.batches(), entries, "own" if own else "fresh", last_id)
 
     def get(self, ids: Any) -> Signatures:
         """Give signatures that score as the added ones did: unit patches, and zeros if hidden."""

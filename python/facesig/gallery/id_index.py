@@ -23,7 +23,10 @@ class IdIndex:
                 return IdIndex(len(ids))
         if len(ids) - self.covered > 1024 + self.covered // 32:
             return IdIndex(len(ids), np.argsort(ids, kind="stable"))
-        self.recent.update(zip(ids[start:].tolist(), range(start, len(ids)), strict=True))
+        new = dict(zip(ids[start:].tolist(), range(start, len(ids)), strict=True))
+        if not self.recent.keys().isdisjoint(new):  # older states share it, and need the old slot
+            return IdIndex(self.covered, self.order, self.recent | new)
+        self.recent.update(new)
         return self
 
     def find(self, ids: Ids, wanted: Ids) -> Ids:

@@ -18,9 +18,9 @@ from facesig import _core
 from facesig._arrays import Flags, Ids
 from facesig.calibration import Calibration
 from facesig.gallery.id_index import IdIndex
-from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
+from facesig.gallery.records import Entries, Objects, Problem
 from facesig.gallery.segments import Rows
-from facesig.gallery.store import RowsView
+from facesig.gallery.store import IdMode, RowsView
 from facesig.signatures import Signatures, Space
 
 
@@ -80,6 +80,10 @@ class _MemoryView(RowsView):
         slots = self.state.index.find(self.ids, ids)
         return np.where(self.state.live[slots], slots, -1)
 
+    def holders(self, ids: Ids) -> Ids:
+        slots = np.unique(self.find(ids))  # nothing is damaged here, so the index will do
+        return slots[slots >= 0]
+
     def labelled(self, labels: Objects) -> Ids:
         slots, wanted = self.slots(), set(labels)
         return slots[np.fromiter(map(wanted.__contains__, self.labels(slots)), np.bool_)]
@@ -114,7 +118,7 @@ class MemoryStore:
         return []
 
     def add(
-        self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
+        self, batches: Iterable[Signatures], entries: Entries, mode: IdMode, last_id: int = -1
     ) -> Ids:
         parts = list(batches)
         signatures = parts[0] if len(parts) == 1 else Signatures.concat(parts)
@@ -122,27 +126,20 @@ class MemoryStore:
             view, state = self._view, self._view.state
             if view.space is not None:
                 view.space.check(signatures.space, "the new signatures", "the gallery's")
-            if own_ids:
-                view.refuse(entries.ids)
-            else:
-                entries = Entries(fresh_ids(state.next_id, len(entries.ids)), *entries[1:])
+            entries, replaced = view.admit(entries, mode)
             if last_id >= state.next_id:
                 state = replace(state, next_id=last_id + 1)
-            self._view = _MemoryView(state.appended(signatures, entries))
+            self._view = _without(state.appended(signatures, entries), replaced)
             return entries.ids
 
     def remove(self, ids: Ids) -> int:
         with self.exclusive():
-            view, state = self._view, self._view.state
-            slots = np.unique(view.find(ids))
-            slots = slots[slots >= 0]
-            live = state.live.copy()
-            live[slots] = False
-            view = _MemoryView(replace(state, live=live, size=state.size - len(slots)))
-            if view.size < 0.8 * view.rows.slots:
-                view = _compacted(view)
-            self._view = view
+            slots = self._view.to_change(ids)
+            self._view = _without(self._view.state, slots)
             return len(slots)
+
+    def remove_damaged(self) -> int:
+        return 0
 
     def relabel(self, ids: Ids, labels: Objects) -> None:
         with self.exclusive():
@@ -170,6 +167,15 @@ class MemoryStore:
         state = _State(calibration=saved["calibration"], next_id=saved["next_id"])
         self._view = _MemoryView(state.appended(*saved["entries"]) if saved["entries"] else state)
         self._locks = {}
+
+
+def _without(state: _State, slots: Ids) -> _MemoryView:
+    if not slots.size:
+        return _MemoryView(state)
+    live = state.live.copy()
+    live[slots] = False
+    view = _MemoryView(replace(state, live=live, size=state.size - len(slots)))
+    return _compacted(view) if view.size < 0.8 * view.rows.slots else view
 
 
 def _compacted(view: _MemoryView) -> _MemoryView:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
-from facesig.gallery.records import Entries, Objects, Problem
+from facesig.errors import GalleryError
+from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Batch, Rows, segment_rows
 from facesig.signatures import Signatures, Space, trusted
 
 Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
 Ranges = tuple[Ids, Floats, Ids, Ids]  # where each probe's hits start and end, then as Found
 Query = tuple[Batch, float, NDArray[np.float64] | None]  # what Matcher.arguments gives
+# Whose ids new entries get: the gallery's next, or the caller's, which only "replace" may reuse.
+IdMode = Literal["fresh", "own", "replace"]
 
 
 class View(ABC):
@@ -43,6 +46,10 @@ class View(ABC):
     @abstractmethod
     def find(self, ids: Ids) -> Ids:
         """Give each id's slot, or -1 if it is not in the gallery."""
+
+    @abstractmethod
+    def holders(self, ids: Ids) -> Ids:
+        """Give the slots of all entries that read as having any of the ids, ascending."""
 
     @abstractmethod
     def labelled(self, labels: Objects) -> Ids:
@@ -77,8 +84,51 @@ class View(ABC):
         """Run the core's search for all that score at least `floor`."""
 
     def verified(self, slots: Ids) -> Signatures:
-        """Give the signatures, having checked them if the store keeps checksums."""
+        """Give the signatures, having checked them with their ids and labels.
+
+        Raises:
+            GalleryError: one of the entries is damaged.
+        """
         return self.signatures(slots)
+
+    def readable(self) -> Ids:
+        """Give the slots of the entries whose label and source are sound."""
+        return self.slots()
+
+    def damaged(self) -> Ids:
+        """Give the slots of the entries that fail any checksum."""
+        return np.zeros(0, np.int64)
+
+    def to_change(self, ids: Ids) -> Ids:
+        """Give the ascending slots of those of the ids that are here, to erase or relabel.
+
+        A damaged id that no other entry has still leads to its own entry. One that has become
+        another's would lead to the wrong person, so both are left alone.
+        """
+        slots = self.holders(ids)
+        held, counts = np.unique(self.ids_at(slots), return_counts=True)
+        if (twice := held[counts > 1]).size:
+            raise GalleryError(
+                f"the gallery is damaged: two entries read as id {twice[0]}, so neither was "
+                "changed. Run `facesig check`"
+            )
+        return slots
+
+    def to_relabel(self, ids: Ids, labels: Objects) -> tuple[Ids, Objects]:
+        """Give ascending slots, each with the last label that is given for it."""
+        self.to_change(ids)
+        slots, last = np.unique(self.require(ids)[::-1], return_index=True)
+        return slots, labels[::-1][last]
+
+    def admit(self, entries: Entries, mode: IdMode) -> tuple[Entries, Ids]:
+        """Give new entries with their final ids, and the slots of those that they replace."""
+        if mode == "replace":
+            return entries, self.to_change(entries.ids)
+        if mode == "fresh":
+            entries = entries._replace(ids=fresh_ids(self.last_id + 1, len(entries.ids)))
+        elif (taken := entries.ids[self.find(entries.ids) >= 0]).size:
+            raise ValueError(f"id {taken[0]} is already in the gallery")
+        return entries, np.zeros(0, np.int64)
 
     def entries(self, slots: Ids) -> Entries:
         return Entries(self.ids_at(slots), self.labels(slots), *self.origins(slots))
@@ -102,10 +152,6 @@ class View(ABC):
         if (slots < 0).any():
             raise ValueError(f"id {ids[slots < 0][0]} is not in the gallery")
         return slots
-
-    def refuse(self, ids: Ids) -> None:
-        if (taken := ids[self.find(ids) >= 0]).size:
-            raise ValueError(f"id {taken[0]} is already in the gallery")
 
     def fixed_space(self) -> Space:
         if self.space is None:
@@ -134,6 +180,10 @@ class RowsView(View):
 
     def slots(self) -> Ids:
         return np.arange(self.rows.slots) if self.live is None else np.flatnonzero(self.live)
+
+    def holders(self, ids: Ids) -> Ids:
+        slots = np.flatnonzero(np.isin(self.ids, ids))
+        return slots if self.live is None else slots[self.live[slots]]
 
     def ids_at(self, slots: Ids) -> Ids:
         return self.ids[slots]
@@ -176,12 +226,13 @@ class Store(Protocol):
 
     def exclusive(self) -> AbstractContextManager[object]: ...
     def add(
-        self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
+        self, batches: Iterable[Signatures], entries: Entries, mode: IdMode, last_id: int = -1
     ) -> Ids:
         """Add one signature for each entry, and count all ids up to `last_id` as used."""
 
     def check(self) -> list[Problem]: ...
     def remove(self, ids: Ids) -> int: ...
+    def remove_damaged(self) -> int: ...
     def relabel(self, ids: Ids, labels: Objects) -> None: ...
     def calibrate(self, calibration: Calibration | None) -> None: ...
     def close(self) -> None: ...

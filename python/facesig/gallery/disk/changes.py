@@ -18,12 +18,11 @@ from facesig._files import sync_folder
 from facesig.calibration import Calibration
 from facesig.gallery.disk import catalogue, text
 from facesig.gallery.disk.catalogue import State
-from facesig.gallery.disk.columns import Array, capacity_for, columns_of, encode, layout_of
+from facesig.gallery.disk.columns import Array, capacity_for, columns_of, encode
 from facesig.gallery.disk.files import Files
 from facesig.gallery.disk.view import DiskView, file_sizes, int64s
 from facesig.gallery.folder import generation_of
 from facesig.gallery.records import Entries, Objects
-from facesig.gallery.segments import segment_rows
 from facesig.gallery.store import pieces_of
 from facesig.signatures import Signatures
 
@@ -31,7 +30,8 @@ _MOST_WASTE = 0.2  # of the files' bytes; as in memory
 _RESERVE = 1 << 18  # bytes that an add leaves free on the disk: a removal needs room to commit
 
 
-def add(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id: int) -> None:
+def append(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id: int) -> State:
+    """Write and sync new entries, and give the state that would make them count."""
     state, count = view.state, len(entries.ids)
     slots, capacity = state.slots, max(state.capacity, capacity_for(state.slots + count))
     space, calibration = view.space, view.calibration
@@ -57,7 +57,8 @@ def add(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id
             state = state._replace(calibration=calibration.to_json())
         last_id = max(state.last_id, last_id, int(entries.ids.max(initial=-1)))
         state = state._replace(capacity=capacity, slots=slots, size=state.size + count)
-        _commit(view, files, state._replace(last_id=last_id))
+        files.sync()
+        return state._replace(last_id=last_id, text_bytes=files.text_bytes)
 
 
 def calibrate(view: DiskView, calibration: Calibration | None) -> None:
@@ -67,23 +68,23 @@ def calibrate(view: DiskView, calibration: Calibration | None) -> None:
         _commit(view, files, view.state._replace(calibration=stored))
 
 
-def remove(view: DiskView, slots: Ids) -> None:
-    """Commit the removal of the entries at ascending slots. `finish` erases them."""
+def remove(view: DiskView, slots: Ids, state: State) -> None:
+    """Commit `state` less the entries at ascending slots. `finish` erases them."""
     records = view.records[slots]
-    state = _without_text(view, np.concatenate([records["label"], records["origin"]]))
+    state = _without_text(view, state, np.concatenate([records["label"], records["origin"]]))
     state = state._replace(
         size=state.size - len(slots),
         waste=state.waste + len(slots) * _row_bytes(view),
         removed=slots.tobytes(),
     )
-    with _files(view) as files:
+    with Files(view.folder, state.generation, state.text_bytes) as files:
         files.mark()
         _commit(view, files, state)
 
 
 def relabel(view: DiskView, slots: Ids, labels: Objects) -> None:
     """Commit new labels for the entries at ascending slots. `finish` erases the old ones."""
-    state = _without_text(view, view.records["label"][slots])
+    state = _without_text(view, view.state, view.records["label"][slots])
     with _files(view) as files:
         spans = files.append_text(list(map(text.label_bytes, labels)))
         changes = np.column_stack([slots, spans["start"], spans["size"]])
@@ -116,7 +117,7 @@ def roll_back(view: DiskView) -> None:
     with _files(view) as files:
         for part in view.columns:
             files.cut(part, sizes[part])
-        for spare in steps(view, np.arange(state.slots, state.capacity)):
+        for spare in view.steps(np.arange(state.slots, state.capacity)):
             for part, rows in view.take(spare).items():
                 files.put(part, view.columns[part], spare[written(rows)], None)
         files.sync()
@@ -143,7 +144,7 @@ def copy_entries(view: DiskView) -> State:
     with Files(view.folder, generation, 0) as files:
         files.mark()
         files.grow(view.columns, capacity)
-        for slots in steps(view, view.slots()):
+        for slots in view.steps(view.slots()):
             taken = view.take(slots)
             for field in ("label", "origin"):
                 taken["records"][field][:, 0] = files.append_text(view.pieces(field, slots))
@@ -173,24 +174,18 @@ def delete(folder: Path, paths: Iterable[Path]) -> None:
     sync_folder(folder)
 
 
-def steps(view: DiskView, slots: Ids) -> list[Ids]:
-    """Split slots into runs that are small enough to copy at once."""
-    step = segment_rows(layout_of(view.space)) // 8
-    return [slots[start : start + step] for start in range(0, len(slots), step)]
-
-
 def written(rows: Array) -> Array:
     """Flag the `(n, words)` rows that have any bit set."""
     return np.asarray(np.ascontiguousarray(rows).view(np.uint8).any(axis=1))
 
 
-def _without_text(view: DiskView, spans: Array) -> State:
+def _without_text(view: DiskView, state: State, spans: Array) -> State:
     sound = spans[text.sound(view.text, spans)]
     stale = np.column_stack([sound["start"], sound["size"]])
-    waste = view.state.waste + int(stale[:, 1].sum())
+    waste = state.waste + int(stale[:, 1].sum())
     if len(sound) < len(spans):  # a damaged span may point at another's text, so compact instead
-        waste += sum(file_sizes(view.state).values()) + 1
-    return view.state._replace(stale=stale.tobytes(), waste=waste)
+        waste += sum(file_sizes(state).values()) + 1
+    return state._replace(stale=stale.tobytes(), waste=waste)
 
 
 def _row_bytes(view: DiskView) -> int:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from facesig._arrays import Ids
-from facesig.gallery.disk import text
-from facesig.gallery.disk.changes import is_interrupted, steps, written
-from facesig.gallery.disk.columns import code_checksums, signature_checksums
+from facesig.gallery.disk.changes import is_interrupted, written
 from facesig.gallery.disk.view import DiskView, int64s
 from facesig.gallery.records import Problem
 
@@ -16,7 +14,7 @@ def check(view: DiskView) -> list[Problem]:
     state = view.state
     flags = view.arrays["live"][: state.slots, 0, 0].view(np.uint8)
     live = np.arange(state.slots) if view.live is None else np.flatnonzero(flags)
-    problems = [problem for slots in steps(view, live) for problem in _entries(view, slots)]
+    problems = [problem for slots in view.steps(live) for problem in _entries(view, slots)]
     if np.count_nonzero(flags == 1) != state.size or flags.max(initial=0) > 1:
         problems.append(
             Problem(None, f"{view.path('live').name} does not flag {state.size} entries")
@@ -36,14 +34,7 @@ def check(view: DiskView) -> list[Problem]:
 
 
 def _entries(view: DiskView, slots: Ids) -> Iterator[Problem]:
-    rows = view.take(slots)
-    records = rows["records"][:, 0]
-    for what, sound in (
-        ("signature", signature_checksums(rows) == records["checksum"]),
-        ("int8 copy", code_checksums(rows) == records["codes"]),
-        ("label", text.sound(view.text, records["label"])),
-        ("source", text.sound(view.text, records["origin"])),
-    ):
+    for what, sound in view.soundness(slots).items():
         for entry in view.ids[slots[~sound]].tolist():
             yield Problem(entry, f"its {what} fails its checksum")
 
@@ -51,7 +42,7 @@ def _entries(view: DiskView, slots: Ids) -> Iterator[Problem]:
 def _unclean(view: DiskView, slots: Ids) -> set[str]:
     return {
         part
-        for some in steps(view, slots)
+        for some in view.steps(slots)
         for part, rows in view.take(some).items()
         if written(rows).any()
     }

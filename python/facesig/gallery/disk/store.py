@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from facesig._arrays import Ids
 from facesig._files import StrPath
 from facesig.calibration import Calibration
@@ -19,7 +17,8 @@ from facesig.gallery.disk.checking import check
 from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.disk.view import DiskView
 from facesig.gallery.folder import is_shard
-from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
+from facesig.gallery.records import Entries, Objects, Problem
+from facesig.gallery.store import IdMode
 from facesig.signatures import Signatures
 
 logger = logging.getLogger(__name__)
@@ -73,34 +72,28 @@ class DiskStore(FolderStore):
             return check(view)
 
     def add(
-        self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
+        self, batches: Iterable[Signatures], entries: Entries, mode: IdMode, last_id: int = -1
     ) -> Ids:
         with self._changing() as view:
-            if own_ids:
-                view.refuse(entries.ids)
+            entries, replaced = view.admit(entries, mode)
+            state = changes.append(view, batches, entries, last_id)
+            if replaced.size:
+                self._erase(view, replaced, state)
             else:
-                entries = entries._replace(ids=fresh_ids(view.state.last_id + 1, len(entries.ids)))
-            changes.add(view, batches, entries, last_id)
+                catalogue.commit(self._folder, state)
             return entries.ids
 
     def remove(self, ids: Ids) -> int:
         with self._changing() as view:
-            slots = np.unique(view.find(ids))
-            if (slots := slots[slots >= 0]).size:
-                with self._unread():
-                    changes.remove(view, slots)
-                    self._finish()
-                self._compact()
-            return len(slots)
+            return self._erase(view, view.to_change(ids), view.state)
+
+    def remove_damaged(self) -> int:
+        with self._changing() as view:
+            return self._erase(view, view.damaged(), view.state)
 
     def relabel(self, ids: Ids, labels: Objects) -> None:
         with self._changing() as view:
-            slots, last = np.unique(view.require(ids)[::-1], return_index=True)
-            if slots.size:
-                with self._unread():
-                    changes.relabel(view, slots, labels[::-1][last])
-                    self._finish()
-                self._compact()
+            self._relabel(view, *view.to_relabel(ids, labels))
 
     def calibrate(self, calibration: Calibration | None) -> None:
         with self._changing() as view:
@@ -125,6 +118,21 @@ class DiskStore(FolderStore):
                 with suppress(GalleryError, OSError):  # then the next writer does it
                     self._recover()
                 raise
+
+    def _erase(self, view: DiskView, slots: Ids, state: catalogue.State) -> int:
+        if slots.size:
+            with self._unread():
+                changes.remove(view, slots, state)
+                self._finish()
+            self._compact()
+        return len(slots)
+
+    def _relabel(self, view: DiskView, slots: Ids, labels: Objects) -> None:
+        if slots.size:
+            with self._unread():
+                changes.relabel(view, slots, labels)
+                self._finish()
+            self._compact()
 
     def _finish(self) -> None:
         try:

@@ -8,16 +8,23 @@ from zlib import crc32
 
 import numpy as np
 
-from facesig._arrays import Ids
+from facesig._arrays import Flags, Ids
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery.disk import catalogue, text
 from facesig.gallery.disk.catalogue import State, damaged
-from facesig.gallery.disk.columns import SPAN, Array, columns_of, layout_of, signature_checksums
+from facesig.gallery.disk.columns import (
+    SPAN,
+    Array,
+    code_checksums,
+    columns_of,
+    layout_of,
+    signature_checksums,
+)
 from facesig.gallery.folder import CATALOGUE, part_name
 from facesig.gallery.id_index import IdIndex
 from facesig.gallery.records import Objects
-from facesig.gallery.segments import Rows, Segment, segment_shapes
+from facesig.gallery.segments import Rows, Segment, segment_rows, segment_shapes
 from facesig.gallery.store import RowsView
 from facesig.signatures import Signatures, trusted
 
@@ -141,18 +148,56 @@ class DiskView(RowsView):
     def slots(self) -> Ids:
         slots = super().slots()
         if len(slots) != self.size:  # or an export or a compaction would quietly lose an entry
-            raise damaged(
-                self.folder, f"{self.path('live').name} does not flag {self.size} entries"
-            )
+            raise self._bad_flags()
         return slots
 
-    def find(self, ids: Ids) -> Ids:
+    def steps(self, slots: Ids) -> list[Ids]:
+        """Split slots into runs that are small enough to copy at once."""
+        step = segment_rows(layout_of(self.space)) // 8
+        return [slots[start : start + step] for start in range(0, len(slots), step)]
+
+    def soundness(self, slots: Ids) -> dict[str, Flags]:
+        """Flag, for each part of an entry, the slots in which it passes its checksum."""
+        rows = self.take(slots)
+        records = rows["records"][:, 0]
+        return {
+            "signature": signature_checksums(rows) == records["checksum"],
+            "int8 copy": code_checksums(rows) == records["codes"],
+            "label": text.sound(self.text, records["label"]),
+            "source": text.sound(self.text, records["origin"]),
+        }
+
+    def damaged(self) -> Ids:
+        slots = self.slots()
+        sound = (np.all([*self.soundness(some).values()], axis=0) for some in self.steps(slots))
+        return slots[~np.concatenate([np.zeros(0, np.bool_), *sound])]
+
+    def readable(self) -> Ids:
+        slots = super().slots()  # even if a flag is lost
+        labels, origins = (self.records[field][slots] for field in ("label", "origin"))
+        return slots[text.sound(self.text, labels) & text.sound(self.text, origins)]
+
+    def holders(self, ids: Ids) -> Ids:
+        if self.live is not None and np.count_nonzero(self.live) != self.size:
+            raise self._bad_flags()  # or an entry whose flag is lost would outlive its removal
+        return super().holders(ids)
+
+    def find(self, ids: Ids, end: int | None = None) -> Ids:
+        """Give each id's slot, or -1; with `end`, among the slots below it."""
         index, seen = self._index
         if seen < len(self.ids):
             index = index.extended(self.ids, seen)
             self._index = index, len(self.ids)
         slots = index.find(self.ids, ids)
-        return slots if self.live is None else np.where(self.live[slots], slots, -1)
+        # The index gives an id's last slot, which may be of a replacement that was never committed,
+        # or of a removed entry whose id was damaged.
+        end = len(self.ids) if end is None else end
+        hidden = slots >= end if self.live is None else (slots >= end) | ~self.live[slots]
+        if (rows := np.flatnonzero(hidden & (slots >= 0))).size:
+            earlier = super().holders(ids[rows])
+            by_id = {int(self.ids[slot]): slot for slot in earlier[earlier < end]}
+            slots[rows] = [by_id.get(id_, -1) for id_ in ids[rows].tolist()]
+        return slots
 
     def labelled(self, labels: Objects) -> Ids:
         wanted = set(labels)
@@ -197,7 +242,11 @@ class DiskView(RowsView):
         rows["vectors"] = signatures.features.reshape(len(slots), self.columns["vectors"].words)
         if (bad := slots[signature_checksums(rows) != self.records["checksum"][slots]]).size:
             raise self._bad_entry(bad[0], "signature")
+        self.pieces("label", slots)
         return signatures
+
+    def _bad_flags(self) -> Exception:
+        return damaged(self.folder, f"{self.path('live').name} does not flag {self.size} entries")
 
     def _bad_entry(self, slot: int, what: str) -> Exception:
         return damaged(

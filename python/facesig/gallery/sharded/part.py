@@ -12,7 +12,8 @@ from facesig._arrays import Flags, Floats, Ids
 from facesig.errors import GalleryError
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.disk.view import DiskView
-from facesig.gallery.records import Label, Objects
+from facesig.gallery.records import Label
+from facesig.gallery.sharded.manifest import Place
 from facesig.gallery.sharded.serials import serials_of
 from facesig.gallery.store import Found, Query, Ranges
 
@@ -31,6 +32,15 @@ class Part:
         self.serials = serials[: self._count]
         later = len(serials) - self._count if view.live is None else view.live[self._count :].sum()
         self.size = view.size - int(later)
+        self._ordered: bool | None = None
+
+    def is_ordered(self, place: Place) -> bool:
+        """Tell whether the serials ascend, and are all this shard's."""
+        if self._ordered is None:
+            serials = self.serials
+            ours = serials // place.shards * place.shards + place.number == serials  # % is slower
+            self._ordered = bool(ours.all() and (serials[1:] > serials[:-1]).all())
+        return self._ordered
 
     def rows_between(self, start: int, end: int) -> Ids:
         """Give the rows of the entries with serials from `start`, up to but not including `end`."""
@@ -44,9 +54,14 @@ class Part:
         here = self.serials[rows] == serials
         return np.where(here if self.view.live is None else here & self.view.live[rows], rows, -1)
 
+    def rows_left(self, serials: Ids) -> Ids:
+        """Give the rows of those of the serials that have not been removed."""
+        rows = self.rows_of(serials)
+        return rows[rows >= 0]
+
     def column(self, name: str, serials: Ids) -> Any:
         """Give what the view's method of this name gives for some entries."""
-        return getattr(self.view, name)(self._require(serials))
+        return getattr(self.view, name)(self.require(serials))
 
     def visible(self, patches: int, serials: Ids) -> Flags:
         """Give the flags. Deciding also asks for its padding, which may be no entry at all."""
@@ -69,10 +84,11 @@ class Part:
         return rows if self.view.live is None else np.searchsorted(self._rows, rows)
 
     def find(self, ids: Ids) -> Ids:
-        return self._serials_at(self.view.find(ids))
+        return self._serials_at(self.view.find(ids, self._count))
 
-    def labelled(self, labels: Objects) -> Ids:
-        rows = self.view.labelled(labels)
+    def select(self, name: str, *arguments: Any) -> Ids:
+        """Give the serials of the rows that the view's method of this name gives."""
+        rows: Ids = getattr(self.view, name)(*arguments)
         return self.serials[rows[rows < self._count]]
 
     def top(
@@ -102,7 +118,7 @@ class Part:
         rows = self.view.slots()
         return rows[: np.searchsorted(rows, self._count)]
 
-    def _require(self, serials: Ids) -> Ids:
+    def require(self, serials: Ids) -> Ids:
         rows = self.rows_of(serials)
         if (rows < 0).any():
             raise damaged(self.view.folder, f"it has no entry with serial {serials[rows < 0][0]}")
@@ -119,7 +135,7 @@ class Part:
     def _table(self, only: Ids | None) -> _core.Table:
         view, count = self.view, self._count
         if only is not None:
-            return view.table(self._require(only))
+            return view.table(self.require(only))
         if count == view.rows.slots:
             return view.table()
         live = None if view.live is None else view.live[:count]

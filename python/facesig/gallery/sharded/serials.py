@@ -2,16 +2,18 @@
 
 import mmap
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from facesig._arrays import Ids
 from facesig._files import sync, sync_folder
+from facesig.gallery.disk import catalogue, changes
 from facesig.gallery.disk.catalogue import State, damaged
 from facesig.gallery.disk.store import DiskStore
 from facesig.gallery.disk.view import DiskView
-from facesig.gallery.records import Entries
+from facesig.gallery.records import Entries, Objects
 from facesig.signatures import Signatures
 
 
@@ -36,7 +38,17 @@ class SerialStore(DiskStore):
         with self._changing() as view:
             if not view.rows.slots or serials_of(view)[-1] < serials[0]:
                 _write(view.path("serials"), view.rows.slots, serials)
-                self.add([signatures], entries, own_ids=True)
+                # An id may be here already, in the entry that this one is to replace.
+                catalogue.commit(self._folder, changes.append(view, [signatures], entries, -1))
+
+    def erase(self, rows: Callable[[DiskView], Ids]) -> None:
+        """Erase entries by their rows, since an id may be that of two."""
+        with self._changing() as view:
+            self._erase(view, rows(view), view.state)
+
+    def rename(self, rows: Callable[[DiskView], Ids], labels: Objects) -> None:
+        with self._changing() as view:
+            self._relabel(view, rows(view), labels)
 
     def compact(self) -> None:
         with self._changing():

@@ -42,13 +42,15 @@ class Shard:
     def read(self, place: Place, question: str, *arguments: Any) -> Any:
         """Give the answer of one of `Part`'s methods."""
         with self._reading(place) as part:
+            if not part.is_ordered(place):  # a serial could then lead to another's entry
+                raise _unfit(place, f"has a damaged {part.view.path('serials').name}")
             return getattr(part, question)(*arguments)
 
     def check(self, place: Place) -> list[Problem]:
         with self._reading(place) as part:
-            serials, file = part.serials, part.view.path("serials").name
+            ordered, file = part.is_ordered(place), part.view.path("serials").name
         problems = self._store.check()
-        if (np.diff(serials) <= 0).any() or (serials % place.shards != place.number).any():
+        if not ordered:
             problems.append(Problem(None, f"{file} is out of order"))
         return [
             p if p.id is not None else Problem(None, f"{self.folder.name}/{p.text}")
@@ -62,22 +64,15 @@ class Shard:
     def drop(self, place: Place) -> None:
         """Erase what an add that was never committed left here."""
         with self._changing(place):
-            with self._store.read() as view:
-                ids = view.ids[Part(view, MAX_ID).rows_between(place.serials, MAX_ID)]
-            self._store.remove(ids)
+            self._store.erase(lambda view: Part(view, MAX_ID).rows_between(place.serials, MAX_ID))
 
     def remove(self, place: Place, serials: Ids) -> None:
         with self._changing(place):
-            with self._store.read() as view:
-                rows = Part(view, place.serials).rows_of(serials)
-                ids = view.ids[rows[rows >= 0]]
-            self._store.remove(ids)
+            self._store.erase(lambda view: Part(view, place.serials).rows_left(serials))
 
     def relabel(self, place: Place, serials: Ids, labels: Objects) -> None:
         with self._changing(place):
-            with self._store.read() as view:
-                ids = Part(view, place.serials).column("ids_at", serials)
-            self._store.relabel(ids, labels)
+            self._store.rename(lambda view: Part(view, place.serials).require(serials), labels)
 
     def compact(self, place: Place) -> None:
         self._identify(place)

@@ -21,12 +21,12 @@ from facesig.gallery.disk import changes
 from facesig.gallery.disk.locks import Lock
 from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.folder import MANIFEST, is_sharded, shard_generation
-from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
+from facesig.gallery.records import Entries, Objects, Problem
 from facesig.gallery.sharded import manifest, shard
 from facesig.gallery.sharded.crew import Crew, Job, LocalCrew, ShardAwayError
 from facesig.gallery.sharded.manifest import Manifest
 from facesig.gallery.sharded.view import ShardedView
-from facesig.gallery.store import pieces_of
+from facesig.gallery.store import IdMode, pieces_of
 from facesig.signatures import Signatures
 
 logger = logging.getLogger(__name__)
@@ -107,13 +107,10 @@ class ShardedStore(FolderStore):
             return list(chain.from_iterable(found))
 
     def add(
-        self, batches: Iterable[Signatures], entries: Entries, *, own_ids: bool, last_id: int = -1
+        self, batches: Iterable[Signatures], entries: Entries, mode: IdMode, last_id: int = -1
     ) -> Ids:
         with self._changing() as view:
-            if own_ids:
-                view.refuse(entries.ids)
-            else:
-                entries = entries._replace(ids=fresh_ids(view.last_id + 1, len(entries.ids)))
+            entries, replaced = view.admit(entries, mode)
             pieces = pieces_of(batches, entries, view.space)
             piece = next(pieces)  # signatures of another space are refused before anything begins
             space, calibration = piece[0].space, view.calibration
@@ -131,27 +128,30 @@ class ShardedStore(FolderStore):
                 ]
                 self._crew.call("add", (), jobs)
             state = _counted(state, np.arange(state.serials, end), +1)
-            self._commit(
-                state.settled(),
+            state = state.settled()._replace(
                 space=space,
                 calibration=calibration and calibration.to_json(),
                 last_id=max(view.last_id, last_id, int(entries.ids.max(initial=-1))),
                 serials=end,
             )
+            if replaced.size:  # one commit ends the add and begins the removal
+                self._edit(state, replaced, pending="remove")
+            else:
+                self._commit(state)
             return entries.ids
 
     def remove(self, ids: Ids) -> int:
         with self._changing() as view:
-            slots = np.unique(view.find(ids))
-            if (slots := slots[slots >= 0]).size:
-                self._edit(view, slots, pending="remove")
-            return len(slots)
+            return self._edit(view.manifest, view.to_change(ids), pending="remove")
+
+    def remove_damaged(self) -> int:
+        with self._changing() as view:
+            return self._edit(view.manifest, view.damaged(), pending="remove")
 
     def relabel(self, ids: Ids, labels: Objects) -> None:
         with self._changing() as view:
-            slots, last = np.unique(view.require(ids)[::-1], return_index=True)
-            if slots.size:
-                self._edit(view, slots, pending="relabel", labels=tuple(labels[::-1][last]))
+            slots, labels = view.to_relabel(ids, labels)
+            self._edit(view.manifest, slots, pending="relabel", labels=tuple(labels))
 
     def calibrate(self, calibration: Calibration | None) -> None:
         with self._changing() as view:
@@ -214,9 +214,11 @@ class ShardedStore(FolderStore):
         else:
             self._delete_others(state)
 
-    def _edit(self, view: ShardedView, slots: Ids, **change: Any) -> None:
+    def _edit(self, state: Manifest, slots: Ids, **change: Any) -> int:
+        if not slots.size:
+            return 0
         with self._unread():
-            self._begin(view.manifest, slots=tuple(slots.tolist()), **change)
+            self._begin(state, slots=tuple(slots.tolist()), **change)
             try:
                 self._finish_edit()
             except (GalleryError, OSError) as error:
@@ -224,11 +226,12 @@ class ShardedStore(FolderStore):
                     f"the change to {self._folder} is made, but some shards may not erase what it "
                     f"removed until the gallery is next used: {error}"
                 ) from error
-        places = self._current().places
+        view = self._current()
         try:
-            self._crew.call("compact", (), [(places[number], ()) for number in view.shares(slots)])
+            self._crew.call("compact", (), [(view.places[n], ()) for n in view.shares(slots)])
         except (GalleryError, OSError) as error:
             logger.warning("%s is not compacted yet: %s", self._folder, error)
+        return len(slots)
 
     def _finish_edit(self) -> None:
         """Carry a committed removal or relabelling to every shard. No reader is running."""

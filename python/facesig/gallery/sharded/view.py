@@ -62,7 +62,16 @@ class ShardedView(View):
         return np.asarray(np.max([np.full(len(ids), -1), *self._ask("find", ids)], axis=0))
 
     def labelled(self, labels: Objects) -> Ids:
-        return _merged(self._ask("labelled", labels))
+        return _merged(self._ask("select", "labelled", labels))
+
+    def holders(self, ids: Ids) -> Ids:
+        return _merged(self._ask("select", "holders", ids))
+
+    def readable(self) -> Ids:
+        return _merged(self._ask("select", "readable"))
+
+    def damaged(self) -> Ids:
+        return _merged(self._ask("select", "damaged"))
 
     def ids_at(self, slots: Ids) -> Ids:
         return self._gather(np.empty(len(slots), np.int64), slots, "column", "ids_at")
