@@ -168,9 +168,9 @@ class DiskView(RowsView):
         }
 
     def damaged(self) -> Ids:
-        slots = self.slots()
-        sound = (np.all([*self.soundness(some).values()], axis=0) for some in self.steps(slots))
-        return slots[~np.concatenate([np.zeros(0, np.bool_), *sound])]
+        steps = self.steps(self.slots())
+        found = (some[~np.all([*self.soundness(some).values()], axis=0)] for some in steps)
+        return np.concatenate([np.zeros(0, np.int64), *found])
 
     def readable(self) -> Ids:
         slots = super().slots()  # even if a flag is lost

@@ -130,7 +130,7 @@ class ShardedStore(FolderStore):
             state = _counted(state, np.arange(state.serials, end), +1)
             state = state.settled()._replace(
                 space=space,
-                calibration=calibration and calibration.to_json(),
+                calibration=None if calibration is None else calibration.to_json(),
                 last_id=max(view.last_id, last_id, int(entries.ids.max(initial=-1))),
                 serials=end,
             )
