@@ -6,7 +6,7 @@ import torch
 
 from facesig.recipes import dfd, dprfs
 from facesig.recipes.networks.patches import PatchNetworks
-from facesig.training.dfd import difference_matrix, k_means, two_sided_lda
+from facesig.training.dfd import difference_matrix, two_sided_lda
 from facesig.training.dprfs import SoftmaxAndCentreLoss
 
 
@@ -25,12 +25,6 @@ def test_lda_finds_the_filter_and_the_neighbours_that_tell_people_apart(rng):
     assert (filters.shape[1], weights.shape[1]) == dfd.PATTERN
     for found, planted in ((filters[:, 0], taps), (weights[:, 0], neighbours)):
         assert abs(found @ planted) / np.linalg.norm(found) == pytest.approx(1)
-
-
-def test_k_means_finds_the_clusters(rng):
-    points = np.eye(3, 20).repeat(200, axis=0) + rng.normal(0, 0.05, (600, 20))
-    words = k_means(points.astype(np.float32), 12, rng)
-    assert (words[:, :3].max(axis=0) > 0.99).all()
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from facesig import kernels
 from facesig._arrays import Flags, Floats, Ids, as_number
+from facesig._k_means import k_means
 from facesig.matcher import Explanation, Matcher
 from facesig.matchers.base import FittedMatcher, checked
 from facesig.matchers.folder import Arrays
@@ -137,7 +138,7 @@ class PeculiarityMatcher(FittedMatcher):
             sums = _summed(signatures.features[:, patch], people, count)
             faces = np.bincount(people, signatures.visible[:, patch], count)
             if count > self._patterns:
-                kinds = _k_means(sums, self._patterns)
+                kinds = _clustered(sums, self._patterns)
                 sums = _summed(sums, kinds, self._patterns)
                 faces = np.bincount(kinds, faces, self._patterns)
             # Without the 1, a pattern from one photo would be at distance 0 from that photo, and
@@ -222,14 +223,9 @@ def _summed(vectors: NDArray[Any], groups: Ids, count: int) -> Doubles:
     return sums
 
 
-def _k_means(looks: Doubles, count: int) -> Ids:
+def _clustered(looks: Doubles, count: int) -> Ids:
     """Group looks by their direction, starting from evenly spaced people who have one."""
     centres = looks[np.argsort(~looks.any(axis=1), kind="stable")]
     having = max(count, int(looks.any(axis=1).sum()))
     centres = centres[np.linspace(0, having - 1, count).round().astype(int)]
-    blocks = np.array_split(looks, -(-len(looks) // _ROWS_AT_ONCE))
-    for _ in range(_K_MEANS_ROUNDS):
-        centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-12)
-        kinds = np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
-        centres = _summed(looks, kinds, count)
-    return kinds
+    return k_means(looks, centres, _K_MEANS_ROUNDS, spherical=True).labels

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Floats
+from facesig._k_means import k_means
 from facesig.recipes import dfd
 from facesig.training.progress import Progress, silent
 from facesig.training.textures import Textures
@@ -12,6 +13,7 @@ _Matrix = NDArray[np.float64]
 
 _FILTER_PAIRS = 600
 _WORD_FACES = 150
+_WORD_ROUNDS = 8
 _WHITENING_FACES = 5000  # a face's histograms take 256 kB
 _NUISANCE_RANK = 96
 _RIDGE = 0.1  # without it the filters pick up detail that only the training photos have
@@ -32,7 +34,9 @@ def learn_descriptor(
     )
     words = np.empty((dfd.PLACES, filters.shape[2], dfd.WORDS), np.float32)
     for place, found in enumerate(examples):
-        words[place] = k_means(found.reshape(-1, found.shape[-1]), dfd.WORDS, chance).T
+        points = found.reshape(-1, found.shape[-1])
+        first = points[chance.choice(len(points), dfd.WORDS, replace=len(points) < dfd.WORDS)]
+        words[place] = k_means(points, first, _WORD_ROUNDS, spherical=True).centres.T
         progress("Learning words", place + 1, dfd.PLACES)
 
     rows = np.argsort(chance.permutation(faces.people.max() + 1)[faces.people])[:_WHITENING_FACES]
@@ -75,16 +79,6 @@ def two_sided_lda(between: _Matrix, within: _Matrix) -> tuple[_Matrix, _Matrix]:
         scatters = (np.einsum("ikjl,ij->kl", s, filters @ filters.T) for s in (between, within))
         weights = _discriminants(*scatters)[:, : dfd.PATTERN[1]]
     return filters, weights
-
-
-def k_means(points: Floats, count: int, chance: np.random.Generator) -> Floats:
-    """Give `count` unit directions that the points cluster round."""
-    centres = points[chance.choice(len(points), count, replace=len(points) < count)]
-    for _ in range(8):
-        nearest = (points @ _unit(centres).T).argmax(axis=1)
-        sums = np.stack([np.bincount(nearest, column, count) for column in points.T], axis=1)
-        centres = np.where(sums.any(axis=1, keepdims=True), sums, centres).astype(np.float32)
-    return _unit(centres)
 
 
 def _learn_filters(faces: Textures, chance: np.random.Generator, progress: Progress) -> Floats:
@@ -133,7 +127,3 @@ def _nuisance(counts: Floats, people: NDArray[np.intp], chance: np.random.Genera
     spreads = np.maximum(spreads[::-1], 1e-3 * spreads[-1] + 1e-12)
     shrink = 1 - np.sqrt(spreads[_NUISANCE_RANK] / spreads[:_NUISANCE_RANK])
     return np.asarray((basis @ turn[:, ::-1][:, :_NUISANCE_RANK] * np.sqrt(shrink)).T)
-
-
-def _unit(rows: Floats) -> Floats:
-    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9))

@@ -8,15 +8,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from facesig._arrays import Floats
+from facesig._k_means import cluster_labels
 from facesig.faces._nets import Image
 from facesig.faces.detect import Box, reduced
 
 _THUMBNAIL = 48
 _CLUSTERS = 4
-_ROUNDS = 4
 _COLOUR = 4.0  # its weight against brightness, which shading changes across a face
 _BLOBS = 2
 _CENTRE = 0.2  # of the photo: a blob this far from its middle counts for 0.6 of its radius
@@ -42,7 +40,7 @@ def blobs(image: Image) -> list[Blob]:
     else:
         colours = small[..., None]
     points = colours.reshape(-1, colours.shape[2]).astype(np.float32)
-    labels = k_means(points, _CLUSTERS).reshape(small.shape[:2])
+    labels = cluster_labels(points, _CLUSTERS).reshape(small.shape[:2])
     scale = max(image.shape[:2]) / max(labels.shape)
     found = []
     for cluster in range(_CLUSTERS):
@@ -67,18 +65,3 @@ def region(found: list[Blob], eyes: float) -> Box | None:
         return None
     (xs, ys), reach = zip(*places, strict=True), _REACH * eyes
     return min(xs) - reach, min(ys) - reach, max(xs) + reach, max(ys) + reach
-
-
-def k_means(points: Floats, clusters: int) -> NDArray[np.intp]:
-    """Label `(n, d)` points by Lloyd's method, starting from equal slices of their widest axis.
-
-    `cv2.kmeans` would draw on OpenCV's global random state.
-    """
-    points = points - points.mean(axis=0)
-    along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
-    labels = np.searchsorted(np.sort(along)[np.arange(1, clusters) * len(along) // clusters], along)
-    for _ in range(_ROUNDS):
-        members = np.eye(clusters, dtype=points.dtype)[labels]
-        centres = members.T @ points / members.sum(axis=0).clip(1)[:, None]
-        labels = (points @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
-    return np.asarray(labels)

@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 
 from facesig._arrays import Floats
+from facesig._k_means import cluster_labels
 from facesig.faces import landmarks
 from facesig.faces._nets import Image
 from facesig.faces.align import transform
 from facesig.faces.asm import ActiveShapeModel, profiles, starting
 from facesig.faces.asm.channels import Frame
-from facesig.faces.asm.narrowing import k_means
 from facesig.faces.asm.profiles import Level, profiles_at
 from facesig.faces.asm.shapes import Placing, Shape, ShapeModel, as_shape, procrustes
 from facesig.faces.asm.starting import Starter, is_near, window
@@ -90,7 +90,7 @@ class _Lessons:
             while is_near(wrong := misplaced(face, self.rng, 0.5, 0.1, 1.0), face):
                 pass
             others.append(self._window(grey, wrong))
-        own = np.eye(_VIEWS, dtype=np.float32)[k_means(np.array(yaws, np.float32), _VIEWS)]
+        own = np.eye(_VIEWS, dtype=np.float32)[cluster_labels(np.array(yaws, np.float32), _VIEWS)]
 
         def fitted() -> Floats:
             signs = np.vstack([own, -np.ones((len(others), _VIEWS), np.float32)])
