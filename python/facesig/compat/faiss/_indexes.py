@@ -1,33 +1,33 @@
 """FAISS's flat index classes."""
 
+import io
 import operator
 import os
 import threading
 from abc import ABC, abstractmethod
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
+from facesig.compat.faiss._format import ID_MAP, ID_MAP2, Stored, read_stored, write_stored
 from facesig.compat.faiss._rules import (
     METRIC_INNER_PRODUCT,
     METRIC_L2,
     as_vectors,
     filled,
-    layout_for,
     not_covered,
     require,
 )
 from facesig.compat.faiss._vectors import Vectors
-from facesig.gallery.segments import Rows
 
 
 class Contents:
     """What a flat index shares with the IndexIDMap round it."""
 
     def __init__(self, d: int, metric: int) -> None:
-        self.vectors = Vectors(Rows.empty(layout_for(d, metric)))
+        self.vectors = Vectors.empty(d, metric)
         self.d, self.metric = int(d), int(metric)
         self._locks: dict[int, threading.Lock] = {}
 
@@ -43,6 +43,7 @@ class Index(ABC):
     __slots__ = ("__weakref__", "_contents", "verbose")
     is_trained = True
     metric_arg = 0.0
+    _ID_MAP: bytes | None = None  # its mark in a file
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
@@ -76,7 +77,7 @@ class Index(ABC):
 
     def reset(self) -> None:
         with self._contents.lock:
-            self._contents.vectors = Vectors(Rows.empty(self._contents.vectors.rows.layout))
+            self._contents.vectors = Vectors.empty(self.d, self.metric_type)
 
     def remove_ids(self, x: Any) -> int:
         """Remove the vectors with these ids, and give how many. A flat index then renumbers."""
@@ -153,16 +154,17 @@ class Index(ABC):
         raise not_covered(f"{type(self).__name__}.{name}")
 
     def __getstate__(self) -> dict[str, bytes]:
-        from facesig.compat.faiss._files import serialize_index  # which imports this module
-
-        return {"this": serialize_index(self).tobytes()}
+        self._write(file := io.BytesIO())
+        return {"this": file.getvalue()}
 
     def __setstate__(self, state: dict[str, bytes]) -> None:
-        from facesig.compat.faiss._files import deserialize_index
-
-        read: Any = object.__getstate__(deserialize_index(state["this"]))  # (dict, slots)
+        index = index_from(io.BytesIO(state["this"]), "the data")
+        read: Any = object.__getstate__(index)  # (dict, slots)
         for name, value in read[1].items():
             setattr(self, name, value)
+
+    def _write(self, file: IO[bytes]) -> None:
+        write_stored(Stored(self._ID_MAP, self.d, self.metric_type, self._contents.vectors), file)
 
     def _queries(self, x: Any, params: None) -> Floats:
         if params is not None:
@@ -237,6 +239,7 @@ class IndexIDMap(Index):
     """Gives an empty flat index the caller's own ids, which removal does not change."""
 
     __slots__ = ("_index", "own_fields")
+    _ID_MAP = ID_MAP
 
     def __init__(self, index: IndexFlat) -> None:
         if isinstance(index, IndexIDMap):
@@ -257,20 +260,20 @@ class IndexIDMap(Index):
     def id_map(self) -> Ids:
         """Every id, in the order added, for `vector_to_array`."""
         vectors = self._contents.vectors
-        return ids_by_slot(vectors)[vectors.live]
+        return vectors.ids_by_slot()[vectors.live]
 
     def _add(self, x: Floats, ids: Ids | None) -> None:
         if ids is None:
             raise RuntimeError("add does not make sense with IndexIDMap: use add_with_ids")
         with self._contents.lock:
-            ids_by_slot(self._contents.vectors)
+            self._contents.vectors.ids_by_slot()
             self._contents.vectors = self._contents.vectors.appended(x, ids)
 
     def _ids(self, vectors: Vectors, slots: Ids) -> Ids:
-        return np.where(slots < 0, -1, ids_by_slot(vectors)[slots]) if len(vectors) else slots
+        return np.where(slots < 0, -1, vectors.ids_by_slot()[slots]) if len(vectors) else slots
 
     def _matching(self, vectors: Vectors, ids: Ids) -> Ids:
-        return np.flatnonzero(np.isin(ids_by_slot(vectors), ids))
+        return np.flatnonzero(np.isin(vectors.ids_by_slot(), ids))
 
     def _reconstruct(self, keys: Ids) -> Floats:
         raise RuntimeError("reconstruct not implemented for IndexIDMap: use IndexIDMap2")
@@ -280,6 +283,7 @@ class IndexIDMap2(IndexIDMap):
     """An IndexIDMap that can also `reconstruct` by id. Of equal ids, the last added counts."""
 
     __slots__ = ("_mapped", "_slot_of")
+    _ID_MAP = ID_MAP2
 
     def __init__(self, index: IndexFlat) -> None:
         super().__init__(index)
@@ -294,7 +298,7 @@ class IndexIDMap2(IndexIDMap):
                 self._slot_of, done = {}, 0
             if done < vectors.rows.slots:
                 new = done + np.flatnonzero(vectors.live[done:])
-                pairs = zip(ids_by_slot(vectors)[new].tolist(), new.tolist(), strict=True)
+                pairs = zip(vectors.ids_by_slot()[new].tolist(), new.tolist(), strict=True)
                 self._slot_of.update(pairs)
             self._mapped = vectors.removed, vectors.rows.slots
             try:
@@ -304,7 +308,9 @@ class IndexIDMap2(IndexIDMap):
         return vectors.take(slots)
 
 
-def ids_by_slot(vectors: Vectors) -> Ids:
-    if vectors.ids is None:
-        raise RuntimeError("vectors were added to the inner index, so they have no ids")
-    return vectors.ids[: vectors.rows.slots]
+def index_from(file: IO[bytes], name: str) -> Index:
+    id_map, d, metric, vectors = read_stored(file, name)
+    flat = (IndexFlatIP if metric == METRIC_INNER_PRODUCT else IndexFlatL2)(d)
+    index = (IndexIDMap2 if id_map == ID_MAP2 else IndexIDMap)(flat) if id_map else flat
+    flat._contents.vectors = vectors
+    return index

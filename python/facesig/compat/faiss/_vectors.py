@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
+from facesig.compat.faiss._rules import layout_for
 from facesig.gallery.segments import Rows
 
 _LARGEST = np.finfo(np.float32).max
@@ -42,6 +43,10 @@ class Vectors:
     removed: Ids = field(default_factory=_no_ids)  # slots, sorted
     # An IndexIDMap's id for each slot, then spare room. None once a row has come without an id.
     ids: Ids | None = field(default_factory=_no_ids)
+
+    @classmethod
+    def empty(cls, d: int, metric: int) -> "Vectors":
+        return cls(Rows.empty(layout_for(d, metric)))
 
     def __len__(self) -> int:
         return self.rows.slots - len(self.removed)
@@ -77,6 +82,11 @@ class Vectors:
         """Yield the live slots in order, a few megabytes of rows at a time."""
         slots, step = np.flatnonzero(self.live), _NUMBERS_AT_ONCE // self.rows.layout.numbers
         return (slots[start : start + step] for start in range(0, len(slots), step))
+
+    def ids_by_slot(self) -> Ids:
+        if self.ids is None:
+            raise RuntimeError("vectors were added to the inner index, so they have no ids")
+        return self.ids[: self.rows.slots]
 
     def positions(self, slots: Ids) -> Ids:
         return slots - self.removed.searchsorted(slots) if len(self.removed) else slots
