@@ -9,7 +9,7 @@ from facesig.datasets.landmarks import read_landmarks
 from facesig.errors import FormatError
 from facesig.evaluation.conditions import side_light
 from facesig.faces import landmarks
-from facesig.faces.asm import ActiveShapeModel, narrowing, starting
+from facesig.faces.asm import ActiveShapeModel, initialiser, segmentation
 from facesig.faces.asm.channels import channels, normalised
 from facesig.faces.asm.shapes import ShapeModel, as_shape, procrustes
 from facesig.faces.decode import decode
@@ -61,11 +61,11 @@ def test_k_means_finds_a_blob_and_rules_out_other_sizes(rng):
     photo = rng.integers(0, 60, (240, 320, 3), np.uint8)
     rows, columns = np.indices(photo.shape[:2])
     photo[np.hypot(columns - 180, rows - 110) < 45] = 200, 150, 120
-    found = narrowing.blobs(photo)
+    found = segmentation.blobs(photo)
     assert found[0] == pytest.approx((180, 110, 45), abs=9)
-    left, top, right, bottom = narrowing.region(found[:1], 45)
+    left, top, right, bottom = segmentation.region(found[:1], 45)
     assert 100 < left < 180 < right < 260 and 30 < top < 110 < bottom < 190
-    assert narrowing.region(found[:1], 15) is None
+    assert segmentation.region(found[:1], 15) is None
 
 
 def test_it_beats_the_mean_shape_on_public_labels(model, data):
@@ -97,9 +97,11 @@ def test_whole_photos_tight_crops_and_harsh_light_agree_with_the_mesh(model, dat
         assert apart((fit.points - 3.5) / 8, mesh) < 0.07
 
 
-def test_narrowing_scans_less_and_finds_the_same_face(model, data, monkeypatch):
-    read, original = [], starting.channels
-    monkeypatch.setattr(starting, "channels", lambda grey: read.append(grey.size) or original(grey))
+def test_segmentation_scans_less_and_finds_the_same_face(model, data, monkeypatch):
+    read, original = [], initialiser.channels
+    monkeypatch.setattr(
+        initialiser, "channels", lambda grey: read.append(grey.size) or original(grey)
+    )
     photo = decode(data / "faces95/apdavi/apdavi.7.jpg")
     narrowed, few = model.find(photo), sum(read)
     everywhere = model.find(photo, narrow=False)

@@ -7,7 +7,7 @@ from facesig import Gallery, Signatures, kernels
 from facesig.datasets import list_people
 from facesig.recipes import components
 from facesig.recipes.components.windows import COMPONENTS, WHOLE_FACE, cut
-from facesig.training.components.distil import Lessons, distil, whiten
+from facesig.training.components.distil import TrainingSet, distil, whiten
 from facesig.training.components.faces import Faces, find_faces, readers_of
 from facesig.training.components.thresholds import (
     after_tuning,
@@ -38,10 +38,10 @@ def test_faces_are_stored_whole(faces, tmp_path):
 @pytest.mark.parametrize("layout", [COMPONENTS, WHOLE_FACE], ids=["components", "whole face"])
 def test_new_networks_learn_from_a_teacher(faces, layout, rng, tmp_path):
     teacher = rng.normal(size=(4, 128)).astype(np.float32)[faces.people]
-    lessons = Lessons(faces.sheets, faces.people, teacher, faces.people == 0)
+    training = TrainingSet(faces.sheets, faces.people, teacher, faces.people == 0)
     schedule = Schedule(15, 20, 0.004)
-    networks = distil(lessons, layout, schedule, folder=tmp_path, device="cpu", progress=silent)
-    whiten(networks, lessons)
+    networks = distil(training, layout, schedule, folder=tmp_path, device="cpu", progress=silent)
+    whiten(networks, training)
     vectors = networks.describe(np.array([cut(sheet, layout) for sheet in faces.sheets]))[0]
     assert recognition(Signatures(vectors[:, :6]), faces.people)["true_match_rate"] > 0.7
 

@@ -15,7 +15,13 @@ from facesig._arrays import Flags, Floats
 from facesig.faces import landmarks
 from facesig.faces.align import Affine, invert, outside, scale_of, transform, warp, warp_flags
 from facesig.faces.pixels import hidden_pixels, rgb_pixels
-from facesig.faces.skin import face_area, on_mean_face, parts, shadow_doubt, wrinkle_doubt
+from facesig.faces.skin import (
+    face_area,
+    feature_area,
+    on_mean_face,
+    shadow_penalty,
+    wrinkle_penalty,
+)
 
 Kind = Literal["mole", "birthmark", "scar"]
 
@@ -88,7 +94,7 @@ class _Pass(NamedTuple):
     kinds: tuple[Kind, ...]
 
 
-class _Patch(NamedTuple):
+class _Blob(NamedTuple):
     """A candidate, in a window of the upright face."""
 
     flags: Flags
@@ -127,22 +133,22 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     unseen = outside(image.shape, matrix, _SIZE)
     if mask is not None:
         unseen |= warp_flags(mask, matrix, _SIZE)
-    organs = parts(upright, _EYES, _SIZE)
-    bare = face_area(upright, _EYES, _SIZE) & ~organs & ~_grown(unseen, 3)
+    features = feature_area(upright, _EYES, _SIZE)
+    bare = face_area(upright, _EYES, _SIZE) & ~features & ~_grown(unseen, 3)
     if not bare.any():
         return []
     usual = float(np.log(np.median(green[bare]) + _BLACK))
     beneath = {size: _log(cv2.medianBlur(green, size)) for size in (_SMALL, _LARGE)}
     levels = {blur: cv2.GaussianBlur(_log(green), (0, 0), blur) for blur in (_SHARP, _SOFT)}
     # Eyes and lips are no texture of the skin, but hair above the forehead is.
-    detail = np.where(organs, np.nan, levels[_SHARP] - beneath[_SMALL])
+    detail = np.where(features, np.nan, levels[_SHARP] - beneath[_SMALL])
     marks: list[Mark] = []
     for step in _PASSES:
         depth = step.sign * (beneath[step.window] - levels[step.blur])
         searched = bare & (beneath[step.window] > usual - _DARKEST_SKIN)
         for patch, part, grain in _patches(depth, searched):
             level = np.asarray(step.sign * levels[step.blur][part], np.float32)
-            mark = _examine(_Patch(patch, part, level, detail[part], grain), step.kinds, upright)
+            mark = _examine(_Blob(patch, part, level, detail[part], grain), step.kinds, upright)
             if mark and not any(_overlap(mark, other) for other in marks):
                 marks.append(mark)
     return sorted((mark.moved(invert(matrix)) for mark in marks), key=lambda mark: -mark.strength)
@@ -174,7 +180,7 @@ def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[slice, s
             return
 
 
-def _examine(patch: _Patch, kinds: tuple[Kind, ...], points: Floats) -> Mark | None:
+def _examine(patch: _Blob, kinds: tuple[Kind, ...], points: Floats) -> Mark | None:
     """Give the mark that a patch is, if it has a mark's shape and stands out from its skin."""
     inside = np.argwhere(patch.flags)[:, ::-1]
     centre, radius = inside.mean(axis=0), np.sqrt(len(inside) / np.pi)
@@ -189,13 +195,13 @@ def _examine(patch: _Patch, kinds: tuple[Kind, ...], points: Floats) -> Mark | N
     place = on_mean_face((centre - _ORIGIN) / _EYES, (points - _ORIGIN) / _EYES)
     angle = float(np.degrees(np.arctan2(axes[1, 1], axes[0, 1])) % 180)
     if kind != "mole":
-        strength /= wrinkle_doubt(place, angle) if kind == "scar" else shadow_doubt(place)
+        strength /= wrinkle_penalty(place, angle) if kind == "scar" else shadow_penalty(place)
     x, y, face_x, face_y, radius, length = map(float, (*centre, *place, radius, length))
     mark = Mark(kind, x, y, radius, length, angle, face_x, face_y, radius / _EYES, strength)
     return mark if strength >= 1 else None
 
 
-def _strength(patch: _Patch, width: float, least: _Least) -> float:
+def _strength(patch: _Blob, width: float, least: _Least) -> float:
     away = cv2.distanceTransform((~patch.flags).astype(np.uint8), cv2.DIST_L2, 3) - 1.5 - width / 8
     ring = (away > 0) & (away <= _NEAR)
     basis = np.dstack([*np.indices(ring.shape), np.ones(ring.shape)])

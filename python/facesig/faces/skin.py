@@ -38,7 +38,7 @@ def face_area(points: Floats, eyes: float, size: int) -> Flags:
     return flags > 0
 
 
-def parts(points: Floats, eyes: float, size: int) -> Flags:
+def feature_area(points: Floats, eyes: float, size: int) -> Flags:
     """Flag the eyes, brows, nostrils and mouth in such a square, each with a margin."""
     flags, down = np.zeros((size, size), np.uint8), np.array([0, eyes], np.float32)
 
@@ -69,22 +69,22 @@ def on_mean_face(place: Floats, points: Floats) -> Floats:
     return np.asarray(np.linalg.lstsq(around * weights, mean_points() * weights, rcond=None)[0][2])
 
 
-def shadow_doubt(place: Floats) -> float:
+def shadow_penalty(place: Floats) -> float:
     """Give how many times more contrast a dark patch needs at this place on the mean face."""
     hollow = any(np.hypot(abs(place[0]) - x, place[1] - y) < reach for x, y, reach in _HOLLOWS)
     return 2.0 if hollow else 1.0
 
 
-def wrinkle_doubt(place: Floats, angle: float) -> float:
+def wrinkle_penalty(place: Floats, angle: float) -> float:
     """Give the same for a line at this angle, which may be a wrinkle or the frame of glasses."""
     here = complex(abs(place[0]), place[1])
     heading = np.exp(1j * np.radians(angle if place[0] >= 0 else -angle))
     most = 1.0
-    for path, reach, degrees, doubt in _CREASES:
+    for path, reach, degrees, penalty in _CREASES:
         ends = np.array(path) @ [1, 1j]
         steps = np.diff(ends)
         nearest = ends[:-1] + ((here - ends[:-1]) / steps).real.clip(0, 1) * steps
         along = np.abs((heading * np.abs(steps) / steps).real) >= np.cos(np.radians(degrees))
         if (along & (np.abs(here - nearest) < reach)).any():
-            most = max(most, doubt)
+            most = max(most, penalty)
     return most

@@ -8,7 +8,7 @@ import numpy as np
 from facesig._arrays import Floats
 from facesig.faces._nets import Image
 from facesig.faces.align import outside, then, warp
-from facesig.faces.asm.shapes import Placing
+from facesig.faces.asm.shapes import Similarity
 
 CHANNELS = 8
 CELL = 2  # pixels between samples
@@ -59,18 +59,18 @@ class Frame(NamedTuple):
     cells: int
 
     @property
-    def placing(self) -> Placing:
+    def to_cells(self) -> Similarity:
         """From face coordinates to cells."""
-        return Placing(self.eyes, (self.cells - 1) / 2 * (1 + 1j) - self.eyes * MIDDLE)
+        return Similarity(self.eyes, (self.cells - 1) / 2 * (1 + 1j) - self.eyes * MIDDLE)
 
-    def cut(self, grey: Image, face: Placing) -> tuple[Image, Floats]:
+    def cut(self, grey: Image, face: Similarity) -> tuple[Image, Floats]:
         """Give the frame's pixels, and 1 for each cell that lies within the photo."""
         turn = self.eyes / face.turn
-        to_cells = then(np.eye(2, 3), turn, self.placing.shift - turn * face.shift)
+        to_cells = then(np.eye(2, 3), turn, self.to_cells.shift - turn * face.shift)
         pixels = warp(grey, to_cells * CELL, self.cells * CELL, cv2.BORDER_REPLICATE)
         return pixels, (~outside(grey.shape, to_cells, self.cells)).astype(np.float32)
 
-    def read(self, grey: Image, face: Placing) -> Floats:
+    def read(self, grey: Image, face: Similarity) -> Floats:
         """Give `(cells, cells, 8)`, with zeros beyond the photo."""
         pixels, within = self.cut(grey, face)
         return channels(pixels) * within[..., None]

@@ -15,12 +15,12 @@ from facesig.errors import FormatError
 from facesig.faces import landmarks
 from facesig.faces._nets import Image
 from facesig.faces.align import Affine, invert, transform
-from facesig.faces.asm import profiles, starting
+from facesig.faces.asm import profiles
 from facesig.faces.asm.channels import MIDDLE, normalised
-from facesig.faces.asm.narrowing import Blob, blobs
+from facesig.faces.asm.initialiser import WINDOW_LENGTH, Initialiser, is_near
 from facesig.faces.asm.profiles import Level
-from facesig.faces.asm.shapes import Placing, Shape, ShapeModel, as_points, as_shape, procrustes
-from facesig.faces.asm.starting import Starter, is_near
+from facesig.faces.asm.segmentation import Blob, blobs
+from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity, as_points, as_shape, procrustes
 from facesig.faces.detect import Box, reduced
 from facesig.faces.pixels import rgb_pixels
 
@@ -75,7 +75,7 @@ class ActiveShapeModel:
     """
 
     shapes: ShapeModel
-    starter: Starter
+    initialiser: Initialiser
     levels: tuple[Level, ...]
     to_points: Shape
     threshold: float
@@ -100,7 +100,7 @@ class ActiveShapeModel:
 
     def fit(self, photo: Any, *, box: Any = None, five: Any = None) -> Fit:
         """Fit the face that a detector found: give its box, or its eyes, nose and mouth corners."""
-        image, face = rgb_pixels(photo), _placing(box, five)
+        image, face = rgb_pixels(photo), _pose_of(box, five)
         middle, reach = face.to_pixels(MIDDLE), _CONTEXT * abs(face.turn)
         left, top = max(int(middle.real - reach), 0), max(int(middle.imag - reach), 0)
         part = image[
@@ -118,34 +118,34 @@ class ActiveShapeModel:
     def best(self, grey: Image, found: list[Blob] | None = None) -> tuple[Shape, float]:
         """Give the best shape in normalised grey pixels, near the blobs if given, and its score."""
         eyes = min(grey.shape) / 2.4
-        whole = Placing(eyes, complex(*grey.shape[::-1]) / 2 - eyes * MIDDLE)
-        candidates = self.starter.scan(grey, found)
-        faces: list[Placing] = []
+        whole = Similarity(eyes, complex(*grey.shape[::-1]) / 2 - eyes * MIDDLE)
+        candidates = self.initialiser.scan(grey, found)
+        faces: list[Similarity] = []
         for score, face in candidates[:_CANDIDATES]:
             hopeful = score > min(candidates[0].score, _SURE) - _BEHIND
             if hopeful and not any(is_near(face, other) for other in faces):
                 faces.append(face)
         starts = [self._start(grey, face) for face in faces or [whole]]
-        return self._refine(grey, max(starts, key=lambda start: self._promise(grey, start)))
+        return self._refine(grey, max(starts, key=lambda start: self._priority(grey, start)))
 
-    def _promise(self, grey: Image, start: Shape) -> float:
+    def _priority(self, grey: Image, start: Shape) -> float:
         """Of several sure faces, the main one is the large one in the middle."""
         face = procrustes(self.shapes.mean, start)
         away = abs(face.to_pixels(MIDDLE) - complex(*grey.shape[::-1]) / 2) / max(grey.shape)
-        score = self.starter.score(grey, face)
+        score = self.initialiser.score(grey, face)
         prominence = float(np.log(abs(face.turn)) / 4 - away)
         return min(score, _SURE + score / 10) + _CENTRAL * prominence
 
-    def _start(self, grey: Image, face: Placing) -> Shape:
-        rough = self.starter.start(grey, face, self.shapes)
-        return self.starter.start(grey, procrustes(self.shapes.mean, rough), self.shapes)
+    def _start(self, grey: Image, face: Similarity) -> Shape:
+        rough = self.initialiser.start(grey, face, self.shapes)
+        return self.initialiser.start(grey, procrustes(self.shapes.mean, rough), self.shapes)
 
     def _refine(self, grey: Image, shape: Shape) -> tuple[Shape, float]:
         scores = []
         for level in self.levels:
             shape, score = level.search(grey, shape, self.shapes)
             scores.append(score)
-        whole = self.starter.score(grey, procrustes(self.shapes.mean, shape))
+        whole = self.initialiser.score(grey, procrustes(self.shapes.mean, shape))
         return shape, float(np.mean(scores)) + _WHOLE_FACE * whole
 
     def _result(self, shape: Shape, score: float, matrix: Affine) -> Fit:
@@ -184,8 +184,8 @@ class ActiveShapeModel:
             "mean": self.shapes.mean,
             "modes": self.shapes.modes,
             "variances": self.shapes.variances,
-            "views": self.starter.views.astype(np.float16),
-            "moves": self.starter.moves.astype(np.float16),
+            "views": self.initialiser.views.astype(np.float16),
+            "moves": self.initialiser.regressor.astype(np.float16),
             "weights": np.array([level.weights for level in self.levels], np.float16),
             "biases": np.array([level.biases for level in self.levels], np.float16),
             "to_points": self.to_points,
@@ -205,14 +205,14 @@ class ActiveShapeModel:
         weights = floats("weights", levels, count, profiles.LENGTH)
         return cls(
             ShapeModel(arrays["mean"], modes, arrays["variances"]),
-            Starter(*(floats(name, -1, starting.LENGTH + 1) for name in ("views", "moves"))),
+            Initialiser(*(floats(name, -1, WINDOW_LENGTH + 1) for name in ("views", "moves"))),
             tuple(map(Level, profiles.FRAMES, weights, floats("biases", levels, count))),
             arrays["to_points"].reshape(landmarks.COUNT, count),
             float(arrays["threshold"]),
         )
 
 
-def _placing(box: Any, five: Any) -> Placing:
+def _pose_of(box: Any, five: Any) -> Similarity:
     if (box is None) == (five is None):
         raise ValueError("give either a box or five points; `find` needs neither")
     given = np.asarray(five if box is None else box, np.float64)
@@ -222,7 +222,7 @@ def _placing(box: Any, five: Any) -> Placing:
         face = procrustes(as_shape(landmarks.five_points(landmarks.mean_points())), as_shape(given))
     else:
         eyes = _BOX_EYES * (given[2:] - given[:2]).clip(0).prod() ** 0.5
-        face = Placing(eyes, complex(*(given[:2] + given[2:]) / 2) - eyes * 0.33j)
+        face = Similarity(eyes, complex(*(given[:2] + given[2:]) / 2) - eyes * 0.33j)
     if abs(face.turn) < 1:
         raise ValueError(f"the face at {given.tolist()} has no size")
     return face

@@ -45,7 +45,7 @@ class Level:
 
     def search(self, grey: Image, shape: Shape, model: ShapeModel) -> tuple[Shape, float]:
         """Give a better shape, in pixels, and the mean score of its points within the photo."""
-        face, to_cells = procrustes(model.mean, shape), self.frame.placing
+        face, to_cells = procrustes(model.mean, shape), self.frame.to_cells
         here = to_cells.to_pixels(face.to_face(shape))
         places = here.round()[:, None] + _OFFSETS
         found = profiles_at(self.frame.read(grey, face), places)

@@ -29,7 +29,7 @@ def as_points(shape: Shape) -> Floats:
     return np.stack([shape.real, shape.imag], axis=-1).astype(np.float32)
 
 
-class Placing(NamedTuple):
+class Similarity(NamedTuple):
     """`pixels = turn * face + shift`. In face coordinates the eyes are at -0.5 and 0.5."""
 
     turn: complex
@@ -42,12 +42,12 @@ class Placing(NamedTuple):
         return (pixels - self.shift) / self.turn
 
 
-def procrustes(reference: Shape, shape: Shape) -> Placing:
-    """Give the placing that lays `reference` over `shape` with the least squared error."""
+def procrustes(reference: Shape, shape: Shape) -> Similarity:
+    """Give the similarity that lays `reference` over `shape` with the least squared error."""
     middle = reference.mean()
     centred = reference - middle
     turn = np.vdot(centred, shape) / np.vdot(centred, centred).real
-    return Placing(complex(turn), complex(shape.mean() - turn * middle))
+    return Similarity(complex(turn), complex(shape.mean() - turn * middle))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,16 +78,16 @@ class ShapeModel:
         )
         return cls(mean, modes[:kept].copy().view(np.complex128), variances[:kept].copy())
 
-    def split(self, shape: Shape) -> tuple[Placing, Reals]:
-        """Give a shape's placing and its weights `b`."""
-        placing = procrustes(self.mean, shape)
-        return placing, (self.modes.conj() @ (placing.to_face(shape) - self.mean)).real
+    def split(self, shape: Shape) -> tuple[Similarity, Reals]:
+        """Give a shape's pose and its weights `b`."""
+        pose = procrustes(self.mean, shape)
+        return pose, (self.modes.conj() @ (pose.to_face(shape) - self.mean)).real
 
     def limited(self, shape: Shape) -> Shape:
         """Give the nearest shape that the model allows."""
-        placing, weights = self.split(shape)
+        pose, weights = self.split(shape)
         bound = LIMIT * np.sqrt(self.variances)
-        return np.asarray(placing.to_pixels(self.mean + weights.clip(-bound, bound) @ self.modes))
+        return np.asarray(pose.to_pixels(self.mean + weights.clip(-bound, bound) @ self.modes))
 
     @cached_property
     def basis(self) -> Shape:

@@ -6,21 +6,21 @@ import numpy as np
 from facesig._arrays import Floats
 from facesig.faces._nets import Image
 from facesig.faces.asm.channels import MIDDLE, Frame, channels
-from facesig.faces.asm.shapes import Placing
+from facesig.faces.asm.shapes import Similarity
 
 _HARSH, _CROPPED, _BLURRED = 0.3, 0.25, 0.15  # shares of the samples
 
 
-def misplaced(
-    face: Placing, rng: np.random.Generator, scale: float, turn: float, shift: float
-) -> Placing:
+def jittered(
+    face: Similarity, rng: np.random.Generator, scale: float, turn: float, shift: float
+) -> Similarity:
     """Add errors with these standard deviations: in log scale, radians and eye distances."""
     change = np.exp(complex(rng.normal(0, scale), rng.normal(0, turn)))
     middle = face.to_pixels(MIDDLE + complex(*rng.normal(0, shift, 2)))
-    return Placing(face.turn * change, middle - face.turn * change * MIDDLE)
+    return Similarity(face.turn * change, middle - face.turn * change * MIDDLE)
 
 
-def varied(frame: Frame, grey: Image, face: Placing, rng: np.random.Generator) -> Floats:
+def augmented(frame: Frame, grey: Image, face: Similarity, rng: np.random.Generator) -> Floats:
     """Do as `frame.read` does, but now and then in harsh light, blurred or tightly cropped."""
     pixels, within = frame.cut(grey, face)
     if rng.random() < _BLURRED:
@@ -30,7 +30,7 @@ def varied(frame: Frame, grey: Image, face: Placing, rng: np.random.Generator) -
     if rng.random() < _CROPPED:
         corners = rng.uniform([-1.3, -0.9, 0.8, 1.3], [-0.8, -0.4, 1.3, 2.0]).view(np.complex128)
         left, top, right, bottom = (
-            frame.placing.to_pixels(corners).view(np.float64).round().clip(0).astype(int)
+            frame.to_cells.to_pixels(corners).view(np.float64).round().clip(0).astype(int)
         )
         kept = pixels[2 * top : 2 * bottom + 1, 2 * left : 2 * right + 1]
         rest = np.array(pixels.shape) - kept.shape - (2 * top, 2 * left)

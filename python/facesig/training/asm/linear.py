@@ -25,7 +25,7 @@ class Ridge:
         return np.linalg.solve(self._gram + np.diag(prior), self._cross).T.astype(np.float32)
 
 
-def separate(rows: Floats, signs: Floats, penalty: float) -> Floats:
+def fit_svm(rows: Floats, signs: Floats, penalty: float) -> Floats:
     """Fit a linear SVM with the squared hinge for each column of `signs`: 1, -1, or 0 to skip."""
     rows = _with_ones(rows)
     prior = np.r_[np.full(rows.shape[1] - 1, penalty * len(rows)), 1e-3].astype(np.float32)[:, None]

@@ -11,14 +11,14 @@ from facesig._k_means import cluster_labels
 from facesig.faces import landmarks
 from facesig.faces._nets import Image
 from facesig.faces.align import transform
-from facesig.faces.asm import ActiveShapeModel, profiles, starting
+from facesig.faces.asm import ActiveShapeModel, profiles
 from facesig.faces.asm.channels import Frame
+from facesig.faces.asm.initialiser import WINDOW_LENGTH, Initialiser, is_near, window
 from facesig.faces.asm.profiles import Level, profiles_at
-from facesig.faces.asm.shapes import Placing, Shape, ShapeModel, as_shape, procrustes
-from facesig.faces.asm.starting import Starter, is_near, window
-from facesig.training.asm.augment import misplaced, varied
+from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity, as_shape, procrustes
+from facesig.training.asm.augment import augmented, jittered
 from facesig.training.asm.examples import Example
-from facesig.training.asm.linear import Ridge, separate
+from facesig.training.asm.linear import Ridge, fit_svm
 from facesig.training.progress import Progress, silent
 
 FEWEST_FACES = 10
@@ -50,19 +50,19 @@ def train_asm(
     shapes = ShapeModel.learn(
         as_shape([example.shape for example in examples]), as_shape(np.mean(upright, axis=0))
     )
-    lessons = _Lessons(examples, shapes, count, np.random.default_rng(seed), progress)
+    trainer = _Trainer(examples, shapes, count, np.random.default_rng(seed), progress)
     model = ActiveShapeModel(
         shapes,
-        Starter(lessons.views(), lessons.moves()),
-        tuple(lessons.level(frame, number) for number, frame in enumerate(profiles.FRAMES, 1)),
+        Initialiser(trainer.views(), trainer.regressor()),
+        tuple(trainer.level(frame, number) for number, frame in enumerate(profiles.FRAMES, 1)),
         np.eye(landmarks.COUNT, dtype=np.complex128) if ours else _to_points(examples, shapes),
         threshold=0,
     )
-    return replace(model, threshold=lessons.threshold(model))
+    return replace(model, threshold=trainer.threshold(model))
 
 
 @dataclass(frozen=True)
-class _Lessons:
+class _Trainer:
     examples: Sequence[Example]
     shapes: ShapeModel
     count: int
@@ -74,7 +74,7 @@ class _Lessons:
         """Many samples of a few faces must not be fitted as closely as many faces may be."""
         return 0.005 + 3 / len(self.examples)
 
-    def samples(self, stage: str, count: int) -> Iterator[tuple[Image, Shape, Placing]]:
+    def samples(self, stage: str, count: int) -> Iterator[tuple[Image, Shape, Similarity]]:
         rows = np.resize(self.rng.permutation(len(self.examples)), count).tolist()
         for done, row in enumerate(rows, 1):
             shape = as_shape(self.examples[row].shape)
@@ -85,38 +85,38 @@ class _Lessons:
         """Tell faces from what lies round them, and then from what the scan mistakes for them."""
         faces, yaws, others = [], [], []
         for grey, shape, face in self.samples("Learning the whole face", self.count):
-            faces.append(self._window(grey, misplaced(face, self.rng, 0.05, 0.1, 0.05)))
+            faces.append(self._window(grey, jittered(face, self.rng, 0.05, 0.1, 0.05)))
             yaws.append(self.shapes.split(shape)[1][:1])  # the first mode is the head's turn
-            while is_near(wrong := misplaced(face, self.rng, 0.5, 0.1, 1.0), face):
+            while is_near(wrong := jittered(face, self.rng, 0.5, 0.1, 1.0), face):
                 pass
             others.append(self._window(grey, wrong))
         own = np.eye(_VIEWS, dtype=np.float32)[cluster_labels(np.array(yaws, np.float32), _VIEWS)]
 
         def fitted() -> Floats:
             signs = np.vstack([own, -np.ones((len(others), _VIEWS), np.float32)])
-            return separate(np.array(faces + others), signs, self.penalty / 2)
+            return fit_svm(np.array(faces + others), signs, self.penalty / 2)
 
         for attempt in (1, 2):
-            starter = Starter(fitted(), np.empty(0, np.float32))
+            initialiser = Initialiser(fitted(), np.empty(0, np.float32))
             for upright, _, face in self.samples(f"Mistakes, round {attempt}", self.count // 20):
                 grey = np.rot90(upright, turns := int(self.rng.integers(4)))
                 others += [
-                    window(Starter.FRAME.read(grey, found))
-                    for score, found in starter.scan(grey)
+                    window(Initialiser.FRAME.read(grey, found))
+                    for score, found in initialiser.scan(grey)
                     if score > -1 and (turns or not is_near(found, face))
                 ]
         return fitted()
 
-    def moves(self) -> Floats:
+    def regressor(self) -> Floats:
         basis = self.shapes.basis[: 4 + _START_MODES]
         onto = basis.conj() / np.square(np.abs(basis)).sum(axis=1, keepdims=True)
-        fit = Ridge(starting.LENGTH, len(basis))
+        fit = Ridge(WINDOW_LENGTH, len(basis))
         samples = self.samples("Learning the start", 4 * self.count)
         while batch := list(islice(samples, 4 * _BATCH)):
             rows, wanted = [], []
             for grey, shape, true in batch:
                 errors = self.rng.uniform(0.3, 1.3) * np.array([0.1, 0.18, 0.13])
-                face = misplaced(true, self.rng, *errors)
+                face = jittered(true, self.rng, *errors)
                 rows.append(self._window(grey, face))
                 wanted.append((onto @ (face.to_face(shape) - self.shapes.mean)).real)
             fit.add(np.array(rows), np.array(wanted, np.float32))
@@ -129,12 +129,12 @@ class _Lessons:
         while batch := list(islice(samples, _BATCH)):
             rows, wanted = [], []
             for grey, shape, true in batch:
-                face = misplaced(true, self.rng, 0.04, 0.04, 0.05)
-                exact = frame.placing.to_pixels(face.to_face(shape))[:, None]
+                face = jittered(true, self.rng, 0.04, 0.04, 0.05)
+                exact = frame.to_cells.to_pixels(face.to_face(shape))[:, None]
                 near = self.rng.normal(0, 0.4, (points, _NEAR, 2))
                 far = self.rng.uniform(-1, 1, (points, _FAR, 2)) * (profiles.REACH + 0.5)
                 places = (exact + as_shape(np.hstack([near, far]))).round()
-                rows.append(profiles_at(varied(frame, grey, face, self.rng), places))
+                rows.append(profiles_at(augmented(frame, grey, face, self.rng), places))
                 wanted.append(np.exp(-0.5 * np.abs((places - exact) / _PEAK) ** 2))
             for fit, own, scores in zip(fits, np.hstack(rows), np.hstack(wanted), strict=True):
                 fit.add(own, scores[:, None].astype(np.float32))
@@ -149,12 +149,12 @@ class _Lessons:
         ]
         return float(np.quantile(scores, 1 - _FALSE_FACES))
 
-    def _window(self, grey: Image, face: Placing) -> Floats:
-        return window(varied(Starter.FRAME, grey, face, self.rng))
+    def _window(self, grey: Image, face: Similarity) -> Floats:
+        return window(augmented(Initialiser.FRAME, grey, face, self.rng))
 
 
 def _to_points(examples: Sequence[Example], shapes: ShapeModel) -> Shape:
-    """Regress the 68 points on the labels. Rows that sum to 1 hold under any placing."""
+    """Regress the 68 points on the labels. Rows that sum to 1 hold under any similarity."""
     own, wanted = as_shape([e.shape for e in examples]), as_shape([e.points for e in examples])
     middles = own.mean(axis=1, keepdims=True)
     turns = np.array([[procrustes(shapes.mean, shape).turn] for shape in own])

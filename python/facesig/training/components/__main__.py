@@ -26,24 +26,24 @@ def weights(
     """Train the networks from nothing, with SFace as their teacher."""
     from facesig.recipes.components.windows import LAYOUTS
     from facesig.recipes.devices import pick_device
-    from facesig.training.components.distil import celeba_lessons, distil, whiten
+    from facesig.training.components.distil import celeba_training_set, distil, whiten
     from facesig.training.components.saving import save_recipe
     from facesig.training.loop import Schedule
 
     layout = "whole face" if whole_face else "components"
     for folder in (work, work / layout, out):
         folder.mkdir(mode=0o777 if folder == out else 0o700, parents=True, exist_ok=True)
-    lessons = celeba_lessons(celeba, work, photos)
+    training = celeba_training_set(celeba, work, photos)
     networks = distil(
-        lessons,
+        training,
         LAYOUTS[layout],
         Schedule(epochs, 64, 0.004),
         folder=work / layout,
         device=pick_device(device),
         progress=_progress,
     )
-    whiten(networks, lessons)
-    save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(lessons.sheets)})
+    whiten(networks, training)
+    save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(training.sheets)})
 
 
 @app.command()

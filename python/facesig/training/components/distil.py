@@ -28,14 +28,14 @@ _WHITENING_FACES = 6000
 _WAVES = np.random.default_rng(0).normal(0, 1 / 5, (2, _TEACHER // 2))  # radians a pixel
 
 
-class Lessons(NamedTuple):
+class TrainingSet(NamedTuple):
     sheets: list[Sheet]
     people: NDArray[np.intp]
     teacher: Floats  # (n, 128)
     whiskers: Flags
 
 
-def celeba_lessons(celeba: Path, work: Path, photos: int) -> Lessons:
+def celeba_training_set(celeba: Path, work: Path, photos: int) -> TrainingSet:
     """Read the training partition. `work` may be the one that the sface recipe was trained in."""
     listed = read_celeba(celeba, partition="train")
     samples = listed.samples
@@ -50,7 +50,7 @@ def celeba_lessons(celeba: Path, work: Path, photos: int) -> Lessons:
         eyes, cheeks = np.s_[31:44, 24:72], np.s_[52:64, 28:68]
         if glasses and np.percentile(sheet.grey[eyes], 60) < 0.4 * np.median(sheet.grey[cheeks]):
             sheet.hidden[26:48, 16:80] = 255  # CelebA doesn't say which glasses are dark
-    return Lessons(sheets, people, _teacher(corpus, people, work), ~has["No_Beard"])
+    return TrainingSet(sheets, people, _teacher(corpus, people, work), ~has["No_Beard"])
 
 
 def _teacher(corpus: Corpus, people: NDArray[np.intp], work: Path) -> Floats:
@@ -64,7 +64,7 @@ def _teacher(corpus: Corpus, people: NDArray[np.intp], work: Path) -> Floats:
 
 
 def distil(
-    lessons: Lessons,
+    training: TrainingSet,
     layout: Layout,
     schedule: Schedule,
     *,
@@ -74,33 +74,33 @@ def distil(
 ) -> Networks:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(schedule.seed)
-        objective = _Imitation(layout)
+        objective = _DistillationLoss(layout)
     fit(
         objective,
-        partial(_batch, lessons, layout),
-        len(lessons.sheets),
+        partial(_batch, training, layout),
+        len(training.sheets),
         schedule,
         folder=folder,
-        settings={"photos": len(lessons.sheets), "windows": len(layout.windows)},
+        settings={"photos": len(training.sheets), "windows": len(layout.windows)},
         device=device,
         progress=progress,
     )
     return objective.networks.cpu()
 
 
-def whiten(networks: Networks, lessons: Lessons) -> None:
+def whiten(networks: Networks, training: TrainingSet) -> None:
     """Centre each vector, and damp what varies among views of one person, in the last layer."""
     chance, layout = np.random.default_rng(0), networks.layout
-    count = min(len(lessons.sheets), _WHITENING_FACES)
+    count = min(len(training.sheets), _WHITENING_FACES)
     parts = np.array_split(np.arange(count), count // 128 + 1)
-    batches = (_batch(lessons, layout, rows, chance)[:2] for rows in parts)
+    batches = (_batch(training, layout, rows, chance)[:2] for rows in parts)
     described = [(networks.describe(windows)[0], hidden) for windows, hidden in batches]
     vectors, hidden = (torch.tensor(np.concatenate(part)) for part in zip(*described, strict=True))
     for at, network in enumerate(networks):
         clear = hidden[:, at] < CLEAR
         if at == WHISKERS:  # or having any would make two men alike
-            clear &= torch.from_numpy(lessons.whiskers[:count])
-        own, people = vectors[clear, at].double(), torch.from_numpy(lessons.people[:count])[clear]
+            clear &= torch.from_numpy(training.whiskers[:count])
+        own, people = vectors[clear, at].double(), torch.from_numpy(training.people[:count])[clear]
         # Drawn marks belong to nobody, so theirs is the variation among all faces.
         mean = own.mean(dim=0)
         spread = own - mean if at == MARKS else (own - others_mean(own, people))
@@ -118,7 +118,7 @@ def _cover_loss(logits: Tensor, hidden: Tensor) -> Tensor:
     return (losses * ((hidden < CLEAR) | (hidden > COVERED))).mean()
 
 
-class _Imitation(nn.Module):
+class _DistillationLoss(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.networks = Networks(layout)
@@ -145,14 +145,14 @@ def _made_up_marks(chance: Generator) -> Floats:
 
 
 def _batch(
-    lessons: Lessons, layout: Layout, rows: NDArray[np.intp], chance: Generator
+    training: TrainingSet, layout: Layout, rows: NDArray[np.intp], chance: Generator
 ) -> tuple[Any, ...]:
-    sheets = [lessons.sheets[row]._replace(marks=_made_up_marks(chance)) for row in rows]
+    sheets = [training.sheets[row]._replace(marks=_made_up_marks(chance)) for row in rows]
     views = [view_of(sheet, layout, chance, mirror=0.5) for sheet in sheets]
     hidden = np.array([view.hidden for view in views])
-    targets = lessons.teacher[rows, None].repeat(len(layout.windows), axis=1)
+    targets = training.teacher[rows, None].repeat(len(layout.windows), axis=1)
     if len(layout.windows) > MARKS:
         # Random Fourier features: their cosine is high when two faces' marks are in one place.
         phases = [np.exp(1j * sheet.marks[:, :2] @ _WAVES).sum(axis=0) for sheet in sheets]
         targets[:, MARKS], hidden[:, MARKS] = np.c_[np.real(phases), np.imag(phases)], 0
-    return np.array([view.windows for view in views]), hidden, targets, lessons.whiskers[rows]
+    return np.array([view.windows for view in views]), hidden, targets, training.whiskers[rows]

@@ -1,4 +1,4 @@
-"""Gives the search its start: scans a photo with a profile of the whole face."""
+"""Finds the initial shape, by scanning a photo with a profile of the whole face."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from facesig._arrays import Floats
 from facesig.faces._nets import Image
 from facesig.faces.asm.channels import CELL, CHANNELS, MIDDLE, Frame, channels
-from facesig.faces.asm.narrowing import Blob, region
-from facesig.faces.asm.shapes import Placing, Shape, ShapeModel
+from facesig.faces.asm.segmentation import Blob, region
+from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity
 from facesig.faces.detect import Box
 
 WINDOW = Frame(5.5, 13)
-LENGTH = WINDOW.cells**2 * CHANNELS
+WINDOW_LENGTH = WINDOW.cells**2 * CHANNELS
 STEP = 1.18  # between the sizes scanned
 SMALLEST = 0.05  # eye distance, as a share of the photo's longer side
 _LARGEST = 0.7  # and of its shorter side
@@ -27,10 +27,10 @@ _WITH_RIM = Frame(WINDOW.eyes, WINDOW.cells + 2 * _RIM)
 
 class Candidate(NamedTuple):
     score: float
-    face: Placing
+    face: Similarity
 
 
-def is_near(guess: Placing, face: Placing) -> bool:
+def is_near(guess: Similarity, face: Similarity) -> bool:
     """Say whether a search that starts at `guess` can be expected to reach `face`."""
     away = abs(face.to_face(guess.to_pixels(MIDDLE)) - MIDDLE)
     return bool(away < 0.35 and abs(np.log(abs(guess.turn / face.turn))) < 0.3)
@@ -42,11 +42,13 @@ def window(cells: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Starter:
+class Initialiser:
     """Linear functions of the whole-face profile: is this a face, and how does it lie?"""
 
-    views: Floats  # (v, LENGTH + 1): a logit for each way that a head may face
-    moves: Floats  # (k, LENGTH + 1): the weights of the shape model's first k basis shapes
+    views: Floats  # (v, WINDOW_LENGTH + 1): a logit for each way that a head may face
+    regressor: (
+        Floats  # (k, WINDOW_LENGTH + 1): the weights of the shape model's first k basis shapes
+    )
 
     FRAME = _WITH_RIM
 
@@ -62,12 +64,12 @@ class Starter:
         ]
         return sorted(filter(None, best), key=lambda candidate: -candidate.score)
 
-    def start(self, grey: Image, face: Placing, model: ShapeModel) -> Shape:
-        """Give the first shape for a face that lies roughly at this placing."""
-        weights = self.moves @ np.r_[window(self.FRAME.read(grey, face)), np.float32(1)]
+    def start(self, grey: Image, face: Similarity, model: ShapeModel) -> Shape:
+        """Give the first shape for a face that lies roughly at this pose."""
+        weights = self.regressor @ np.r_[window(self.FRAME.read(grey, face)), np.float32(1)]
         return model.limited(face.to_pixels(model.mean + weights @ model.basis[: len(weights)]))
 
-    def score(self, grey: Image, face: Placing) -> float:
+    def score(self, grey: Image, face: Similarity) -> float:
         return float((self.views @ np.r_[window(self.FRAME.read(grey, face)), np.float32(1)]).max())
 
     def _best(self, octaves: list[Image], eyes: float, box: Box) -> Candidate | None:
@@ -97,7 +99,7 @@ class Starter:
         _, score, _, place = cv2.minMaxLoc(scores)
         middle = (np.array(place) - _OVERHANG + (side - 1) / 2) * CELL
         x, y = middle / zoom + corner
-        return Candidate(score, Placing(eyes, complex(x, y) - eyes * MIDDLE))
+        return Candidate(score, Similarity(eyes, complex(x, y) - eyes * MIDDLE))
 
 
 def _sizes(grey: Image) -> Iterator[float]:

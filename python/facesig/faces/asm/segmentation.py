@@ -1,4 +1,4 @@
-"""Narrows where, and at what size, a face is looked for, by K-means on the photo's colours.
+"""Segments a photo by K-means on its colours, to say where and at what size to look for a face.
 
 A face is a blob of one colour, about as thick as its eyes are apart. No colour is taken to be
 skin's, so grey photos and every complexion are treated alike.
@@ -51,11 +51,11 @@ def blobs(image: Image) -> list[Blob]:
             cv2.circle(depth, (x, y), round(2.5 * radius), (0,), cv2.FILLED)
             found.append(Blob((x - 0.5) * scale, (y - 0.5) * scale, radius * scale))
 
-    def promise(blob: Blob) -> float:
+    def priority(blob: Blob) -> float:
         away = np.hypot(blob.x - image.shape[1] / 2, blob.y - len(image) / 2) / max(image.shape[:2])
         return float(blob.radius * np.exp(-0.5 * (away / _CENTRE) ** 2))
 
-    return sorted(found, key=promise, reverse=True)[:_BLOBS]
+    return sorted(found, key=priority, reverse=True)[:_BLOBS]
 
 
 def region(found: list[Blob], eyes: float) -> Box | None:
