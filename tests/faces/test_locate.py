@@ -8,7 +8,8 @@ from facesig.faces import align
 from facesig.faces.decode import decode
 from facesig.faces.detect import same_face
 from facesig.faces.locate import Locator
-from facesig.faces.quality import BLURRIEST, sharpness
+from facesig.faces.quality import sharpness
+from facesig.faces.tuning import TUNED
 
 
 @pytest.fixture(scope="module", params=["yunet", "blazeface"])
@@ -102,8 +103,8 @@ def test_a_large_face_is_not_aliased():
 def test_sharpness_sees_blur_and_shake_but_not_exposure(portrait):
     crop = Locator().locate(portrait)[0].crop()
     assert sharpness(crop // 4) == pytest.approx(sharpness(crop), rel=0.1)
-    assert sharpness(crop) > BLURRIEST
+    assert sharpness(crop) > TUNED.least_sharpness
     shadow = 0.6 + 0.4 * np.tanh((np.arange(112) - 56) / 8)
-    assert sharpness((crop * shadow[:, None]).astype(np.uint8)) > BLURRIEST
-    assert sharpness(cv2.GaussianBlur(crop, (0, 0), 4)) < BLURRIEST
-    assert sharpness(cv2.blur(crop, (25, 1))) < BLURRIEST
+    assert sharpness((crop * shadow[:, None]).astype(np.uint8)) > TUNED.least_sharpness
+    assert sharpness(cv2.GaussianBlur(crop, (0, 0), 4)) < TUNED.least_sharpness
+    assert sharpness(cv2.blur(crop, (25, 1))) < TUNED.least_sharpness

@@ -11,14 +11,10 @@ from facesig._arrays import Floats
 from facesig.faces._nets import Image, Nets
 from facesig.faces.align import Affine, invert, transform, warp
 from facesig.faces.models import BLAZEFACE, YUNET
+from facesig.faces.tuning import TUNED
 
 Box = tuple[float, float, float, float]
 
-_CANDIDATE = 0.5  # worth a second look
-_LIKELY = 0.55  # at either look
-_SAME_FACE = 0.5  # the share of the smaller box that lies in the other
-_UPRIGHT = 0.9  # YuNet gives a bare, upright face more than this, and a turned one less
-_SURER = 0.02  # than upright, for a turn to count
 _TURNED_SIZE = 96
 
 
@@ -56,9 +52,8 @@ class Detector(Protocol):
 class YuNet:
     """The default detector: small faces, profiles and covered faces."""
 
-    LARGEST = 1280  # pixels searched along the longer side; the time grows with their square
     STRIDES = (8, 16, 32)
-    SURE = 0.8
+    SURE = TUNED.yunet_sure
 
     def __init__(self) -> None:
         kinds = ("cls", "obj", "bbox", "kps")
@@ -70,10 +65,11 @@ class YuNet:
 
     def search(self, image: Image) -> list[Detection]:
         side = max(image.shape[:2])
-        image, reduction = reduced(image, self.LARGEST / side)
+        image, reduction = reduced(image, TUNED.yunet_side / side)
         found = self._run(self._any_size, image)
         # YuNet misses faces that are over about 300 pixels, or that fill the frame.
-        if side > 320 or max((face.confidence for face in found), default=0) < 0.85:
+        surest = max((face.confidence for face in found), default=0)
+        if side > TUNED.yunet_small_photo or surest < TUNED.yunet_rerun:
             small, shrink = reduced(image, 192 / max(image.shape[:2]), enlarge=True)
             padded = np.pad(small, ((48, 48), (48, 48), (0, 0)))
             back = invert(shrink + np.array([0, 0, 48]))
@@ -81,10 +77,12 @@ class YuNet:
         return [face.moved(invert(reduction)) for face in distinct(found)]
 
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:
-        matrix = _window(candidate.centre, candidate.side * 1.6, 160)
+        matrix = _window(candidate.centre, candidate.side * TUNED.yunet_context, 160)
         again = self._run(self._close_up, warp(image, matrix, 160))
         face = _best_of([face.moved(invert(matrix)) for face in again], candidate)
-        return self._right_way_up(image, face) if face and face.confidence < _UPRIGHT else face
+        if face and face.confidence < TUNED.yunet_upright:
+            return self._right_way_up(image, face)
+        return face
 
     def _right_way_up(self, image: Image, face: Detection) -> Detection:
         """Try the face at every eighth of a turn.
@@ -94,11 +92,11 @@ class YuNet:
         """
         upright, *turns = (self._turned(image, face, degrees) for degrees in range(0, 360, 45))
         best = max(turns, key=lambda turned: turned.confidence)
-        needed = max(_UPRIGHT, face.confidence + _SURER, upright.confidence + _SURER)
-        return best if best.confidence >= needed else face
+        needed = max(face.confidence, upright.confidence) + TUNED.yunet_rotation_gain
+        return best if best.confidence >= max(needed, TUNED.yunet_upright) else face
 
     def _turned(self, image: Image, face: Detection, degrees: float) -> Detection:
-        scale = _TURNED_SIZE / max(face.side * 1.6, 1)
+        scale = _TURNED_SIZE / max(face.side * TUNED.yunet_context, 1)
         matrix = np.asarray(cv2.getRotationMatrix2D(face.centre, degrees, scale), np.float64)
         matrix[:, 2] += _TURNED_SIZE / 2 - np.array(face.centre)
         back = invert(matrix)
@@ -119,7 +117,7 @@ class YuNet:
         for level, stride in enumerate(self.STRIDES):
             kind, thing, boxes, points = (o[0] for o in outputs[4 * level : 4 * level + 4])
             scores = np.sqrt(np.clip(kind, 0, 1) * np.clip(thing, 0, 1)).ravel()
-            for cell in np.flatnonzero(scores >= _CANDIDATE):
+            for cell in np.flatnonzero(scores >= TUNED.candidate):
                 corner = np.array(divmod(cell, padded.shape[1] // stride))[::-1]
                 box = _box((corner + boxes[cell, :2]) * stride, np.exp(boxes[cell, 2:]) * stride)
                 five = (corner + points[cell].reshape(5, 2)) * stride
@@ -131,7 +129,7 @@ class BlazeFace:
     """Needs no model hub, but sees only faces that are a fifteenth of the photo or more."""
 
     SIZE = 128
-    SURE = 0.75
+    SURE = TUNED.blazeface_sure
 
     def __init__(self) -> None:
         self._nets = Nets(BLAZEFACE)
@@ -156,8 +154,8 @@ class BlazeFace:
         return [face.moved(invert(reduction)) for face in distinct(found)]
 
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:
-        again = self._run(image, _window(candidate.centre, candidate.side * 2.2, self.SIZE))
-        return _best_of(again, candidate)
+        window = _window(candidate.centre, candidate.side * TUNED.blazeface_context, self.SIZE)
+        return _best_of(self._run(image, window), candidate)
 
     def _tiles(self, width: int, height: int, side: float) -> Iterator[Affine]:
         xs, ys = (
@@ -171,7 +169,7 @@ class BlazeFace:
         logits, offsets = sorted(outputs, key=np.size)  # OpenCV's versions order them differently
         scores = 1 / (1 + np.exp(-np.clip(logits.ravel(), -30, 30)))
         found = []
-        for anchor in np.flatnonzero(scores >= _CANDIDATE):
+        for anchor in np.flatnonzero(scores >= TUNED.candidate):
             row = offsets.reshape(-1, 8, 2)[anchor]
             centre, _, left, right, nose, mouth = row[:6] + self._anchors[anchor]
             corner = 0.41 * (right - left)  # BlazeFace gives the mouth's centre alone
@@ -208,14 +206,14 @@ def side_of(box: Box) -> float:
 def same_face(a: Box, b: Box) -> bool:
     width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
     smaller = min((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
-    return width > 0 and height > 0 and width * height > _SAME_FACE * smaller
+    return width > 0 and height > 0 and width * height > TUNED.same_face * smaller
 
 
 def _best_of(again: list[Detection], candidate: Detection) -> Detection | None:
     """Prefer the close look's points, unless it was much less sure than the search."""
     close = next((face for face in again if same_face(face.box, candidate.box)), candidate)
-    best = close if close.confidence > candidate.confidence - 0.08 else candidate
-    return best if best.confidence >= _LIKELY else None
+    best = close if close.confidence > candidate.confidence - TUNED.second_look_slack else candidate
+    return best if best.confidence >= TUNED.confirmed else None
 
 
 def _window(centre: tuple[float, float], side: float, size: int) -> Affine:

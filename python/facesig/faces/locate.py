@@ -15,14 +15,9 @@ from facesig.faces.cascade import Cascade
 from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
 from facesig.faces.quality import brightened, flaw_of, may_be_negative
+from facesig.faces.tuning import TUNED
 
 DetectorName = Literal["yunet", "blazeface", "cascade"]
-
-_LARGEST_FACE = 224  # pixels kept; no model here reads more
-_CONTEXT = 1.3  # face sides kept from the centre, which holds any turn of the mesh's crop
-_PRESENT = 6  # the mesh's logit: bare faces have 10 to 35, animals and hands less
-_AGREEMENT = 0.15  # face sides between the detector's points and the mesh's
-_PROFILE = 50  # degrees of yaw from which the mesh's logit is low for real faces too
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,11 +151,11 @@ class _CutOut:
     """The part of a photo round one face, so that a large photo need not be kept or re-read."""
 
     def __init__(self, photo: Image, face: Detection) -> None:
-        reach, (x, y) = face.side * _CONTEXT, face.centre
+        reach, (x, y) = face.side * TUNED.face_context, face.centre
         left = int(np.clip(x - reach, 0, photo.shape[1] - 1))
         top = int(np.clip(y - reach, 0, photo.shape[0] - 1))
         self._part = np.s_[top : max(int(y + reach), top) + 1, left : max(int(x + reach), left) + 1]
-        self._scale = min(1.0, _LARGEST_FACE / max(face.side, 1))
+        self._scale = min(1.0, TUNED.largest_face / max(face.side, 1))
         self._prominence = _prominence(face, photo)
         image, self.matrix = reduced(photo[self._part], self._scale)
         self.image = image.copy()
@@ -171,15 +166,17 @@ class _CutOut:
     ) -> Sighting:
         mesh, presence = mesher(self.image, face)
         landmarks, pose = five_points(mesh), pose_of(mesh)
-        agree = np.linalg.norm(landmarks - face.points, axis=1).mean() < _AGREEMENT * face.side
-        plausible = agree and (presence > _PRESENT or abs(pose.yaw) > _PROFILE)
+        apart = np.linalg.norm(landmarks - face.points, axis=1).mean()
+        agree = apart < TUNED.mesh_agreement * face.side
+        plausible = agree and (presence > TUNED.mesh_presence or abs(pose.yaw) > TUNED.profile_yaw)
         if mask is not None:
             mask = reduced(mask[self._part].astype(np.uint8) * np.uint8(255), self._scale)[0] > 0
         to_crop = similarity(landmarks)
         crop = warp(self.image, to_crop, SIZE, cv2.BORDER_REPLICATE)
         flaw = flaw_of(self.image, crop, to_crop, self._scale)
         # The mesh has the last word: it knows a face far better the right way round.
-        if may_be_negative(crop) and mesher(~self.image, face)[1] > max(presence + 3, _PRESENT):
+        needed = max(presence + TUNED.negative_gain, TUNED.mesh_presence)
+        if may_be_negative(crop) and mesher(~self.image, face)[1] > needed:
             flaw = "a negative"
         return Sighting(
             brightened(self.image, crop),
@@ -224,8 +221,8 @@ def _prominence(face: Detection, photo: Image) -> float:
     x1, y1, x2, y2 = face.box
     away = np.linalg.norm((np.array(face.centre) - size / 2) / size.max())
     share = np.sqrt(max((x2 - x1) * (y2 - y1), 0) / size.prod())
-    # Only the very centre earns much: of two people side by side, one is always a little nearer.
-    return float(share * (0.35 + 0.65 * np.exp(-0.5 * (away / 0.11) ** 2)))
+    bonus = TUNED.centre_bonus * np.exp(-0.5 * (away / TUNED.centre_spread) ** 2)
+    return float(share * (1 - TUNED.centre_bonus + bonus))
 
 
 def _as_crop(photo: Image) -> Detection:

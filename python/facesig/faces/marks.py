@@ -22,21 +22,16 @@ from facesig.faces.skin import (
     shadow_penalty,
     wrinkle_penalty,
 )
+from facesig.faces.tuning import TUNED, LeastContrast
 
 Kind = Literal["mole", "birthmark", "scar"]
 
-SMALLEST_EYES = 24  # pixels between the eyes; in a smaller face a mole is less than a pixel
 
 _EYES, _SIZE, _ORIGIN = 64, 200, (100, 68)  # the upright face that is searched
-_BLACK = 12  # added to each level, so that noise in shadow is not taken for contrast
-_DARKEST_SKIN = 0.6  # below the face's median, as a log ratio; darker surroundings are hair
 _SMALL, _LARGE = 13, 33  # the medians' windows
 _SHARP, _SOFT = 0.8, 1.5  # and the blurs
 _NEAR, _FURTHEST = 3, 8  # pixels of skin round a mark that give its shading, and its texture
 _MOST_PEAKS = 16  # examined in each pass
-_LARGEST_MOLE = 0.055  # radius; like the next two, in eye distances
-_SHORTEST_SCAR, _WIDEST_SCAR = 0.18, 0.11
-_ROUND, _THIN = 2.2, 3.0  # length over width: the most for a spot, and the least for a scar
 
 
 @dataclass(frozen=True)
@@ -68,21 +63,6 @@ class Mark:
         return replace(
             self, x=x, y=y, radius=self.radius * scale, length=self.length * scale, angle=angle
         )
-
-
-class _Least(NamedTuple):
-    """The least contrast reported: as a log ratio, and in multiples of the skin's own variation."""
-
-    contrast: float
-    shading: float  # its deviation from a plane, just round the mark
-    texture: float  # its fine detail, further out: hair and stubble come in crowds
-
-
-_LEAST = {
-    "mole": _Least(0.09, 6.5, 4.0),
-    "birthmark": _Least(0.2, 5.5, 4.0),
-    "scar": _Least(0.13, 4.0, 5.8),
-}
 
 
 class _Pass(NamedTuple):
@@ -124,7 +104,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     if points.shape != (landmarks.COUNT, 2) or not np.isfinite(points).all():
         raise ValueError(f"points must be finite and of the shape (68, 2), not {points.shape}")
     mask, matrix = hidden_pixels(hidden, image), landmarks.to_face(points) * _EYES
-    if not 0 < scale_of(matrix) <= _EYES / SMALLEST_EYES:
+    if not 0 < scale_of(matrix) <= _EYES / TUNED.mark_eyes:
         return []
     matrix[:, 2] += _ORIGIN
     # Both melanin and blood absorb green.
@@ -137,7 +117,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     bare = face_area(upright, _EYES, _SIZE) & ~features & ~_grown(unseen, 3)
     if not bare.any():
         return []
-    usual = float(np.log(np.median(green[bare]) + _BLACK))
+    usual = float(np.log(np.median(green[bare]) + TUNED.black_level))
     beneath = {size: _log(cv2.medianBlur(green, size)) for size in (_SMALL, _LARGE)}
     levels = {blur: cv2.GaussianBlur(_log(green), (0, 0), blur) for blur in (_SHARP, _SOFT)}
     # Eyes and lips are no texture of the skin, but hair above the forehead is.
@@ -145,7 +125,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     marks: list[Mark] = []
     for step in _PASSES:
         depth = step.sign * (beneath[step.window] - levels[step.blur])
-        searched = bare & (beneath[step.window] > usual - _DARKEST_SKIN)
+        searched = bare & (beneath[step.window] > usual - TUNED.darkest_skin)
         for patch, part, grain in _patches(depth, searched):
             level = np.asarray(step.sign * levels[step.blur][part], np.float32)
             mark = _examine(_Blob(patch, part, level, detail[part], grain), step.kinds, upright)
@@ -159,7 +139,7 @@ def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[slice, s
     if not bare.any():
         return
     grain = 1.48 * float(np.median(np.abs(depth[bare])))
-    peaks = bare & (depth > max(0.7 * _LEAST["mole"].contrast, 2.5 * grain))
+    peaks = bare & (depth > max(0.7 * TUNED.mole.contrast, 2.5 * grain))
     rows, columns = np.nonzero(peaks & (depth >= cv2.dilate(depth, np.ones((5, 5), np.uint8))))
     done, left = np.zeros_like(bare), _MOST_PEAKS
     for index in np.argsort(-depth[rows, columns]):
@@ -189,7 +169,7 @@ def _examine(patch: _Blob, kinds: tuple[Kind, ...], points: Floats) -> Mark | No
     kind = _kind(radius / _EYES, length / _EYES, width / _EYES)
     if kind is None or kind not in kinds or len(inside) < 0.75 * np.pi * width * length / 4:
         return None
-    if (strength := _strength(patch, width, _LEAST[kind])) < 1:
+    if (strength := _strength(patch, width, getattr(TUNED, kind))) < 1:
         return None
     centre += patch.part[1].start, patch.part[0].start
     place = on_mean_face((centre - _ORIGIN) / _EYES, (points - _ORIGIN) / _EYES)
@@ -201,7 +181,7 @@ def _examine(patch: _Blob, kinds: tuple[Kind, ...], points: Floats) -> Mark | No
     return mark if strength >= 1 else None
 
 
-def _strength(patch: _Blob, width: float, least: _Least) -> float:
+def _strength(patch: _Blob, width: float, least: LeastContrast) -> float:
     away = cv2.distanceTransform((~patch.flags).astype(np.uint8), cv2.DIST_L2, 3) - 1.5 - width / 8
     ring = (away > 0) & (away <= _NEAR)
     basis = np.dstack([*np.indices(ring.shape), np.ones(ring.shape)])
@@ -221,10 +201,10 @@ def _strength(patch: _Blob, width: float, least: _Least) -> float:
 
 
 def _kind(radius: float, length: float, width: float) -> Kind | None:
-    if length <= _ROUND * width:
-        return "mole" if radius <= _LARGEST_MOLE else "birthmark"
-    thin = length >= max(_THIN * width, _SHORTEST_SCAR) and width <= _WIDEST_SCAR
-    return "scar" if thin else None
+    if length <= TUNED.spot_ratio * width:
+        return "mole" if radius <= TUNED.largest_mole else "birthmark"
+    long = length >= max(TUNED.scar_ratio * width, TUNED.shortest_scar)
+    return "scar" if long and width <= TUNED.widest_scar else None
 
 
 def _overlap(a: Mark, b: Mark) -> bool:
@@ -232,7 +212,7 @@ def _overlap(a: Mark, b: Mark) -> bool:
 
 
 def _log(levels: Any) -> Floats:
-    return np.asarray(np.log(levels + np.float32(_BLACK), dtype=np.float32))
+    return np.asarray(np.log(levels + np.float32(TUNED.black_level), dtype=np.float32))
 
 
 def _grown(flags: Flags, pixels: int) -> Flags:

@@ -10,13 +10,12 @@ from facesig.faces._nets import Image, Nets
 from facesig.faces.align import invert, scale_of, transform, warp
 from facesig.faces.detect import Detection
 from facesig.faces.models import MESH
+from facesig.faces.tuning import TUNED
 
 _SIZE = 192
 _MARGIN = 1.5  # the crop's side over the face's, as the mesh was trained
 _LEFT, _RIGHT = [33, 133, 61, 234, 127], [263, 362, 291, 454, 356]
 _TOP, _BOTTOM = [10, 109, 338], [152, 148, 377]
-# The mesh reads large turns as smaller ones: heads turned by 60, 75 and 90 read 47, 54 and 58.
-_YAW_READ, _YAW_TRUE = (0, 30, 47, 54, 58), (0, 32, 60, 75, 90)
 
 
 class Pose(NamedTuple):
@@ -64,5 +63,5 @@ def pose_of(mesh: Floats) -> Pose:
     yaw, roll = np.arcsin(np.clip(across[2], -1, 1)), np.arctan2(across[1], across[0])
     upright = np.array([-np.sin(roll), np.cos(roll), 0])
     pitch = np.arctan2(-(down @ np.cross(across, upright)), down @ upright)
-    turned = np.sign(yaw) * np.interp(abs(np.degrees(yaw)), _YAW_READ, _YAW_TRUE)
+    turned = np.sign(yaw) * np.interp(abs(np.degrees(yaw)), TUNED.yaw_read, TUNED.yaw_true)
     return Pose(float(turned), float(np.degrees(pitch)), float(np.degrees(roll)))

@@ -1,6 +1,6 @@
 """Judges whether a face shows enough detail to tell who it is.
 
-Blurred, dim, washed-out or cut-off strangers look alike, as do negatives: past these limits, they
+Blurred, dim, washed-out or cut-off strangers look alike, as do negatives: past the limits, they
 outscore good photos of one person. A `crop` here is aligned, and repeats the photo's edge.
 """
 
@@ -9,11 +9,8 @@ import numpy as np
 
 from facesig.faces._nets import Image
 from facesig.faces.align import SIZE, Affine, invert, scale_of, transform
+from facesig.faces.tuning import TUNED
 
-SMALLEST = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
-BLURRIEST = 0.23
-_DIM, _LIT = 48, 160  # the level of a face's brightest parts
-_MOST_CLIPPED = 0.6  # of the face; a pure white mask is just over half of it
 _FACE = np.s_[30:104, 24:88]
 _EYELIDS = ((38, 46), (73, 46))
 
@@ -24,28 +21,29 @@ _PARTS = np.s_[34:66, 26:86], np.s_[66:102, 30:82], np.s_[34:100, 22:42], np.s_[
 def brightened(image: Image, crop: Image) -> Image:
     """Raise a very dim face to a usual level. Its detail is all there, but networks lose it."""
     brightest = float(np.percentile(crop[_FACE].max(axis=2), 98))
-    if brightest >= _DIM:
+    if brightest >= TUNED.dim_level:
         return image
-    return np.asarray(cv2.convertScaleAbs(image, alpha=_LIT / max(brightest, 1)), np.uint8)
+    gain = TUNED.lit_level / max(brightest, 1)
+    return np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8)
 
 
 def flaw_of(image: Image, crop: Image, to_crop: Affine, scale: float) -> str | None:
     """Say why a face can't be told, or None. `image` is the photo reduced by `scale`."""
-    if SIZE / (scale_of(to_crop) * scale) < SMALLEST:
+    if SIZE / (scale_of(to_crop) * scale) < TUNED.smallest_crop:
         return "too small"
     lids = transform(_EYELIDS, invert(to_crop))
     if ((lids < 0) | (lids >= image.shape[1::-1])).any(axis=1).all():
         return "cut off above the nose"
-    if (cv2.cvtColor(crop[_FACE], cv2.COLOR_RGB2GRAY) >= 250).mean() > _MOST_CLIPPED:
+    if (cv2.cvtColor(crop[_FACE], cv2.COLOR_RGB2GRAY) >= 250).mean() > TUNED.most_clipped:
         return "too bright"
-    return "too blurred" if sharpness(crop) < BLURRIEST else None
+    return "too blurred" if sharpness(crop) < TUNED.least_sharpness else None
 
 
 def may_be_negative(crop: Image) -> bool:
-    """Whether the eyes are hardly darker than the bridge of the nose. 1 real face in 15 is so."""
+    """Whether the eyes are hardly darker than the bridge of the nose."""
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
     eyes, bridge = (grey[44:58, 28:48].mean() + grey[44:58, 64:84].mean()) / 2, grey[36:66, 51:61]
-    return bool(eyes - bridge.mean() > -0.6 * grey[_FACE].std())
+    return bool(eyes - bridge.mean() > TUNED.negative_eyes * grey[_FACE].std())
 
 
 def sharpness(crop: Image) -> float:

@@ -1,4 +1,7 @@
-"""Says where a face's bare skin is, and where it creases, from its 68 points."""
+"""Says where a face's bare skin is, and where it creases, from its 68 points.
+
+Lengths are in eye distances.
+"""
 
 import cv2
 import numpy as np
@@ -6,9 +9,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats
 from facesig.faces.landmarks import GROUPS, mean_points
-
-_FOREHEAD = 0.55  # above the brows; like all lengths here, in eye distances
-_RIM = 0.09  # kept clear inside the outline, where the face turns away
+from facesig.faces.tuning import TUNED
 
 # Where lines are part of every face, in face coordinates and for its right half: a path, how far
 # from it and within how many degrees of it they lie, and how much more contrast a scar needs there.
@@ -32,9 +33,9 @@ def face_area(points: Floats, eyes: float, size: int) -> Flags:
     """
     flags = np.zeros((size, size), np.uint8)
     brows, down = points[17:27], np.array([0, eyes], np.float32)
-    hull = _hull(points[GROUPS["jaw"]], brows - 0.2 * down, brows[1:-1] - _FOREHEAD * down)
+    hull = _hull(points[GROUPS["jaw"]], brows - 0.2 * down, brows[1:-1] - TUNED.forehead * down)
     cv2.fillConvexPoly(flags, hull, (1,))
-    cv2.polylines(flags, [hull], True, (0,), round(2 * _RIM * eyes))
+    cv2.polylines(flags, [hull], True, (0,), round(2 * TUNED.outline * eyes))
     return flags > 0
 
 

@@ -14,12 +14,10 @@ from facesig.faces.asm.channels import CELL, CHANNELS, MIDDLE, Frame, channels
 from facesig.faces.asm.segmentation import Blob, region
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity
 from facesig.faces.detect import Box
+from facesig.faces.tuning import TUNED
 
 WINDOW = Frame(5.5, 13)
 WINDOW_LENGTH = WINDOW.cells**2 * CHANNELS
-STEP = 1.18  # between the sizes scanned
-SMALLEST = 0.05  # eye distance, as a share of the photo's longer side
-_LARGEST = 0.7  # and of its shorter side
 _OVERHANG = 3  # cells by which a face may leave the photo
 _RIM = 3  # cells round a window that its channels depend on
 _WITH_RIM = Frame(WINDOW.eyes, WINDOW.cells + 2 * _RIM)
@@ -46,9 +44,7 @@ class Initialiser:
     """Linear functions of the whole-face profile: is this a face, and how does it lie?"""
 
     views: Floats  # (v, WINDOW_LENGTH + 1): a logit for each way that a head may face
-    regressor: (
-        Floats  # (k, WINDOW_LENGTH + 1): the weights of the shape model's first k basis shapes
-    )
+    regressor: Floats  # (k, WINDOW_LENGTH + 1): the weights of the first k basis shapes
 
     FRAME = _WITH_RIM
 
@@ -103,7 +99,7 @@ class Initialiser:
 
 
 def _sizes(grey: Image) -> Iterator[float]:
-    eyes = _LARGEST * min(grey.shape)
-    while eyes >= max(SMALLEST * max(grey.shape), CELL * WINDOW.eyes):
+    eyes = TUNED.asm_largest * min(grey.shape)
+    while eyes >= max(TUNED.asm_smallest * max(grey.shape), CELL * WINDOW.eyes):
         yield eyes
-        eyes /= STEP
+        eyes /= TUNED.asm_size_step

@@ -23,20 +23,12 @@ from facesig.faces.asm.segmentation import Blob, blobs
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity, as_points, as_shape, procrustes
 from facesig.faces.detect import Box, reduced
 from facesig.faces.pixels import rgb_pixels
+from facesig.faces.tuning import TUNED
 
 FILE = "asm.npz"
 FORMAT = 1
 
-_LARGEST_PHOTO = 640  # pixels searched along the longer side
-_LARGEST_EYES = 64  # pixels kept between the eyes; the finest level reads 48
-_CONTEXT = 3.0  # eye distances kept round a face's middle
-_DOUBT = 0.05  # a narrowed fit this close to the threshold may be of the wrong thing
-_CANDIDATES = 4
 _SURE = 1.0  # the whole-face score that training asks of a face
-_BEHIND = 0.7  # a candidate further behind in that score is not tried
-_CENTRAL = 2.0
-_WHOLE_FACE = 0.05  # its score's weight beside the points' mean score
-_BOX_EYES = 0.39  # a detector's box: the eye distance over the mean of its sides
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,24 +83,24 @@ class ActiveShapeModel:
         With `narrow`, K-means says where to look first; the rest is searched if no face is there.
         """
         image = rgb_pixels(photo)
-        small, matrix = reduced(image, _LARGEST_PHOTO / max(image.shape[:2]))
+        small, matrix = reduced(image, TUNED.asm_side / max(image.shape[:2]))
         grey = normalised(small)
         shape, score = self.best(grey, blobs(small) if narrow else None)
-        if narrow and score < self.threshold + _DOUBT:
+        if narrow and score < self.threshold + TUNED.asm_doubt:
             shape, score = max((shape, score), self.best(grey), key=lambda fit: fit[1])
         return self._result(shape, score, matrix)
 
     def fit(self, photo: Any, *, box: Any = None, five: Any = None) -> Fit:
         """Fit the face that a detector found: give its box, or its eyes, nose and mouth corners."""
         image, face = rgb_pixels(photo), _pose_of(box, five)
-        middle, reach = face.to_pixels(MIDDLE), _CONTEXT * abs(face.turn)
+        middle, reach = face.to_pixels(MIDDLE), TUNED.asm_context * abs(face.turn)
         left, top = max(int(middle.real - reach), 0), max(int(middle.imag - reach), 0)
         part = image[
             top : max(int(middle.imag + reach), 0), left : max(int(middle.real + reach), 0)
         ]
         if not part.size:
             raise ValueError(f"the face lies outside the photo of {image.shape[1]} x {len(image)}")
-        small, matrix = reduced(part, _LARGEST_EYES / abs(face.turn))
+        small, matrix = reduced(part, TUNED.asm_eyes / abs(face.turn))
         matrix[:, 2] -= matrix[:, :2] @ [left, top]
         mean = as_shape(transform(as_points(face.to_pixels(self.shapes.mean)), matrix))
         grey = normalised(small)
@@ -121,8 +113,8 @@ class ActiveShapeModel:
         whole = Similarity(eyes, complex(*grey.shape[::-1]) / 2 - eyes * MIDDLE)
         candidates = self.initialiser.scan(grey, found)
         faces: list[Similarity] = []
-        for score, face in candidates[:_CANDIDATES]:
-            hopeful = score > min(candidates[0].score, _SURE) - _BEHIND
+        for score, face in candidates[: TUNED.asm_candidates]:
+            hopeful = score > min(candidates[0].score, _SURE) - TUNED.asm_behind
             if hopeful and not any(is_near(face, other) for other in faces):
                 faces.append(face)
         starts = [self._start(grey, face) for face in faces or [whole]]
@@ -134,7 +126,7 @@ class ActiveShapeModel:
         away = abs(face.to_pixels(MIDDLE) - complex(*grey.shape[::-1]) / 2) / max(grey.shape)
         score = self.initialiser.score(grey, face)
         prominence = float(np.log(abs(face.turn)) / 4 - away)
-        return min(score, _SURE + score / 10) + _CENTRAL * prominence
+        return min(score, _SURE + score / 10) + TUNED.asm_centrality * prominence
 
     def _start(self, grey: Image, face: Similarity) -> Shape:
         rough = self.initialiser.start(grey, face, self.shapes)
@@ -146,7 +138,7 @@ class ActiveShapeModel:
             shape, score = level.search(grey, shape, self.shapes)
             scores.append(score)
         whole = self.initialiser.score(grey, procrustes(self.shapes.mean, shape))
-        return shape, float(np.mean(scores)) + _WHOLE_FACE * whole
+        return shape, float(np.mean(scores)) + TUNED.asm_whole_face * whole
 
     def _result(self, shape: Shape, score: float, matrix: Affine) -> Fit:
         points, own = (
@@ -221,7 +213,7 @@ def _pose_of(box: Any, five: Any) -> Similarity:
     if box is None:
         face = procrustes(as_shape(landmarks.five_points(landmarks.mean_points())), as_shape(given))
     else:
-        eyes = _BOX_EYES * (given[2:] - given[:2]).clip(0).prod() ** 0.5
+        eyes = TUNED.asm_box_eyes * (given[2:] - given[:2]).clip(0).prod() ** 0.5
         face = Similarity(eyes, complex(*(given[:2] + given[2:]) / 2) - eyes * 0.33j)
     if abs(face.turn) < 1:
         raise ValueError(f"the face at {given.tolist()} has no size")

@@ -14,6 +14,7 @@ from facesig._arrays import Floats
 from facesig.faces._nets import Image
 from facesig.faces.asm.channels import CHANNELS, Frame
 from facesig.faces.asm.shapes import Reals, Shape, ShapeModel, procrustes
+from facesig.faces.tuning import TUNED
 
 SIDE = 7  # of a profile, in cells
 REACH = 3  # cells searched on each side of a point
@@ -22,9 +23,6 @@ FRAMES = tuple(Frame(eyes, round(2.8 * eyes) + 2 * (SIDE // 2 + REACH)) for eyes
 
 _STEPS = np.arange(-REACH, REACH + 1)
 _OFFSETS = (_STEPS + 1j * _STEPS[:, None]).ravel()
-_SHARPNESS = 6.0  # a match's log-likelihood for each unit of its score
-_SPREADS = (3.0, 2.2, 1.6)  # cells within which a point heeds matches, step by step
-_TRUST = 1.5  # a perfect match places a point with a variance of 1 / _TRUST square cells
 
 
 def profiles_at(cells: Floats, places: Shape) -> Floats:
@@ -51,14 +49,14 @@ class Level:
         found = profiles_at(self.frame.read(grey, face), places)
         scores = (found @ self.weights[..., None])[..., 0] + self.biases[:, None]
         seen = _within(shape, grey)
-        for spread in _SPREADS:
+        for spread in TUNED.profile_spreads:
             pull = np.exp(
-                _SHARPNESS * scores.clip(0, 1)
+                TUNED.profile_sharpness * scores.clip(0, 1)
                 - np.abs(places - here[:, None]) ** 2 / (2 * spread**2)
             )
             pull /= pull.sum(axis=1, keepdims=True) + 1e-30
             match = (pull * scores).sum(axis=1)
-            trust = seen * match.clip(0.02, 1) * (_TRUST * self.frame.eyes**2)
+            trust = seen * match.clip(0.02, 1) * (TUNED.profile_trust * self.frame.eyes**2)
             targets = to_cells.to_face((pull * places).sum(axis=1))
             here = to_cells.to_pixels(model.nearest(targets, trust))
         # A few points at the photo's edge are little evidence, however well they match.

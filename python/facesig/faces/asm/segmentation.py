@@ -12,14 +12,11 @@ import numpy as np
 from facesig._k_means import cluster_labels
 from facesig.faces._nets import Image
 from facesig.faces.detect import Box, reduced
+from facesig.faces.tuning import TUNED
 
 _THUMBNAIL = 48
 _CLUSTERS = 4
-_COLOUR = 4.0  # its weight against brightness, which shading changes across a face
 _BLOBS = 2
-_CENTRE = 0.2  # of the photo: a blob this far from its middle counts for 0.6 of its radius
-_EYES = (0.55, 1.7)  # the eye distances that a blob may stand for, over its radius
-_REACH = 1.3  # eye distances from a blob's thickest place to the middle of its face
 
 
 class Blob(NamedTuple):
@@ -36,7 +33,8 @@ def blobs(image: Image) -> list[Blob]:
     small = reduced(image[::step, ::step], _THUMBNAIL * step / max(image.shape[:2]))[0]
     small = np.asarray(cv2.medianBlur(small, 3))  # removes eyes and mouth, and keeps the outline
     if small.ndim == 3:
-        colours = cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb) * np.array([1, _COLOUR, _COLOUR])
+        weights = np.array([1, TUNED.blob_colour, TUNED.blob_colour])
+        colours = cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb) * weights
     else:
         colours = small[..., None]
     points = colours.reshape(-1, colours.shape[2]).astype(np.float32)
@@ -53,15 +51,16 @@ def blobs(image: Image) -> list[Blob]:
 
     def priority(blob: Blob) -> float:
         away = np.hypot(blob.x - image.shape[1] / 2, blob.y - len(image) / 2) / max(image.shape[:2])
-        return float(blob.radius * np.exp(-0.5 * (away / _CENTRE) ** 2))
+        return float(blob.radius * np.exp(-0.5 * (away / TUNED.blob_spread) ** 2))
 
     return sorted(found, key=priority, reverse=True)[:_BLOBS]
 
 
 def region(found: list[Blob], eyes: float) -> Box | None:
     """Give the box that may hold the middle of a face with this eye distance, if any may."""
-    places = [(b.x, b.y) for b in found if _EYES[0] * b.radius <= eyes <= _EYES[1] * b.radius]
+    least, most = TUNED.blob_eyes
+    places = [(b.x, b.y) for b in found if least * b.radius <= eyes <= most * b.radius]
     if not places:
         return None
-    (xs, ys), reach = zip(*places, strict=True), _REACH * eyes
+    (xs, ys), reach = zip(*places, strict=True), TUNED.blob_reach * eyes
     return min(xs) - reach, min(ys) - reach, max(xs) + reach, max(ys) + reach
