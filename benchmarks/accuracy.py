@@ -1,6 +1,6 @@
 """Measure every recipe and matcher on the public sets, and write the tables of docs/accuracy.md.
 
-    python benchmarks/accuracy.py ../shared/data --dprfs DIR --attributes DIR
+    ./run bench accuracy ../shared/data --dprfs DIR --attributes DIR
 
 Each image is extracted once a recipe, through the signature cache, so a stopped run resumes.
 """
@@ -10,12 +10,13 @@ import itertools
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from _tables import table
 
 from facesig import Extractor, datasets
 from facesig.cli.output import track
@@ -111,11 +112,6 @@ def kept(path: Path | None, make: Callable[[], Any]) -> Any:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(made))
     return made
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text: int = 1) -> str:
-    rule = ["---"] * text + ["--:"] * (len(header) - text)
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
 
 
 def percent(value: float, digits: int = 1) -> str:

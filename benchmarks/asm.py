@@ -1,6 +1,6 @@
-"""Measures the ASM on faces that it never saw: its error, its time and what K-means saves.
+"""Measure the ASM on faces that it never saw: its error, its time and what K-means saves.
 
-    python benchmarks/asm.py DATA IMM [--only shipped|files|narrowing|no-face]
+    ./run bench asm DATA IMM [--only shipped|files|k-means|no-face]
 
 DATA holds `orl`, `faces95`, `pointing04`, `lfw` and `cfp`. IMM holds that set's photos and `.asf`
 files. Settings were chosen on the first 10 people of ORL and the first 8 of IMM, so they are never
@@ -10,13 +10,15 @@ distance; a cell gives the median face's error, and the share of faces whose err
 
 import argparse
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from _tables import print_table
+from _timing import timed
 
 from facesig._arrays import Floats
 from facesig.datasets.landmarks import Labelled, read_landmarks
@@ -87,12 +89,6 @@ def in_box(faces: Sequence[Face]) -> Callable[[Face], Floats]:
     return lambda face: face.box[0] + mean * (face.box[1] - face.box[0])
 
 
-def table(header: str, rows: Iterable[Sequence[object]]) -> None:
-    print(f"\n| {header} |\n" + "|---" * (header.count("|") + 1) + "|")
-    for row in rows:
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-
-
 def shipped(sets: dict[str, list[Face]]) -> Iterator[list[object]]:
     model, crops = ActiveShapeModel.load(), Locator(detect=False)
     for name, faces in sets.items():
@@ -125,13 +121,12 @@ def from_files(name: str, train: list[Labelled], test: list[Face]) -> list[objec
     return [name, len(train), len(test), *map(summary, columns), f"{np.mean(found):.0%}"]
 
 
-def narrowing(name: str, faces: list[Face]) -> list[object]:
+def k_means_savings(name: str, faces: list[Face]) -> list[object]:
     model, seconds, errors = ActiveShapeModel.load(), {}, {}
     for number, face in enumerate(faces):
         for narrow in (True, False) if number % 2 else (False, True):
-            start = time.process_time()
-            points = model.search(face.photo, narrow=narrow).points[landmarks.INNER]
-            seconds[narrow] = seconds.get(narrow, 0) + time.process_time() - start
+            fit, taken = timed(partial(model.search, narrow=narrow), face.photo, cpu=True)
+            points, seconds[narrow] = fit.points[landmarks.INNER], seconds.get(narrow, 0) + taken
             error = face._replace(labels=face.mesh).error(points, landmarks.INNER)
             errors.setdefault(narrow, []).append(error)
     times = [f"{1000 * seconds[narrow] / len(faces):.1f}" for narrow in (False, True)]
@@ -156,7 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("imm", type=Path)
-    parser.add_argument("--only", choices=("shipped", "files", "narrowing", "no-face"))
+    parser.add_argument("--only", choices=("shipped", "files", "k-means", "no-face"))
     args = parser.parse_args()
     cv2.setNumThreads(1)
     data, rng = args.data, np.random.default_rng(0)
@@ -164,9 +159,11 @@ def main() -> None:
     imm = load(imm_files[48:])  # six photos a person
     cfp = load(cfp_files[500::3])  # ten
     if args.only in (None, "files"):
-        table(
-            "labels | trained on | scored | mean shape in the box | mean shape, best placed | ASM "
-            "| its 68 points against the mesh | found",
+        means = "mean shape in the box", "mean shape, best placed"
+        mesh = "its 68 points against the mesh"
+        print_table(
+            "Trained on landmark files",
+            ["labels", "trained on", "scored", *means, "ASM", mesh, "found"],
             [from_files("IMM", imm_files[:120], imm[72:]), from_files("CFP", cfp_files[:500], cfp)],
         )
     if args.only == "files":
@@ -193,15 +190,18 @@ def main() -> None:
             "Pointing'04, pan 45 and 60": load([p for p in turned if pans[p] <= 60][::3]),
             "Pointing'04, pan 75 and 90": load([p for p in turned if pans[p] > 60][::3]),
         }
-        header = "set | faces | mean shape in the box | ASM | ASM from the box | mesh | found"
-        table(header, shipped(sets))
-    if args.only in (None, "narrowing"):
-        table(
-            "set | ms, all searched | ms, K-means | saved | error, all searched | error, K-means",
-            (narrowing(*each) for each in {"IMM": imm, **whole, "ORL": orl}.items()),
+        head = ["set", "faces", "mean shape in the box", "ASM", "ASM from the box", "mesh", "found"]
+        print_table("The shipped model", head, shipped(sets))
+    if args.only in (None, "k-means"):
+        times, errors = ([f"{n}, all searched", f"{n}, K-means"] for n in ("ms", "error"))
+        print_table(
+            "What K-means saves",
+            ["set", *times, "saved", *errors],
+            (k_means_savings(*each) for each in {"IMM": imm, **whole, "ORL": orl}.items()),
         )
     if args.only in (None, "no-face"):
-        table("images | count | given a face", no_face(imm[::2] + whole["Faces95"][::2], rng))
+        rows = no_face(imm[::2] + whole["Faces95"][::2], rng)
+        print_table("Images without a face", ["images", "count", "given a face"], rows)
 
 
 if __name__ == "__main__":

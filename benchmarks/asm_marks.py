@@ -1,19 +1,20 @@
-"""Measures the search for marks: recall on painted ones, and what it finds on real faces.
+"""Measure the search for marks: recall on painted ones, and what it finds on real faces.
 
-    python benchmarks/asm_marks.py DATA IMM
+    ./run bench asm_marks DATA IMM
 
 DATA holds `orl`, `faces95` and `lfw`. IMM holds that set's photos; its first 8 people are left
 out, as the thresholds were chosen on them.
 """
 
 import argparse
-import time
 from collections import defaultdict
 from itertools import permutations
 from pathlib import Path
 
 import cv2
 import numpy as np
+from _tables import print_table
+from _timing import timed
 
 from facesig._arrays import Floats
 from facesig.faces import landmarks
@@ -83,9 +84,7 @@ def measure(photos: dict[Path, str], model: ActiveShapeModel) -> dict[str, str]:
             (left, top), (right, bottom) = np.sort(corners, axis=0).clip(0).astype(int)
             faces.append((photo[top:bottom, left:right], fit.points - np.float32([left, top])))
             people.append(person)
-    start = time.process_time()
-    found = [find_marks(*face) for face in faces]
-    seconds = time.process_time() - start
+    found, seconds = timed(lambda: [find_marks(*face) for face in faces], cpu=True)
     rng, noisy = np.random.default_rng(0), 0
     for (photo, points), clean in zip(faces, found, strict=True):
         grainy = (photo + rng.normal(0, 8, (*photo.shape[:2], 1))).clip(0, 255).astype(np.uint8)
@@ -124,9 +123,8 @@ def main() -> None:
     model = ActiveShapeModel.load()
     results = {"IMM": measure({path: path.name[:2] for path in imm}, model)}
     results |= {name: measure({p: p.parent.name for p in ps}, model) for name, ps in sets.items()}
-    print("| |", " | ".join(results), "|\n|---" + "|---" * len(results) + "|")
-    for row in results["IMM"]:
-        print(f"| {row} |", " | ".join(result[row] for result in results.values()), "|")
+    rows = ([row, *(result[row] for result in results.values())] for row in results["IMM"])
+    print_table("Marks", ["", *results], rows)
 
 
 if __name__ == "__main__":

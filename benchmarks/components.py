@@ -1,4 +1,4 @@
-"""Measure the components recipe: python benchmarks/components.py DATA WHOLE_FACE RESULTS
+"""Measure the components recipe: ./run bench components DATA WHOLE_FACE RESULTS
 
 Prints the tables of docs/components.md, and draws the ROC into RESULTS. DATA holds orl, faces95,
 pointing04 and lfw. WHOLE_FACE is the control's folder, which that page says how to train. Each
@@ -14,9 +14,9 @@ from statistics import fmean
 from typing import Any
 
 import matplotlib as mpl
+from _tables import print_table
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from vlad import print_table
 
 from facesig import Extractor, datasets
 from facesig.evaluation import Condition, Experiment, Untrained

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from vlad import print_table
+from _tables import print_table
 
 import facesig as fs
 from facesig.matcher import only_patches

@@ -1,6 +1,6 @@
-"""Measures a large gallery on disk against a small one, and against the same one in memory.
+"""Measure a large gallery on disk against a small one, and against the same one in memory.
 
-    python benchmarks/disk_gallery.py [--entries 1000000] [--folder DIR]
+    ./run bench disk_gallery [--entries 1000000] [--folder DIR]
 
 A million entries take 5.5 GB of disk, and twice that of memory. It exits with 1 if a target is
 missed. With --folder, a run that was stopped goes on from what it had built.
@@ -13,12 +13,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
 import numpy as np
+from _tables import print_table
+from _timing import in_turn, seconds
 
 import facesig as fs
 
@@ -59,33 +60,40 @@ def in_memory(disk: fs.Gallery) -> fs.Gallery:
     return memory
 
 
-def in_turn(contestants: Sequence[Callable[[int], object]], rounds: int) -> list[float]:
-    """Give each one's median seconds a call, taking turns so that drift hits all alike."""
-    times: list[list[float]] = [[] for _ in contestants]
-    for number in range(rounds + 1):
-        for own, contestant in zip(times, contestants, strict=True):
-            start = time.perf_counter()
-            contestant(number)
-            own.append(time.perf_counter() - start)
-    return [median(own[1:]) for own in times]
+class Ratio(NamedTuple):
+    """Two times of one job, and the most that the first may be over the second."""
+
+    what: str
+    times: Sequence[float]
+    limit: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return self.limit is None or self.times[0] / self.times[1] <= self.limit
 
 
-def compare(what: str, times: Sequence[float], limit: float | None) -> bool:
-    ratio = times[0] / times[1]
-    met = limit is None or ratio <= limit
-    verdict = "" if limit is None else f"  at most {limit}: {'met' if met else 'MISSED'}"
-    print(f"{what:52}{1e3 * times[0]:9.2f} /{1e3 * times[1]:9.2f} ms = {ratio:.2f}{verdict}")
-    return met
+def print_ratios(title: str, ratios: Iterable[Ratio]) -> bool:
+    """Print them as they come, and say whether all met their limits."""
+    met = []
+
+    def cells(ratio: Ratio) -> list[str]:
+        (first, second), limit = ratio.times, ratio.limit
+        met.append(ratio.met)
+        times = f"{1e3 * first:.2f}", f"{1e3 * second:.2f}", f"{first / second:.2f}"
+        return [ratio.what, *times, f"{limit or ''}{'' if ratio.met else ', **missed**'}"]
+
+    print_table(title, ["work", "ms", "against, ms", "ratio", "limit"], map(cells, ratios))
+    return all(met)
 
 
 def compare_searches(
     what: str, pair: Sequence[fs.Gallery], count: int, rounds: int, limit: float | None
-) -> bool:
+) -> Ratio:
     probes = [signatures(10**9 + number, count) for number in range(rounds + 1)]
     first, second = (gallery.search(probes[0]) for gallery in pair)
     np.testing.assert_array_equal(first.ids, second.ids)
     searches = [lambda n, gallery=gallery: gallery.search(probes[n]) for gallery in pair]
-    return compare(what, in_turn(searches, rounds), limit)
+    return Ratio(what, in_turn(searches, rounds), limit)
 
 
 def evict(folder: Path) -> None:
@@ -104,38 +112,46 @@ def cached_share(folder: Path, part: str) -> float:
 def measure_cold(folder: Path) -> bool:
     """Open and search with nothing in the page cache, and see what that reads."""
     evict(folder)
-    seconds = float(subprocess.check_output([sys.executable, "-c", OPENING, str(folder)]))
+    opening = float(subprocess.check_output([sys.executable, "-c", OPENING, str(folder)]))
     share = cached_share(folder, "vectors")
-    print(f"open, cold: {1e3 * seconds:.0f} ms; read {share:.2%} of the vectors")
+    print(f"open, cold: {1e3 * opening:.0f} ms; read {share:.2%} of the vectors")
     with fs.Gallery.open(folder) as gallery:
-        start = time.perf_counter()
-        gallery.search(signatures(10**9, 1))
-        elapsed = time.perf_counter() - start
+        elapsed = seconds(gallery.search, signatures(10**9, 1))
     shares = ", ".join(
         f"{cached_share(folder, p):.2%} of {p}" for p in ("coarse", "fine", "vectors")
     )
     print(f"first search, cold: {elapsed:.2f} s; read {shares}")
-    return seconds < 1
+    return opening < 1
 
 
-def measure_changes(pair: Sequence[fs.Gallery]) -> bool:
+def measure_changes(pair: Sequence[fs.Gallery]) -> Iterator[Ratio]:
     new, sizes = signatures(10**9, 101), f"{len(pair[0]):,} / {len(pair[1]):,} entries"
     added: list[list[int]] = [[], []]
     both = list(zip(pair, added, strict=True))
     adds = [lambda n, g=g, ids=ids: ids.extend(g.add(new[n], labels="Ada")) for g, ids in both]
     removals = [lambda n, g=g, ids=ids: g.remove(ids[n]) for g, ids in both]
-    met = compare(f"one add, {sizes}", in_turn(adds, 100), 1.25)
-    return compare(f"one remove, {sizes}", in_turn(removals, 100), 1.25) and met
+    yield Ratio(f"one add, {sizes}", in_turn(adds, 100), 1.25)
+    yield Ratio(f"one remove, {sizes}", in_turn(removals, 100), 1.25)
 
 
 def measure_compaction(gallery: fs.Gallery) -> None:
     """Single removals take a fifth of the gallery's size to cause this, and share its cost."""
     leaving = gallery.ids[::4]
-    start = time.perf_counter()
-    gallery.remove(leaving)
-    seconds = time.perf_counter() - start
-    each = 1e3 * seconds / len(leaving)
-    print(f"remove {len(leaving):,} at once, and compact: {seconds:.2f} s = {each:.3f} ms each")
+    taken = seconds(gallery.remove, leaving)
+    each = 1e3 * taken / len(leaving)
+    print(f"remove {len(leaving):,} at once, and compact: {taken:.2f} s = {each:.3f} ms each")
+
+
+def warm_ratios(folder: Path, large: fs.Gallery, small: fs.Gallery) -> Iterator[Ratio]:
+    pair = large, in_memory(large)
+    yield compare_searches("search, 1 probe, disk / memory", pair, 1, 100, 1.1)
+    yield compare_searches("search, 256 probes, disk / memory", pair, 256, 7, 1.1)
+    pair = small, in_memory(small)
+    yield compare_searches(f"search of {SMALL:,}, 1 probe, disk / memory", pair, 1, 500, None)
+    yield from measure_changes([large, small])
+
+    pair = filled(folder / "singles", SINGLES, 1), filled(folder / "batch", SINGLES, BATCH)
+    yield compare_searches(f"search, {SINGLES:,} single adds / one batch", pair, 1, 500, 1.1)
 
 
 def measure(folder: Path, entries: int) -> bool:
@@ -146,15 +162,8 @@ def measure(folder: Path, entries: int) -> bool:
     met = [measure_cold(folder / "large")] if sys.platform == "linux" else []
 
     large, small = fs.Gallery.open(folder / "large"), filled(folder / "small", SMALL, BATCH)
-    pair = large, in_memory(large)
-    met.append(compare_searches("search, 1 probe, disk / memory", pair, 1, 100, 1.1))
-    met.append(compare_searches("search, 256 probes, disk / memory", pair, 256, 7, 1.1))
-    pair = small, in_memory(small)
-    compare_searches(f"search of {SMALL:,}, 1 probe, disk / memory", pair, 1, 500, None)
-    met.append(measure_changes([large, small]))
-
-    pair = filled(folder / "singles", SINGLES, 1), filled(folder / "batch", SINGLES, BATCH)
-    met.append(compare_searches(f"search, {SINGLES:,} single adds / one batch", pair, 1, 500, 1.1))
+    met.append(print_ratios("Warm", warm_ratios(folder, large, small)))
+    print()
     measure_compaction(small)
     measure_compaction(large)
     for name in ("large", "small", "singles", "batch"):

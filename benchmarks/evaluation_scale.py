@@ -1,8 +1,6 @@
-"""Run `facesig evaluate ijbc` on made-up lists of IJB-C's size, and give its peak memory.
+"""Run `facesig evaluate ijbc` on made-up lists of IJB-C's size, and give its peak memory."""
 
-python benchmarks/evaluation_scale.py
-"""
-
+import argparse
 import json
 import resource
 import subprocess
@@ -43,6 +41,7 @@ def write_lists(root: Path) -> int:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as root:
         size = write_lists(Path(root))
         command = [sys.executable, "-m", "facesig", "evaluate", "ijbc", root, "--format", "json"]

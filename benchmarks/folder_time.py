@@ -1,4 +1,4 @@
-"""Time a folder of photos against OpenCV's pipeline: python benchmarks/folder_time.py FOLDER
+"""Time a folder of photos against OpenCV's pipeline: ./run bench folder_time FOLDER
 
 Each side is a fresh process that may use every core, with nothing cached, and embeds every face.
 The runs take turns, and the fastest of each side counts.
@@ -7,8 +7,11 @@ The runs take turns, and the fastest of each side counts.
 import argparse
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
+
+from _tables import print_table
+from _timing import timed
 
 from facesig.faces.models import SFACE, YUNET
 
@@ -18,8 +21,7 @@ def with_facesig(paths: list[Path]) -> tuple[int, float]:
 
     extractor = Extractor()
     extractor.load()
-    start = time.perf_counter()
-    return sum(len(photo.faces) for photo in extractor.extract_many(paths)), start
+    return timed(lambda: sum(len(photo.faces) for photo in extractor.extract_many(paths)))
 
 
 def with_opencv(paths: list[Path]) -> tuple[int, float]:
@@ -32,15 +34,15 @@ def with_opencv(paths: list[Path]) -> tuple[int, float]:
     content = np.frombuffer(model.SerializeToString(), np.uint8)
     embedder = cv2.FaceRecognizerSF.create("onnx", content, np.empty(0, np.uint8))
     detector = cv2.FaceDetectorYN.create(str(YUNET.path()), "", (250, 250), 0.6)
-    start, count = time.perf_counter(), 0
-    for path in paths:
+
+    def embed(path: Path) -> int:
         image = cv2.imread(str(path))
         detector.setInputSize(image.shape[1::-1])
         _, rows = detector.detect(image)
-        for row in () if rows is None else rows:
-            embedder.feature(embedder.alignCrop(image, row))
-            count += 1
-    return count, start
+        rows = () if rows is None else rows
+        return len([embedder.feature(embedder.alignCrop(image, row)) for row in rows])
+
+    return timed(sum, map(embed, paths))
 
 
 SIDES = {"OpenCV": with_opencv, "facesig": with_facesig}
@@ -55,24 +57,30 @@ def main() -> None:
     given = parser.parse_args()
     paths = sorted(given.folder.rglob("*.jpg"))[: given.photos]
     if given.side:
-        faces, start = SIDES[given.side](paths)
-        print(faces, time.perf_counter() - start)
+        print(*SIDES[given.side](paths))
         return
     runs: dict[str, list[tuple[float, float, int]]] = {side: [] for side in SIDES}
     for side in [*SIDES] * given.rounds:
-        start = time.perf_counter()
-        done = subprocess.run([sys.executable, *sys.argv, "--side", side], capture_output=True)
+        words = [
+            sys.executable,
+            Path(__file__).parent,
+            "folder_time",
+            *sys.argv[1:],
+            "--side",
+            side,
+        ]
+        done, whole = timed(partial(subprocess.run, capture_output=True), words)
         if done.returncode:
             sys.exit(done.stderr.decode())
         faces, working = done.stdout.split()
-        runs[side].append((time.perf_counter() - start, float(working), int(faces)))
-    print(f"| {len(paths)} photos | faces | whole process | after start-up |\n|---|--:|--:|--:|")
+        runs[side].append((whole, float(working), int(faces)))
     theirs, ours = (min(runs[side]) for side in SIDES)
-    for side, (whole, working, faces) in zip(SIDES, (theirs, ours), strict=True):
-        print(
-            f"| {side} | {faces} | {whole:.1f} s | {1000 * working / len(paths):.1f} ms a photo |"
-        )
-    print(f"| ratio | | {ours[0] / theirs[0]:.2f} | {ours[1] / theirs[1]:.2f} |")
+    rows = [
+        [side, faces, f"{whole:.1f} s", f"{1000 * working / len(paths):.1f} ms a photo"]
+        for side, (whole, working, faces) in zip(SIDES, (theirs, ours), strict=True)
+    ]
+    rows.append(["ratio", "", f"{ours[0] / theirs[0]:.2f}", f"{ours[1] / theirs[1]:.2f}"])
+    print_table(f"{len(paths)} photos", ["", "faces", "whole process", "after start-up"], rows)
 
 
 if __name__ == "__main__":

@@ -9,15 +9,15 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import torch
+from _tables import print_table
+from _timing import seconds
 
 from facesig import Extractor, FacesigError, Gallery, Matcher, Signatures
 from facesig.recipes import Encoded, Sighting, find_recipe
@@ -45,12 +45,6 @@ def lowest_cosine(a: Signatures, b: Signatures) -> float:
     return float(Matcher(attribute_weight=0).paired(a[usable], b[usable]).min())
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def agreement(recipe: str, device: str, photos: Sequence[Path]) -> Iterator[Row]:
     here = signed(Extractor(recipe, device="cpu"), photos)
     batched = replace(find_recipe(recipe), concurrent=False)  # as on a GPU, even in a rehearsal
@@ -74,8 +68,8 @@ def speed(device: str, photos: Sequence[Path], count: int) -> Iterator[Row]:
     found = list(islice(cycle(face for photo in photos for face in other.locate(photo)), count))
     for extractor in (cpu, other, reader):
         signed(extractor, many[: 2 * BATCH])  # loading, and cuDNN's first call
-    plain, both, reading = (seconds(partial(signed, one, many)) for one in (cpu, other, reader))
-    networks = seconds(partial(other.sign, found))
+    plain, both, reading = (seconds(signed, one, many) for one in (cpu, other, reader))
+    networks = seconds(other.sign, found)
     yield "photos a second: CPU, device", f"{count / plain:.0f}, {count / both:.0f}", None
     stages = f"{count / reading:.0f}, {count / networks:.0f}"
     yield "the same for each stage alone: decode and detect, networks", stages, None
@@ -170,13 +164,16 @@ def main() -> int:
     if not (photos := find_photos(folders)):
         parser.error(f"there are no photos in {given.photos}")
     name = torch.cuda.get_device_name(device) if device.startswith("cuda") else device
-    print(f"| {name}, torch {torch.__version__} | measured | |\n|---|--:|---|")
-    failed = False
-    for what, figure, passed in checks(device, photos, given.timed):
-        verdict = "" if passed is None else "ok" if passed else "FAILED"
-        print(f"| {what} | {figure} | {verdict} |", flush=True)
-        failed |= verdict == "FAILED"
-    return int(failed)
+    verdicts = []
+
+    def cells(row: Row) -> list[str]:
+        what, figure, passed = row
+        verdicts.append("" if passed is None else "ok" if passed else "FAILED")
+        return [what, figure, verdicts[-1]]
+
+    rows = map(cells, checks(device, photos, given.timed))
+    print_table(f"{name}, torch {torch.__version__}", ["check", "measured", ""], rows)
+    return int("FAILED" in verdicts)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,20 @@
-"""Count whom the fitted matchers name: python benchmarks/matchers.py ../shared/data [ALL_OF_LFW]
+"""Count whom the fitted matchers name: ./run bench matchers ../shared/data [ALL_OF_LFW]
 
 Prints the tables of docs/matchers.md. No default was chosen on these people.
 """
 
 import argparse
 import itertools
-import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from _tables import print_table
+from _timing import seconds
 from strangers import MASKED, people_of, signatures
 
 from facesig import Extractor, Gallery, Signatures
@@ -25,6 +26,7 @@ from facesig.training.vlad import fit_recipe
 
 MATCHERS = ("patches", "xgboost", "lightgbm", "subspace")
 PLAIN = ("xgboost:plain", "lightgbm:plain")
+HEAD = ("enrolled", "matcher", "rank-1", "named rightly", "wrongly", "strangers named", "fit, s")
 
 
 class Faces(NamedTuple):
@@ -42,15 +44,16 @@ class Trial(NamedTuple):
     strangers: Signatures
 
 
-def rows(case: str, trials: Sequence[Trial], names: Sequence[str] = MATCHERS) -> None:
+def rows(
+    case: str, trials: Sequence[Trial], names: Sequence[str] = MATCHERS
+) -> Iterator[list[str]]:
     for name in names:
         found = defaultdict(list)
         for known, probes, strangers in trials:
-            gallery, matcher, began = Gallery(), find_matcher(name), time.process_time()
+            gallery, matcher = Gallery(), find_matcher(name)
             gallery.add(known.signatures, labels=known.people)
-            if isinstance(matcher, FittedMatcher):
-                matcher.fit_gallery(gallery)
-            found["seconds"].append(time.process_time() - began)
+            learns = isinstance(matcher, FittedMatcher)
+            found["fit"].append(seconds(matcher.fit_gallery, gallery, cpu=True) if learns else 0)
             first = gallery.search(probes.signatures, k=1, matcher=matcher).labels[:, 0]
             found["first"] += list(first == probes.people)
             given = gallery.identify(probes.signatures, matcher=matcher)
@@ -59,14 +62,8 @@ def rows(case: str, trials: Sequence[Trial], names: Sequence[str] = MATCHERS) ->
                 found["wrong"].append(label not in (person, None))
             found["strangers"] += map(bool, gallery.identify(strangers, matcher=matcher))
         shares = (f"{np.mean(found[key]):.1%}" for key in ("first", "right", "wrong"))
-        named, seconds = np.mean(found["strangers"]), np.mean(found["seconds"])
-        print(f"| {case} | `{name}` |", " | ".join(shares), f"| {named:.2%} | {seconds:.1f} |")
-
-
-def heading(title: str) -> None:
-    print(f"\n{title}\n")
-    print("| enrolled | matcher | rank-1 | named rightly | wrongly | strangers named | fit, s |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+        named, fit = np.mean(found["strangers"]), np.mean(found["fit"])
+        yield [case, f"`{name}`", *shares, f"{named:.2%}", f"{fit:.1f}"]
 
 
 def shuffled(samples: Iterable[Sample]) -> list[list[Sample]]:
@@ -84,12 +81,14 @@ def with_sface(lfw: Path, data: Path) -> None:
     one, four, later = parts
     one, four, probes = (Faces(signatures(some), people_of(some)) for some in (one, four, later))
     masked = Faces(signatures(later, MASKED), probes.people)
-    heading(f"sface: {len(later)} probes, {len(strangers)} strangers")
-    rows("150, 4 photos", [Trial(four, probes, strangers)], MATCHERS + PLAIN)
-    rows("150, 1 photo", [Trial(one, probes, strangers)])
-    rows("150, 4 photos; probes masked", [Trial(four, masked, strangers)])
     pairs = [names[at : at + 2] for at in range(0, 50, 2)]
-    rows("2, 4 photos", [Trial(four.of(two), probes.of(two), strangers) for two in pairs])
+    found = itertools.chain(
+        rows("150, 4 photos", [Trial(four, probes, strangers)], MATCHERS + PLAIN),
+        rows("150, 1 photo", [Trial(one, probes, strangers)]),
+        rows("150, 4 photos; probes masked", [Trial(four, masked, strangers)]),
+        rows("2, 4 photos", [Trial(four.of(two), probes.of(two), strangers) for two in pairs]),
+    )
+    print_table(f"sface: {len(later)} probes, {len(strangers)} strangers", HEAD, found, text=2)
 
 
 def vlad_trial(enrolled: Sequence[Sequence[Sample]], others: Sequence[Sample]) -> Trial:
@@ -111,9 +110,13 @@ def with_vlad(data: Path) -> None:
         for name in ("faces95", "faces96")
     )
     others = [[one for own in group for one in own[::5]] for group in (a[36:], b[114:])]
-    heading(f"vlad: {sum(map(len, others))} photos of {len(a) + len(b) - 150} strangers")
-    rows("150, 8 photos", [vlad_trial(a[:36] + b[:114], others[0] + others[1])], MATCHERS + PLAIN)
-    rows("2, 8 photos", [vlad_trial(a[at : at + 2], others[0]) for at in range(0, 16, 2)])
+    many = vlad_trial(a[:36] + b[:114], others[0] + others[1])
+    found = itertools.chain(
+        rows("150, 8 photos", [many], MATCHERS + PLAIN),
+        rows("2, 8 photos", [vlad_trial(a[at : at + 2], others[0]) for at in range(0, 16, 2)]),
+    )
+    title = f"vlad: {sum(map(len, others))} photos of {len(a) + len(b) - 150} strangers"
+    print_table(title, HEAD, found, text=2)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time each adapter against its original, for docs/migrating.md: python benchmarks/migrating.py
+"""Time each adapter against its original: ./run bench migrating [GROUP...]
 
 Name groups (faiss, faiss-rest, face_recognition, sklearn, import) to run only those.
 """
@@ -12,17 +12,14 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they hold the peers to older kernels
-    os.environ.pop(name, None)
-sys.path += [str(Path(__file__).parent / "speed"), str(Path(__file__).parents[1] / "tests")]
+import numpy as np
+from _tables import print_table
+from speed.race import Row, close, race
 
-import numpy as np  # noqa: E402
-from race import Row, close, race  # noqa: E402
-
-import facesig  # noqa: E402
-from facesig.compat import face_recognition as our_faces  # noqa: E402
-from facesig.compat import faiss as our_faiss  # noqa: E402
-from facesig.compat import sklearn as our_kernels  # noqa: E402
+import facesig
+from facesig.compat import face_recognition as our_faces
+from facesig.compat import faiss as our_faiss
+from facesig.compat import sklearn as our_kernels
 
 rng = np.random.default_rng(0)
 
@@ -68,6 +65,7 @@ def faiss_rest() -> Iterator[Row]:
 
 
 def face_recognition() -> Iterator[Row]:
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from originals import load_face_recognition
 
     both = our_faces, load_face_recognition()
@@ -125,8 +123,8 @@ if __name__ == "__main__":
         if group == "import":
             print(f"\nimport facesig adds {shown(import_time())} to import numpy")
             continue
-        print(f"\n| {group} | original | facesig | gain |\n|---|--:|--:|--:|")
-        for each in GROUPS[group]():
-            result = race(each, rounds=3)
-            times = shown(result.peers["original"]), shown(result.ours)
-            print(f"| {result.name} | {' | '.join(times)} | {result.ratio:.2f}x |", flush=True)
+        results = (race(each, rounds=3) for each in GROUPS[group]())
+        rows = (
+            [r.name, shown(r.peers["original"]), shown(r.ours), f"{r.ratio:.2f}x"] for r in results
+        )
+        print_table(group, ["call", "original", "facesig", "gain"], rows)

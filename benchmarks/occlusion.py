@@ -1,4 +1,4 @@
-"""Count the faces taken as covered: python benchmarks/occlusion.py ALL_OF_LFW ../shared/data
+"""Count the faces taken as covered: ./run bench occlusion ALL_OF_LFW ../shared/data
 
 Prints the tables of docs/occlusion.md. A photo in which no face is found counts against us.
 """
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from _tables import print_table
 from strangers import MASKED, extract, lfw_people, mfr2
 
 from facesig.datasets import read_celeba
@@ -37,7 +38,7 @@ def share(flags: Sequence[bool]) -> str:
 def main(lfw: Path, data: Path) -> None:
     bare, masked = mfr2(data)
     people = [sample for group in lfw_people(lfw, data) for sample in group]
-    print("| photos | counted | found |\n|---|---|--:|")
+    rows = []
     for name, photos, test in (
         ("MFR2, real masks", extract(masked), lower_hidden),
         ("LFW, painted lower half", extract(people, MASKED), lower_hidden),
@@ -45,18 +46,19 @@ def main(lfw: Path, data: Path) -> None:
         ("LFW, frontal", list(filter(frontal, extract(people))), any_hidden),
     ):
         counted = "lower face hidden" if test is lower_hidden else "any patch hidden"
-        print(f"| {name} | {counted} | {share(list(map(test, photos)))} |")
+        rows.append([name, counted, share(list(map(test, photos)))])
+    print_table("Covers found", ["photos", "counted", "found"], rows, text=2)
 
     celeba = read_celeba(data / "celeba", partition="validation")
     photos = extract(celeba.samples)
     kept, hidden = (np.array(list(map(test, photos))) for test in (frontal, any_hidden))
-    cells = [f"all | {share(hidden[kept])}"] + [
-        f"{name} | {share(hidden[kept & has])}"
+    cells = [["all", share(hidden[kept])]] + [
+        [name, share(hidden[kept & has])]
         for name, has in zip(celeba.names, celeba.labels.T, strict=True)
     ]
-    print("\n" + "| attribute | any patch hidden " * 2 + "|\n|---|--:|---|--:|")
-    for left, right in zip(cells[:21], [*cells[21:], " | "], strict=True):
-        print(f"| {left} | {right} |")
+    halves = zip(cells[:21], [*cells[21:], ["", ""]], strict=True)
+    head = ["attribute", "any patch hidden"] * 2
+    print_table("CelebA, frontal", head, (left + right for left, right in halves))
 
 
 if __name__ == "__main__":

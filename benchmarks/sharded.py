@@ -1,7 +1,7 @@
-"""Measures a sharded gallery on Ray against one gallery on the same cores.
+"""Measure a sharded gallery on Ray against one gallery on the same cores.
 
-    python benchmarks/sharded.py search [--entries 1000000] [--shards 3] [--folder DIR]
-    python benchmarks/sharded.py enrol PHOTOS [--limit 1000]
+    ./run bench sharded search [--entries 1000000] [--shards 3] [--folder DIR]
+    ./run bench sharded enrol PHOTOS [--limit 1000]
 
 A million entries take 11 GB of disk, for the two galleries. `search` exits with 1 if its target is
 missed. With --folder, it keeps what it built, and a later run uses that.
@@ -14,7 +14,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from disk_gallery import BATCH, compare, in_turn, signatures
+from _timing import in_turn, seconds, timed
+from disk_gallery import BATCH, Ratio, print_ratios, signatures
 
 import facesig as fs
 from facesig.distributed import ShardedGallery
@@ -33,7 +34,7 @@ def fill(galleries: list[fs.Gallery], count: int) -> None:
                 gallery.add(rows, labels=names, sources=[f"/photos/{name}.jpg" for name in names])
 
 
-def searches(pair: list[fs.Gallery], count: int, rounds: int, limit: float | None) -> bool:
+def searches(pair: list[fs.Gallery], count: int, rounds: int, limit: float | None) -> Ratio:
     probes = [signatures(10**9 + number, count) for number in range(PROBE_SETS)]
     for some in probes:  # this also brings what they read into the page cache
         ours, theirs = (gallery.search(some) for gallery in pair)
@@ -41,7 +42,7 @@ def searches(pair: list[fs.Gallery], count: int, rounds: int, limit: float | Non
             raise SystemExit("the two galleries disagree")
     first, second = (lambda n, g=g: g.search(probes[n % PROBE_SETS]) for g in pair)
     times = in_turn([first, rest, second, rest], rounds)[::2]
-    return compare(f"search, {count} probes, {len(pair[1]):,}", times, limit)
+    return Ratio(f"search, {count} probes, {len(pair[1]):,}", times, limit)
 
 
 def rest(_: int) -> None:
@@ -49,42 +50,40 @@ def rest(_: int) -> None:
     time.sleep(0.02)
 
 
-def driver_time(gallery: fs.Gallery) -> float:
-    probes, start = signatures(10**9, 256), time.process_time()
-    gallery.search(probes)
-    return time.process_time() - start
+def ratios(sharded: ShardedGallery, one: fs.Gallery, folder: Path) -> Iterator[Ratio]:
+    yield searches([sharded, one], 256, 15, MOST_OVERHEAD)
+    yield searches([sharded, one], 1, 51, None)
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as name,
+        ShardedGallery.open(Path(name, "sharded"), create=True, shards=sharded.shards) as small,
+    ):
+        pair = [small, fs.Gallery.open(Path(name, "one"), create=True)]
+        fill(pair, 1000)
+        yield searches(pair, 1, 51, None)
+        row, rows = signatures(0, 1), signatures(0, BATCH)
+        for what, new, rounds in (("add 1", row, 31), (f"add {BATCH:,}", rows, 3)):
+            adds = [lambda _, gallery=gallery, new=new: gallery.add(new) for gallery in pair]
+            yield Ratio(what, in_turn(adds, rounds))
 
 
 def search(folder: Path, entries: int, shards: int) -> bool:
     ShardedStore.open(folder / "sharded", create=True, shards=shards).reshard(shards)
     one = fs.Gallery.open(folder / "one", create=True)
     fill([fs.Gallery.open(folder / "sharded"), one], entries)
-    print(
-        f"{shards} shards on Ray / one gallery, {fs.runtime().threads} threads, {fs.runtime().simd}"
-    )
-    start = time.perf_counter()
-    with ShardedGallery.open(folder / "sharded") as sharded:
-        print(f"starting Ray and opening: {time.perf_counter() - start:.1f} s")
-        met = searches([sharded, one], 256, 15, MOST_OVERHEAD)
-        searches([sharded, one], 1, 51, None)
-        print(f"the driver's own time, 256 probes: {1e3 * driver_time(sharded):.1f} ms of CPU")
-        with tempfile.TemporaryDirectory(dir=folder) as name:
-            small = ShardedGallery.open(Path(name, "sharded"), create=True, shards=shards)
-            pair = [small, fs.Gallery.open(Path(name, "one"), create=True)]
-            fill(pair, 1000)
-            searches(pair, 1, 51, None)
-            row, rows = signatures(0, 1), signatures(0, BATCH)
-            for what, new, rounds in (("add 1", row, 31), (f"add {BATCH:,}", rows, 3)):
-                adds = [lambda _, gallery=gallery, new=new: gallery.add(new) for gallery in pair]
-                compare(what, in_turn(adds, rounds), None)
-            small.close()
+    sharded, starting = timed(ShardedGallery.open, folder / "sharded")
+    with sharded:
+        title = f"{shards} shards on Ray against one gallery, {fs.runtime()}"
+        met = print_ratios(title, ratios(sharded, one, folder))
+        driver = seconds(sharded.search, signatures(10**9, 256), cpu=True)
+    print(f"\nstarting Ray and opening: {starting:.1f} s")
+    print(f"the driver's own time, 256 probes: {1e3 * driver:.1f} ms of CPU")
     for part in ("coarse", "fine", "vectors", "*"):
         size = sum(file.stat().st_size for file in folder.glob(f"sharded/*/{part}.*.bin"))
         print(f"bytes an entry, {part}: {size / entries:.0f}")
     return met
 
 
-def timed(what: str, results: Iterable[object]) -> None:
+def print_rate(what: str, results: Iterable[object]) -> None:
     start = time.perf_counter()
     times = [time.perf_counter() - start for _ in results]
     later = times[len(times) // 4 :]
@@ -107,13 +106,15 @@ def enrol(folder: Path, photos: Path, limit: int, shards: int) -> bool:
             read.append(photo)
             yield photo
 
-    timed("plain", enrol(one, named, extractor, extract=kept))
+    print_rate("plain", enrol(one, named, extractor, extract=kept))
     with ShardedGallery.open(folder / "sharded", create=True, shards=shards) as sharded:
-        timed("on Ray", enrolling.enrol(sharded, named, extractor))
+        print_rate("on Ray", enrolling.enrol(sharded, named, extractor))
         held = [(g.labels.tolist(), g.get(g.ids).features.tobytes()) for g in (one, sharded)]
         # With the faces found beforehand: what one writer could take from any number of workers.
         with ShardedGallery.open(folder / "again", create=True, shards=shards) as again:
-            timed("writer", enrol(again, named, extractor, extract=lambda _: (p for p in read)))
+            print_rate(
+                "writer", enrol(again, named, extractor, extract=lambda _: (p for p in read))
+            )
     print(f"the galleries are {'the same' if held[0] == held[1] else 'DIFFERENT'}")
     return held[0] == held[1]
 

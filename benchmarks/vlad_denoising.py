@@ -1,4 +1,4 @@
-"""Measure kernel SVD: python benchmarks/vlad_denoising.py psnr|memory ../shared/data/faces95
+"""Measure kernel SVD: ./run bench vlad_denoising psnr|memory ../shared/data/faces95
 
 `psnr` denoises the faces of unseen people. Each method's settings are the best for that noise on
 other unseen people. `memory` fits 5,000 and 50,000 images, on Linux.
@@ -6,7 +6,6 @@ other unseen people. `memory` fits 5,000 and 50,000 images, on Linux.
 
 import argparse
 import resource
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -14,9 +13,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from _tables import print_table
+from _timing import seconds
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
-from vlad import print_table
 
 from facesig import KernelSVD
 from facesig.datasets import list_people
@@ -100,11 +100,10 @@ def measure_memory(images: Images) -> None:
         image[:] = cv2.resize(window, image.shape, interpolation=cv2.INTER_AREA)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for count in (5_000, 50_000):
-        start = time.process_time()
-        KernelSVD(100).fit(many[:count].reshape(count, -1))
+        taken = seconds(KernelSVD(100).fit, many[:count].reshape(count, -1), cpu=True)
         grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6
-        seconds, gram = time.process_time() - start, 8 * count**2 / 1e6
-        rows.append([f"{count:,}", f"{grown:.0f}", f"{gram:,.0f}", f"{seconds:.0f}"])
+        gram = 8 * count**2 / 1e6
+        rows.append([f"{count:,}", f"{grown:.0f}", f"{gram:,.0f}", f"{taken:.0f}"])
     print_table("Fitting", ["images", "peak MB", "MB of a full Gram matrix", "CPU seconds"], rows)
 
 

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from vlad import Descriptors, print_table
+from _tables import print_table
+from vlad_accuracy import Descriptors
 
 from facesig import Extractor, Gallery, Signatures
 from facesig.datasets import Sample, list_people, split_people

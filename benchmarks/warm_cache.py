@@ -1,4 +1,4 @@
-"""Time a second `facesig identify` over many photos: python benchmarks/warm_cache.py KNOWN PHOTO
+"""Time a second `facesig identify` over many photos: ./run bench warm_cache KNOWN PHOTO
 
 The files are copies of PHOTO that differ in their last bytes, so each has its own cache entry.
 To spare the long first run, every entry is filled with the faces that were extracted from PHOTO.
@@ -9,10 +9,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from _timing import timed
 
 from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache
@@ -55,10 +56,8 @@ def main() -> None:
         print(f"{len(cache)} entries, {cache.size / 1e6:.0f} MB")
         for format in ("table", "csv", "json"):
             command = [sys.executable, "-m", "facesig", "identify", given.known, folder]
-            start = time.perf_counter()
-            done = subprocess.run([*command, "--format", format], capture_output=True, check=True)
-            lines = len(done.stdout.splitlines())
-            print(f"{format}: {lines} lines in {time.perf_counter() - start:.1f} s")
+            output, taken = timed(subprocess.check_output, [*command, "--format", format])
+            print(f"{format}: {len(output.splitlines())} lines in {taken:.1f} s")
 
 
 if __name__ == "__main__":

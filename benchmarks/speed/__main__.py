@@ -1,7 +1,8 @@
-"""Time facesig and its peers in turn, on the same data and threads: ./run bench --help"""
+"""Time facesig and its peers in turn, on the same data and threads."""
 
 import argparse
 import os
+import sys
 from pathlib import Path
 
 # Each library reads these when it loads, so they are set before any is imported.
@@ -18,19 +19,18 @@ HELD_TO_AVX2 = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the groups whose names hold one of these")
     parser.add_argument("--avx2", action="store_true", help="hold facesig and its peers to AVX2")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each library gets")
     parser.add_argument("--real", type=Path, metavar="NPZ", help="`facesig extract` of Name/*.jpg")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the ratios")
     options = parser.parse_args()
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they hold NumPy to older kernels
-        os.environ.pop(name, None)
     if options.avx2:
         os.environ.update(HELD_TO_AVX2)
 
-    from report import run
+    sys.path.append(str(Path(__file__).parents[1]))  # for `python benchmarks/speed`
+    from speed.report import run
 
     run(options)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
-from race import Result
+from speed.race import Result
 
 
 def draw(results: list[Result], machine: str, path: Path) -> None:

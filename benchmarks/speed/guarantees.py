@@ -2,15 +2,17 @@
 
 import multiprocessing
 import re
-import time
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from race import Row, race
-from search_peers import K, same_hits
-from search_rows import gallery_of, random_signatures
+from _tables import print_table
+from _timing import seconds
+from speed.race import Row, race
+from speed.search_peers import K, same_hits
+from speed.search_rows import gallery_of, random_signatures
 
 import facesig as fs
 from facesig import _core
@@ -20,11 +22,11 @@ Line = tuple[str, float, float]  # what, measured, limit
 
 
 def show(rounds: int) -> None:
-    print("\n| guarantee | measured | limit |\n|---|--:|---|")
-    for lines in (_unprunable(rounds), _growth(rounds), _memory()):
-        for what, measured, limit in lines:
-            missed = ", **missed**" if measured > limit else ""
-            print(f"| {what} | {measured:.3g} | {limit:.3g}{missed} |", flush=True)
+    rows = (
+        [what, f"{measured:.3g}", f"{limit:.3g}{', **missed**' if measured > limit else ''}"]
+        for what, measured, limit in chain(_unprunable(rounds), _growth(rounds), _memory())
+    )
+    print_table("Guarantees", ["guarantee", "measured", "limit"], rows)
 
 
 def _unprunable(rounds: int) -> Iterator[Line]:
@@ -57,13 +59,12 @@ def _growth(rounds: int) -> Iterator[Line]:
         )
         yield f"search time, 1M over 100k, {len(batch)} at once", race(row, rounds).ratio, 10
 
-    def adding(gallery: fs.Gallery) -> float:
-        start = time.perf_counter()
+    def adding(gallery: fs.Gallery) -> None:
         for signature in signatures[:50_000]:
             gallery.add(signature)
-        return time.perf_counter() - start
 
-    yield "50,000 single adds, to 1M over to none", adding(large) / adding(fs.Gallery()), 1.5
+    ratio = seconds(adding, large) / seconds(adding, fs.Gallery())
+    yield "50,000 single adds, to 1M over to none", ratio, 1.5
 
 
 def _memory() -> Iterator[Line]:

@@ -8,9 +8,9 @@ import faiss
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from race import Row
-from search_rows import random_signatures
 from sklearn.metrics import pairwise
+from speed.race import Row
+from speed.search_rows import random_signatures
 
 from facesig import kernels
 

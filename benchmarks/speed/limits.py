@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from race import Row
+from speed.race import Row
 
 import facesig as fs
 

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from _timing import seconds, timed
 
 Contestant = Callable[[int], Any]  # takes the number of the call, so that probes can vary
 
@@ -52,9 +53,7 @@ def race(row: Row, rounds: int) -> Result:
     answer = row.ours(0)
     times: dict[str, float] = {}
     for name, peer in row.peers.items():
-        start = time.perf_counter()
-        theirs = peer(0)
-        times[name] = time.perf_counter() - start
+        theirs, times[name] = timed(peer, 0)
         row.agree(answer, theirs)
     answer = theirs = None
     ours = np.inf
@@ -70,8 +69,8 @@ def race(row: Row, rounds: int) -> Result:
 def _turn(contestant: Contestant) -> float:
     time.sleep(0.12)  # the last library's idle threads stop spinning
     times: list[float] = []
-    end = time.perf_counter() + 0.3
-    while (start := time.perf_counter()) < end:
-        contestant(len(times))
-        times.append(time.perf_counter() - start)
+    left = 0.3
+    while left > 0:
+        times.append(seconds(contestant, len(times)))
+        left -= times[-1]
     return median(times)

@@ -8,11 +8,9 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import guarantees
-import kernel_rows
-import limits
-import search_rows
-from race import Result, Row, race
+from _tables import print_table
+from speed import guarantees, kernel_rows, limits, search_rows
+from speed.race import Result, Row, race
 
 import facesig as fs
 
@@ -36,32 +34,38 @@ def run(options: Namespace) -> None:
 
     groups = GROUPS | ({"real": partial(search_rows.real, options.real)} if options.real else {})
     if not any(map(chosen, [*groups, "guarantees"])):
-        raise SystemExit(f"no such group; there are {', '.join(groups)} and guarantees")
+        raise SystemExit(
+            f"no such group of rows; there are {', '.join(groups)} and guarantees. "
+            "`./run bench --help` lists the other benchmarks"
+        )
     machine, peak = _machine(), limits.measure()
     libraries = ("numpy", "torch", "faiss-cpu", "usearch", "scikit-learn")
     print(f"{machine}; {', '.join(f'{name} {version(name)}' for name in libraries)}")
-    print(
-        f"Limits: {peak.bytes_read / 1e9:.0f} GB/s, {peak.float_ops / 1e9:.0f} float32 and "
-        f"{peak.int8_ops / 1e9:.0f} int8 GOP/s\n\n"
-        "| work | facesig, ms | peers, ms | ratio | target | share of limit |\n"
-        "|---|--:|---|--:|---|---|"
-    )
     charted = []
-    for name in filter(chosen, groups):
-        for row in groups[name]():
-            result = race(row, options.rounds)
-            print(_line(row, result, peak, options.avx2), flush=True)
-            charted += [result] * row.charted
-            del row  # frees its gallery before the next is made
+
+    def rows() -> Iterator[list[str]]:
+        for name in filter(chosen, groups):
+            for row in groups[name]():
+                result = race(row, options.rounds)
+                yield _cells(row, result, peak, options.avx2)
+                charted.extend([result] * row.charted)
+                del row  # frees its gallery before the next is made
+
+    title = (
+        f"Limits: {peak.bytes_read / 1e9:.0f} GB/s, {peak.float_ops / 1e9:.0f} float32 and "
+        f"{peak.int8_ops / 1e9:.0f} int8 GOP/s"
+    )
+    head = ["work", "facesig, ms", "peers, ms", "ratio", "target", "share of limit"]
+    print_table(title, head, rows())
     if chosen("guarantees") and not options.avx2:
         guarantees.show(options.rounds)
     if options.chart:
-        from chart import draw
+        from speed.chart import draw
 
         draw(charted, machine, options.chart)
 
 
-def _line(row: Row, result: Result, peak: limits.Limits, held: bool) -> str:
+def _cells(row: Row, result: Result, peak: limits.Limits, held: bool) -> list[str]:
     ranked = sorted(result.peers.items(), key=lambda peer: peer[1])
     peers = ", ".join(f"{name} {_ms(seconds)}" for name, seconds in ranked)
     target = 1 if held else row.target
@@ -72,7 +76,7 @@ def _line(row: Row, result: Result, peak: limits.Limits, held: bool) -> str:
     least, kind = peak.least_time(row)
     share = f"{least / result.ours:.0%} {kind}" if least else ""
     goal += "" if met else ", **missed**"
-    return f"| {row.name} | {_ms(result.ours)} | {peers} | {result.ratio:.1f}x | {goal} | {share} |"
+    return [row.name, _ms(result.ours), peers, f"{result.ratio:.1f}x", goal, share]
 
 
 def _ms(seconds: float) -> str:

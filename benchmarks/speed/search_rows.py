@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path, PurePath
 
 import numpy as np
-import search_peers as peers
-from race import Row
-from search_peers import K, Prepared, Top
+from speed import search_peers as peers
+from speed.race import Row
+from speed.search_peers import K, Prepared, Top
 
 import facesig as fs
 

@@ -1,4 +1,4 @@
-"""Reproduce tables 1 to 3 of Vinay et al.: python benchmarks/vlad.py ../shared/data RESULTS
+"""Reproduce tables 1 to 3 of the VLAD paper: ./run bench vlad_accuracy ../shared/data RESULTS
 
 Prints the accuracy tables of docs/vlad.md. Each run's result is kept in the folder RESULTS, and a
 run that is there already is not repeated.
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from _tables import print_table
 
 from facesig.datasets import Sample, list_people, split_people
 from facesig.evaluation import Experiment, Untrained
@@ -114,12 +115,6 @@ def grid() -> Iterator[tuple[str, Setup, Sequence[int], Sequence[str]]]:
         yield "denoised", Setup(size=size, denoise=True), SEEDS, BOOSTERS
     for preset in ("plain", "paper"):
         yield preset, Setup(), SEEDS[:1], [f"{booster}:{preset}" for booster in BOOSTERS]
-
-
-def print_table(title: str, head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    print(f"\n{title}\n")
-    for row in (head, ["---"] * len(head), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
 
 
 def print_tables(found: dict[tuple[str, Setup, str], list[dict[str, Any]]]) -> None:
