@@ -29,7 +29,7 @@ def folder_with(root, suffix, text, encoding="utf-8"):
     return root
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     ("suffix", "text"),
     [

@@ -84,7 +84,7 @@ def test_a_malformed_pair_is_named(tmp_path, line, text, message):
 SAVED_AS = {
     "windows": {"end": "\r\n", "encoding": "utf-8-sig"},
     "unicode text": {"end": "\r\n", "encoding": "utf-16"},
-    "ansi": {"end": ";;\r\n", "encoding": "cp1252"},
+    "padded": {"end": ";;\r\n"},
     "old mac": {"end": "\r"},
 }
 

@@ -1,4 +1,4 @@
-"""Reads text lists, however they were saved, and says where each line came from."""
+"""Reads text lists as people and spreadsheets save them, and says where each line came from."""
 
 import csv
 import io
@@ -7,12 +7,13 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from facesig.errors import FormatError, needs_extra
 
-_READ_WHOLE = 1 << 25  # bytes; anything larger came from a program, and is streamed as UTF-8
+_BYTES_AT_ONCE = 1 << 20
 _HEADER_WITHIN = 20  # lines; a sheet may have a title above its header
 _WORD = re.compile(r'[^\s,;"]+')
 
@@ -126,22 +127,35 @@ def _key(cell: str, ours: Mapping[str, str]) -> str:
     return ours.get(key, key)
 
 
-def _text(path: Path) -> Iterator[str]:
-    with open_text(path) as file:
-        try:
-            yield from file
-        except UnicodeDecodeError as error:
-            raise FormatError(f"{path} is not UTF-8 text: {error}") from None
-
-
 def open_text(path: Path) -> IO[str]:
-    if path.stat().st_size > _READ_WHOLE:
-        return path.open(encoding="utf-8-sig")
-    with needs_extra("evaluation"):
-        from charset_normalizer import from_path
-    readings = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
-    # Its own favourite goes by language, and may be cp1252 for a list that is sound UTF-8.
-    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
-    if text is None or "\0" in str(text):
-        raise FormatError(f"{path} is not a text file: save it as CSV, in UTF-8")
-    return io.StringIO(str(text), newline=None)
+    """Give a file's whole text, for formats that are not read by the line."""
+    return io.StringIO("".join(_text(path)))
+
+
+def _text(path: Path) -> Iterator[str]:
+    """Yield the lines of UTF-8 or marked UTF-16. No other encoding can be told from its bytes."""
+    with needs_extra("photos"):
+        from webencodings import iter_decode
+    newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""
+    with path.open("rb") as file:
+        try:
+            pieces, _ = iter_decode(
+                iter(partial(file.read, _BYTES_AT_ONCE), b""), "utf-8", "strict"
+            )
+            for piece in pieces:
+                if "\0" in piece:
+                    raise _wrong_encoding(path, "zero bytes")
+                *whole, rest = (rest + newlines.decode(piece)).split("\n")
+                yield from (line + "\n" for line in whole)
+        except UnicodeDecodeError as error:
+            near = error.object[max(error.start - 12, 0) : error.end + 12]
+            raise _wrong_encoding(path, repr(near)[1:]) from None
+    if rest := rest + newlines.decode("", final=True):
+        yield rest
+
+
+def _wrong_encoding(path: Path, found: str) -> FormatError:
+    return FormatError(
+        f"{path} is not text in the UTF-8 encoding, since it holds {found}: save it as CSV UTF-8, "
+        "or as UTF-8 text if it is not a table"
+    )
