@@ -1,5 +1,6 @@
 """Pickled pairs, score files, embeddings and groups."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -83,6 +84,39 @@ def test_score_formats(tmp_path, lines):
 def test_a_malformed_score_is_named(tmp_path, lines, message):
     with pytest.raises(FormatError, match=message):
         datasets.read_scores(write(tmp_path / "scores.txt", lines))
+
+
+def bob_csv(path, columns):
+    """Each of two people has two probes, of which the second is nearer the other person."""
+    lines = [f"{','.join(columns)},probe_subject_id,bio_ref_subject_id,score"]
+    for person, shot, claimed in itertools.product("ab", (1, 2), "ab"):
+        names = [form.format(person=person, shot=shot) for form in columns.values()]
+        score = int((person == claimed) == (shot == 1)) / shot
+        lines.append(f"{','.join(names)},{person},{claimed},{score}")
+    return write(path, lines)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"probe_reference_id": "{person}{shot}"},
+        {"probe_key": "{person}{shot}"},
+        {"probe_reference_id": "{person}", "probe_key": "{person}{shot}"},
+        {"probe_key": "{person}", "probe_template_id": "{person}{shot}"},
+    ],
+)
+def test_bobs_probes_are_told_apart_by_any_of_their_columns(tmp_path, caplog, columns):
+    found = datasets.read_scores(bob_csv(tmp_path / "scores.csv", columns))
+    assert [found.samples[row].name for row in found.probe[::2]] == ["a1", "a2", "b1", "b2"]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("columns", [{"probe_reference_id": "{person}"}, {"camera": "{shot}"}])
+def test_probes_without_names_are_not_merged(tmp_path, caplog, columns):
+    found = datasets.read_scores(bob_csv(tmp_path / "scores.csv", columns))
+    assert len(set(zip(found.reference, found.probe, strict=True))) == 8
+    assert found.same.sum() == 4
+    assert "gives no rank-1" in caplog.text
 
 
 SAMPLES = [Sample("Ann/1.jpg", "Ann"), Sample("Bob/1.jpg", "Bob"), Sample("Cy/2.jpg", "Cy")]

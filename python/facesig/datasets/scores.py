@@ -1,9 +1,10 @@
 """Score files in bob's formats: text of 2, 4 or 5 columns, and CSV."""
 
 import itertools
+import logging
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,13 @@ from facesig.datasets._paths import existing
 from facesig.datasets.records import Sample, Scores, as_rows
 from facesig.errors import FormatError
 
-_COLUMNS = {"bio_ref_template_id": ("bio_ref_reference_id",), "probe_template_id": ("probe_key",)}
+logger = logging.getLogger(__name__)
+
+# bob has renamed these, and a file may have several. The first that is filled names the sample.
+_NAME_COLUMNS = {
+    "bio_ref": ("bio_ref_template_id", "bio_ref_reference_id", "bio_ref_key"),
+    "probe": ("probe_template_id", "probe_key", "probe_reference_id"),
+}
 _REQUIRED = ("score", "probe_subject_id", "bio_ref_subject_id")
 _SHAPES = {
     2: "1 or -1, and a score",
@@ -42,7 +49,7 @@ def read_scores(path: StrPath) -> Scores:
     is_csv = any("subject" in line.lower() and "score" in line.lower() for line in _head(path))
     rows: dict[tuple[str, str], int] = {}
     sides, same, scores, folds = array("i"), array("b"), array("d"), array("i")
-    for line in _csv(path) if is_csv else _columns(path):
+    for line in _probes_apart(path, _csv(path) if is_csv else _columns(path)):
         sides.append(rows.setdefault(line.reference, len(rows)))
         sides.append(rows.setdefault(line.probe, len(rows)))
         same.append(line.same)
@@ -68,16 +75,40 @@ def _head(path: Path) -> list[str]:
     return [line for _, line in itertools.islice(lines(path), 20)]
 
 
+def _probes_apart(path: Path, found: Iterable[_Line]) -> Iterator[_Line]:
+    """A probe that is named only by its person, and meets a reference again, is another probe."""
+    met, repeats = set(), 0
+    for line in found:
+        name, person = line.probe
+        if name == person and (line.reference, person) in met:
+            repeats += 1
+            line = line._replace(probe=(f"{person} #{repeats}", person))
+        elif name == person:
+            met.add((line.reference, person))
+        yield line
+    if repeats:
+        logger.warning(
+            "%s does not tell a person's probes apart, so it gives no rank-1: name each probe, "
+            "as in a column probe_template_id",
+            path,
+        )
+
+
 def _csv(path: Path) -> Iterator[_Line]:
-    for place, row in table(path, _COLUMNS, required=_REQUIRED):
-        claimed, real = person_name(row["bio_ref_subject_id"]), person_name(row["probe_subject_id"])
+    for place, row in table(path, {}, required=_REQUIRED):
+        reference, probe = _sample(row, "bio_ref"), _sample(row, "probe")
         yield _Line(
-            (row.get("bio_ref_template_id") or claimed, claimed),
-            (row.get("probe_template_id") or real, real),
-            claimed == real,
+            reference,
+            probe,
+            reference[1] == probe[1],
             place.number(row["score"], "the score"),
             place.integer(row["fold"], "the fold") % 2**31 if "fold" in row else None,
         )
+
+
+def _sample(row: dict[str, str], side: str) -> tuple[str, str]:
+    person = person_name(row[f"{side}_subject_id"])
+    return next(filter(None, map(row.get, _NAME_COLUMNS[side])), person), person
 
 
 def _columns(path: Path) -> Iterator[_Line]:
