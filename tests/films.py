@@ -16,13 +16,14 @@ def write(path, frames, *, times=None, codec="libx264", rate=RATE, set_up=None, 
     frames = list(frames)
     with av.open(f"file:{path}", "w", **container) as file:
         stream = file.add_stream(codec, rate=rate)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
-        stream.codec_context.gop_size = 10
+        encoder = stream.codec_context
+        encoder.height, encoder.width = frames[0].shape[:2]
+        encoder.pix_fmt = {"mjpeg": "yuvj420p", "gif": "rgb8"}.get(codec, "yuv420p")
+        encoder.gop_size = 10
         if codec == "libx264":
-            stream.options = {"preset": "veryfast", "crf": "18"}
+            encoder.options = {"preset": "veryfast", "crf": "18"}
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            encoder.time_base = Fraction(1, 1000)
         if set_up:
             set_up(stream)
         for number, pixels in enumerate(frames):

@@ -23,6 +23,12 @@ def read(path, every=0.2):
         return list(video.frames(every)), video.damage
 
 
+def flag_turn(stream, degrees, **flips):
+    if int(av.__version__.partition(".")[0]) < 18:
+        pytest.skip("this PyAV reads a display matrix, but can't write one")
+    stream.set_display_rotation(degrees, **flips)
+
+
 def spans(frames):
     return np.array([frame[:2] for frame in frames])
 
@@ -82,7 +88,7 @@ def test_the_display_matrix_is_applied(tmp_path, turns, mirrored):
     stored = np.rot90(upright[:, ::-1] if mirrored else upright, -turns)
 
     def flag(stream):
-        stream.set_display_rotation(90 * turns, hflip=mirrored)
+        flag_turn(stream, 90 * turns, hflip=mirrored)
 
     frames, _ = read(films.write(tmp_path / "a.mp4", [stored] * 3, set_up=flag))
     for frame in frames:
@@ -92,7 +98,7 @@ def test_the_display_matrix_is_applied(tmp_path, turns, mirrored):
 def test_wide_pixels_are_made_square_before_the_turn(tmp_path):
     def flag(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(3, 2)
-        stream.set_display_rotation(90)
+        flag_turn(stream, 90)
 
     frames, _ = read(films.write(tmp_path / "a.mp4", panning(2), set_up=flag))
     assert frames[0].pixels.shape == (144, 64, 3)
@@ -114,10 +120,10 @@ def with_sound(path, seconds, *, frames=(), cover=False):
         sound = file.add_stream("flac" if cover else "aac", rate=8000, layout="mono")
         if frames:
             picture = file.add_stream("mjpeg" if cover else "libx264", rate=films.RATE)
-            picture.height, picture.width = frames[0].shape[:2]
+            picture.codec_context.height, picture.codec_context.width = frames[0].shape[:2]
             if cover:
-                picture.pix_fmt = "yuvj420p"
-                picture.disposition = av.stream.Disposition.attached_pic
+                picture.codec_context.pix_fmt = "yuvj420p"
+                picture.disposition = av.stream.Disposition.attached_pic.value
             for pixels in frames:
                 file.mux(picture.encode(av.VideoFrame.from_ndarray(pixels.copy(), "rgb24")))
             file.mux(picture.encode())
@@ -172,6 +178,17 @@ def test_what_is_no_video_is_refused(tmp_path, content, reason):
         (tmp_path / "a.mp4").write_bytes(content)
     with pytest.raises(VideoError, match=reason):
         Video(tmp_path / "a.mp4")
+
+
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    def entitle(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = "Zo? at home"
+
+    path = films.write(tmp_path / "clip.mkv", panning(10), set_up=entitle)
+    whole = spans(read(path)[0])
+    assert b"Zo? at" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Zo? at", "Zoë at".encode("cp1252")))
+    np.testing.assert_array_equal(spans(read(path)[0]), whole)
 
 
 def test_huge_frames_are_refused(tmp_path, monkeypatch):

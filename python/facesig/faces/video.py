@@ -34,6 +34,10 @@ _REORDERED = 1.0  # seconds; a longer step back is a clock that was reset
 _SPLICE = 10.0  # seconds; as in FFmpeg, a broadcast stream's longer step ahead is one too
 _SKIPPED = 2048  # bytes between packets, far more than Matroska's own headers take
 _USUAL_RATE = 25  # frames a second, as FFmpeg assumes of a stream that doesn't say
+# Old cameras write titles that are not UTF-8. PyAV 19 takes them, and has dropped this option.
+_ANY_METADATA: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
 
 
 class Frame(NamedTuple):
@@ -62,7 +66,7 @@ class Video:
         except VideoError:
             self._container.close()
             raise
-        self._stream.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = "AUTO"
         self._stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
         self._format = self._container.format.name.partition(",")[0]
         self._origin = (self._container.start_time or 0) / av.time_base
@@ -105,7 +109,8 @@ class Video:
                 yield start, min(time, end) if self.damage else time, held, False
             start, held = max(time, 0.0), frame
             self._read_to = start
-            end = start + (self._seconds(frame.duration) if frame.duration > 0 else self._step)
+            ticks = frame.duration or 0  # where it is unknown, PyAV 15 gives None
+            end = start + (self._seconds(ticks) if ticks > 0 else self._step)
         if held is None:
             self.damage = "the video is damaged: none of its frames can be decoded"
         else:
@@ -189,15 +194,16 @@ def _open(path: Path) -> InputContainer:
         if path.is_file() and not path.stat().st_size:
             raise VideoError("the file is empty")
         # Without the prefix, a file that is named "concat:a|b" or "http:x" would be an address.
-        return av.open(
+        container: InputContainer = av.open(
             f"file:{os.fspath(path)}",
             container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
-            metadata_errors="replace",
+            **_ANY_METADATA,
         )
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise VideoError(f"the file can't be read: {error.strerror}") from error
     except (av.FFmpegError, OSError) as error:
         raise VideoError("the file is damaged, or is neither a video nor a photo") from error
+    return container
 
 
 def _picture_stream(container: InputContainer) -> av.VideoStream:
@@ -207,7 +213,11 @@ def _picture_stream(container: InputContainer) -> av.VideoStream:
         raise VideoError("the file has no video" + ", only sound" * bool(container.streams.audio))
     if not (streams := [stream for stream in streams if stream.codec_context is not None]):
         raise VideoError("the video's codec is not one that FFmpeg can decode")
-    stream = max(streams, key=lambda stream: stream.width * stream.height)
-    if stream.width * stream.height > MAX_PIXELS:
+    stream = max(streams, key=_pixels)
+    if _pixels(stream) > MAX_PIXELS:
         raise VideoError(f"the video is over the limit of {MAX_PIXELS // 10**6} megapixels a frame")
     return stream
+
+
+def _pixels(stream: av.VideoStream) -> int:
+    return stream.codec_context.width * stream.codec_context.height
