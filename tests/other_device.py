@@ -1,4 +1,7 @@
-"""A stand-in for a GPU: it computes on the CPU, but is as strict about where a tensor lies."""
+"""A stand-in for a GPU: it computes on the CPU, but is as strict about where a tensor lies.
+
+It also refuses what MPS does: float64, and adaptive pooling between sizes that don't divide.
+"""
 
 import numpy as np
 import torch
@@ -67,11 +70,17 @@ def _run(function, args, kwargs):
     here = any(x.ndim and not isinstance(x, Elsewhere) for x in tensors)
     if there and here and not str(function).startswith(_MAY_MIX):
         raise RuntimeError(f"{function} expected all tensors to be on the same device")
+    if there and "adaptive_avg_pool2d" in str(function):
+        sizes = zip(args[0].shape[-2:], args[1], strict=True)
+        if any(given % wanted for given, wanted in sizes):
+            raise RuntimeError("input sizes must be divisible by output sizes")
     if kwargs.get("device") is not None:
         there = torch.device(kwargs["device"]).type == DEVICE
         kwargs = kwargs | {"device": "cpu"}
     inner, keywords = tree_map(lambda x: x.held if isinstance(x, Elsewhere) else x, (args, kwargs))
     result = function(*inner, **keywords)
+    if there and getattr(result, "dtype", None) == torch.float64:
+        raise TypeError(f"{function} gives float64, which this device lacks")
     if inner and result is inner[0] and function._schema.is_mutable:
         return args[0]
     return tree_map(lambda x: Elsewhere(x) if there and isinstance(x, torch.Tensor) else x, result)

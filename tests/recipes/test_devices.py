@@ -11,7 +11,9 @@ from facesig import Extractor, Matcher, Signatures
 from facesig.errors import ModelError
 from facesig.recipes import Encoded, Recipe, extractor
 from facesig.recipes.batching import BATCH
-from facesig.recipes.devices import full_precision
+from facesig.recipes.devices import full_precision, pick_device
+from facesig.recipes.networks.backbones import VGG
+from facesig.recipes.networks.pooling import average_pool
 from facesig.recipes.onnx_graph import Graph, Node
 from other_device import DEVICE, OtherDevice
 
@@ -34,6 +36,57 @@ def test_the_stand_in_is_as_strict_as_a_gpu():
             there + torch.ones(2)
         with pytest.raises((RuntimeError, TypeError)):
             there.numpy()
+        with pytest.raises(TypeError, match="float64"):
+            there.double()
+        with pytest.raises(RuntimeError, match="divisible"):
+            torch.nn.functional.adaptive_avg_pool2d(torch.ones(1, 1, 14, 14).to(DEVICE), (4, 1))
+
+
+@pytest.mark.parametrize(("cells", "size"), [(14, (4, 1)), (4, (7, 7)), (7, (7, 7)), (9, (2, 4))])
+def test_pooling_is_torchs_own(cells, size):
+    maps = torch.randn(2, 3, cells, cells)
+    expected = torch.nn.functional.adaptive_avg_pool2d(maps, size)
+    torch.testing.assert_close(average_pool(maps, *size), expected)
+
+
+def test_vgg_takes_small_images_on_another_device():
+    network, images = VGG(3, blocks=(1,) * 5, width=2).eval(), 255 * torch.rand(2, 128, 128, 3)
+    with torch.no_grad():
+        here = network(images)
+        with OtherDevice():
+            there = network.to(DEVICE)(images.to(DEVICE)).cpu()
+    torch.testing.assert_close(there, here)
+
+
+def no_kernels(tensor):
+    raise RuntimeError("CUDA error: no kernel image is available\nand much more")
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    """Have torch list both kinds of GPU. Moving a tensor to one calls what is filed here."""
+    gpus = {"cuda": torch.clone, "mps": torch.clone}
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device: gpus[device](tensor))
+    return gpus
+
+
+def test_auto_takes_the_first_device_that_works(gpus, caplog):
+    assert (pick_device(), caplog.text) == ("cuda", "")
+    gpus["cuda"] = no_kernels
+    assert pick_device() == "mps"
+    gpus["mps"] = torch.zeros_like
+    assert pick_device() == "cpu"
+    assert "no kernel image" in caplog.text and "wrong numbers" in caplog.text
+
+
+def test_a_gpu_that_was_asked_for_and_fails_is_an_error(gpus):
+    assert pick_device("cuda") == "cuda"
+    gpus["cuda"] = no_kernels
+    with pytest.raises(ModelError, match=r"\(CUDA error: no kernel image is available\).*'cpu'"):
+        pick_device("cuda")
 
 
 @pytest.mark.parametrize("recipe", ["sface", "components"])

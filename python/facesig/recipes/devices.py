@@ -1,5 +1,6 @@
 """Chooses where the networks run."""
 
+import logging
 import re
 import threading
 from collections.abc import Iterator
@@ -7,6 +8,9 @@ from contextlib import contextmanager
 
 from facesig.errors import ModelError, needs_extra
 
+logger = logging.getLogger(__name__)
+
+_REMEDY = "use the device 'auto' or 'cpu', or install a torch that is built for your GPU"
 _changing_flags = threading.RLock()
 
 
@@ -29,22 +33,44 @@ def check_device(device: str) -> str:
 
 
 def pick_device(device: str = "auto") -> str:
-    """Give a device that torch has here. "auto" is CUDA, then MPS, then the CPU."""
+    """Give a device that has been seen to work. "auto" is CUDA, then MPS, then the CPU."""
     device = check_device(device)
     with needs_extra("vision"):
         import torch
     if device == "auto":
-        apple = torch.backends.mps.is_available()
-        return "cuda" if torch.cuda.is_available() else "mps" if apple else "cpu"
-    if device.startswith("cuda") and not torch.cuda.is_available():  # counted, but its driver fails
-        raise _no_such(device, torch.__version__)
+        for gpu, backend in (("cuda", torch.cuda), ("mps", torch.backends.mps)):
+            if backend.is_available():
+                if not (fault := _fault_of(gpu)):
+                    return gpu
+                logger.warning(
+                    "the %s device is left unused, since torch fails on it: %s", gpu, fault
+                )
+        return "cpu"
+    if device != "cpu" and (fault := _fault_of(device)):
+        raise ModelError(
+            f"device {device!r} was asked for, but torch {torch.__version__} fails on it "
+            f"({fault}): {_REMEDY}"
+        )
     return device
+
+
+def _fault_of(device: str) -> str | None:
+    """Try each kind of step that the networks take: torch lists GPUs that it has no kernels for."""
+    import torch
+
+    try:
+        ones = torch.ones(1, 2, 4, 4).to(device)
+        row = torch.nn.functional.conv2d(ones, ones[..., :3, :3]).flatten(1)  # four times 18
+        product = row @ row.T
+        answer = (torch.complex(product, product) * 1j).imag.cpu().item()
+    except Exception as error:  # each backend, and each version, has types of its own
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return None if abs(answer - 4 * 18**2) < 1 else "it computes wrong numbers"
 
 
 def _no_such(device: str, version: str) -> ModelError:
     return ModelError(
-        f"device {device!r} was asked for, but torch {version} finds no such GPU here: "
-        "use the device 'auto' or 'cpu', or install a torch that is built for your GPU"
+        f"device {device!r} was asked for, but torch {version} finds no such GPU here: {_REMEDY}"
     )
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from facesig.recipes.networks.pooling import average_pool
 from facesig.recipes.regions import cell_weights
 
 # SFace's values that the heads read: maps of 28, 14, 14 and 7 cells a side.
@@ -15,7 +16,7 @@ POOLED = 4 * 512 + 4 * 512 + 1024
 
 def pooled(taps: Sequence[Tensor]) -> Tensor:
     """Give the attribute head's `(n, POOLED)` input: means over bands from the hair to the chin."""
-    bands = [functional.adaptive_avg_pool2d(tap.float(), (4, 1)).flatten(1) for tap in taps[1:3]]
+    bands = [average_pool(tap.float(), 4, 1).flatten(1) for tap in taps[1:3]]
     return torch.cat([*bands, taps[3].float().mean((2, 3))], 1)
 
 

@@ -6,6 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from facesig.recipes.networks.pooling import average_pool
+
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -140,7 +142,7 @@ class VGG(Backbone):
         self.fc = nn.Linear(hidden, outputs)
 
     def embed(self, images: Tensor) -> Tensor:
-        pooled = nn.functional.adaptive_avg_pool2d(self.features(images), 7)
+        pooled = average_pool(self.features(images), 7, 7)
         hidden: Tensor = self.classifier(pooled.flatten(1))
         return hidden
 
