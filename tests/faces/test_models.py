@@ -1,11 +1,15 @@
 import hashlib
 import zipfile
 from dataclasses import dataclass, replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 
+from child import run_code
 from facesig.errors import ModelError
-from facesig.faces.models import Hub, Model, Wheel, download_folder
+from facesig.faces.models import Hub, Model, Web, Wheel, download_folder
 
 CONTENT = b"weights"
 
@@ -64,13 +68,78 @@ def test_the_message_says_which_file_to_put_where(model, tmp_path, monkeypatch):
     assert str(caught.value).endswith(f"put it in {tmp_path}")
 
 
-def test_any_failure_of_the_hub_is_reported_in_one_line(model, monkeypatch):
-    def refuse(repository, file, cache_dir):
-        raise RuntimeError("403 Forbidden\nand much more")
+HUB_FILE, MIRRORED = "/some/toy/resolve/main/toy.onnx", "/zoo/toy.onnx"
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
-    with pytest.raises(ModelError, match=r"\(403 Forbidden\).*huggingface.co/some/toy"):
-        replace(model, source=Hub("some/toy")).path()
+
+@pytest.fixture
+def server(model, tmp_path, monkeypatch):
+    """A local hub and mirror, for a user who is logged in to the hub."""
+    files, requests = {HUB_FILE: CONTENT, MIRRORED: CONTENT}, []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append((self.path, dict(self.headers)))
+            answer = files.get(self.path)
+            if answer is None:
+                self.send_error(403)
+            elif answer == "garbage":
+                self.wfile.write(b"this is not HTTP\r\n")
+            else:
+                self.send_response(302 if isinstance(answer, str) else 200)
+                self.send_header("Location", answer if isinstance(answer, str) else "")
+                self.end_headers()
+                self.wfile.write(b"" if isinstance(answer, str) else answer)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as listener:
+        Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{listener.server_port}"
+        for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"):
+            monkeypatch.delenv(name, raising=False)
+        settings = {"HF_ENDPOINT": url, "HF_HOME": tmp_path, "HF_TOKEN": "secret", "no_proxy": "*"}
+        for name, value in settings.items():
+            monkeypatch.setenv(name, str(value))
+        served = replace(model, source=Hub("some/toy"), mirror=Web(f"{url}/zoo"))
+        yield SimpleNamespace(files=files, requests=requests, model=served)
+        listener.shutdown()
+
+
+def test_the_hub_is_sent_nothing_but_the_request(server):
+    server.files |= {HUB_FILE: "/storage", "/storage": CONTENT}
+    assert server.model.path().read_bytes() == CONTENT
+    assert [path for path, _ in server.requests] == [HUB_FILE, "/storage"]
+    for _, headers in server.requests:
+        assert set(headers) == {"Host", "User-Agent", "Accept-Encoding", "Connection"}
+        assert headers["User-Agent"] == "facesig"
+
+
+@pytest.mark.parametrize("answer", [None, CONTENT[:3], "garbage"])
+def test_the_mirror_serves_when_the_hub_fails(server, answer):
+    server.files[HUB_FILE] = answer
+    assert server.model.path().read_bytes() == CONTENT
+    assert [path for path, _ in server.requests] == [HUB_FILE, MIRRORED]
+
+
+def test_when_both_fail_each_cause_is_given(server):
+    server.files |= {HUB_FILE: None, MIRRORED: b"other"}
+    with pytest.raises(ModelError, match=r"403.*mirror: .*wrong sha256.*huggingface.co/some/toy"):
+        server.model.path()
+    assert server.model.find() is None
+
+
+def test_an_offline_hub_is_not_asked(server, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert server.model.path().read_bytes() == CONTENT
+    assert [path for path, _ in server.requests] == [MIRRORED]
+
+
+def test_a_file_in_the_users_hub_cache_is_used(server, tmp_path):
+    for revision, content in {"0" * 40: b"older", "1" * 40: CONTENT}.items():
+        path = tmp_path / "hub/models--some--toy/snapshots" / revision / "toy.onnx"
+        path.parent.mkdir(parents=True)
+        path.write_bytes(content)
+    ask = "import huggingface_hub as h; print(h.try_to_load_from_cache('some/toy', 'toy.onnx', "
+    assert run_code(ask + "revision='1' * 40))").stdout.strip() == str(path)  # its real layout
+    assert (server.model.find(), server.model.path(), server.requests) == (path, path, [])
 
 
 def test_a_wheel_comes_from_wherever_pip_is_set_to_look(model, tmp_path, monkeypatch):
@@ -80,5 +149,7 @@ def test_a_wheel_comes_from_wherever_pip_is_set_to_look(model, tmp_path, monkeyp
         wheel.writestr("toy-1.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pip.py").write_text("raise SystemExit('a stray pip.py was run')")
     source = Wheel("toy==1", ("toy/data/toy.onnx",))
     assert replace(model, source=source).path().read_bytes() == CONTENT

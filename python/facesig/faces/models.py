@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,24 +16,68 @@ from facesig.errors import ModelError, needs_extra
 
 logger = logging.getLogger(__name__)
 
+_PATIENCE = 30  # seconds of silence from a server
+
+
+@dataclass(frozen=True)
+class Web:
+    """A folder on a web server."""
+
+    url: str
+
+    def __str__(self) -> str:
+        return self.url
+
+    def fetch(self, file: str, scratch: Path) -> dict[str, bytes]:
+        # Slow to import, and most runs download nothing.
+        import ssl
+        from http.client import HTTPException
+        from urllib.request import Request, urlopen
+
+        with needs_extra("photos"):
+            import truststore  # python.org's macOS build has no certificates of its own
+            from rich.console import Console
+            from rich.progress import Progress
+        request = Request(f"{self.url}/{file}", headers={"User-Agent": "facesig"})
+        trust, content = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT), bytearray()
+        bar = Progress(console=Console(stderr=True), transient=True)
+        try:
+            with urlopen(request, timeout=_PATIENCE, context=trust) as reply:
+                task = bar.add_task(file, total=reply.length)
+                with bar if os.isatty(2) else nullcontext():
+                    while piece := reply.read(1 << 16):
+                        content += piece
+                        bar.advance(task, len(piece))
+        except HTTPException as error:
+            raise OSError(f"the answer is broken: {error!r}") from error
+        return {file: bytes(content)}
+
 
 @dataclass(frozen=True)
 class Hub:
-    """A repository on the Hugging Face hub."""
+    """A public repository on the Hugging Face hub.
+
+    The hub's own client is not used: it sends the user's token, and reports on their machine.
+    """
 
     repository: str
 
     def __str__(self) -> str:
         return f"https://huggingface.co/{self.repository}"
 
+    def cached(self, file: str) -> list[Path]:
+        """Give the file's revisions that the hub's client has kept on this machine."""
+        setting = os.environ.get
+        home = setting("HF_HOME") or f"{setting('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+        cache = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+        folder = Path(cache).expanduser() / f"models--{self.repository.replace('/', '--')}"
+        return list(folder.glob(f"snapshots/*/{file}"))
+
     def fetch(self, file: str, scratch: Path) -> dict[str, bytes]:
-        with needs_extra("vision"):
-            from huggingface_hub import hf_hub_download
-        try:
-            path = hf_hub_download(self.repository, file, cache_dir=scratch)
-        except Exception as error:  # the hub's client and its HTTP library share no base class
-            raise OSError(str(error).strip().partition("\n")[0]) from error
-        return {file: Path(path).read_bytes()}
+        if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+            raise OSError("HF_HUB_OFFLINE is set")
+        hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+        return Web(f"{hub}/{self.repository}/resolve/main").fetch(file, scratch)
 
 
 @dataclass(frozen=True)
@@ -51,7 +96,8 @@ class Wheel:
     def read(self, scratch: Path) -> dict[str, bytes]:
         """Download the wheel into `scratch`, and give its members by their full paths."""
         # pip knows the user's index, proxy and certificates, and draws the progress bar.
-        command = [sys.executable, "-m", "pip", "download", self.requirement, "--no-deps"]
+        # Without -P, a pip.py in the current folder would be run in its place.
+        command = [sys.executable, "-P", "-m", "pip", "download", self.requirement, "--no-deps"]
         command += ["--only-binary=:all:", "--platform=manylinux_2_28_x86_64", "--retries=2"]
         command += ["--python-version=3.11", "--disable-pip-version-check", f"--dest={scratch}"]
         progress = 2 if os.isatty(2) else subprocess.DEVNULL
@@ -72,6 +118,7 @@ class Model:
     sha256: str
     licence: str
     preprocessing: str
+    mirror: Web | None = None  # tried if the source fails
 
     def find(self) -> Path | None:
         """Give the file if this machine has it. Nothing is downloaded."""
@@ -84,26 +131,26 @@ class Model:
                         f"{self.sha256}. Get it again from {self.source}"
                     )
                 return path
-        path = download_folder() / self.file
-        return path if path.is_file() and self._is(path.read_bytes()) else None
+        cached = self.source.cached(self.file) if isinstance(self.source, Hub) else []
+        for path in (download_folder() / self.file, *cached):
+            with suppress(OSError):
+                if self._is(path.read_bytes()):
+                    return path
+        return None
 
     def path(self) -> Path:
         """Give the file, downloading it if need be."""
         if found := self.find():
             return found
-        logger.info("downloading %s from %s", self.file, self.source)
         folder = download_folder()
         try:
-            with tempfile.TemporaryDirectory() as scratch:
-                files = self.source.fetch(self.file, Path(scratch))
-            if not self._is(files[self.file]):
-                raise OSError("the file that came has the wrong sha256")
+            files = self._download()
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder.mkdir(exist_ok=True)
             for name, content in files.items():
                 with replacing(folder / name) as file:
                     file.write(content)
-        except (OSError, zipfile.BadZipFile) as error:
+        except OSError as error:
             own = os.environ.get("FACESIG_MODELS")
             place = own or f"{folder}, or in a folder that you name in FACESIG_MODELS"
             raise ModelError(
@@ -111,6 +158,20 @@ class Model:
                 f"Get {self.file} from {self.source} and put it in {place}"
             ) from error
         return folder / self.file
+
+    def _download(self) -> dict[str, bytes]:
+        faults = []
+        for source in filter(None, (self.source, self.mirror)):
+            logger.info("downloading %s from %s", self.file, source)
+            try:
+                with tempfile.TemporaryDirectory() as scratch:
+                    files = source.fetch(self.file, Path(scratch))
+                if self._is(files[self.file]):
+                    return files
+                faults.append("the file that came has the wrong sha256")
+            except (OSError, zipfile.BadZipFile) as error:
+                faults.append(str(error))
+        raise OSError("; from its mirror: ".join(faults))
 
     def _is(self, content: bytes) -> bool:
         return hashlib.sha256(content).hexdigest() == self.sha256
@@ -131,6 +192,11 @@ _MEDIAPIPE = Wheel(
         "mediapipe/modules/face_detection/face_detection_short_range.tflite",
     ),
 )
+# The makers' own repository. It keeps its files in Git LFS, which this host resolves.
+_ZOO = (
+    "https://media.githubusercontent.com/media/opencv/opencv_zoo/"
+    "47534e27c9851bb1128ccc0102f1145e27f23f98/models"
+)
 YUNET = Model(
     "yunet",
     "face_detection_yunet_2023mar_int8bq.onnx",
@@ -138,6 +204,7 @@ YUNET = Model(
     "49f000ec501fef24739071fc7e68267d32209045b6822c0c72dce1da25726f10",
     "MIT",
     "BGR in 0..255, any multiple of 32 pixels",
+    Web(f"{_ZOO}/face_detection_yunet"),
 )
 SFACE = Model(
     "sface",
@@ -146,6 +213,7 @@ SFACE = Model(
     "fb143eea07838aa532d1c95df5f69899974ea0140e1fba05e94204be13ed74ee",
     "Apache-2.0",
     "RGB in 0..255, 112 x 112, aligned on five points",
+    Web(f"{_ZOO}/face_recognition_sface"),
 )
 MESH = Model(
     "mesh",
