@@ -1,11 +1,14 @@
 import os
 import secrets
+import sys
 
 import pytest
 
 from galleries import quick_folder
 
-collect_ignore_glob = [] if os.name == "posix" else ["test_*.py"]
+# Not `find_spec("ray")`: where Ray should be there, its absence must fail.
+HAS_RAY = os.name == "posix" and sys.version_info < (3, 15)
+collect_ignore_glob = [] if HAS_RAY else ["test_*.py"]
 
 
 @pytest.fixture(scope="module", autouse=True)

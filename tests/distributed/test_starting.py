@@ -17,6 +17,10 @@ import facesig as fs
 from facesig.distributed import LocalNode, ShardedGallery
 from facesig.errors import GalleryError
 
+# As under `uv run`, where Ray would upload the working folder for its workers.
+from ray._private.runtime_env import uv_runtime_env_hook as uv
+uv._get_uv_run_cmdline, uv.hook = lambda: ["uv", "run"], lambda _: exit("uploaded")
+
 def family():
     return psutil.Process().children(recursive=True)
 

@@ -1,20 +1,18 @@
 """Connects to Ray for as long as something here needs it, and undoes only what it did itself."""
 
 import atexit
-import logging
 import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Self
 from urllib.parse import urlsplit
 from weakref import WeakSet
 
 import ray
-from ray._private import ray_constants, services, worker
 
+from facesig.distributed import _internals
 from facesig.distributed.errors import ClusterError
 from facesig.distributed.local import LocalNode
 
@@ -38,13 +36,13 @@ class Session:
                     address = stack.enter_context(LocalNode()).address
                 elif address != "auto":
                     _reach(address)
-                # Ray prints the cluster's notices, such as an actor's death, on standard output.
-                stack.enter_context(_changed(worker, "_worker_logs_enabled", False))
+                stack.enter_context(_internals.without_notices())
                 _connect(address)
             self._worker = ray.get_runtime_context().get_worker_id()
             self.head: str = ray.get_runtime_context().gcs_address
-            node: Any = worker.global_worker.node
-            self._ports = _split(self.head), (node.node_ip_address, node.node_manager_port)
+            self._ports = [_split(self.head)]
+            if self.answers():  # Ray would wait for a head that has gone
+                self._ports.append(_own_node())
             self._undo = stack.pop_all()
 
     @property
@@ -150,23 +148,19 @@ def _end() -> None:
 def _connect(address: str) -> None:
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        with (
-            # Or Ray swaps a loopback address for ours, found by a socket towards a public server.
-            _changed(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            _changed(ray_constants, "NUM_REDIS_GET_RETRIES", 1),  # or it tries for minutes
-        ):
-            ray.init(
-                address,
-                logging_level=logging.ERROR,
-                log_to_driver=False,
-                _skip_env_hook=True,  # under `uv run`, it would upload the working folder
-            )
+        _internals.connect(address)
     except (OSError, RuntimeError, ray.exceptions.RayError) as error:
         ray.shutdown()
         raise ClusterError(f"can't use the Ray cluster at {address}: {error}") from error
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+
+
+def _own_node() -> tuple[str, int]:
+    nodes = {node["NodeID"]: node for node in ray.nodes()}  # type: ignore[no-untyped-call]
+    node = nodes[ray.get_runtime_context().get_node_id()]
+    return node["NodeManagerAddress"], node["NodeManagerPort"]
 
 
 def _split(address: str) -> tuple[str, int]:
@@ -191,7 +185,7 @@ def _reach(address: str) -> None:
         raise ClusterError(
             f"no Ray cluster answers at {address}: {error.strerror or error}"
         ) from error
-    if not services.find_node_ids():  # type: ignore[no-untyped-call]
+    if not _internals.is_a_node():
         raise ClusterError(
             f"to use the Ray cluster at {address}, this machine must be one of its nodes: "
             f"run `ray start --address {address}` here"
@@ -208,13 +202,3 @@ def _require_same(wanted: str, connected: str) -> None:
             f"this process is connected to the Ray cluster at {connected}, and Ray allows no "
             f"second connection, to {wanted}"
         )
-
-
-@contextmanager
-def _changed(module: object, name: str, value: object) -> Iterator[None]:
-    before = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, before)

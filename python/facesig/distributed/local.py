@@ -11,9 +11,10 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from facesig import runtime
+from facesig.distributed._internals import start_node
 from facesig.distributed.errors import ClusterError
 
 _ENVIRONMENT = {
@@ -37,11 +38,11 @@ class LocalNode:
     """
 
     def __init__(self, *, join: str | None = None, cpus: int | None = None) -> None:
-        settings = {"gcs_address": join, "num_cpus": runtime().threads if cpus is None else cpus}
+        settings = join, runtime().threads if cpus is None else cpus
         inherited = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
         with tempfile.TemporaryFile() as errors:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve({settings})"],
+                [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve(*{settings})"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
@@ -73,45 +74,22 @@ class LocalNode:
             self._process.communicate(b"\n")
 
 
-def serve(settings: dict[str, Any]) -> None:
+def serve(join: str | None, cpus: int) -> None:
     """Run a node until standard input has a line or is closed, as it is if the starter dies."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    import psutil  # isort: skip  (Ray brings its own copy)
-
-    class QuietNode(Node):
-        def start_api_server(self, *arguments: Any, **options: Any) -> None:
-            """Leave out the process that runs the dashboard and the usage reports."""
+    import psutil  # Ray brings its own copy
 
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    head = settings["gcs_address"] is None
-    ensure_token_if_auth_enabled(create_token_if_missing=head)  # as `ray.init` does
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_FOLDER else "/tmp"
     with tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True) as name:
-        parameters = RayParams(
-            **settings,
-            node_ip_address="127.0.0.1",
-            resources={"TPU": 0},  # or on a TPU machine Ray would ask the cloud about it
-            object_store_memory=min(_OBJECT_STORE, psutil.virtual_memory().available // 8),
-            temp_dir=name,
-            include_dashboard=False,
-            include_log_monitor=False,  # type: ignore[arg-type]
-            no_monitor=True,
-            min_worker_port=0,
-            max_worker_port=0,
-            node_manager_port=0,
-        )
-        started = []
+        store, started = min(_OBJECT_STORE, psutil.virtual_memory().available // 8), []
         try:
-            node = QuietNode(parameters, head=head, shutdown_at_exit=False, ray_init_cluster=head)
-            print(json.dumps(node.gcs_address), file=answer, flush=True)
+            address, leave = start_node(join=join, cpus=cpus, object_store=store, folder=name)
+            print(json.dumps(address), file=answer, flush=True)
             sys.stdin.readline()
             started = psutil.Process().children(recursive=True)
-            if not head:  # say goodbye, or the cluster takes a quarter of a minute to notice
-                node.kill_all_processes(check_alive=False, allow_graceful=True)
+            if join is not None:  # or the cluster takes a quarter of a minute to notice
+                leave()
         finally:
             for process in started + psutil.Process().children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
