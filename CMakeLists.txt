@@ -3,12 +3,14 @@ project(facesig VERSION 0.1.0 LANGUAGES CXX)
 
 option(FACESIG_PYTHON "Build the Python extension" OFF)
 option(FACESIG_TESTS "Build the C++ tests" OFF)
+# On macOS each library carries its own libomp, and two in a process crash: torch has one already.
+string(COMPARE NOTEQUAL "${CMAKE_SYSTEM_NAME}" Darwin openmp_is_safe)
+option(FACESIG_OPENMP "Take threads from OpenMP if it is found, and so share its limits" ${openmp_is_safe})
 
 find_package(Threads REQUIRED)
-set(OpenMP_RUNTIME_MSVC experimental)  # for `omp simd`
-find_package(OpenMP COMPONENTS CXX)
-if(NOT OpenMP_CXX_FOUND)
-  message(WARNING "No OpenMP was found, so facesig will use one thread. On macOS: brew install libomp")
+if(FACESIG_OPENMP)
+  set(OpenMP_RUNTIME_MSVC experimental)  # for `omp simd`
+  find_package(OpenMP COMPONENTS CXX)
 endif()
 
 function(facesig_configure target)
@@ -35,7 +37,10 @@ add_library(facesig_core STATIC
   cpp/simd/dispatch.cpp)
 add_library(facesig::core ALIAS facesig_core)
 facesig_configure(facesig_core)
-target_link_libraries(facesig_core PRIVATE Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+target_link_libraries(facesig_core PRIVATE Threads::Threads)
+if(FACESIG_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(facesig_core PRIVATE OpenMP::OpenMP_CXX)
+endif()
 
 include(cmake/levels.cmake)
 include(cmake/install.cmake)

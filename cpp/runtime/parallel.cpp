@@ -24,10 +24,37 @@ namespace {
 constexpr std::chrono::milliseconds kPollEvery{50};
 constexpr double kWorkPerThread = 4e6;  // about as long as it takes to wake a thread
 
+#ifdef _OPENMP
+constexpr bool kOpenMp = true;
+
+int processors() { return omp_get_num_procs(); }
+int limit() { return omp_get_max_threads(); }
+void set_limit(int threads) { omp_set_num_threads(threads); }
+#else
+constexpr bool kOpenMp = false;
+thread_local int own_limit = 0;
+
+int processors() {
+  static const int count = std::max(int(std::thread::hardware_concurrency()), 1);
+  return count;
+}
+
+int limit() {
+  static const int usual = [] {
+    const char* const text = std::getenv("OMP_NUM_THREADS");
+    const int asked = text ? std::atoi(text) : 0;
+    return asked > 0 ? asked : processors();
+  }();
+  return own_limit ? own_limit : usual;
+}
+
+void set_limit(int threads) { own_limit = threads; }
+#endif
+
 // A thread that starts parallel regions for callers. libgomp ties its workers to the thread that
 // started them, and they are gone after fork(), so a region started from the forking thread would
 // hang. A leader made in this process has no such past, whoever else used OpenMP. It also leaves
-// the caller free to poll.
+// the caller free to poll. Without OpenMP, a team is that many leaders, each working alone.
 class Leader {
  public:
   Leader() {
@@ -103,36 +130,33 @@ void run_team(const Context& context, Tasks& tasks, const std::function<void(Tas
       if (!failure) failure = std::current_exception();
     }
   };
-  Leader* leader = borrow_leader();
-  leader->start([&] {
+  const auto job = [&] {
+#ifdef _OPENMP
 #pragma omp parallel num_threads(int(tasks.threads()))
+#endif
     guarded([&] { worker(tasks); });
-  });
-  while (!leader->finished_within(kPollEvery)) {
-    if (context.poll && tasks.running()) guarded(context.poll);
+  };
+  std::vector<Leader*> leaders(kOpenMp ? 1 : tasks.threads());
+  std::generate(leaders.begin(), leaders.end(), borrow_leader);
+  for (Leader* leader : leaders) leader->start(std::cref(job));
+  for (Leader* leader : leaders) {
+    while (!leader->finished_within(kPollEvery)) {
+      if (context.poll && tasks.running()) guarded(context.poll);
+    }
+    return_leader(leader);
   }
-  return_leader(leader);
   if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace
 
 int thread_count() {
-#ifdef _OPENMP
   static const bool chosen = std::getenv("OMP_NUM_THREADS") != nullptr;
   static const int quota = cpu_quota();
-  return chosen ? omp_get_max_threads()
-                : std::min({omp_get_max_threads(), omp_get_num_procs(), quota});
-#else
-  return 1;
-#endif
+  return chosen ? limit() : std::min({limit(), processors(), quota});
 }
 
-void set_thread_count([[maybe_unused]] int threads) {
-#ifdef _OPENMP
-  omp_set_num_threads(std::max(threads, 1));
-#endif
-}
+void set_thread_count(int threads) { set_limit(std::max(threads, 1)); }
 
 bool Tasks::running() {
   if (poll_) {

@@ -1,4 +1,4 @@
-// Shares tasks among OpenMP threads, in a way that survives fork() and can be interrupted.
+// Shares tasks among threads, in a way that survives fork() and can be interrupted.
 #pragma once
 
 #include <atomic>
@@ -17,11 +17,11 @@ struct Context {
   std::function<void()> poll;
 };
 
-// OpenMP's limit for this thread. Unless OMP_NUM_THREADS is set, CPU affinity and a container's
-// quota lower it.
+// The limit for this thread, which is OpenMP's in a build that has it. Unless OMP_NUM_THREADS is
+// set, the CPUs at hand and a container's quota lower it.
 int thread_count();
 
-// Sets OpenMP's limit for this thread.
+// Sets the limit for this thread.
 void set_thread_count(int threads);
 
 // Hands out 0, 1, 2, ... to whichever thread is free, so a stalled core delays nobody.
