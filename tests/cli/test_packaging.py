@@ -5,6 +5,7 @@ import sys
 import sysconfig
 import venv
 import zipfile
+from importlib.metadata import Distribution
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -37,6 +38,9 @@ def test_the_wheel_from_the_sdist_works_outside_the_checkout(demo, tmp_path):
     assert shipped >= sources  # so the weights, the calibrations and the pages' templates too
     assert any(name.startswith("facesig/_core.") and name not in sources for name in shipped)
     assert all(name.startswith("facesig") for name in shipped)
+    (about,) = Distribution.discover(path=[str(wheel)])
+    assert about.metadata["License-Expression"] == "Apache-2.0 AND LicenseRef-facesig-weights"
+    assert "non-commercial" in about.read_text("licenses/LICENSE-WEIGHTS")
 
     venv.create(tmp_path / "env")
     python, program = tmp_path / "env/bin/python", tmp_path / "env/bin/facesig"

@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
@@ -87,6 +86,7 @@ def photo(data):
 
 
 def embedding(path, pixels):
+    onnxruntime = pytest.importorskip("onnxruntime")
     batch = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
     outputs = onnxruntime.InferenceSession(path).run(None, {"input": batch})
     return outputs[0][0] * (outputs[1].item() if len(outputs) == 2 else 1)

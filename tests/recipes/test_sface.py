@@ -1,6 +1,5 @@
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 
@@ -50,6 +49,7 @@ def hidden(face):
 
 
 def test_the_cells_add_up_to_onnxruntimes_embedding(rng):
+    onnxruntime = pytest.importorskip("onnxruntime")
     crops = rng.uniform(0, 255, (2, 3, 112, 112)).astype(np.float32)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
