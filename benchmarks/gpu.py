@@ -20,6 +20,7 @@ from _tables import print_table
 from _timing import seconds
 
 from facesig import Extractor, FacesigError, Gallery, Matcher, Signatures
+from facesig.datasets.folders import find_photos
 from facesig.recipes import Encoded, Sighting, find_recipe
 from facesig.recipes.batching import BATCH
 from facesig.recipes.devices import pick_device
@@ -27,7 +28,6 @@ from facesig.recipes.networks.patches import PatchNetworks
 from facesig.training.dprfs import SoftmaxAndCentreLoss
 from facesig.training.loop import Schedule, fit, half_precision
 from facesig.workflows.demo import demo_folders
-from facesig.workflows.photos import find_photos
 
 RECIPES = ("sface", "components")
 AGREEMENT = 0.999

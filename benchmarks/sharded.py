@@ -94,8 +94,9 @@ def print_rate(what: str, results: Iterable[object]) -> None:
 
 
 def enrol(folder: Path, photos: Path, limit: int, shards: int) -> bool:
+    from facesig.datasets.folders import named_photos
     from facesig.distributed import enrolling
-    from facesig.workflows.enrolling import enrol, named_photos
+    from facesig.workflows.enrolment import enrol
 
     named, extractor = named_photos([photos])[:limit], fs.Extractor()
     one = fs.Gallery.open(folder / "one", create=True)

@@ -15,6 +15,12 @@ MAX_PATCHES = 64
 MAX_NUMBERS = 1 << 20
 
 
+def as_array(values: Any) -> NDArray[Any]:
+    """Do as `np.asarray`, but unbox the vectors or numbers that a pandas or Arrow column holds."""
+    array = np.asarray(values)
+    return np.array(array.tolist()) if array.dtype == object and array.size else array
+
+
 def as_real(values: Any, name: str) -> NDArray[Any]:
     """View `values` as a NumPy array of real numbers, copying only where it must."""
     if hasattr(values, "detach"):  # a torch tensor, perhaps on a GPU or part of a graph
@@ -24,9 +30,11 @@ def as_real(values: Any, name: str) -> NDArray[Any]:
     elif isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
         values = [as_real(row, name) for row in values]
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError as error:
         raise ValueError(f"{name} must have rows of one length: {error}") from None
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # such as bfloat16
+        array = array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array

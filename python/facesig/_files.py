@@ -2,9 +2,10 @@
 
 import errno
 import os
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -12,6 +13,12 @@ StrPath = str | os.PathLike[str]
 
 # What a mount answers when it has no full sync, as network shares and some USB drives do.
 _UNSUPPORTED = {errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL}
+
+_DRAFT = ".facesig-"
+_DRAFT_NAME = re.compile(re.escape(_DRAFT) + "[a-z0-9_]{8}")
+# A process lists a large folder only once, or saving many files there would take quadratic time.
+_CROWD = 1000
+_crowded: set[Path] = set()
 
 
 def sync(descriptor: int, *, data_only: bool = False) -> None:
@@ -46,23 +53,64 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[IO[bytes]]:
-    """Open a new file, readable by its owner alone, that takes `path`'s place on success."""
-    import tempfile  # slow to import, and searching never needs it
+    """Open a new file, readable by its owner alone, that takes `path`'s place on success.
 
+    A writer that is killed leaves its draft, so this first deletes those that nobody is writing.
+    """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
         with target.open("wb") as stream:
             yield stream
         return
-    try:
-        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".facesig-")
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
+    _delete_orphans(target.parent)
+    with ExitStack() as stack:
+        try:
+            descriptor, draft = _new_draft(target.parent, stack)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        stack.callback(draft.unlink, missing_ok=True)
         with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
             sync(file.fileno())
-        Path(draft).replace(target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+        draft.replace(target)
+
+
+def _new_draft(folder: Path, stack: ExitStack) -> tuple[int, Path]:
+    """Make a draft that counts as being written until `stack` closes or the process ends."""
+    import tempfile  # slow to import, and searching never needs it
+
+    while True:
+        descriptor, name = tempfile.mkstemp(dir=folder, prefix=_DRAFT)
+        if sys.platform != "win32":  # there, being open is what keeps a file from deletion
+            import fcntl
+
+            stack.callback(os.close, holder := os.dup(descriptor))
+            with suppress(OSError):  # where there are no locks, no draft is taken for an orphan
+                fcntl.flock(holder, fcntl.LOCK_EX)
+        if os.path.lexists(name):
+            return descriptor, Path(name)
+        os.close(descriptor)  # another writer deleted it before it was locked
+
+
+def _delete_orphans(folder: Path) -> None:
+    if folder in _crowded:
+        return
+    with suppress(OSError):
+        names = os.listdir(folder)  # noqa: PTH208 - only the names are wanted
+        if len(names) > _CROWD:
+            _crowded.add(folder)
+        for name in filter(_DRAFT_NAME.fullmatch, names):
+            with suppress(OSError):  # it is being written, or is another user's
+                _delete_unless_locked(folder / name)
+
+
+def _delete_unless_locked(draft: Path) -> None:
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            descriptor = os.open(draft, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        draft.unlink()

@@ -3,6 +3,7 @@
 A zip's checksums cover neither its list of members nor a member that is not read to its end.
 """
 
+import io
 import math
 import zipfile
 import zlib
@@ -30,10 +31,26 @@ UNREADABLE = (
 )
 
 
+# Signatures hardly compress: about 1.1 times, and 10 if most of them is zeros.
+MOST_RATIO = 100
+_ALWAYS_FINE = 1 << 24  # bytes
+
+
 @contextmanager
-def open_npz(path: StrPath) -> Iterator[tuple[NpzFile, zipfile.ZipFile]]:
+def open_npz(source: StrPath | bytes) -> Iterator[tuple[NpzFile, zipfile.ZipFile]]:
     """Give a file's arrays, and the same as the members of a zip. No pickle is ever run."""
-    with Path(path).open("rb") as file, zipfile.ZipFile(file) as members, NpzFile(file) as arrays:
+    with (
+        io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file,
+        zipfile.ZipFile(file) as members,
+        NpzFile(file) as arrays,
+    ):
+        packed = file.seek(0, io.SEEK_END)
+        unpacked = sum(entry.file_size for entry in members.infolist())
+        if unpacked > max(MOST_RATIO * packed, _ALWAYS_FINE):
+            raise ValueError(
+                f"its {packed:,} bytes would unpack to {unpacked:,}, and the limit is {MOST_RATIO} "
+                "times as many. If you trust it, save it again without compression"
+            )
         for entry in members.infolist():
             _check(members, entry)
         yield arrays, members
@@ -43,9 +60,15 @@ def _check(members: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
     # A comment is what the entries after this one become, when its length is damaged.
     if entry.comment or entry.header_offset < 0:
         raise ValueError("its list of arrays is damaged")
+    # Python unpacks the other kinds, which NumPy never writes, without a bound on their size.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{entry.filename} is not compressed as NumPy does it")
     with members.open(entry) as member:  # which compares the name in the list with the member's
-        if entry.filename.endswith(".npy") and npy.read_magic(member) == (1, 0):
-            shape, _, dtype = npy.read_array_header_1_0(member)
+        if entry.filename.endswith(".npy"):
+            old = npy.read_magic(member) == (1, 0)
+            shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
+                member
+            )
             size = member.tell() + math.prod(shape) * dtype.itemsize
             if size != entry.file_size and not dtype.hasobject:
                 raise ValueError(f"{entry.filename} is not as long as its header says")

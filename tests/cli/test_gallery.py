@@ -48,11 +48,14 @@ def test_enroll_identify_and_forget(demo, folder):
     result = run("enroll", folder, photo, "--name", "Twin")
     assert "two names: Twin" in result.err
     assert "looks like Person 1" in result.err
+    assert "also matches Person 1" in run("forget", folder, "Twin").err
+    rows("identify", folder, demo.photos)
 
     cached = len(SignatureCache())
-    (done,) = rows("forget", folder, "Person 1", "Twin")
-    assert done["removed"] == 2
+    (done,) = rows("forget", folder, "Person 1")
+    assert done["removed"] == 1
     assert done["purged"] == cached - len(SignatureCache()) >= 2
+    assert len(SignatureCache()) > cached / 2
     assert b"Person 1" not in all_bytes(folder)
     assert rows("identify", folder, photo)[0]["status"] == "unknown"
 
@@ -119,15 +122,36 @@ def test_a_mistyped_gallery_is_not_created(folder, words):
     assert not folder.exists()
 
 
-def test_check_names_the_damage_and_forget_removes_it(made_up, folder):
+@pytest.mark.parametrize("how", [["--id", 1], ["--damaged"]])
+def test_check_names_the_damage_and_forget_removes_it(made_up, folder, how):
     assert run("check", folder).out == "ok: 5 entries verified\n"
     text = folder / "text.1.bin"
     text.write_bytes(text.read_bytes().replace(b"<1>", b"<9>"))
     result = run("check", folder, "--format", "json")
     assert (result.code, result.rows[0]["ok"]) == (1, False)
     assert {problem["id"] for problem in result.rows[0]["problems"]} == {1}
-    rows("forget", folder, "--id", 1)
+    assert f"facesig forget {folder} --damaged" in result.err
+    listed = run("list", folder, "--photos", "--format", "json")
+    assert [row["id"] for row in listed.rows] == [0, 2, 3, 4]
+    assert "1 damaged entry is left out" in listed.err
+    fails(1, "may be theirs", "forget", folder, name(1))
+    rows("forget", folder, *how)
     assert rows("check", folder) == [{"ok": True, "entries": 4, "problems": []}]
+
+
+def test_a_damaged_id_never_erases_somebody_else(made_up, folder):
+    np.memmap(folder / "ids.1.bin", np.int64, "r+")[0] = 1
+    for words in ([name(0)], ["--id", 1]):
+        fails(1, "two entries read as id 1", "forget", folder, *words)
+    assert rows("forget", folder, name(0), "--damaged")[0]["removed"] == 1
+    assert traces(folder, range(5)) == {1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("words", [["export", ".", "\x1b[2J/x.npz"], ["list", ".", "--\x1b[2J"]])
+def test_a_usage_error_spells_out_terminal_controls(made_up, folder, monkeypatch, words):
+    monkeypatch.chdir(folder)
+    result = run(*words)
+    assert (result.code, "\x1b[2J" in result.err, r"\x1b[2J" in result.err) == (2, False, True)
 
 
 @pytest.mark.parametrize("target", ["backup.npz", "backup"])

@@ -18,12 +18,12 @@ import ray
 import facesig as fs
 from cli_runner import run
 from core import test_gallery as in_memory
+from facesig.datasets.folders import named_photos
 from facesig.distributed import ClusterError, LocalNode, ShardedGallery, actors, enrolling
 from facesig.distributed.cluster import Cluster
 from facesig.errors import GalleryError
 from facesig.gallery.disk.locks import Lock
-from facesig.workflows.enrolling import enrol as enrol_here
-from facesig.workflows.enrolling import named_photos
+from facesig.workflows.enrolment import enrol as enrol_here
 from galleries import assert_holds, enrol, name, signature, traces
 from gallery import test_disk_interface as on_disk
 from sharding import assert_same_as_one_gallery, assert_ties_survive_pruning

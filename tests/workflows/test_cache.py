@@ -119,7 +119,7 @@ def test_unchanged_files_are_not_even_read(pixels, photos, cache, monkeypatch):
     digest = photo_digest(photos[0])
     monkeypatch.setattr(cache_module, "photo_digest", lambda path: pytest.fail(f"read {path}"))
     assert extracted(pixels.extractor(), photos, cache) == expected
-    assert cache.digest(photos[0]) == digest
+    assert cache.digests(photos[:1]) == [digest]
 
 
 def test_a_file_that_changes_during_extraction_is_not_cached(pixels, photos, cache):

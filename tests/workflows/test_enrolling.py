@@ -1,75 +1,25 @@
-"""Enrolling and forgetting, with a stand-in recipe whose signature is a picture's first pixels."""
+"""Each face has one name, each name is one person's, and a correction stands."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import facesig as fs
-from facesig.recipes import Encoded, Extractor, Recipe
-from facesig.workflows import enrolling, people
-from facesig.workflows.cache import SignatureCache, photo_digest
-from galleries import all_bytes, quick_folder
-
-
-def draw(path, seed):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(np.random.default_rng(seed).integers(256, size=(9, 9, 3), dtype="u1")).save(
-        path
-    )
-    return path
-
-
-class Home:
-    def __init__(self, folder):
-        self.folder, self.known = folder / "people.gallery", folder / "known"
-        self.gallery = fs.Gallery.open(self.folder, create=True)
-        self.cache = SignatureCache(folder / "cache")
-        self.encoded = 0
-        recipe = Recipe("pixels", lambda _: self.encode, "1", detector=None, uses_torch=False)
-        self.extractor = Extractor(recipe)
-        for seed, file in enumerate(["Ada/1.png", "Ada/2.png", "Zoe\u0308/1.png", "李雷.png"]):
-            draw(self.known / file, seed)
-
-    def encode(self, faces):
-        self.encoded += len(faces)
-        return Encoded(
-            np.array([face.image.ravel()[:128] - 128.0 for face in faces])[:, None], None, None
-        )
-
-    def start(self, path=None, name=None, **options):
-        photos = enrolling.named_photos([path or self.known], name)
-        options = {"cache": self.cache, "keep_renames": name is None} | options
-        return enrolling.enrol(self.gallery, photos, self.extractor, **options)
-
-    def enrol(self, path=None, name=None, **options):
-        results = self.start(path, name, **options)
-        return sorted(
-            (result.label, result.status) for result in results if result.status != "unchanged"
-        )
-
-    def assert_matches_the_photos(self):
-        entries = self.gallery.entries()
-        wanted = [(name, photo_digest(path)) for name, path in enrolling.named_photos([self.known])]
-        assert sorted(zip(entries.labels, entries.digests, strict=True)) == sorted(wanted)
-
-
-@pytest.fixture
-def home():
-    with quick_folder() as folder:
-        home = Home(folder.resolve())
-        assert home.enrol() == [("Ada", "added")] * 2 + [("Zoë", "added"), ("李雷", "added")]
-        yield home
+from facesig.workflows import people
+from facesig.workflows.enrolment import run
+from facesig.workflows.enrolment.agreement import Claim, components, leader
+from facesig.workflows.known import enrol_folder
+from portraits import caption, draw
 
 
 def test_a_second_run_takes_only_what_is_new_or_changed(home):
     assert home.enrol(cache=None) == []
-    assert home.encoded == 4
-    draw(home.known / "Zo\u00eb/2.png", 10)
-    draw(home.known / "Ada/1.png", 11)
+    assert home.portraits.encoded == 4
+    home.draw({"Zo\u00eb/2": 1, "Ada/1": 0})
     assert home.enrol() == [("Ada", "replaced"), ("Zoë", "added")]
-    assert (home.encoded, len(home.cache)) == (6, 5)
+    assert home.portraits.encoded == 6
     home.assert_matches_the_photos()
 
 
@@ -77,7 +27,7 @@ def test_moved_copied_and_shuffled_files_are_neither_doubled_nor_lost(home):
     ada = home.known / "Ada"
     (ada / "2.png").rename(ada / "3.png")
     (ada / "1.png").rename(ada / "2.png")
-    draw(ada / "1.png", 10)
+    home.draw({"Ada/1": 0})
     assert home.enrol() == [("Ada", "added")]
     home.assert_matches_the_photos()
     moved = shutil.copytree(home.known, home.known.with_name("moved"))
@@ -93,63 +43,152 @@ def test_a_photo_that_is_now_unreadable_keeps_its_entry(home):
 
 
 def test_one_file_name_used_for_two_people_keeps_both(home):
-    for seed, name in ((10, "Bo"), (11, "Cy")):
-        assert home.enrol(draw(home.known / "snap.png", seed), name) == [(name, "added")]
+    for person, name in ((10, "Bo"), (11, "Cy")):
+        assert home.enrol(draw(home.known / "snap.png", person), name=name) == [(name, "added")]
     assert home.gallery.labels[4:].tolist() == ["Bo", "Cy"]
+    assert home.enrol(draw(home.known / "snap.png", 12)) == [("Bo", "skipped")]
 
 
 def test_it_resumes_after_an_interruption(home, monkeypatch):
-    monkeypatch.setattr(enrolling, "_BLOCK", 2)
-    for seed in range(10, 16):
-        draw(home.known / f"Bo/{seed}.png", seed)
-    run = home.start()
-    next(result for result in run if result.status == "added")
+    monkeypatch.setattr(run, "_JUDGED_TOGETHER", 2)
+    home.draw({f"Bo/{n}": 10 for n in range(6)})
+    rows = home.start()
+    next(row for row in rows if row.status == "added")
     with pytest.raises(KeyboardInterrupt):
-        run.throw(KeyboardInterrupt)
+        rows.throw(KeyboardInterrupt)
     assert len(home.gallery) == 6
     assert home.enrol() == [("Bo", "added")] * 4
     home.assert_matches_the_photos()
 
 
-def test_a_replacement_that_was_killed_halfway_is_finished(home, monkeypatch):
-    draw(home.known / "Ada/1.png", 10)
-    with monkeypatch.context() as patch:
-        patch.setattr(enrolling._Run, "tidy", lambda _: None)
+@pytest.mark.parametrize("enrolled", [0, 3, 70])
+@pytest.mark.parametrize("slips", [1, 2])
+def test_a_strangers_photos_among_a_persons_own_are_skipped(home, enrolled, slips):
+    home.draw({f"Bo/{n}": 10 for n in range(enrolled or 3)})
+    if enrolled:
         home.enrol()
-    assert len(home.gallery) == 5
+    home.draw({f"Bo/0 slip {n}": 11 for n in range(slips)})
+    for _ in range(2):
+        skipped = [row for row in home.start() if row.status == "skipped"]
+        assert [row.path.stem for row in skipped] == [f"0 slip {n}" for n in range(slips)]
+        assert "matches none of Bo's other photos" in skipped[0].reason
+    assert home.names().count("Bo") == (enrolled or 3)
+    assert sorted(enrol_folder(home.known, home.extractor).labels) == home.names()
+
+
+def test_a_photo_that_matches_nothing_is_taken_only_alone_and_by_name(home):
+    home.draw({"Ada/child": 10})
+    for _ in range(2):
+        assert home.enrol(home.known / "Ada", name="Ada") == [("Ada", "skipped")]
+    assert home.enrol(home.known / "Ada/child.png", name="Ada") == [("Ada", "added")]
+    home.draw({"Ada/child 2": 10})
+    assert home.enrol() == [("Ada", "added")]
+    (home.known / "Ada").rename(home.known / "Ada L.")
+    assert home.enrol() == [("Ada L.", "moved")] * 4
+
+
+def test_of_two_photos_that_disagree_neither_is_taken(home):
+    home.draw({"Bo/1": 10, "Bo/2": 11})
+    assert home.enrol() == [("Bo", "skipped")] * 2
+
+
+def test_a_turned_or_covered_face_does_not_outvote_a_plain_one():
+    plain, hard = Claim(None), Claim(None, plain=False)
+    assert leader(np.array([0, 1, 1]), [plain, hard, hard]) == 0
+    assert leader(np.array([0, 1, 1]), [hard, hard, hard]) == 1
+    assert leader(np.array([0, 1]), [plain, plain]) is None
+
+
+def test_a_chain_of_links_makes_one_person():
+    links = np.zeros((6, 6), np.bool_)
+    links[[5, 1, 4, 2], [1, 4, 2, 0]] = True
+    assert components(links).tolist() == [0, 0, 0, 3, 0, 0]
+
+
+@pytest.mark.parametrize("weak", [{"verifies": False}, {"calibration": None}])
+def test_a_recipe_that_cannot_tell_skips_nothing(empty_home, weak):
+    empty_home.extractor = empty_home.portraits.extractor(**weak)
+    empty_home.draw({"Ada/1": 0, "Ada/2": 0, "Ada/3": 1, "Bo/1": 2, "Bo/2": 3})
+    assert {status for _, status in empty_home.enrol()} == {"added"}
+
+
+def test_a_face_moves_with_its_photo(home):
+    home.draw({"Ada/slip": 10})
+    home.enrol(home.known / "Ada/slip.png", name="Ada")
+    (home.known / "Bo").mkdir()
+    caption((home.known / "Ada/slip.png").rename(home.known / "Bo/slip.png"), "Bo")
+    assert home.enrol() == [("Bo", "moved")]
+    home.assert_matches_the_photos()
+
+
+def test_two_people_can_swap_folders(home):
+    (home.known / "Ada").rename(home.known / "spare")
+    (home.known / "Zoe\u0308").rename(home.known / "Ada")
+    (home.known / "spare").rename(home.known / "Zoë")
+    assert home.enrol() == [("Ada", "moved"), ("Zoë", "moved"), ("Zoë", "moved")]
+    home.assert_matches_the_photos()
+
+
+@pytest.mark.parametrize("through_a_copy", [False, True])
+def test_a_move_by_name_outlasts_the_next_run(home, through_a_copy):
+    photo = home.known / "Ada/1.png"
+    if through_a_copy:
+        photo = shutil.copy(photo, home.known.with_name("copy.png"))
+    assert home.enrol(photo, name="Twin") == [("Twin", "moved")]
+    assert home.enrol() == []
+    assert home.names() == ["Ada", "Twin", "Zoë", "李雷"]
+
+
+def test_a_copy_under_a_second_name_is_skipped(home):
+    shutil.copy(home.known / "Ada/1.png", home.known / "Bo.png")
+    assert home.enrol() == [("Bo", "skipped")]
+    assert sorted(enrol_folder(home.known, home.extractor).labels) == home.names()
+
+
+def test_a_face_that_an_older_release_held_twice_keeps_one_name(home):
+    entry = home.gallery.entries(ids=0)
+    home.gallery.add(home.gallery.get(0), labels="ada", digests=entry.digests)
     assert home.enrol() == []
     home.assert_matches_the_photos()
 
 
-def test_one_face_under_two_names_is_enrolled_with_a_warning(home, caplog):
-    assert "two names" not in caplog.text
-    shutil.copy(home.known / "Ada/1.png", home.known / "Bo.png")
+def test_another_photo_of_somebody_under_a_new_name_gets_a_warning(home, caplog):
+    home.draw({"Bo": 0})
     assert [(r.label, r.status, r.also) for r in home.start() if r.also] == [("Bo", "added", "Ada")]
     assert "two names" in caplog.text
 
 
-def test_a_rename_outlasts_the_next_run(home):
+@pytest.mark.parametrize("change", ["none", "caption", "retake", "new photo", "subfolder"])
+@pytest.mark.parametrize("tree", ["stays", "moves"])
+def test_a_rename_stands(home, change, tree):
     assert people.rename(home.gallery, "Ada", "Ada L.") == 2
-    assert home.enrol() == []
+    if tree == "moves":
+        home.known = home.known.rename(home.known.with_name("elsewhere"))
+        assert home.enrol() == []
+    ada = home.known / "Ada"
+    if change == "caption":
+        for photo in ada.iterdir():
+            caption(photo, "holiday")
+    elif change == "subfolder":
+        ada.rename(home.known / "2019")
+        ada.mkdir()
+        (home.known / "2019").rename(ada / "2019")
+    elif change != "none":
+        home.draw({"Ada/1" if change == "retake" else "Ada/3": 0})
+    home.enrol()
+    assert home.names() == ["Ada L."] * (2 + (change == "new photo")) + ["Zoë", "李雷"]
+
+
+def test_a_stranger_in_a_renamed_persons_folder_gets_neither_name(home):
+    people.rename(home.gallery, "Ada", "Ada L.")
+    home.extractor.recipe = replace(home.extractor.recipe, verifies=False)
+    home.draw({"Ada/3": 10})
+    assert home.enrol() == [("Ada L.", "skipped")]
+
+
+def test_only_merge_joins_two_people(home):
     with pytest.raises(fs.FacesigError, match="--merge"):
-        people.rename(home.gallery, "Zoe\u0308", "Ada L.")
-    people.rename(home.gallery, "Zoe\u0308", "Ada L.", merge=True)
-    assert home.gallery.labels.tolist() == ["Ada L."] * 3 + ["李雷"]
-
-
-def test_forget_purges_the_cache_even_if_the_photos_are_gone(home):
-    vector = home.extractor.extract(home.known / "Ada/1.png")[0].signature.features.tobytes()[:32]
-    assert vector in all_bytes(home.cache.folder)
-    shutil.rmtree(home.known / "Ada")
-    assert people.forget(home.gallery, ["Ada"], cache=home.cache) == (2, 2)
-    assert vector not in all_bytes(home.cache.folder)
-    assert b"Ada" not in all_bytes(home.folder)
-    assert len(home.cache) == len(home.gallery) == 2
-
-
-def test_a_mistyped_name_forgets_nobody(home):
-    with pytest.raises(fs.FacesigError, match="did you mean 'Ada'"):
-        people.forget(home.gallery, ["李雷", "ada"], cache=home.cache)
-    with pytest.raises(fs.FacesigError, match="id 9 is not"):
-        people.forget(home.gallery, ["李雷"], [9], cache=home.cache)
-    assert len(home.gallery) == 4
+        people.rename(home.gallery, "Zoe\u0308", "Ada")
+    people.rename(home.gallery, "Zoe\u0308", "Ada", merge=True)
+    assert home.enrol() == []
+    assert home.names() == ["Ada"] * 3 + ["李雷"]

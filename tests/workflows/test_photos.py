@@ -1,11 +1,15 @@
+import itertools
 import logging
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from facesig.workflows.known import labelled_photos
-from facesig.workflows.photos import find_photos, is_video
+from facesig.datasets import list_people
+from facesig.datasets.folders import find_photos, named_photos
+from facesig.workflows.photos import is_video
 
 
 def make(root, *names):
@@ -65,20 +69,48 @@ def test_a_mistyped_path_is_an_error(tmp_path):
 def test_people_are_named_by_their_top_folder_or_their_file(tmp_path, monkeypatch, relative):
     make(tmp_path, "Ann/1.jpg", "Ann/2019/2.jpg", "J. R. Doe.jpg", "Zoe\u0308/1.jpg", "Zoë.png")
     monkeypatch.chdir(tmp_path)
-    labels = [label for label, _ in labelled_photos("." if relative else tmp_path)]
+    labels = [photo.label for photo in named_photos(["." if relative else tmp_path])]
     assert labels == ["Ann", "Ann", "J. R. Doe", "Zoë", "Zoë"]
 
 
 @pytest.mark.parametrize(
-    ("names", "warned"),
+    "bin_", ["#snapshot/monday", "@Recycle", "@Recently-Snapshot", "$Recycle.Bin", "~snapshot"]
+)
+def test_every_command_reads_a_folder_alike_and_without_its_bins(tmp_path, bin_):
+    make(tmp_path, "Ada/1.jpg", "Bo.jpg", f"{bin_}/Cy/1.jpg", f"Ada/{bin_}/2.jpg")
+    right = [("Ada", tmp_path / "Ada/1.jpg"), ("Bo", tmp_path / "Bo.jpg")]
+    assert [photo[:2] for photo in named_photos([tmp_path])] == right
+    assert [(sample.person, sample.source) for sample in list_people(tmp_path)] == right
+    assert find_photos(sorted(tmp_path.iterdir())) == [path for _, path in right]  # a shell's *
+    assert find_photos([tmp_path / bin_]) == [tmp_path / bin_ / "Cy/1.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("globs", "left"),
     [
-        (["lfw/Ada/1.jpg", "lfw/Alan/1.jpg"], True),
-        (["Ada/1.jpg", "Ada/2.jpg"], False),
-        (["Ada/2019/1.jpg", "Ada/2020/1.jpg", "Alan.jpg"], False),
+        (["old"], "ade"),
+        (["old/"], "ade"),
+        (["Bo/old"], "abde"),
+        (["*.png", "Ada"], "c"),
+        (["*/old/*"], "ade"),
+        (["Zo\u00eb"], "abcd"),
+        (["ld", "o/old", "A"], "abcde"),
     ],
 )
-def test_a_folder_of_people_one_level_down_gets_a_warning(tmp_path, caplog, names, warned):
-    make(tmp_path, *names)
-    labelled_photos(tmp_path)
-    assert (f"give {tmp_path / 'lfw'} instead" in caplog.text) == warned
-    assert bool(caplog.records) == warned
+def test_globs_leave_out_names_and_ends_of_paths(tmp_path, globs, left):
+    make(tmp_path, "Ada/a.jpg", "Ada/old/b.jpg", "Bo/old/c.jpg", "Cy/d.png", "Zoe\u0308/e.png")
+    assert "".join(path.stem for path in find_photos([tmp_path], exclude=globs)) == left
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such path")
+def test_a_folder_deeper_than_pythons_stack(tmp_path):
+    folders = list(itertools.accumulate(["d"] * 1100, Path.joinpath, initial=tmp_path))[1:]
+    for folder in folders:
+        folder.mkdir()
+    (photo := folders[-1] / "1.jpg").touch()
+    try:
+        assert [one[:2] for one in named_photos([tmp_path])] == [("d", photo)]
+    finally:  # pytest's own clearing up is recursive
+        photo.unlink()
+        for folder in reversed(folders):
+            folder.rmdir()

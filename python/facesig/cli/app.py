@@ -4,13 +4,16 @@ import importlib
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import facesig
+from facesig._text import printable
 from facesig.cli import commands, output
 from facesig.errors import FacesigError, needs_extra
 
@@ -23,6 +26,30 @@ _EXTRAS = {  # by the package that was missed; any other is `vision`'s
     "lightgbm": "boosting",
     "ray": "ray",
 }
+
+
+class _Program(TyperGroup):
+    """Usage errors quote what was typed, and Typer would print its terminal controls raw."""
+
+    def parse_args(self, *arguments: Any) -> list[str]:
+        with _spelling_out():
+            return super().parse_args(*arguments)
+
+    def invoke(self, *arguments: Any) -> Any:
+        with _spelling_out():
+            return super().invoke(*arguments)
+
+
+@contextmanager
+def _spelling_out() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # By its method, since the class is Click's or Typer's own, depending on the version.
+        if hasattr(error, "format_message"):
+            text = "\n".join(map(printable, error.format_message().split("\n")))
+            error.format_message = lambda: text
+        raise
 
 
 def run(words: Sequence[str]) -> int:
@@ -46,7 +73,9 @@ def run(words: Sequence[str]) -> int:
 
 
 def _invoke(modules: dict[str, ModuleType], words: Sequence[str]) -> int:
-    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode="markdown")
+    app = typer.Typer(
+        cls=_Program, add_completion=False, no_args_is_help=True, rich_markup_mode="markdown"
+    )
     app.callback()(_program)
     for name, module in modules.items():
         if isinstance(module.command, typer.Typer):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facesig.cli.output import FormatName
+from facesig.errors import FacesigError
 
 if TYPE_CHECKING:
     from facesig._arrays import Flags
@@ -54,6 +55,14 @@ Photos = Annotated[
         metavar="PHOTO_OR_FOLDER",
         help="Photos, and folders to search for them.",
         readable=False,  # such a photo gets its row, and the run goes on
+    ),
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--exclude",
+        metavar="GLOB",
+        help="Leave out files and folders with such a name, or whose path ends so. Repeatable.",
     ),
 ]
 Recipe = Annotated[
@@ -122,6 +131,18 @@ NoCache = Annotated[
         "--no-cache", envvar="FACESIG_NO_CACHE", help="Neither read nor write the signature cache."
     ),
 ]
+
+
+def found_photos(
+    paths: list[Path], exclude: list[str] | None, *, videos: bool = False
+) -> list[Path]:
+    """List the photos that were named, or are in the folders that were. There must be some."""
+    from facesig.datasets.folders import find_photos
+
+    if not (found := find_photos(paths, videos=videos, exclude=exclude or ())):
+        sought = "videos or photos" if videos else "photos"
+        raise FacesigError(f"there are no {sought} in {', '.join(map(str, paths))}")
+    return found
 
 
 def extractor(

@@ -1,7 +1,5 @@
 """Another system's vectors, by image path, from a `.npz` file."""
 
-import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig._files import StrPath
+from facesig._npz import UNREADABLE, open_npz
 from facesig.datasets._paths import PathIndex, existing
 from facesig.datasets.records import Sample
 from facesig.errors import FormatError
@@ -57,9 +56,9 @@ def read_embeddings(path: StrPath, *, numbered: bool = False) -> Embeddings:
     """
     path = existing(path)
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        with open_npz(path) as (arrays, _):
             return _read(path, arrays, numbered)
-    except (zipfile.BadZipFile, zlib.error, EOFError, TypeError, ValueError) as error:
+    except UNREADABLE as error:
         hint = ". Save the paths as strings, not objects" if "allow_pickle" in str(error) else ""
         raise FormatError(f"{path} is not a usable .npz of vectors: {error}{hint}") from error
 

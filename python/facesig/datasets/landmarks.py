@@ -14,7 +14,7 @@ from facesig._arrays import Floats
 from facesig._files import StrPath
 from facesig.datasets._lists import Place, lines, normal, open_text
 from facesig.datasets._paths import existing
-from facesig.datasets.people import files_below
+from facesig.datasets.folders import files_below
 from facesig.errors import FormatError
 from facesig.faces.decode import SUFFIXES
 

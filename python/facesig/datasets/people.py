@@ -1,21 +1,18 @@
 """Labelled photos, from a folder of `Name/*.jpg` or a CSV list, split into gallery and probes."""
 
 import hashlib
-import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from facesig._files import StrPath
 from facesig.datasets._lists import Place, normal, person_name, table
 from facesig.datasets._paths import existing, set_name
+from facesig.datasets.folders import named_photos
 from facesig.datasets.records import Sample, Search, as_rows
 from facesig.errors import FormatError
-from facesig.faces.decode import SUFFIXES
-
-logger = logging.getLogger(__name__)
 
 COLUMNS = {
     "path": ("file", "filename", "file_name", "image", "image_path", "photo"),
@@ -45,15 +42,16 @@ def read_folder(
 
 
 def list_people(root: StrPath) -> list[Sample]:
-    """List a folder with a subfolder for each person, or a CSV file of `path` and `person`."""
+    """List a folder of `Name/*.jpg` and `Name.jpg`, or a CSV file of `path` and `person`."""
     root = existing(root)
     if root.is_file():
         samples = [sample for sample, _, _ in listed_samples(root, root.parent)]
     else:
-        paths = [(path, normal(path.relative_to(root).as_posix())) for path in photos_below(root)]
-        samples = [Sample(name, name.split("/")[0], path) for path, name in paths if "/" in name]
-        if samples and (loose := len(paths) - len(samples)):
-            logger.warning("%d photos in %s are in no person's folder: left out", loose, root)
+        named = named_photos([root])
+        names = [normal(photo.path.relative_to(root).as_posix()) for photo in named]
+        samples = [Sample(name, *photo[:2]) for name, photo in zip(names, named, strict=True)]
+        if not any("/" in name for name in names):  # a plain folder of photos labels none
+            samples = []
     if not samples:
         raise FormatError(f"{root} has no labelled photos: expected a folder for each person")
     return samples
@@ -113,23 +111,6 @@ def split_people(
 def _natural(name: str) -> tuple[list[str | int], str]:
     parts = re.split(r"([0-9]+)", name.rpartition(".")[0].casefold())
     return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
-
-
-def photos_below(folder: Path) -> list[Path]:
-    return files_below(folder, SUFFIXES)
-
-
-def files_below(folder: Path, suffixes: Container[str]) -> list[Path]:
-    """List files at any depth, but not what is hidden or what a Mac's archive adds."""
-    found = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == "__MACOSX":
-            continue
-        if not path.is_dir():
-            found += [path] if path.suffix.lower() in suffixes else []
-        elif not folder.resolve().is_relative_to(path.resolve()):  # a link upwards would loop
-            found += files_below(path, suffixes)
-    return found
 
 
 def listed_samples(

@@ -8,7 +8,8 @@ from pathlib import Path
 from facesig._files import StrPath
 from facesig.datasets._lists import normal
 from facesig.datasets._paths import existing, set_name
-from facesig.datasets.people import listed_samples, photos_below
+from facesig.datasets.folders import files_below
+from facesig.datasets.people import listed_samples
 from facesig.datasets.records import Sample, Search, as_rows
 from facesig.errors import FormatError
 
@@ -70,7 +71,7 @@ def _name(pose: str | Angles) -> str:
 
 def _pointing(folder: Path) -> Iterator[Posed]:
     seen = set()
-    for path in photos_below(folder):
+    for path in files_below(folder):
         if (parts := _POINTING.fullmatch(path.stem)) and path.name not in seen:
             seen.add(path.name)  # a copy in a second folder must not count twice
             sample = Sample(normal(path.relative_to(folder).as_posix()), parts[1], path)

@@ -14,12 +14,13 @@ import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
 
 from facesig import _core
+from facesig.datasets.folders import NamedPhoto
 from facesig.distributed.cluster import Cluster
 from facesig.distributed.errors import ClusterError
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor, Photo
-from facesig.workflows import enrolling
+from facesig.workflows import enrolment
 
 _PHOTOS_A_TASK = 32  # a GPU's batch, and all that a worker's death makes another do again
 _NO_USAGE = "RAY_DATA_USAGE_DISABLED"
@@ -28,13 +29,13 @@ _STALL = 600  # seconds; Ray Data would retry a photo that kills its worker for 
 
 def enrol(
     gallery: Gallery,
-    photos: Sequence[tuple[str, Path]],
+    photos: Sequence[NamedPhoto | tuple[str, Path]],
     extractor: Extractor,
     *,
     address: str | None = None,
     **options: Any,
-) -> Generator[enrolling.Enrolment, None, None]:
-    """Do as `facesig.workflows.enrolling.enrol`, with a worker for each GPU, or else each CPU.
+) -> Generator[enrolment.Enrolment, None, None]:
+    """Do as `facesig.workflows.enrolment.enrol`, with a worker for each GPU, or else each CPU.
 
     Workers only read photos, and this process alone writes, so retried work is never added twice.
     No face goes into the signature cache: `forget` could not reach another node's.
@@ -42,7 +43,7 @@ def enrol(
     refuse_one_gpu(extractor.device)
     with Cluster(address) as cluster:
         extract = partial(_extract, cluster, extractor)
-        yield from enrolling.enrol(gallery, photos, extractor, extract=extract, **options)
+        yield from enrolment.enrol(gallery, photos, extractor, extract=extract, **options)
 
 
 def refuse_one_gpu(device: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from facesig.datasets import list_people, read_embeddings
 from facesig.datasets._lists import normal
+from facesig.datasets.folders import named_photos
 from facesig.errors import FacesigError, FormatError
 from facesig.evaluation.signing import require_files
 from facesig.gallery import Gallery
@@ -14,7 +15,7 @@ from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import Progress, extract_cached
-from facesig.workflows.known import labelled_photos, main_face
+from facesig.workflows.subject import main_face
 
 Labelled = tuple[Signatures, list[Any]]
 
@@ -24,7 +25,7 @@ def from_photos(
 ) -> Labelled:
     """Take the faces that enrolling would, from a folder or a CSV list of path and person."""
     if source.is_dir():
-        labels = {path: label for label, path in labelled_photos(source)}
+        labels = {photo.path: photo.label for photo in named_photos([source])}
     else:
         require_files(samples := list_people(source))
         labels = {s.source: s.person for s in samples if isinstance(s.source, Path)}

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from facesig._arrays import Flags, Ids
 from facesig._files import StrPath, replacing
 from facesig._npz import UNREADABLE, open_npz
 from facesig._text import csv_cell
 from facesig.calibration import Calibration
 from facesig.errors import FormatError, GalleryError
 from facesig.gallery.folder import is_gallery
+from facesig.gallery.matrices import read_matrix
 from facesig.gallery.records import MAX_ID, Entries, as_entries
 from facesig.gallery.store import View
 from facesig.signatures import Signatures
@@ -92,15 +94,30 @@ def _write_sheet(file: IO[bytes], entries: Entries) -> None:
 
 
 class Archive:
-    """An export, or any file of signatures, open for importing.
+    """An export, a file of signatures, a `.npy` matrix or a FAISS flat index, open for importing.
 
     Attributes:
         entries: its records. Without `has_ids`, their ids mean nothing.
+        keys: the ids that the file gives its rows, even those that a gallery can't use; or None.
         is_export: whether `export` wrote it.
     """
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path)
+        self.path, self._closing = Path(path), ExitStack()
+        self.is_export, self.has_ids, self.last_id = False, False, -1
+        self.keys: Ids | None = None
+        self._whole: Signatures | None = None
+        self._kept: Flags | None = None
+        if (matrix := read_matrix(self.path)) is None:
+            self._open_npz(self.path)
+            return
+        self._whole, self.keys = matrix.signatures, matrix.ids
+        if matrix.ids is not None and matrix.mapped:  # FAISS lets ids repeat, or be negative
+            self.has_ids = len(np.unique(matrix.ids[matrix.ids >= 0])) == len(matrix.ids)
+        ids = matrix.ids if self.has_ids else None
+        self.entries: Entries = as_entries(len(self._whole), ids, None, None, None)
+
+    def _open_npz(self, path: Path) -> None:
         with ExitStack() as stack, self._reading():
             arrays, self._zip = stack.enter_context(open_npz(path))
             self._arrays = arrays
@@ -115,6 +132,7 @@ class Archive:
             else:
                 own, labels, paths = (arrays.get(name) for name in ("ids", "labels", "paths"))
                 self.entries = as_entries(len(self._whole), own, labels, paths, None)
+            self.keys = self.entries.ids if self.has_ids else None
             self._closing = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -123,12 +141,22 @@ class Archive:
     def __exit__(self, *exception: object) -> None:
         self._closing.close()
 
+    def keep(self, rows: Flags) -> None:
+        """Leave all but some of the file's rows out of `entries` and `batches`. Call it once."""
+        self._kept, self.entries = rows, self.entries.take(rows)
+
     def batches(self) -> Iterator[Signatures]:
         """Yield the signatures in order; at least one batch, even if it is empty."""
+        start = 0
+        for batch in self._all_batches():
+            rows = slice(start, start := start + len(batch))
+            yield batch if self._kept is None else batch[self._kept[rows]]
+
+    def _all_batches(self) -> Iterator[Signatures]:
         if self._whole is not None:
             yield self._whole
             return
-        arrays, count = self._arrays, len(self.entries.ids)
+        arrays, count = self._arrays, len(self.entries.ids if self._kept is None else self._kept)
         with ExitStack() as stack, self._reading():
             recipe = str(arrays["recipe"]) if "recipe" in arrays.files else None
             text = arrays.get("calibration")
@@ -150,7 +178,9 @@ class Archive:
         try:
             yield
         except UNREADABLE as error:
-            raise FormatError(f"{self.path} is not a whole export: {error}") from error
+            raise FormatError(
+                f"{self.path} is not a whole export, .npy matrix or FAISS index: {error}"
+            ) from error
 
 
 class _Member:

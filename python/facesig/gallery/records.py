@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig._arrays import Ids, packed
+from facesig._arrays import Ids, as_array, packed
 
 Label = str | int
 Objects = NDArray[np.object_]
@@ -39,7 +39,7 @@ def as_ids(values: Any) -> Ids:
     """Read one id, or any collection of them."""
     if isinstance(values, Iterable) and not hasattr(values, "__array__"):
         values = list(values)
-    array = np.atleast_1d(np.asarray(values))
+    array = np.atleast_1d(as_array(values))
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"ids must be integers that fit in int64, not {array.dtype}")
     if array.ndim != 1:
@@ -106,14 +106,25 @@ def _digest(value: Any) -> str:
 def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any]) -> Objects:
     if count is not None:
         _require_order(values, name)
-    if hasattr(values, "tolist"):
-        values = values.tolist()
+    values = _plain(values, name)
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return np.full(1 if count is None else count, _or_none(read, values), object)
     column = np.fromiter((_or_none(read, value) for value in values), object)
     if count is not None and len(column) != count:
         raise ValueError(f"there are {len(column)} {name} for {count} entries")
     return column
+
+
+def _plain(values: Any, name: str) -> Any:
+    """Give an array or a column as Python's own values, with None for a missing one."""
+    if len(shape := getattr(values, "shape", ())) > 1:  # a data frame iterates over its headings
+        raise TypeError(f"{name} must be one column, not of shape {tuple(shape)}")
+    if hasattr(values, "isna"):  # pandas
+        return [None if gap else v for v, gap in zip(values.tolist(), values.isna(), strict=True)]
+    for method in ("to_pylist", "as_py", "tolist"):  # Arrow's column and scalar; NumPy
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return values
 
 
 def _require_order(values: Any, name: str) -> None:

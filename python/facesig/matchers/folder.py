@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._files import replacing
+from facesig._npz import open_npz
 from facesig.errors import FormatError
 from facesig.gallery.records import Label, as_labels
 from facesig.signatures import Space
@@ -78,7 +79,7 @@ def read(folder: Path) -> tuple[str, dict[str, Any], State]:
                 f"{folder} has format {record['format']!r}: upgrade facesig to read it"
             )
         parts = dict(_part(folder, name) for name in record["parts"])
-        with np.load(io.BytesIO(parts.pop("npz"))) as arrays:
+        with open_npz(parts.pop("npz")) as (arrays, _):
             people = tuple(as_labels(record["people"]))
             state = State(Space(**record["space"]), people, dict(arrays), parts)
         return str(record["matcher"]), dict(record["settings"]), state

@@ -36,6 +36,7 @@ def recipe(source: Path | None = None) -> Recipe:
         version="1",
         patches=PATCHES,
         concurrent=True,
+        verifies=True,
     )
 
 

@@ -7,8 +7,6 @@ The right half of the texture is mirrored, and shares the left half's parameters
 start `(32, 2)`: a place in the half, then the side.
 """
 
-import zipfile
-import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +18,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats
 from facesig._files import replacing
+from facesig._npz import UNREADABLE, open_npz
 from facesig.errors import FormatError
 from facesig.faces.lifting import Texture
 
@@ -75,10 +74,10 @@ class Descriptor:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            with open_npz(path) as (arrays, _):
                 names = [field.name for field in fields(cls)]
                 return cls(*(arrays[name] * arrays.get(f"{name}_scale", 1) for name in names))
-        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+        except UNREADABLE as error:
             raise FormatError(f"{path} is not a whole file of DFD filters: {error}") from error
 
 

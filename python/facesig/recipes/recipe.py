@@ -61,6 +61,7 @@ class Recipe:
         calibrated_on_head: whether the thresholds were fitted with the recipe's own attributes.
         picture: draws what the patches' regions refer to. None: the aligned crop.
         blank: the flaw of a face that has no visible patch.
+        verifies: two photos of one person nearly always match, so faces that don't are of two.
     """
 
     name: str
@@ -77,6 +78,7 @@ class Recipe:
     picture: Callable[[Sighting], Image] | None = None
     calibrated_on_head: bool = False
     blank: str = "too hidden or unclear"
+    verifies: bool = False
 
     def matchers(self) -> dict[str, Matcher]:
         """Give the four named matchers. Without attributes, they all score as `patches` does."""

@@ -34,6 +34,7 @@ def recipe(source: Path | None = None) -> Recipe:
         models=(SFACE,),
         concurrent=True,
         calibrated_on_head=True,
+        verifies=True,
     )
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from facesig._files import StrPath
 from facesig.errors import FacesigError, needs_extra
+from facesig.workflows.sqlite_scrub import DamagedPageError, scrub
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ DEFAULT_MEGABYTES = 2000
 _SETTLED_NS = 2 * 10**9  # the coarsest file times: a younger file could change unnoticed
 _USE_STEP = 3600  # seconds; noting every use would make a warm run write as much as it reads
 _WAIT = 60  # seconds, for another run's write
+_ROWS_AT_ONCE = 1024
+_MOST_PURGED = 30_000  # photos; deleting more takes so long that the whole file goes instead
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 # The default journal is deleted after each write; a write-ahead log would keep purged faces.
@@ -117,9 +120,9 @@ class SignatureCache:
         """Bytes on disk."""
         return self._file.stat().st_size if self._file.exists() else 0
 
-    def digest(self, path: StrPath) -> str:
-        """Give `photo_digest(path)`, without reading a file that is known and unchanged."""
-        return self.look_up([(path, "")])[0].digest or photo_digest(path)
+    def digests(self, paths: Sequence[StrPath]) -> list[str | None]:
+        """Give each `photo_digest` that it can, without reading a known and unchanged file."""
+        return [found.digest for found in self.look_up([(path, "") for path in paths])]
 
     def look_up(self, wanted: Sequence[tuple[StrPath, str]]) -> list[Lookup]:
         """For each path and method, find what the method gave for that file's content."""
@@ -139,25 +142,35 @@ class SignatureCache:
                 database.execute("REPLACE INTO files VALUES (?, ?)", (miss.stamp.key, miss.digest))
             _trim(database, self.megabytes * 1e6)
 
+    def scan(self) -> Iterator[list[tuple[str, bytes]]]:
+        """Yield every entry's digest and faces, in blocks. A damaged entry's faces are empty."""
+        with self._erasing(), self._connect() as database:
+            database.execute(f"PRAGMA mmap_size = {self.size}")  # a third faster
+            rows = database.execute("SELECT digest, checksum, CAST(faces AS BLOB) FROM entries")
+            while block := rows.fetchmany(_ROWS_AT_ONCE):
+                yield [
+                    (digest, faces if faces and zlib.crc32(faces) == checksum else b"")
+                    for digest, checksum, faces in block
+                ]
+
     def purge(self, digests: Iterable[str]) -> int:
         """Erase from the disk all that came from photos with these digests; count the entries."""
-        rows = [(digest,) for digest in digests]
+        rows, count = [(digest,) for digest in digests], 0
         if not rows or not self._file.exists():
             return 0
-        try:
-            with self._connect() as database:
-                database.executescript("PRAGMA synchronous = FULL; PRAGMA temp_store = DEFAULT")
-                database.executemany("DELETE FROM files WHERE digest = ?", rows)
-                count = database.executemany("DELETE FROM entries WHERE digest = ?", rows).rowcount
-                database.commit()
-                # Moving rows between pages leaves copies that secure_delete doesn't know of.
-                database.execute("VACUUM")
-                return count
-        except sqlite3.Error as error:
-            if _is_damage(error):
-                self.clear()
-                return 0
-            raise FacesigError(f"can't purge the cache in {self.folder}: {error}") from error
+        if len(rows) > _MOST_PURGED:
+            count = len(self)
+            self.clear()
+            return count
+        with self._erasing(), self._connect() as database:
+            # The lock outlasts the commit, so that nobody reads a page before it is scrubbed.
+            database.executescript("PRAGMA synchronous = FULL; PRAGMA locking_mode = EXCLUSIVE")
+            database.execute("BEGIN EXCLUSIVE")
+            database.executemany("DELETE FROM files WHERE digest = ?", rows)
+            count = database.executemany("DELETE FROM entries WHERE digest = ?", rows).rowcount
+            database.commit()
+            scrub(database, self._file)
+        return count
 
     def clear(self) -> None:
         """Delete every entry."""
@@ -178,6 +191,16 @@ class SignatureCache:
                 database.executescript(_SCHEMA)
             with database:
                 yield database
+
+    @contextmanager
+    def _erasing(self) -> Iterator[None]:
+        """Delete a damaged cache, in which no face can be found. Any other failure is an error."""
+        try:
+            yield
+        except (sqlite3.Error, DamagedPageError) as error:
+            if isinstance(error, sqlite3.Error) and not _is_damage(error):
+                raise FacesigError(f"can't purge the cache in {self.folder}: {error}") from error
+            self.clear()
 
     @contextmanager
     def _forgiving(self) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """Extracts the faces of many photos, through the cache."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -15,9 +14,9 @@ from facesig import __version__
 from facesig._files import StrPath
 from facesig.errors import PhotoError
 from facesig.faces.decode import decode
-from facesig.recipes import Extractor, Face, Photo, Recipe
-from facesig.signatures import trusted
+from facesig.recipes import Extractor, Photo
 from facesig.workflows.cache import SignatureCache, Stamp
+from facesig.workflows.packing import pack, unpack
 
 T = TypeVar("T")
 Transform = Callable[[Path, NDArray[np.uint8]], NDArray[np.uint8]]
@@ -90,13 +89,13 @@ def _extract_block(
     fresh = _extract(extractor, missing, limit, transform)
     for path, method, lookup in zip(paths, methods, found, strict=True):
         if lookup.faces is not None:
-            yield Photo(path, _unpack(lookup.faces, extractor.recipe), None)
+            yield Photo(path, unpack(lookup.faces, extractor.recipe), None)
             continue
         photo = next(fresh)
         # A failure may pass, and a file rewritten meanwhile no longer has the digest we took.
         now = Stamp.of(path)
         if photo.error is None and now and lookup.stamp and now.key == lookup.stamp.key:
-            cache.store(lookup, method, _pack(photo.faces))
+            cache.store(lookup, method, pack(photo.faces, extractor.recipe))
         yield photo
 
 
@@ -121,33 +120,3 @@ def _extract(
 
 def _hashed(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
-
-
-def _pack(faces: Sequence[Face]) -> bytes:
-    """Give a line of JSON, then for each face its features and attributes as float32."""
-    header, numbers = [], []
-    for face in faces:
-        signature = face.signature
-        header.append([face.to_record(), signature.space[1:], signature.visible[0].tolist()])
-        numbers.append(signature.features.astype("<f4").tobytes())
-        if signature.attributes is not None:
-            numbers.append(signature.attributes.astype("<f4").tobytes())
-    return b"".join([json.dumps(header).encode(), b"\n", *numbers])
-
-
-def _unpack(packed: bytes, recipe: Recipe) -> list[Face]:
-    header, _, body = packed.partition(b"\n")
-    numbers = np.frombuffer(body, "<f4")
-    faces = []
-    for record, (patches, width, attributes), visible in json.loads(header):
-        middle, end = patches * width, patches * width + attributes
-        signature = trusted(
-            numbers[:middle].reshape(1, patches, width),
-            np.array([visible]),
-            numbers[None, middle:end] if attributes else None,
-            recipe.name,
-            recipe.calibration,
-        )
-        faces.append(Face.from_record(record, signature, recipe))
-        numbers = numbers[end:]
-    return faces

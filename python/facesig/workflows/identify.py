@@ -13,7 +13,7 @@ from facesig.recipes import Face, Photo
 from facesig.recipes.vlad import NO_KEYPOINT
 from facesig.signatures import Signatures
 from facesig.workflows.extraction import blocks
-from facesig.workflows.known import subject
+from facesig.workflows.subject import subject
 
 Status = Literal["match", "unknown", "no-face", "unreadable"]
 

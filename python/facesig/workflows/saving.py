@@ -51,7 +51,8 @@ class CropFolder:
             return
         rgb = decode(photo.path)
         place = self._folder / _absolute(photo.path).relative_to(self._top)
-        place.parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed(place.relative_to(self._folder).parents):  # parents=True recurses
+            (self._folder / folder).mkdir(exist_ok=True)
         taken = place.with_name(f"{place.stem}.png").exists()  # by a.jpg, when this is a.webp
         stem = place.name if taken else place.stem
         for number, face in enumerate(photo.faces, 1):

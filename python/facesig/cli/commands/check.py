@@ -1,5 +1,7 @@
 """`facesig check`: verify a gallery's checksums."""
 
+import shlex
+
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
 from facesig.errors import GalleryError
@@ -19,8 +21,14 @@ def command(folder: _gallery.Folder, format: options.Format = "table") -> None:
         output.write_rows(rows, format, ("id", "problem"))
     else:
         print(f"ok: {_gallery.counted(len(gallery), 'entry', 'entries')} verified")
+    if any(problem.id is None for problem in problems):
+        raise GalleryError(
+            f"the files of the gallery {folder} are damaged: import your last export into a new "
+            "one, or enrol your photos in a new one"
+        )
     if problems:
         raise GalleryError(
-            f"the gallery {folder} is damaged. Import your last export into a new one; or erase "
-            "the entries listed with `facesig forget --id`, and export and import what is left"
+            f"the gallery {folder} is damaged. Erase just the damaged entries with `facesig forget "
+            f"{shlex.quote(str(folder))} --damaged`, and enrol their photos again; or import your "
+            "last export into a new gallery"
         )

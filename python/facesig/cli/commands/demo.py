@@ -35,12 +35,12 @@ def command(
     no_cache: options.NoCache = False,
 ) -> None:
     """Enrol some people, identify other photos of them and some strangers, and write a report."""
+    from facesig.datasets.folders import find_photos
     from facesig.reports.identify import IdentifyReport
     from facesig.workflows.demo import CREDIT, demo_folders
     from facesig.workflows.extraction import extract_cached
     from facesig.workflows.identify import identify
     from facesig.workflows.known import enrol_folder
-    from facesig.workflows.photos import find_photos
 
     extractor = options.extractor(recipe, device, no_attributes)
     notice = None

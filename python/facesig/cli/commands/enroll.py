@@ -46,18 +46,21 @@ def command(
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
+    exclude: options.Exclude = None,
     ray: _gallery.Ray = None,
     shards: _gallery.Shards = None,
 ) -> None:
     """Add people to a gallery, from a folder of `Name/*.jpg` or `Name.jpg`, or with `--name`.
 
-    Run it again at any time: it takes only new and changed photos, and so resumes after Ctrl-C.
+    Run it again at any time: it takes only new, changed and moved photos, and so resumes after
+    Ctrl-C. A photo that matches none of its person's others is skipped, unless it is given alone
+    with `--name`.
     """
-    from facesig.workflows.enrolling import enrol as enrol_here
-    from facesig.workflows.enrolling import named_photos
+    from facesig.datasets.folders import named_photos
+    from facesig.workflows.enrolment import enrol as enrol_here
     from facesig.workflows.recipe_source import remember
 
-    named = named_photos(photos, name)
+    named = named_photos(photos, name, exclude=exclude or ())
     if not named:
         raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
     if face is not None and len(named) > 1:
@@ -79,7 +82,6 @@ def command(
         named,
         extractor,
         face=face,
-        keep_renames=name is None,
         cache=options.cache(no_cache),
         progress=output.track,
     )
@@ -88,7 +90,7 @@ def command(
     def rows() -> Iterator[dict[str, Any]]:
         for result in results:
             counts[result.status] += 1
-            if format != "table" or result.status in ("added", "replaced"):
+            if format != "table" or result.status in ("added", "replaced", "moved"):
                 yield asdict(result)
 
     with gallery, closing(results):
@@ -98,6 +100,6 @@ def command(
             output.write_rows(changes, format, _COLUMNS[:4])
         size = len(gallery)
     if counts["skipped"] == len(named):
-        raise FacesigError("nobody was enrolled: no photo has a usable face")
+        raise FacesigError("nobody was enrolled: every photo was skipped")
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
     output.note(f"{summary}; {folder} has {_gallery.counted(size, 'photo')}")

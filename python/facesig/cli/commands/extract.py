@@ -41,18 +41,16 @@ def command(
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
+    exclude: options.Exclude = None,
 ) -> None:
     """Save the signatures of the faces in photos, or their aligned crops."""
     from facesig.recipes import Face
     from facesig.workflows.extraction import extract_cached
-    from facesig.workflows.photos import find_photos
     from facesig.workflows.saving import CropFolder, save_faces
 
     if not (out or crops):
         raise typer.BadParameter("give --out FILE.npz, --crops DIR, or both")
-    paths = find_photos(photos)
-    if not paths:
-        raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
+    paths = options.found_photos(photos, exclude)
     extractor = options.extractor(recipe, device, no_attributes, attributes, detect=not no_detect)
     folder = crops and CropFolder(crops, photos, size=crop_size)
     extracted = extract_cached(

@@ -13,7 +13,6 @@ from facesig._text import printable
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import Ray, counted, stored
 from facesig.cli.commands._known import method, refuse_listing
-from facesig.errors import FacesigError
 
 if TYPE_CHECKING:
     from facesig.workflows.find import Appearance, Searched
@@ -49,23 +48,23 @@ def command(
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
+    exclude: options.Exclude = None,
     ray: Ray = None,
 ) -> None:
     """Find a person in videos and photos. Each appearance gets a row, with its start and end."""
     from facesig.workflows.find import Finder, wanted
-    from facesig.workflows.photos import find_photos
 
     refuse_listing(known)
-    paths = find_photos(files, videos=True)
-    if not paths:
-        raise FacesigError(f"there are no videos or photos in {', '.join(map(str, files))}")
+    paths = options.found_photos(files, exclude, videos=True)
     cache, held = options.cache(no_cache), stored(known, ray)
     with nullcontext() if held is None else held:
         extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
         if known.is_file():
             options.pair_matcher(matcher, extractor, "a search with one photo")
         chosen = options.patches(patches, extractor)
-        gallery = held or wanted(known, extractor, cache=cache, progress=output.track)
+        gallery = held or wanted(
+            known, extractor, exclude=exclude or (), cache=cache, progress=output.track
+        )
         finder = Finder(
             gallery,
             extractor=extractor,

@@ -22,18 +22,23 @@ def command(
             "--id", metavar="ID", help="Erase one entry, as `list --photos` numbers them."
         ),
     ] = None,
+    damaged: Annotated[
+        bool, typer.Option("--damaged", help="Erase the entries that `check` lists.")
+    ] = False,
     format: options.Format = "table",
 ) -> None:
-    """Erase people's signatures, names and photo paths, and purge their photos from the cache.
+    """Erase people's signatures, names and photo paths, and every cached photo that shows them.
 
     The photos themselves, exports, and saved matchers are left as they are: delete or refit those.
     """
     from facesig.workflows.cache import SignatureCache
-    from facesig.workflows.people import forget
+    from facesig.workflows.forgetting import forget
 
-    if not (names or ids):
-        raise typer.BadParameter("give a NAME, or --id")
-    removed, purged = forget(Gallery.open(folder), names or [], ids or [], cache=SignatureCache())
+    if not (names or ids or damaged):
+        raise typer.BadParameter("give a NAME, --id or --damaged")
+    removed, purged = forget(
+        Gallery.open(folder), names or [], ids or [], damaged=damaged, cache=SignatureCache()
+    )
     if format == "table":
         erased = _gallery.counted(removed, "entry", "entries")
         output.note(f"erased {erased} from {folder}, and {purged:,} from the cache")

@@ -11,7 +11,6 @@ import typer
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import Ray, stored
 from facesig.cli.commands._known import method, refuse_listing
-from facesig.errors import FacesigError
 
 if TYPE_CHECKING:
     from facesig.workflows.identify import Finding
@@ -52,23 +51,23 @@ def command(
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
+    exclude: options.Exclude = None,
     ray: Ray = None,
 ) -> None:
     """Name the people in photos. Every face gets a row, and strangers are `unknown`."""
     from facesig.workflows.extraction import extract_cached
     from facesig.workflows.identify import identify
     from facesig.workflows.known import enrol_folder
-    from facesig.workflows.photos import find_photos
 
     refuse_listing(known)
-    paths = find_photos(photos)
-    if not paths:
-        raise FacesigError(f"there are no photos in {', '.join(map(str, photos))}")
+    paths = options.found_photos(photos, exclude)
     cache, held = options.cache(no_cache), stored(known, ray)
     with nullcontext() if held is None else held:
         extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
         chosen = options.patches(patches, extractor)
-        gallery = held or enrol_folder(known, extractor, cache=cache, progress=output.track)
+        gallery = held or enrol_folder(
+            known, extractor, exclude=exclude or (), cache=cache, progress=output.track
+        )
         scorer = options.fitted(scorer, gallery)
         extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
         findings = identify(gallery, extracted, threshold=threshold, matcher=scorer, patches=chosen)

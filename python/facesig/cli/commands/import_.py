@@ -1,5 +1,6 @@
 """`facesig import`: add an export, or other signatures, to a gallery."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +16,18 @@ def command(
     folder: _gallery.NewFolder,
     source: Annotated[
         Path,
-        typer.Argument(metavar="FILE.npz", help="From `export`, `extract` or `Signatures.save`."),
+        typer.Argument(
+            metavar="FILE",
+            help="A .npz from `export`, `extract` or `Signatures.save`; a .npy matrix of "
+            "embeddings; or a FAISS flat index.",
+        ),
     ],
     labels: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE.csv", help="Take names from its columns `row` or `id`, and `label`."
+            metavar="FILE",
+            help="Names: a CSV with `label`, and `row` or `id`; or one for each row in order, "
+            "as lines of text or a .npy.",
         ),
     ] = None,
     new_ids: Annotated[
@@ -29,13 +36,13 @@ def command(
     shards: _gallery.Shards = None,
     format: options.Format = "table",
 ) -> None:
-    """Add all of an export to a gallery, or on an error nothing. A new gallery becomes its copy."""
+    """Add an export, or your own embeddings, to a gallery: all of it, or on an error nothing."""
     from facesig.gallery.archive import Archive
-    from facesig.workflows.importing import labels_for
+    from facesig.workflows.importing import labels_for, leave_out_held
 
     if source.suffix.lower() == ".csv":
         raise typer.BadParameter(
-            "a CSV holds no signatures: give the .npz, and the CSV as --labels"
+            "a CSV holds no signatures: give the .npz or .npy, and the CSV as --labels"
         )
     with Archive(source / _gallery.EXPORT_NAME if source.is_dir() else source) as archive:
         names = labels_for(archive, labels)
@@ -49,12 +56,19 @@ def command(
                 f"id {taken[0]} is already in {folder}: restore into a new gallery, "
                 "or join the two with --new-ids"
             )
-        count = len(gallery.import_(archive, labels=names, new_ids=new_ids))
+        with gallery.exclusive():
+            names = leave_out_held(gallery, archive, names)
+            count = len(gallery.import_(archive, labels=names, new_ids=new_ids))
     people = len(set(names) - {None})
     if format == "table":
         entries = _gallery.counted(count, "entry", "entries")
         output.note(
             f"added {entries} of {_gallery.counted(people, 'person', 'people')} to {folder}"
         )
+        if unnamed := sum(name is None for name in names):
+            output.note(f"{unnamed:,} of them have no name: --labels gives names")
+        if gallery.calibration is None:
+            typed = shlex.quote(str(folder))
+            output.note(f"to tell strangers, it needs: facesig calibrate {typed} --gallery {typed}")
     else:
         output.write_record({"imported": count, "people": people}, format)

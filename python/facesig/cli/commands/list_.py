@@ -1,5 +1,6 @@
 """`facesig list`: show who is in a gallery."""
 
+import logging
 from collections import Counter
 from typing import Annotated
 
@@ -8,6 +9,8 @@ import typer
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
 from facesig.gallery import Gallery
+
+logger = logging.getLogger(__name__)
 
 PANEL = "Gallery"
 
@@ -29,12 +32,16 @@ def command(
     from facesig.workflows.people import entries_of
 
     gallery = Gallery.open(folder)
+    entries = gallery.readable_entries()
+    if (lost := len(gallery) - len(entries.ids)) > 0 and gallery.check():  # or a writer added some
+        count = _gallery.counted(lost, "damaged entry is", "damaged entries are")
+        logger.warning("%s left out: run `facesig check`", count)
     if names or photos:
-        entries = entries_of(gallery, names) if names else gallery.entries()
+        entries = entries_of(entries, names) if names else entries
         rows = (dict(zip(_ENTRY, row, strict=True)) for row in zip(*entries, strict=True))
         output.write_rows(rows, format, _ENTRY[:3])
         return
-    people = Counter(gallery.labels)
+    people = Counter(entries.labels)
     ordered = sorted(people, key=lambda label: (label is None, str(label).casefold()))
     rows = ({"label": label, "photos": people[label]} for label in ordered)
     output.write_rows(rows, format, ("label", "photos"))

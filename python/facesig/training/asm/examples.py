@@ -13,8 +13,9 @@ from facesig import runtime
 from facesig._arrays import Floats
 from facesig._files import StrPath
 from facesig.datasets._lists import normal
+from facesig.datasets.folders import files_below
 from facesig.datasets.landmarks import Labelled, read_landmarks
-from facesig.datasets.people import list_people, photos_below
+from facesig.datasets.people import list_people
 from facesig.errors import FormatError, PhotoError
 from facesig.faces import landmarks
 from facesig.faces._nets import Image
@@ -88,7 +89,7 @@ def gather_examples(
         raise FormatError(f"{folder} has no landmarks: expected .pts, .asf, .txt or dlib's XML")
     excluded = {sample.person for sample in list_people(exclude)} if exclude else set()
     by_folder = defaultdict(list)
-    for photo in sorted({face.photo for face in faces} or photos_below(folder)):
+    for photo in sorted({face.photo for face in faces} or files_below(folder)):
         if excluded.isdisjoint(map(normal, Path(os.path.relpath(photo, folder)).parent.parts)):
             by_folder[photo.parent].append(photo)
     chosen = [photo for photos in by_folder.values() for photo in photos[:most]]

@@ -14,6 +14,7 @@ from facesig import runtime
 from facesig._arrays import Flags
 from facesig._files import StrPath
 from facesig._text import printable
+from facesig.datasets.folders import VIDEO_SUFFIXES, find_photos
 from facesig.errors import FacesigError, VideoError
 from facesig.faces.video import Video
 from facesig.gallery import Decision, Gallery, is_gallery
@@ -28,9 +29,10 @@ from facesig.workflows.find.results import Appearance, Miss, Searched
 from facesig.workflows.find.spotting import Spotter
 from facesig.workflows.find.track import Glimpse, Track
 from facesig.workflows.find.tracking import ABSENCE, Sign, Tracker
-from facesig.workflows.known import enrol_folder, subject
-from facesig.workflows.photos import VIDEO_SUFFIXES, find_photos, is_video
+from facesig.workflows.known import enrol_folder
+from facesig.workflows.photos import is_video
 from facesig.workflows.recipe_source import recalled
+from facesig.workflows.subject import subject
 
 logger = logging.getLogger(__name__)
 
@@ -64,13 +66,14 @@ def wanted(
     known: Any,
     extractor: Extractor,
     *,
+    exclude: Sequence[str] = (),
     cache: SignatureCache | None = None,
     progress: Progress | None = None,
 ) -> Gallery:
     """Make a gallery of a folder of people, or of the main face of a photo's file or array."""
     if isinstance(known, str | os.PathLike):
         if Path(known).is_dir():
-            return enrol_folder(known, extractor, cache=cache, progress=progress)
+            return enrol_folder(known, extractor, exclude=exclude, cache=cache, progress=progress)
         if Path(known).suffix.lower() in VIDEO_SUFFIXES:
             raise FacesigError(f"{known} is a video: give a photo of the person to find first")
         (photo,) = extract_cached(extractor, find_photos([known]), cache=cache)

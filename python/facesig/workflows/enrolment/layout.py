@@ -1,0 +1,133 @@
+"""Notices, from a sample of its faces, a folder that was given one level too high or too low."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from facesig.datasets.folders import LayoutError, too_low
+from facesig.gallery.records import Label
+from facesig.signatures import Signatures
+from facesig.workflows.enrolment.agreement import Claim, components, leader, matches, people_among
+from facesig.workflows.enrolment.plan import Plan, Request
+
+T = TypeVar("T")
+
+# The sample: the names with the most photos, and the folders with the most names.
+_NAMES, _PHOTOS_EACH, _PHOTOS_OF_THE_LARGEST = 16, 6, 64
+_FOLDERS, _NAMES_EACH = 4, 8
+_STRICT = 100  # two names are judged as in a gallery of this size, so that look-alikes pass
+
+
+class Layout:
+    """The names that a run's folders give. `sample` lists the photos that `check` must see."""
+
+    def __init__(self, requests: Sequence[Request], plan: Plan) -> None:
+        by_label: dict[Label | None, list[Request]] = defaultdict(list)
+        by_root: dict[Path, dict[Label | None, Request]] = defaultdict(dict)
+        for request in requests:
+            if request.root is None:
+                continue
+            by_label[request.label].append(request)
+            # An enrolled photo that was moved to a folder of its own is a correction.
+            if len(request.parts) == 1 or plan.held(request) or not plan.carried(request):
+                by_root[request.root].setdefault(request.label, request)
+        new = {label for label in by_label if not plan.having("label", label)}
+        self._held, self._alone = len(by_label) - len(new), len(by_label) == 1
+
+        largest = _largest([by_label[label] for label in by_label if label in new], _NAMES)
+        large = sum(len(photos) > _PHOTOS_EACH for photos in largest)
+        quota = max(_PHOTOS_EACH, _PHOTOS_OF_THE_LARGEST // max(large, 1))
+        self._names = [_spread(photos, quota) for photos in largest]
+
+        folders = [
+            sorted(firsts.values(), key=lambda request: request.label not in new)
+            for firsts in by_root.values()
+            if len(firsts) > 1 and not new.isdisjoint(firsts)
+        ]
+        self._folders = [firsts[:_NAMES_EACH] for firsts in _largest(folders, _FOLDERS)]
+        groups = (*self._names, *self._folders)
+        self.sample = list(dict.fromkeys(request for some in groups for request in some))
+
+    def check(self, claims: Mapping[Request, Claim], *, verifies: bool) -> None:
+        """Raise LayoutError if the sample's usable faces contradict their names.
+
+        Args:
+            verifies: whether faces that don't match are of two people. If not, only the folders
+                can show that one name is of several.
+        """
+        for firsts in self._folders:
+            faces = {request.digest: request for request in firsts if request in claims}
+            _refuse_one_person(list(faces.values()), claims)
+        # One doubtful person among sound ones is skipped. As much doubt as proof is ambiguous.
+        proof, doubts = self._held, []
+        for sampled in self._names:
+            if not (photos := [request for request in sampled if request in claims]):
+                continue
+            places = [(request.root, request.parts[1:-1][:1]) for request in photos]
+            if verifies:
+                people = _people_under_one_name([claims[request] for request in photos], places)
+            else:
+                people = len(set(places)) if self._alone else 1
+            if people > 1:
+                doubts.append((people, photos))
+            elif len(set(places)) > 1 or not places[0][1]:  # a lone subfolder may be the person
+                proof += 1
+        if doubts and sum(people - 1 for people, _ in doubts) >= proof:
+            raise _too_high(*max(doubts, key=lambda doubt: doubt[0]))
+
+
+def _people_under_one_name(claims: Sequence[Claim], places: Sequence[object]) -> int:
+    """Count the people; but give 1 if one of them leads, and is in every subfolder."""
+    people = people_among(claims)
+    main = leader(people, claims)
+    clear = [row for row, claim in enumerate(claims) if claim.plain] or range(len(claims))
+    theirs = {place for place, person in zip(places, people, strict=True) if person == main}
+    if theirs.issuperset(places[row] for row in clear):
+        return 1
+    return len({people[row] for row in clear})
+
+
+def _refuse_one_person(firsts: Sequence[Request], claims: Mapping[Request, Claim]) -> None:
+    if len(firsts) < 2:
+        return
+    signatures = Signatures.concat(claims[request].signature for request in firsts)
+    people = components(matches(signatures, signatures, _STRICT))
+    rows = np.flatnonzero(people == np.bincount(people).argmax())
+    if 3 * len(rows) > 2 * len(firsts):
+        names = ", ".join(repr(firsts[row].label) for row in rows[:3])
+        raise _too_low(firsts[0], f"one person would get several names, such as {names}")
+
+
+def _too_low(request: Request, seen: str) -> LayoutError:
+    return too_low(request.root or request.path.parent, request.path, request.label, seen)
+
+
+def _too_high(people: int, photos: Sequence[Request]) -> LayoutError:
+    first, last = photos[0], photos[-1]
+    seen = f"{people} people or more seem to share the name {first.label!r}"
+    if len(first.parts) == 1 and first.root != last.root:
+        return _too_low(first, seen)
+    folder = (first.root or Path()) / first.parts[0]
+    return LayoutError(
+        f"{seen}, in photos from {first.path} to {last.path}. Nothing was enrolled.\n"
+        f"If {folder} holds people's folders or photos, give {_typed(folder)} itself. If it is "
+        f"one person's, leave it out with --exclude {_typed(first.parts[0])}, and add their "
+        "photos to a gallery one at a time: facesig enroll GALLERY PHOTO --name NAME"
+    )
+
+
+def _typed(path: Path | str) -> str:
+    return shlex.quote(str(path))
+
+
+def _largest(groups: Iterable[list[T]], count: int) -> list[list[T]]:
+    return sorted(groups, key=len, reverse=True)[:count]
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    places = np.linspace(0, len(items) - 1, min(count, len(items))).round()
+    return [items[int(place)] for place in places]

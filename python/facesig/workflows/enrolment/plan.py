@@ -1,0 +1,149 @@
+"""Compares photos with a gallery's records, before any face is extracted."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from facesig.gallery import Entries
+from facesig.gallery.records import Label
+
+
+class Entry(NamedTuple):
+    id: int
+    label: Label | None
+    source: str | None
+    digest: str | None
+
+
+@dataclass(eq=False)
+class Request:
+    """One photo to enrol.
+
+    Attributes:
+        name: what `--name` or the layout calls its person.
+        root: the folder whose layout gave that name; None if the user did.
+        label: the name that it is to get, which differs if its person has been renamed.
+    """
+
+    name: str
+    path: Path
+    root: Path | None
+    source: str
+    digest: str
+    label: Label | None
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """Its path below `root`."""
+        return () if self.root is None else self.path.parts[len(self.root.parts) :]
+
+
+class Plan:
+    """The gallery's entries as they change in a run, and what the run's photos say of them."""
+
+    def __init__(self, entries: Entries, requests: Sequence[Request]) -> None:
+        self._entries: dict[int, Entry] = {}
+        self._ids: dict[tuple[str, object], dict[int, None]] = defaultdict(dict)
+        for row in zip(*(column.tolist() for column in entries), strict=True):
+            self.put(Entry(*row))
+        self.claimed: set[int] = set()  # the entries that one of this run's photos stands for
+        self._now = {request.source: request.digest for request in requests}
+        self._digests = set(self._now.values())
+        self._follow_renames(requests)
+        self._wanted = {(request.label, request.digest) for request in requests}
+
+    def __getitem__(self, id_: int) -> Entry:
+        return self._entries[id_]
+
+    def put(self, entry: Entry) -> None:
+        self.drop([entry.id])
+        self._entries[entry.id] = entry
+        for key in _keys(entry):
+            self._ids[key][entry.id] = None
+
+    def drop(self, ids: Iterable[int]) -> None:
+        for id_ in ids:
+            if entry := self._entries.pop(id_, None):
+                for key in _keys(entry):
+                    del self._ids[key][id_]
+
+    def having(self, field: str, value: object) -> list[Entry]:
+        """Give the entries with some "label", "source" or "digest"."""
+        return [self._entries[id_] for id_ in self._ids.get((field, value), ())]
+
+    def held(self, request: Request) -> Entry | None:
+        """Give the entry that has this very photo under this name."""
+        same = self.having("digest", request.digest)
+        return next((entry for entry in same if entry.label == request.label), None)
+
+    def outdated(self, request: Request) -> list[Entry]:
+        """Give its person's entries for what this file held before, if no other file has that."""
+        return [entry for entry in self._earlier(request) if entry.label == request.label]
+
+    def is_leaving(self, entry: Entry) -> bool:
+        """Tell whether an entry's photo is in this run, but only under other names."""
+        return entry.digest in self._digests and (entry.label, entry.digest) not in self._wanted
+
+    def has_lost_its_file(self, entry: Entry) -> bool:
+        if entry.source in self._now:
+            return self._now[entry.source] != entry.digest
+        return entry.source is None or not os.path.lexists(entry.source)
+
+    def carried(self, request: Request) -> Entry | None:
+        """Give the entry of a photo that has moved here, since its face may have been chosen."""
+        same = self.having("digest", request.digest) if request.root is not None else []
+        moved = [e for e in same if e.label in _names_in(e.source) and self.has_lost_its_file(e)]
+        return moved[0] if len(moved) == 1 else None
+
+    def _earlier(self, request: Request) -> list[Entry]:
+        here = self.having("source", request.source)
+        return [e for e in here if e.digest is not None and e.digest not in self._digests]
+
+    def _follow_renames(self, requests: Sequence[Request]) -> None:
+        """Give the photos of a renamed person the new name, those new in their folder too."""
+        labels: dict[tuple[Path, str], set[Label | None]] = defaultdict(set)
+        new = []
+        for request in requests:
+            if request.root is None:
+                continue
+            same = self.having("digest", request.digest)
+            own = [entry for entry in same if is_filed_alike(entry, request)]
+            found = [entry.label for entry in own or self._earlier(request)]
+            if not found:
+                new.append((request.root, request))
+            elif request.name not in found:
+                request.label = found[0]
+            labels[request.root, request.name].update([request.label] if found else [])
+        for root, request in new:
+            if len(found_here := labels[root, request.name] - {None}) == 1:
+                (request.label,) = found_here
+
+
+def is_filed_alike(entry: Entry, request: Request) -> bool:
+    """Tell whether a photo's place names it as it did when it was enrolled.
+
+    If so, and its entry has another name, that is a correction. If not, the new place is one.
+    """
+    if request.root is None or entry.source is None:
+        return False
+    if entry.source == request.source:
+        return True
+    names = _names_in(entry.source)
+    if entry.label in names:  # it got its name from its old place
+        return False
+    depth = len(request.parts)
+    folder = Path(request.source).parents[depth - 2] if depth > 1 else None
+    return names[-depth:][:1] == [request.name] or folder in Path(entry.source).parents
+
+
+def _names_in(source: str | None) -> list[str]:
+    path = Path(unicodedata.normalize("NFC", source or ""))
+    return [*path.parent.parts, path.stem]
+
+
+def _keys(entry: Entry) -> Iterator[tuple[str, object]]:
+    return zip(Entry._fields[1:], entry[1:], strict=True)

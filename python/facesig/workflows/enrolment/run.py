@@ -1,0 +1,159 @@
+"""One run of enrolment: takes the photos that are new, changed or moved, a person at a time."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import cache as memoised
+from pathlib import Path
+
+from facesig.datasets.folders import NamedPhoto
+from facesig.gallery import Gallery
+from facesig.recipes import Extractor, Photo
+from facesig.workflows.cache import SignatureCache, photo_digest
+from facesig.workflows.enrolment.agreement import Claim
+from facesig.workflows.enrolment.changes import Changes, Enrolment, skipped
+from facesig.workflows.enrolment.layout import Layout
+from facesig.workflows.enrolment.plan import Entry, Plan, Request
+from facesig.workflows.extraction import Progress, extract_cached
+from facesig.workflows.subject import chosen_face
+
+Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]
+
+_BLOCK = 16  # photos a commit, rounded up to whole people: about a second's work
+_BLOCK_IN_MEMORY = 256  # nothing there outlasts Ctrl-C
+_JUDGED_TOGETHER = 64  # of one person's photos; later ones are compared with those enrolled
+
+
+def enrol(
+    gallery: Gallery,
+    photos: Sequence[NamedPhoto | tuple[str, Path]],
+    extractor: Extractor,
+    *,
+    face: int | None = None,
+    lookalikes: bool = True,
+    cache: SignatureCache | None = None,
+    progress: Progress | None = None,
+    extract: Extract | None = None,
+) -> Generator[Enrolment, None, None]:
+    """Enrol one face from each named photo. What has been yielded is committed.
+
+    Args:
+        photos: from `named_photos`, or pairs of a name and a path, which count as `--name` does.
+        face: which to take, from 1 for the main one. By default the main one, if that is clear.
+        lookalikes: search for other people whom each new face matches, and warn of them.
+        extract: gives the faces of photos in order, in place of the extractor and the cache.
+
+    Raises:
+        LayoutError: the faces contradict the names that their folders give. Nothing has changed.
+    """
+    with gallery.exclusive(), ExitStack() as stack:  # or two runs could both find a photo new
+        requests, unreadable = _requests([NamedPhoto(*photo) for photo in photos], cache)
+        plan = Plan(gallery.entries(), requests)
+        layout = Layout(requests, plan)
+        held = {} if face else {r: entry for r in requests if (entry := plan.held(r))}
+        fresh = [request for request in requests if request not in held]
+        groups = list(_by_person(fresh))
+
+        stored = {r: entry for r in layout.sample if (entry := held.get(r))}
+        stored |= {} if face else {r: entry for r in fresh if (entry := plan.carried(r))}
+        order = dict.fromkeys([*layout.sample, *(request for some in groups for request in some)])
+        unread = [request for request in order if request not in stored]
+        paths = [request.path for request in unread]
+        if extract is None:
+            extracted = extract_cached(extractor, paths, cache=cache)
+        else:
+            extracted = stack.enter_context(closing(extract(paths)))
+        if progress is not None:
+            extracted = progress(extracted, "Enrolling", total=len(paths))
+        faces = _Faces(gallery, stored, zip(unread, extracted, strict=True), face)
+
+        recipe = extractor.recipe
+        verifies = recipe.verifies and (gallery.calibration or recipe.calibration) is not None
+        usable = {r: one for r in layout.sample if isinstance(one := faces[r], Claim)}
+        layout.check(usable, verifies=verifies)
+
+        changes = Changes(gallery, plan, verifies=verifies, lookalikes=lookalikes)
+        yield from (skipped(photo.path, photo.label, reason) for photo, reason in unreadable)
+        yield from changes.settle(held)
+        for block in _blocks(groups, _BLOCK if gallery.path else _BLOCK_IN_MEMORY):
+            yield from changes.commit({request: faces.pop(request) for request in block})
+        faces.finish()
+
+
+class _Faces:
+    """Each photo's face, or why it has none: from its entry, or else from a stream of photos."""
+
+    def __init__(
+        self,
+        gallery: Gallery,
+        stored: Mapping[Request, Entry],
+        stream: Iterator[tuple[Request, Photo]],
+        number: int | None,
+    ) -> None:
+        self._stream, self._number = stream, number
+        self._calibration = gallery.calibration
+        self._claims: dict[Request, Claim | str] = {}
+        if stored:
+            signatures = gallery.get([entry.id for entry in stored.values()])
+            for (request, entry), signature in zip(stored.items(), signatures, strict=True):
+                self._claims[request] = Claim(signature, bond=entry.label)
+
+    def __getitem__(self, request: Request) -> Claim | str:
+        while request not in self._claims:
+            read, photo = next(self._stream)
+            face = chosen_face(photo, self._number)
+            self._claims[read] = (
+                face if isinstance(face, str) else Claim.of(face, self._calibration)
+            )
+        return self._claims[request]
+
+    def pop(self, request: Request) -> Claim | str:
+        claim = self[request]
+        del self._claims[request]
+        return claim
+
+    def finish(self) -> None:
+        next(self._stream, None)  # which ends the progress bar
+
+
+def _requests(
+    photos: Sequence[NamedPhoto], cache: SignatureCache | None
+) -> tuple[list[Request], list[tuple[NamedPhoto, str]]]:
+    """Give the photos that can be read, each with its digest, and why the others can't."""
+    requests, unreadable, resolved = [], [], memoised(Path.resolve)
+    paths = [photo.path for photo in photos]
+    digests = [None] * len(paths) if cache is None else cache.digests(paths)
+    for photo, digest in zip(photos, digests, strict=True):
+        try:
+            content = digest or photo_digest(photo.path)
+        except OSError as error:
+            unreadable.append((photo, f"it can't be read: {error.strerror}"))
+            continue
+        # A link keeps its own name, so that pointing it elsewhere is a change of that photo.
+        source = os.fspath(resolved(photo.path.parent) / photo.path.name)
+        requests.append(Request(*photo, source, content, photo.label))
+    return requests, unreadable
+
+
+def _by_person(requests: Iterable[Request]) -> Iterator[list[Request]]:
+    """Yield each person's photos; if they are many, in parts that are each a fair sample."""
+    people = defaultdict(list)
+    for request in requests:
+        people[request.label].append(request)
+    for photos in people.values():
+        parts = -(-len(photos) // _JUDGED_TOGETHER)
+        yield from (photos[start::parts] for start in range(parts))
+
+
+def _blocks(groups: Iterable[list[Request]], size: int) -> Iterator[list[Request]]:
+    block: list[Request] = []
+    for group in groups:
+        if block and block[-1].label == group[0].label:
+            yield block
+            block = []
+        if len(block := block + group) >= size:
+            yield block
+            block = []
+    if block:
+        yield block

@@ -1,0 +1,45 @@
+"""Picks the one face that a photo is of."""
+
+import logging
+
+from facesig import recipes
+from facesig.recipes import Face, Photo
+
+logger = logging.getLogger(__name__)
+
+
+def subject(photo: Photo) -> Face | str:
+    """Give the one face that a photo is of, or the reason why there is none to rely on."""
+    if photo.error is not None:
+        return photo.error
+    if not photo.faces:
+        return "no face was found"
+    face = recipes.main_face(photo.faces)
+    if face is None:
+        return f"it shows {len(photo.faces)} faces, and none is clearly the main one: crop it"
+    return f"its face is not usable: {face.flaw}" if face.flaw else face
+
+
+def main_face(photo: Photo) -> Face | None:
+    """Give the face to enrol from a photo, or warn that it is skipped."""
+    face = subject(photo)
+    if isinstance(face, str):
+        logger.warning("skipped %s: %s", photo.path, face)
+        return None
+    return face
+
+
+def chosen_face(photo: Photo, number: int | None) -> Face | str:
+    """Do as `subject`, or take the face with a number. If that fails, list the faces."""
+    count = len(photo.faces)
+    if number is not None and number <= count:
+        return subject(photo._replace(faces=[photo.faces[number - 1]]))
+    face = subject(photo)
+    if not count or (number is None and (count == 1 or isinstance(face, Face))):
+        return face
+    boxes = ", ".join(
+        f"{n} at {' '.join(str(round(edge)) for edge in each.box)}"
+        for n, each in enumerate(photo.faces, 1)
+    )
+    cause = f"it has no face {number}" if number else str(face).removesuffix(": crop it")
+    return f"{cause}; choose with --name and --face: {boxes}"
