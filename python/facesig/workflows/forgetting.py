@@ -19,7 +19,7 @@ from facesig.workflows.twins import other_names
 logger = logging.getLogger(__name__)
 
 # A cached face this far below a match, in patch score, goes too: that only costs an extraction.
-SLACK = 0.05
+SLACK = 0.12
 
 
 def forget(

@@ -12,7 +12,7 @@ from facesig.recipes import Face
 from facesig.signatures import Signatures
 
 # Two photos that were filed under one name get this much benefit of the doubt, in patch score.
-SLACK = 0.04
+SLACK = 0.05
 _PROFILE = 40  # degrees of yaw, past which one person's photos often fail to match
 _HARD = 0.001  # the say of a turned or covered face: it counts only where there is no other
 
