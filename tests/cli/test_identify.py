@@ -197,7 +197,7 @@ def test_a_file_of_signatures_is_not_taken_for_a_photo(tmp_path):
 def test_one_photo_under_two_names_gets_a_warning(demo):
     shutil.copy(demo.known / "Person 1.png", demo.known / "Misfiled.png")
     result = run("identify", demo.known, demo.photos / "person-2.png")
-    assert re.search(r"two names: .*Misfiled.png and .*Person 1.png", result.err)
+    assert re.search(r"Misfiled.png: one photo is under two names.*Person 1.png", result.err)
 
 
 def test_the_threshold_matcher_and_attributes_can_be_chosen(demo):

@@ -145,6 +145,14 @@ def test_a_copy_under_a_second_name_is_skipped(home):
     assert sorted(enrol_folder(home.known, home.extractor).labels) == home.names()
 
 
+@pytest.mark.parametrize(("photo", "names"), [("Bo/1", ["Bo", "Bo", "Cy"]), ("Cy", ["Bo", "Bo"])])
+def test_a_new_photo_under_two_names_goes_by_the_faces_or_to_nobody(empty_home, photo, names):
+    empty_home.draw({"Bo/1": 0, "Bo/2": 0, "Cy": 1})
+    shutil.copy(empty_home.known / f"{photo}.png", empty_home.known / "Ada.png")
+    empty_home.enrol()
+    assert empty_home.names() == names
+
+
 def test_a_face_that_an_older_release_held_twice_keeps_one_name(home):
     entry = home.gallery.entries(ids=0)
     home.gallery.add(home.gallery.get(0), labels="ada", digests=entry.digests)

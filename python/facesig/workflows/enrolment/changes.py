@@ -147,32 +147,37 @@ class Changes:
         """Give, for each of one person's new photos, why it may be of somebody else."""
         requests, claims, _ = zip(*candidates, strict=True)
         label, plan = requests[0].label, self._plan
-        # A name that neither the user nor the folder gave needs the face's support in any recipe.
-        checked = [self._verifies or request.name != label for request in requests]
-        if not any(checked):
-            return [None] * len(candidates)
+        # A name that is contested, or that neither the user nor the folder gave, needs the support
+        # of the person's enrolled faces, whatever the recipe.
+        rival = plan.rival(requests[0])  # such photos come in blocks of their own
+        checked = [self._verifies or bool(rival) or r.name != label for r in requests]
         replaced = {e.id for r in requests if r.name == label for e in self._replaced_by(r)}
-        entries = plan.having("label", label)
+        entries = plan.having("label", label) if any(checked) else []
         ids = [e.id for e in entries if e.id not in replaced and not plan.is_leaving(e)]
-        if not ids and len(candidates) == 1:
-            return [None]
+        if not any(checked) or (len(candidates) == 1 and not ids and not rival):
+            return [None] * len(candidates)
         people = people_among(claims, self._gallery.get(ids) if ids else None)
         trusted = {people[-1]} if ids else set()
-        if not ids or requests[0].root is None:  # the user's word outweighs the gallery's photos
+        by_name = requests[0].root is None  # the user's word outweighs the gallery's photos
+        if by_name or not (ids or rival):
             trusted.add(leader(people, claims, self._given[label]))
-        doubt = (
-            f"it matches none of {label}'s other photos"
-            if trusted - {None}
-            else f"the photos of {label} don't match each other"
-        )
-        doubts: list[str | None] = []
-        for (_, _, twins), person, check in zip(candidates, people, checked, strict=False):
-            names = [twin.label for twin in twins]
-            stays = f", so it stays enrolled as {names[0]}" if names else ""
-            advice = f"if it is {label}, enrol it alone with --name"
-            sound = not check or person in trusted or label in names
-            doubts.append(None if sound else f"{doubt}{stays}: {advice}")
-        return doubts
+        return [
+            None
+            if not check or person in trusted or label in [twin.label for twin in one.twins]
+            else self._doubt(one, outvoted=bool(trusted - {None}))
+            for one, person, check in zip(candidates, people, checked, strict=False)
+        ]
+
+    def _doubt(self, candidate: _Candidate, *, outvoted: bool) -> str:
+        request, _, twins = candidate
+        if outvoted:
+            doubt = f"it matches none of {request.label}'s other photos"
+        elif rival := self._plan.rival(request):
+            doubt = f"one photo is under two names, here and as {rival}"
+        else:
+            doubt = f"the photos of {request.label} don't match each other"
+        stays = f", so it stays enrolled as {twins[0].label}" if twins else ""
+        return f"{doubt}{stays}: if it is {request.label}, enrol it alone with --name"
 
     def _replaced_by(self, request: Request) -> list[Entry]:
         """Give the entries of this file's earlier content, and of another face in it."""

@@ -54,7 +54,9 @@ class Plan:
         self._now = {request.source: request.digest for request in requests}
         self._digests = set(self._now.values())
         self._follow_renames(requests)
-        self._wanted = {(request.label, request.digest) for request in requests}
+        self._wanted: dict[str | None, dict[Label | None, Path]] = defaultdict(dict)
+        for request in requests:
+            self._wanted[request.digest].setdefault(request.label, request.path)
 
     def __getitem__(self, id_: int) -> Entry:
         return self._entries[id_]
@@ -86,7 +88,12 @@ class Plan:
 
     def is_leaving(self, entry: Entry) -> bool:
         """Tell whether an entry's photo is in this run, but only under other names."""
-        return entry.digest in self._digests and (entry.label, entry.digest) not in self._wanted
+        return entry.digest in self._digests and entry.label not in self._wanted[entry.digest]
+
+    def rival(self, request: Request) -> Path | None:
+        """Give a copy of a photo that this run has under another name."""
+        copies = self._wanted[request.digest].items()
+        return next((path for label, path in copies if label != request.label), None)
 
     def has_lost_its_file(self, entry: Entry) -> bool:
         if entry.source in self._now:

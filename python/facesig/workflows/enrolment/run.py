@@ -53,11 +53,16 @@ def enrol(
         layout = Layout(requests, plan)
         held = {} if face else {r: entry for r in requests if (entry := plan.held(r))}
         fresh = [request for request in requests if request not in held]
-        groups = list(_by_person(fresh))
+        size = _BLOCK if gallery.path else _BLOCK_IN_MEMORY
+        # A photo that is under two names comes last, when both people's others can decide it.
+        blocks = [
+            *_blocks([request for request in fresh if not plan.rival(request)], size),
+            *_blocks([request for request in fresh if plan.rival(request)], size),
+        ]
 
         stored = {r: entry for r in layout.sample if (entry := held.get(r))}
         stored |= {} if face else {r: entry for r in fresh if (entry := plan.carried(r))}
-        order = dict.fromkeys([*layout.sample, *(request for some in groups for request in some)])
+        order = dict.fromkeys([*layout.sample, *(request for some in blocks for request in some)])
         unread = [request for request in order if request not in stored]
         paths = [request.path for request in unread]
         if extract is None:
@@ -76,7 +81,7 @@ def enrol(
         changes = Changes(gallery, plan, verifies=verifies, lookalikes=lookalikes)
         yield from (skipped(photo.path, photo.label, reason) for photo, reason in unreadable)
         yield from changes.settle(held)
-        for block in _blocks(groups, _BLOCK if gallery.path else _BLOCK_IN_MEMORY):
+        for block in blocks:
             yield from changes.commit({request: faces.pop(request) for request in block})
         faces.finish()
 
@@ -146,9 +151,10 @@ def _by_person(requests: Iterable[Request]) -> Iterator[list[Request]]:
         yield from (photos[start::parts] for start in range(parts))
 
 
-def _blocks(groups: Iterable[list[Request]], size: int) -> Iterator[list[Request]]:
+def _blocks(requests: Iterable[Request], size: int) -> Iterator[list[Request]]:
+    """Group photos for committing. A block has no more than one part of a person's."""
     block: list[Request] = []
-    for group in groups:
+    for group in _by_person(requests):
         if block and block[-1].label == group[0].label:
             yield block
             block = []
