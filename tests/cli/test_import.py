@@ -10,8 +10,9 @@ from cli_runner import run
 VECTORS = np.random.default_rng(0).normal(size=(4, 16)).astype(np.float32)
 NAMES = ["Ada", "Zoë", "Doe, Jo", "Ada"]
 LISTS = {
-    "rows.csv": 'label,row\nAda,3\nAda,0\nZoë,1\n"Doe, Jo",2\n',
+    "rows.csv": 'label,row\nAda,3\nAda,0e+00\nZoë,1.0\n"Doe,\xa0Jo",2\n',
     "column.csv": 'Name\r\nAda\r\nZoë\r\n"Doe, Jo"\r\nAda\r\n',
+    "trailing.csv": 'name,\nAda,\nZoë,\n"Doe, Jo",\nAda,\n',
     "lines.txt": 'Ada\nZoë\n"Doe, Jo"\nAda\n\n',
 }
 

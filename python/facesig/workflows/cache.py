@@ -23,7 +23,7 @@ DEFAULT_MEGABYTES = 2000
 _SETTLED_NS = 2 * 10**9  # the coarsest file times: a younger file could change unnoticed
 _USE_STEP = 3600  # seconds; noting every use would make a warm run write as much as it reads
 _WAIT = 60  # seconds, for another run's write
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 256  # about a megabyte, which stays in the processor's cache
 _MOST_PURGED = 30_000  # photos; deleting more takes so long that the whole file goes instead
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 

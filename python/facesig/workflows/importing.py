@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from facesig._text import csv_cell
-from facesig.datasets._lists import Place, lines, table
+from facesig.datasets._lists import Place, lines, person_name, table
 from facesig.errors import FacesigError, FormatError
 from facesig.gallery import Gallery
 from facesig.gallery.archive import Archive
@@ -76,7 +76,7 @@ def _relabel(archive: Archive, labels: Objects, sheet: Path) -> set[int]:
         seen[row] = place, label
         # A cell that is as `export` wrote it keeps the exact label, which a CSV can't hold.
         if label != ("" if labels[row] is None else str(csv_cell(labels[row])).strip()):
-            labels[row] = label or None
+            labels[row] = person_name(label) or None
     return set(seen)
 
 
@@ -99,7 +99,8 @@ def _by_key(archive: Archive, sheet: Path) -> Iterator[tuple[Place, int, str]]:
         if "label" not in cells:
             raise FacesigError(f"{sheet} needs a column called label or name")
         key = "row" if "row" in cells else "id"
-        if not (found := rows.get((key, cells[key].removesuffix(".0")))):
+        value = str(place.integer(cells[key], "the row")) if key == "row" else cells[key]
+        if not (found := rows.get((key, value.removesuffix(".0")))):
             hint = "" if key == "id" and ids else ": use a column called row, and count from 0"
             raise place.error(f"{archive.path} has no {key} {cells[key]!r}{hint}")
         # Rows shift from one export to the next. Spreadsheets round ids of over 15 digits.
@@ -117,9 +118,9 @@ def _single_column(sheet: Path) -> list[tuple[Place, str]] | None:
     names = []
     for place, line in lines(sheet):
         splits = [next(csv.reader([line], delimiter=delimiter)) for delimiter in ",;\t|"]
-        if any(len(cells) > 1 for cells in splits):
+        if any(any(cells[1:]) for cells in splits):
             return None
-        names.append((place, splits[0][0].strip()))
+        names.append((place, min((cells[0] for cells in splits), key=len).strip()))
     return names[1:] if names and names[0][1].casefold() in _HEADINGS else names
 
 

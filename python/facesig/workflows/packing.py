@@ -68,11 +68,11 @@ def patches_of(entries: Sequence[bytes], space: Space) -> tuple[Signatures, Ids]
     for number, entry in enumerate(entries):
         start, end = entry.index(b"\n") + 1, len(entry) - _MARK_BYTES - _COUNT_BYTES
         step = size + 4 * int.from_bytes(entry[end : end + _COUNT_BYTES])
-        count, view = (end - start) // (step + patches), memoryview(entry)
+        count = (end - start) // (step + patches)
         for at in range(start, start + count * step, step):
-            features.append(view[at : at + size])
+            features.append(entry[at : at + size])
             owners.append(number)
-        flags.append(view[end - count * patches : end])
+        flags.append(entry[end - count * patches : end])
     vectors = np.frombuffer(b"".join(features), "<f4").reshape(-1, patches, numbers)
     visible = np.frombuffer(b"".join(flags), np.bool_).reshape(-1, patches).copy()
     poor = np.flatnonzero(~visible.any(axis=1))
