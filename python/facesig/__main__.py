@@ -1,6 +1,7 @@
 """The entry point of `facesig` and `python -m facesig`."""
 
 import io
+import signal
 import sys
 
 from facesig.errors import MissingExtraError, needs_extra
@@ -10,6 +11,8 @@ def main() -> None:
     words = sys.argv[1:]
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be beyond the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _unwind)
     try:
         with needs_extra("vision"):
             from facesig.cli.app import run
@@ -19,6 +22,12 @@ def main() -> None:
         sys.exit(2 if words[:1] == ["verify"] else 1)  # verify's 1 means "different people"
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _unwind(number: int, _: object) -> None:
+    """End as Ctrl-C does, so that `timeout` or `docker stop` leaves no half-written draft."""
+    signal.signal(number, signal.SIG_DFL)
+    sys.exit(128 + number)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ def command(folder: _gallery.Folder, format: options.Format = "table") -> None:
         print(f"ok: {_gallery.counted(len(gallery), 'entry', 'entries')} verified")
     if any(problem.id is None for problem in problems):
         raise GalleryError(
-            f"the files of the gallery {folder} are damaged: import your last export into a new "
-            "one, or enrol your photos in a new one"
+            f"the files of the gallery {folder} are damaged. Export it under a new name, and "
+            "import that into a new gallery; if the export fails, import your last one instead"
         )
     if problems:
         raise GalleryError(
