@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facesig._arrays import Ids
+from facesig._arrays import Flags, Ids
 from facesig.decision import margins
 from facesig.errors import FacesigError, GalleryError
 from facesig.gallery import Entries, Gallery
@@ -64,6 +64,14 @@ def forget(
         return removed, purged
 
 
+def may_be_of(cached: Signatures, faces: Signatures | None) -> Flags:
+    """Flag the cached faces that are not clearly of somebody else than `faces` show."""
+    if faces is not None:
+        with suppress(ValueError):  # without a calibration, none of them is cleared
+            return np.asarray((margins(cached, faces) >= -SLACK).any(axis=1))
+    return np.ones(len(cached), np.bool_)
+
+
 def _sound_faces(gallery: Gallery, ids: Ids) -> Signatures | None:
     """Give the entries' signatures; or None if any is damaged, which must still be able to go."""
     try:
@@ -96,10 +104,7 @@ def _showing(cache: SignatureCache, faces: Signatures | None, space: Space | Non
             continue
         digests, entries = zip(*ours, strict=True)
         cached, owners = patches_of(entries, space)
-        if faces is not None:
-            with suppress(ValueError):  # without a calibration, none of them is cleared
-                owners = owners[(margins(cached, faces) >= -SLACK).any(axis=1)]
-        showing.update(digests[owner] for owner in owners)
+        showing.update(digests[owner] for owner in owners[may_be_of(cached, faces)])
         cleared.update(digests)
     return showing | (unsure - cleared)
 
