@@ -105,7 +105,7 @@ def named_photos(
 
 def too_low(folder: Path, photo: Path, label: object, seen: str) -> LayoutError:
     """Say that one person's folder was given as a folder of people, and what to type."""
-    whole = folder.resolve()
+    whole = Path(os.path.abspath(folder))  # noqa: PTH100 - resolve() would follow a link away
     return LayoutError(
         f"{folder} looks like one person's folder, not a folder of people: {seen}, and {photo} "
         f"would be called {label!r}. Nothing was enrolled.\n"
