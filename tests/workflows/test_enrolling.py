@@ -105,7 +105,14 @@ def test_a_chain_of_links_makes_one_person():
     assert components(links).tolist() == [0, 0, 0, 3, 0, 0]
 
 
-@pytest.mark.parametrize("weak", [{"verifies": False}, {"calibration": None}])
+@pytest.mark.parametrize(
+    "weak",
+    [
+        {"verifies": False},
+        {"calibration": None},
+        {"calibration": fs.Calibration((1,), {"another matcher": ((0.5,),)})},
+    ],
+)
 def test_a_recipe_that_cannot_tell_skips_nothing(empty_home, weak):
     empty_home.extractor = empty_home.portraits.extractor(**weak)
     empty_home.draw({"Ada/1": 0, "Ada/2": 0, "Ada/3": 1, "Bo/1": 2, "Bo/2": 3})

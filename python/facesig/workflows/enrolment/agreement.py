@@ -35,6 +35,14 @@ class Claim(NamedTuple):
         signature = face.signature.with_calibration(calibration or face.signature.calibration)
         return cls(signature, not face.covered and abs(face.pose.yaw) <= _PROFILE)
 
+    def is_calibrated(self) -> bool:
+        """Tell whether there is a threshold to judge it by. If not, it matches nothing."""
+        try:
+            margins(self.signature, self.signature)
+        except ValueError:
+            return False
+        return True
+
 
 def matches(probes: Signatures, entries: Signatures, size: int, slack: float = 0) -> Flags:
     """Flag the `(q, n)` pairs that match; none, if there is no calibration to tell by."""

@@ -147,10 +147,12 @@ class Changes:
         """Give, for each of one person's new photos, why it may be of somebody else."""
         requests, claims, _ = zip(*candidates, strict=True)
         label, plan = requests[0].label, self._plan
+        alone = len(candidates) == 1 and not plan.having("label", label)
+        verifies = self._verifies and not alone and claims[0].is_calibrated()
         # A name that is contested, or that neither the user nor the folder gave, needs the support
         # of the person's enrolled faces, whatever the recipe.
         rival = plan.rival(requests[0])  # such photos come in blocks of their own
-        checked = [self._verifies or bool(rival) or r.name != label for r in requests]
+        checked = [verifies or bool(rival) or r.name != label for r in requests]
         replaced = {e.id for r in requests if r.name == label for e in self._replaced_by(r)}
         entries = plan.having("label", label) if any(checked) else []
         ids = [e.id for e in entries if e.id not in replaced and not plan.is_leaving(e)]

@@ -68,7 +68,7 @@ class Layout:
             if not (photos := [request for request in sampled if request in claims]):
                 continue
             places = [(request.root, request.parts[1:-1][:1]) for request in photos]
-            if verifies:
+            if verifies and claims[photos[0]].is_calibrated():
                 people = _people_under_one_name([claims[request] for request in photos], places)
             else:
                 people = len(set(places)) if self._alone else 1

@@ -73,8 +73,7 @@ def enrol(
             extracted = progress(extracted, "Enrolling", total=len(paths))
         faces = _Faces(gallery, stored, zip(unread, extracted, strict=True), face)
 
-        recipe = extractor.recipe
-        verifies = recipe.verifies and (gallery.calibration or recipe.calibration) is not None
+        verifies = extractor.recipe.verifies
         usable = {r: one for r in layout.sample if isinstance(one := faces[r], Claim)}
         layout.check(usable, verifies=verifies)
 
