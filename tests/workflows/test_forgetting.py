@@ -40,6 +40,13 @@ def test_every_cached_photo_of_them_goes(home):
     assert b"Ada" not in all_bytes(home.folder)
 
 
+def test_their_photos_go_even_if_a_match_needs_more_than_they_score(home):
+    traces = [see(home, person, 100) for person in (0, 9)]
+    home.gallery.calibration = fs.Calibration((1,), {"patches": ((1.1,),)})
+    forget(home.gallery, ["Ada"], cache=home.cache)
+    assert left(home, traces) == [False, True]
+
+
 def test_a_photo_that_cannot_be_compared_goes_unless_it_was_cleared(home):
     other = home.portraits.extractor("other")
     traces = [see(home, 8, 100, other), see(home, 9, 100, other)]

@@ -11,6 +11,7 @@ from facesig._arrays import Flags, Ids
 from facesig.decision import margins
 from facesig.errors import FacesigError, GalleryError
 from facesig.gallery import Entries, Gallery
+from facesig.matcher import Matcher
 from facesig.signatures import Signatures, Space
 from facesig.workflows.cache import SignatureCache, photo_digest
 from facesig.workflows.people import entries_of
@@ -20,6 +21,9 @@ logger = logging.getLogger(__name__)
 
 # A cached face this far below a match, in patch score, goes too: that only costs an extraction.
 SLACK = 0.12
+# So does one with this score. Infants and poor faces need far more to match, even themselves.
+_ALIKE = 0.35
+_PATCHES = Matcher(attribute_weight=0)
 
 
 def forget(
@@ -68,7 +72,8 @@ def may_be_of(cached: Signatures, faces: Signatures | None) -> Flags:
     """Flag the cached faces that are not clearly of somebody else than `faces` show."""
     if faces is not None:
         with suppress(ValueError):  # without a calibration, none of them is cleared
-            return np.asarray((margins(cached, faces) >= -SLACK).any(axis=1))
+            near = margins(cached, faces) >= -SLACK
+            return np.asarray((near | (_PATCHES.scores(cached, faces) >= _ALIKE)).any(axis=1))
     return np.ones(len(cached), np.bool_)
 
 
