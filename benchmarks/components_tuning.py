@@ -1,4 +1,4 @@
-"""Measure what tuning does to strangers: python benchmarks/components_tuning.py FOLDER...
+"""Measure what tuning does to strangers: ./run bench components_tuning FOLDER...
 
 Each FOLDER has a folder for each person. Some of its people are trained on and enrolled, with four
 photos each, and the others are strangers. The rise is of their top 1% of scores, in Fisher's z.
@@ -36,7 +36,7 @@ def faces_in(folder: Path) -> Faces:
 def rows(folder: Path) -> Iterator[list[object]]:
     faces, rng = faces_in(folder), np.random.default_rng(0)
     first = components.networks_in(components.SHIPPED)
-    shipped, before = components.calibration_in(components.SHIPPED), faces.signed(first)
+    shipped, before = components.recipe().calibration, faces.signed(first)
     for count in PEOPLE:
         chosen = np.isin(faces.people, rng.choice(faces.people.max() + 1, count, replace=False))
         known, strangers = np.flatnonzero(chosen), np.flatnonzero(~chosen)

@@ -21,7 +21,7 @@ from facesig import Extractor, Gallery, Signatures
 from facesig.datasets import Sample, list_people
 from facesig.faces.decode import decode
 from facesig.matchers import FittedMatcher, find_matcher
-from facesig.training.sface.thresholds import calibrates
+from facesig.training.cohort.photos import calibrates
 from facesig.training.vlad import fit_recipe
 
 MATCHERS = ("patches", "xgboost", "lightgbm", "subspace")

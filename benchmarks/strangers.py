@@ -1,49 +1,80 @@
-"""Count who gets a name by default: python benchmarks/strangers.py ALL_OF_LFW ../shared/data
+"""Count who gets a name by default: ./run bench strangers ALL_OF_LFW UTKFACE ../shared/data
 
-Prints the tables of docs/calibration.md. Nobody measured here took part in the calibration.
+Prints the tables of docs/calibration.md. Nobody measured here took part in a fit.
 """
 
 import argparse
 import itertools
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
+from _tables import print_table
 from numpy.typing import NDArray
 
-from facesig import Extractor, Gallery, Matcher, Signatures
+from facesig import Extractor, Gallery, Signatures
 from facesig.cli.output import track
-from facesig.datasets import Sample, list_people, read_celeba
+from facesig.datasets import Sample, list_people
+from facesig.decision import Rule
 from facesig.evaluation import Condition
 from facesig.recipes import Photo
-from facesig.training.sface.thresholds import calibrates
+from facesig.training.cohort.fit import MEASURED_DIGITS
+from facesig.training.cohort.photos import calibrates, utkface
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
 
-BARE, MASKED = Condition(), Condition(occlude="lower")
+Pixels = NDArray[np.uint8]
+Row = list[Any]
+
 ENROLLED = 500
+DRAWS = 10  # of the UTKFace people who are enrolled
+FEWER = 1500  # strangers, where each photo is changed first
 extractor = Extractor()
 
 
-def extract(samples: Sequence[Sample], condition: Condition = BARE) -> list[Photo]:
+class Change(NamedTuple):
+    name: str
+    apply: Callable[[Pixels, str], Pixels]
+
+
+def _poor(photo: Pixels, name: str) -> Pixels:
+    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    scale, quality = rng.uniform(0.2, 0.36), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(15, 46))]
+    small = cv2.resize(photo[..., ::-1], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    small = cv2.imdecode(cv2.imencode(".jpg", small, quality)[1], cv2.IMREAD_COLOR)
+    return cv2.resize(small, photo.shape[1::-1], interpolation=cv2.INTER_CUBIC)[..., ::-1].copy()
+
+
+def _mirrored(photo: Pixels, name: str) -> Pixels:
+    small = cv2.resize(photo[:, ::-1], None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA)
+    return FRAMED.apply(cv2.GaussianBlur(small, (0, 0), 1), name)
+
+
+FRAMED = Change("margin", Condition(margin=0.25).apply)
+MASKED = Change("lower", Condition(occlude="lower").apply)
+POOR, MIRRORED = Change("poor", _poor), Change("mirrored", _mirrored)
+
+
+def extract(samples: Sequence[Sample], change: Change | None = None) -> list[Photo]:
     names = {sample.source: sample.name for sample in samples}
-    variant = condition.variant(probe=True)
-    return list(
-        extract_cached(
-            extractor,
-            names,
-            cache=SignatureCache(),
-            limit=1,
-            transform=(lambda path, rgb: condition.apply(rgb, names[path])) if variant else None,
-            variant=variant,
-            progress=track,
-        )
+    photos = extract_cached(
+        extractor,
+        names,
+        cache=SignatureCache(),
+        limit=1,
+        transform=change and (lambda path, rgb: change.apply(rgb, names[path])),
+        variant=f"strangers: {change.name}" if change else "",
+        progress=track,
     )
+    return list(photos)
 
 
-def signatures(samples: Sequence[Sample], condition: Condition = BARE) -> Signatures:
+def signatures(samples: Sequence[Sample], change: Change | None = None) -> Signatures:
     """A photo with no face gets a signature that shows nothing, so it still counts."""
-    photos = extract(samples, condition)
+    photos = extract(samples, change)
     some = next(photo.faces[0].signature for photo in photos if photo.faces)
     blank = Signatures(
         some.features,
@@ -52,18 +83,6 @@ def signatures(samples: Sequence[Sample], condition: Condition = BARE) -> Signat
         recipe=some.recipe,
     )
     return Signatures.concat(photo.faces[0].signature if photo.faces else blank for photo in photos)
-
-
-def people_of(samples: Sequence[Sample]) -> NDArray[np.str_]:
-    return np.array([sample.person for sample in samples])
-
-
-def named(
-    entries: Signatures, labels: Sequence[str], probes: Signatures, matcher: Matcher | None = None
-) -> NDArray[np.str_]:
-    gallery = Gallery()
-    gallery.add(entries, labels=list(map(str, labels)))
-    return np.array([label or "" for label in gallery.identify(probes, matcher=matcher)])
 
 
 def lfw_people(lfw: Path, data: Path) -> tuple[list[Sample], list[Sample], list[Sample]]:
@@ -78,54 +97,114 @@ def lfw_people(lfw: Path, data: Path) -> tuple[list[Sample], list[Sample], list[
     return [own[0] for own in enrolled], [own[1] for own in enrolled], strangers
 
 
-def celeba_people(celeba: Path) -> tuple[list[Sample], list[Sample], list[Sample]]:
-    """Do as `lfw_people` for 300 people of the validation partition; the rest are strangers."""
-    listed = read_celeba(celeba, partition="validation").samples
-    ordered = sorted(listed, key=lambda sample: (sample.person, sample.name))
-    people = [list(own) for _, own in itertools.groupby(ordered, lambda sample: sample.person)]
-    people.sort(key=lambda own: len(own) < 2)
-    enrolled, strangers = people[:300], [own[0] for own in people[300:]]
-    return [own[0] for own in enrolled], [own[1] for own in enrolled], strangers
+def people_of(samples: Sequence[Sample]) -> NDArray[np.str_]:
+    return np.array([sample.person for sample in samples])
 
 
-def masks_table(groups: Sequence[Sequence[Sample]], matchers: Iterable[str]) -> list[Signatures]:
-    """Print the rates with nobody, the probe and both masked. Give the bare signatures."""
-    labels = people_of(groups[0])
-    bare, masked = ([signatures(group, how) for group in groups] for how in (BARE, MASKED))
-    print(f"{len(groups[2])} strangers\n")
-    print("| masked | matcher | enrolled named rightly | named wrongly | strangers named |")
-    print("|---|---|--:|--:|--:|")
-    cases = {"nobody": (bare, bare), "the probe": (bare, masked), "both": (masked, masked)}
-    for case, ((entries, _, _), (_, probes, strangers)) in cases.items():
-        for name in matchers:
-            matcher = extractor.recipe.matcher(name)
-            given = named(entries, labels, probes, matcher)
-            shares = given == labels, (given != labels) & (given != "")
-            shares += (named(entries, labels, strangers, matcher) != "",)
-            print(f"| {case} | `{name}` |", " | ".join(f"{s.mean():.2%}" for s in shares), "|")
-    return bare
+def enrolled(entries: Signatures, labels: Any = None) -> Gallery:
+    gallery = Gallery()
+    gallery.add(entries, labels=range(len(entries)) if labels is None else labels)
+    return gallery
 
 
-def lfw_table(lfw: Path, data: Path) -> None:
-    groups = lfw_people(lfw, data)
-    bare, labels = masks_table(groups, extractor.recipe.matchers()), people_of(groups[0])
-    print("\n| enrolled | strangers named |\n|--:|--:|")
-    for size in (1, 10, 100):
-        starts = range(0, ENROLLED, size)
-        parts = (named(bare[0][at : at + size], labels[at : at + size], bare[2]) for at in starts)
-        print(f"| {size} | {np.mean([part != '' for part in parts]):.2%} |")
+def named(gallery: Gallery, probes: Signatures, strangers: float = 1) -> NDArray[Any]:
+    return np.array([made.label for made in gallery.decide(probes, strangers=strangers)], object)
 
 
-def small_set(name: str, gallery: Sequence[Sample], probes: Sequence[Sample]) -> None:
+def any_name(gallery: Gallery, probes: Signatures, strangers: float = 1) -> NDArray[np.bool_]:
+    return np.array([label is not None for label in named(gallery, probes, strangers)])
+
+
+def pairs_passing(probes: Signatures, entries: Signatures) -> NDArray[np.bool_]:
+    """Do as `verify` for every pair."""
+    matcher = extractor.recipe.matcher()
+    rule = Rule.of(extractor.recipe.calibration, matcher, probes)
+    return rule.margins(matcher.scores(probes, entries), probes, entries) >= 0
+
+
+def lfw_row(name: str, gallery: Gallery, probes: Signatures, others: Signatures, **how: Any) -> Row:
+    given = named(gallery, probes, **how)
+    right = given == np.arange(len(probes))
+    wrong = ~right & np.not_equal(given, np.array(None))
+    shares = right.mean(), wrong.mean(), any_name(gallery, others, **how).mean()
+    return [name, f"{shares[0]:.1%}", f"{shares[1]:.1%}", f"{shares[2]:.2%}"]
+
+
+def lfw_rows(groups: Sequence[Sequence[Sample]], utk: Signatures) -> Iterator[Row]:
+    bare = [signatures(group) for group in groups]
+    masked, poor = ([signatures(group[:FEWER], how) for group in groups] for how in (MASKED, POOR))
+    gallery, fifths = enrolled(bare[0]), 2 * ENROLLED // 5
+    yield lfw_row("as they are", gallery, *bare[1:])
+    yield lfw_row("the same, with `strangers=10`", gallery, *bare[1:], strangers=10)
+    mixed = enrolled(Signatures.concat([bare[0], utk[:4000]]))
+    yield lfw_row("4,000 UTKFace people enrolled too", mixed, *bare[1:])
+    yield lfw_row("masked probes", gallery, *masked[1:])
+    yield lfw_row("both masked", enrolled(masked[0]), *masked[1:])
+    yield lfw_row("poor probes", gallery, *poor[1:])
+    mixed = enrolled(Signatures.concat([poor[0][:fifths], bare[0][fifths:]]))
+    yield lfw_row("poor probes, and two fifths of the gallery", mixed, *poor[1:])
+
+
+def groups_of(samples: Sequence[Sample]) -> dict[str, NDArray[np.bool_]]:
+    age, sex, race = np.array([sample.name.split("_")[:3] for sample in samples], int).T
+    spans = (0, 2), (3, 6), (7, 12), (13, 69)
+    groups = {f"age {low} to {high}": (age >= low) & (age <= high) for low, high in spans}
+    groups = {"all": age >= 0, **groups, "age 70 and over": age >= 70}
+    for code, origin in enumerate(("white", "Black", "Asian", "Indian")):
+        for flag, who in enumerate(("men", "women")):
+            groups[f"{origin} {who}"] = (age >= 18) & (race == code) & (sex == flag)
+    return groups
+
+
+def utk_rows(samples: Sequence[Sample], faces: Signatures) -> Iterator[Row]:
+    """Each photo counts as a person of its own, though UTKFace repeats some."""
+    rng, trials = np.random.default_rng(0), []
+    for _ in range(DRAWS):
+        known = rng.permutation(len(faces))[:ENROLLED]
+        gallery, stranger = enrolled(faces[known]), ~np.isin(range(len(faces)), known)
+        trials.append([stranger, any_name(gallery, faces), any_name(gallery, faces, 10)])
+    strangers, *given = np.array(trials).swapaxes(0, 1)
+    for name, group in groups_of(samples).items():
+        yield [name, f"{group.sum():,}", *(f"{one[strangers & group].mean():.1%}" for one in given)]
+
+
+def pair_rows(samples: Sequence[Sample], faces: Signatures, lfw: Sequence[Sample]) -> Iterator[Row]:
+    rows = np.flatnonzero(groups_of(samples)["age 0 to 2"])
+    infants, poor = faces[rows], signatures(lfw[:FEWER], POOR)
+    for name, some in (("two infants", infants), ("two strangers in poor footage", poor)):
+        some = some[some.visible.any(axis=1)]
+        yield [name, f"{pairs_passing(some, some)[np.triu_indices(len(some), 1)].mean():.3%}"]
+    again = pairs_passing(signatures([samples[row] for row in rows], MIRRORED), infants).diagonal()
+    yield ["an infant, and that photo mirrored, smaller and softer", f"{again.mean():.1%}"]
+
+
+def own_embeddings(
+    groups: Sequence[Sequence[Sample]], samples: Sequence[Sample], faces: Signatures
+) -> Iterator[Row]:
+    """The whole-face patch alone stands for another system's embedding."""
+
+    def plain(some: Signatures) -> Signatures:
+        return Signatures(some.features[:, 0], visible=some.visible.any(axis=1, keepdims=True))
+
+    entries, probes, strangers = (plain(signatures(group)) for group in groups)
+    gallery = enrolled(Signatures.concat([entries, plain(faces[:ENROLLED])]))
+    gallery.calibrate()
+    given, kinds = any_name(gallery, plain(faces[ENROLLED:])), groups_of(samples[ENROLLED:])
+    children = given[kinds["age 0 to 2"] | kinds["age 3 to 6"]]
+    _, right, _, others = lfw_row("", gallery, probes, strangers)
+    yield [right, others, f"{children.mean():.1%}", f"{given.mean():.1%}"]
+
+
+def small_set(name: str, gallery: Sequence[Sample], probes: Sequence[Sample]) -> Row:
     """Each probe is tried twice: as itself, and as a stranger with its own person taken out."""
     entries, labels = signatures(gallery), people_of(gallery)
     faces, truth = signatures(probes), people_of(probes)
     strangers = [
-        named(entries[labels != person], labels[labels != person], faces[truth == person]) != ""
+        any_name(enrolled(entries[labels != person]), faces[truth == person])
         for person in np.unique(truth)
     ]
-    right, wrong = np.mean(named(entries, labels, faces) == truth), np.concatenate(strangers)
-    print(f"| {name} | {len(gallery)} | {len(probes)} | {right:.1%} | {wrong.mean():.1%} |")
+    right = np.mean(named(enrolled(entries, labels), faces) == truth)
+    return [name, len(gallery), len(probes), f"{right:.1%}", f"{np.hstack(strangers).mean():.1%}"]
 
 
 def mfr2(data: Path) -> tuple[list[Sample], list[Sample]]:
@@ -141,31 +220,40 @@ def firsts(samples: Sequence[Sample]) -> list[Sample]:
     return [next(own) for _, own in itertools.groupby(samples, lambda sample: sample.person)]
 
 
-def other_sets(data: Path) -> None:
-    print("\n| set | enrolled | probes | named rightly | named when a stranger |")
-    print("|---|--:|--:|--:|--:|")
+def other_sets(data: Path) -> Iterator[Row]:
     bare, masked = mfr2(data)
     known = {photo.person for photo in bare}
-    small_set("MFR2, masked probes", firsts(bare), [p for p in masked if p.person in known])
+    yield small_set("MFR2, masked probes", firsts(bare), [p for p in masked if p.person in known])
     for name, photos in (
         ("MFR2, both masked", masked),
         ("ORL", list_people(data / "orl")),
         ("Grimace", list_people(data / "grimace")[::4]),
     ):
-        small_set(name, firsts(photos), [p for p in photos if p not in firsts(photos)])
+        yield small_set(name, firsts(photos), [p for p in photos if p not in firsts(photos)])
     poses = list_people(data / "pointing04")[::3]
     frontal = [p for p in list_people(data / "pointing04") if p.name.endswith("+0+0.jpg")]
-    small_set("Pointing'04, every third pose", frontal, [p for p in poses if p not in frontal])
+    yield small_set(
+        "Pointing'04, every third pose", frontal, [p for p in poses if p not in frontal]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("lfw", "utkface", "data"):
+        parser.add_argument(name, type=Path)
+    given = parser.parse_args()
+    groups, samples = lfw_people(given.lfw, given.data), utkface(given.utkface, MEASURED_DIGITS)
+    faces = signatures(samples, FRAMED)
+    head = ["photos", "named rightly", "named wrongly", "strangers named"]
+    print_table("LFW", head, lfw_rows(groups, faces))
+    head = ["group", "people", "strangers named", "with `strangers=10`"]
+    print_table("UTKFace", head, utk_rows(samples, faces))
+    print_table("Pairs", ["pair", "passes `verify`"], pair_rows(samples, faces, groups[2]))
+    head = ["LFW named rightly", "LFW strangers", "children under 7", "all of UTKFace"]
+    print_table("After `calibrate`", head, own_embeddings(groups, samples, faces), text=0)
+    head = ["set", "enrolled", "probes", "named rightly", "named when a stranger"]
+    print_table("Masks and cameras", head, other_sets(given.data))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lfw", type=Path)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--celeba", type=Path, help="all of CelebA, for one more table")
-    given = parser.parse_args()
-    lfw_table(given.lfw, given.data)
-    other_sets(given.data)
-    if given.celeba:
-        print()
-        masks_table(celeba_people(given.celeba), ["combined"])
+    main()

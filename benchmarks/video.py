@@ -1,4 +1,4 @@
-"""Measure `facesig find`: python benchmarks/video.py {clips,strangers,lfw,speed,memory} DATA
+"""Measure `facesig find`: ./run bench video {clips,strangers,lfw,speed,memory} DATA
 
 DATA holds videos/ with its people.csv, and for `strangers` and `lfw` the sets that they name.
 """
@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import partial
 from itertools import chain, islice, product
 from pathlib import Path
 
@@ -24,21 +25,24 @@ from PIL import Image
 
 import facesig as fs
 from facesig.datasets import read_lfw
+from facesig.faces.decode import decode
+from facesig.faces.detect import reduced, side_of
 from facesig.faces.video import Video
 from facesig.matchers.pool import Pool
-from facesig.training.filming import sign_bursts
+from facesig.training.textures import some_of_each
 from facesig.workflows.find import find, wanted
-from facesig.workflows.find.judging import Judge
+from facesig.workflows.find.matching import TrackMatcher
 
 Pixels = NDArray[np.uint8]
 
-NEAR, FAR = (0, 0, 80, 100), (0, 0, 32, 40)  # boxes of faces
+SMALL_SIDE = 42  # pixels along the box of a distant face
+QUANTISER = "33"  # of H.264: coarse, as a security camera's is
 
 
-def judge(known: fs.Signatures, extractor: fs.Extractor) -> Judge:
+def judge(known: fs.Signatures, extractor: fs.Extractor) -> TrackMatcher:
     gallery = fs.Gallery()
     gallery.add(known)
-    return Judge(gallery, extractor.recipe.calibration, fs.Matcher(), None, None)
+    return TrackMatcher(gallery, extractor.recipe.calibration, fs.Matcher(), None, None)
 
 
 def frames(path: Path, every: float) -> list[Pixels]:
@@ -66,7 +70,7 @@ def clips(data: Path, recipe: str, every: float) -> None:
     for source, face in known:
         deciding, best = judge(face, extractor), {}
         for track in tracks:
-            made = deciding.track(track.signature, track.box, 0, 0)
+            made = deciding.track(track.signature, 0, 0)
             margin = made.score - made.threshold, made.score
             best[track.path] = max(margin, best.get(track.path, margin))
         for clip, margin in best.items():
@@ -84,6 +88,37 @@ def clips(data: Path, recipe: str, every: float) -> None:
         )
 
 
+def bursts(
+    extractor: fs.Extractor, folder: Path, each: int, *, small: bool
+) -> tuple[fs.Signatures, list[str]]:
+    """Give `each` faces of every person. Small ones look as distant faces do in a video."""
+    samples = some_of_each(folder, each)
+    sources = [sample.source for sample in samples]
+    if small:
+        some = extractor.extract_many(sources[:: -(-len(samples) // 30)], limit=1)
+        scale = SMALL_SIDE / np.median([side_of(f.box) for photo in some for f in photo.faces])
+        sources = [partial(filmed, source, float(scale)) for source in sources]
+    found = [
+        (photo.faces[0].signature, sample.person)
+        for sample, photo in zip(samples, extractor.extract_many(sources, limit=1), strict=True)
+        if photo.faces and not photo.faces[0].flaw
+    ]
+    return fs.Signatures.concat(face for face, _ in found), [name for _, name in found]
+
+
+def filmed(source: Path, scale: float) -> Pixels:
+    rgb = reduced(decode(source), scale)[0]
+    height, width = (side // 2 * 2 for side in rgb.shape[:2])
+    encoder = av.VideoCodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = width, height, "yuv420p"
+    encoder.options, encoder.thread_count = {"qp": QUANTISER, "preset": "veryfast"}, 1
+    frame = av.VideoFrame.from_ndarray(rgb[:height, :width].copy(), format="rgb24")
+    (packet,) = encoder.encode(frame) + encoder.encode(None)
+    decoder = av.VideoCodecContext.create("h264", "r")
+    (shown,) = decoder.decode(packet) + decoder.decode(None)
+    return np.asarray(shown.to_ndarray(format="rgb24"), np.uint8)
+
+
 def strangers(data: Path, recipe: str) -> None:
     """Take half of a person's photos as a track, and each of the others as the known photo."""
     extractor = fs.Extractor(recipe)
@@ -92,24 +127,24 @@ def strangers(data: Path, recipe: str) -> None:
     )
     print("|---|--:|--:|--:|--:|")
     sets = ("grimace", 10), ("orl", 10), ("pointing04", 18)
-    for box, (name, each) in product((NEAR, FAR), sets):
-        faces, labels = sign_bursts(extractor, data / name, each, small=box == FAR)
+    for small, (name, each) in product((False, True), sets):
+        faces, labels = bursts(extractor, data / name, each, small=small)
         names, people = np.unique(labels, return_inverse=True)
-        filmed = np.arange(len(faces)) % 2 == 0
+        pooled = np.arange(len(faces)) % 2 == 0
         tracks = [
-            Pool(faces[np.flatnonzero(filmed & (people == one))]).signature()
+            Pool(faces[np.flatnonzero(pooled & (people == one))]).signature()
             for one in range(len(names))
         ]
         found, as_photos = [], []
-        for face in faces[np.flatnonzero(~filmed)]:
+        for face in faces[np.flatnonzero(~pooled)]:
             deciding, gallery = judge(face, extractor), fs.Gallery()
             gallery.add(face)
-            found.append([deciding.track(track, box, 0, 0).match for track in tracks])
+            found.append([deciding.track(track, 0, 0).match for track in tracks])
             as_photos.append([one.match for one in gallery.decide(fs.Signatures.concat(tracks))])
-        own = people[~filmed, None] == np.arange(len(names))
+        own = people[~pooled, None] == np.arange(len(names))
         ours, theirs = np.array(found), np.array(as_photos)
         print(
-            f"| {name}{', small' * (box == FAR)} | {len(names)} | {ours[own].mean():.1%} | "
+            f"| {name}{', small' * small} | {len(names)} | {ours[own].mean():.1%} | "
             f"{ours[~own].sum()} of {(~own).sum():,} | {theirs[~own].sum()} |"
         )
 
@@ -125,10 +160,10 @@ def lfw(data: Path, recipe: str) -> None:
     for known, probe in rows.tolist():
         deciding, face = judge(faces[known], extractor), faces[probe]
         for kind, made in {
-            "one photo": deciding.photo(face, [NEAR], 1)[0],
-            "30 photos": deciding.photo(face, [NEAR], 30)[0],
-            "up to five minutes of video": deciding.track(face, NEAR, 300, 0),
-            "an hour of video": deciding.track(face, NEAR, 3600, 0),
+            "one photo": deciding.photo(face, 1)[0],
+            "30 photos": deciding.photo(face, 30)[0],
+            "up to five minutes of video": deciding.track(face, 300, 0),
+            "an hour of video": deciding.track(face, 3600, 0),
         }.items():
             results.setdefault(kind, []).append((made.threshold, made.match))
     print(f"| searched | needs | of {len(rows)} found |\n|---|--:|--:|")

@@ -1,4 +1,4 @@
-"""Count who the vlad recipe names by default: python benchmarks/vlad_strangers.py FOLDER...
+"""Count who the vlad recipe names by default: ./run bench vlad_strangers FOLDER...
 
 Each folder has a folder for each person. The recipe is trained on a few of the people. The gallery
 holds either them or as many others, enrolled after the training, and everyone left is a stranger.
@@ -17,6 +17,7 @@ from vlad_accuracy import Descriptors
 from facesig import Extractor, Gallery, Signatures
 from facesig.datasets import Sample, list_people, split_people
 from facesig.faces.decode import decode
+from facesig.matcher import only_patches
 from facesig.training.vlad import fit_recipe
 
 MOST_STRANGERS = 40  # people
@@ -38,9 +39,12 @@ def trial(
         enrolled &= np.isin(people, [order[0], later[0]]) | np.isin(range(len(samples)), firsts)
     trained = np.isin(people, order[:count])
     photos = [partial(decode, samples[row].source) for row in np.flatnonzero(trained & enrolled)]
-    recipe = fit_recipe(photos, people[trained & enrolled].tolist(), seed=seed, memory=memory)
-    read = Extractor(recipe).extract_many(sample.source for sample in samples)
-    signatures = Signatures.concat(photo.faces[0].signature for photo in read)
+    labels = people[trained & enrolled].tolist()
+    recipe = fit_recipe(photos, labels, crop=True, seed=seed, memory=memory)
+    read = list(Extractor(recipe).extract_many((one.source for one in samples), limit=1))
+    some = next(photo.faces[0].signature for photo in read if photo.faces)
+    missed = only_patches(some, np.zeros(1, bool))
+    signatures = Signatures.concat(p.faces[0].signature if p.faces else missed for p in read)
     figures = []
     for known in (trained, np.isin(people, later)):
         gallery, probes, strangers = Gallery(), known & ~enrolled, ~known & ~trained
@@ -49,7 +53,7 @@ def trial(
         best = gallery.search(signatures[np.flatnonzero(strangers)], k=1).scores
         right, named = names == people, names != ""
         rates = right[probes].mean(), (named & ~right)[probes].mean(), named[strangers].mean()
-        figures.append([*rates, np.quantile(best, 0.99)])
+        figures.append([*rates, np.quantile(best.clip(-1), 0.99)])
     return figures
 
 

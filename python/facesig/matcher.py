@@ -216,6 +216,9 @@ class Matcher:
         return kind if self._weight == DEFAULT_WEIGHT else f"{kind}@{self._weight!r}"
 
 
+PATCH_SCORE = Matcher(attribute_weight=0)
+
+
 def named_matchers(accuracy: Sequence[float] = ()) -> dict[str, Matcher]:
     """Give the four named matchers, for attributes that are predicted with this accuracy."""
     weighted = Matcher(per_attribute=accuracy, name="accuracy-weighted") if accuracy else Matcher()

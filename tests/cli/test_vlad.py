@@ -43,7 +43,7 @@ JOURNEY = """
     write_people(Path("new"), [1, 8], [7])
     Image.new("L", (90, 90), 7).save("people/p0/blank.png")
     Image.new("L", (90, 90), 7).save("new/z.png")
-    said = {"train": rows("train vlad people --out vlad --words 8 --denoise")}
+    said = {"train": rows("train vlad people --out vlad --words 8 --denoise --whole-image")}
     rows("enroll g people --recipe vlad/")
     rows("train matcher g --matcher xgboost --out trees")
     said["identify"] = [

@@ -25,17 +25,8 @@ class Outsider:
         return fs.Matcher().scores(probes, signatures)
 
 
-class ByPatches(fs.Calibration):
-    """A threshold of 0.5 for a pair that shares both patches, and 0.9 for one."""
-
-    def __init__(self):
-        super().__init__((1,), {})
-
-    def thresholds(self, matcher, probe_visible, entry_visible, size):
-        return np.array([np.inf, 0.9, 0.5])[(probe_visible & entry_visible).sum(axis=-1)]
-
-    def lowest(self, matcher, size):
-        return 0.5
+# 0.9 for a pair that shares one patch, and 0.5 for one that shares both.
+BY_PATCHES = fs.Calibration((1,), {"patches": ((0.9,), (0.5,))})
 
 
 @pytest.mark.parametrize("own_ids", [False, True])
@@ -140,7 +131,7 @@ def test_the_largest_margin_wins_however_low_it_ranks(rivals):
     rows = fs.Signatures(
         [at(0.95)] * rivals + [at(0.7)],
         visible=[[1, 0]] * rivals + [[1, 1]],
-        calibration=ByPatches(),
+        calibration=BY_PATCHES,
     )
     gallery = gallery_of(rows, labels=["half"] * rivals + ["whole"])
     probes = fs.Signatures([at(1), at(1), at(-1), at(1)], visible=[[1, 1], [1, 0], [1, 1], [0, 0]])

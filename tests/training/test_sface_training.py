@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from facesig import Calibration, Extractor
+from facesig import Extractor
 from facesig.errors import FormatError
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
@@ -14,7 +14,6 @@ from facesig.training.sface import occlusion
 from facesig.training.sface.__main__ import app
 from facesig.training.sface.covers import SHAPES
 from facesig.training.sface.paint import cover
-from facesig.training.sface.thresholds import _stricter
 
 
 def succeeds(*words):
@@ -51,7 +50,11 @@ def test_the_two_commands_make_a_recipe_that_works(data, tmp_path, monkeypatch):
     lfw = copy_people(data / "lfw/lfw", tmp_path / "lfw", np.s_[:24])
     kept = copy_people(data / "lfw/lfw", tmp_path / "kept", np.s_[:1])
     camera = copy_people(data / "faces95", tmp_path / "camera", np.s_[:9])
-    succeeds("calibration", lfw, "--exclude", kept, "--one-camera", camera, *folders)
+    (ages := tmp_path / "ages").mkdir()
+    for number, photo in enumerate(sorted((data / "celeba/img_align_celeba").iterdir())[:24]):
+        shutil.copy(photo, ages / f"{30 * (number % 3)}_0_0_{number}.jpg")
+    sets = "--utkface", ages, "--exclude", kept, "--one-camera", camera
+    succeeds("calibration", lfw, *sets, "--level-on", camera, "--choice", "upper", *folders)
     fitted = Extractor(tmp_path / "out").recipe.calibration
     assert fitted != Extractor().recipe.calibration
     assert 0.15 < fitted.lowest("accuracy-weighted", 10) < 0.8
@@ -64,10 +67,3 @@ def test_a_cover_changes_the_pixels_that_it_reports_and_no_others(data, rng, sha
     changed = (covered != face.image).any(axis=2)
     assert not changed[hidden == 0].any()
     assert changed[hidden == 255].mean() > 0.95
-
-
-def test_one_camera_sets_the_floor():
-    sizes = (1, 3, 100, 10**4)
-    general = Calibration(sizes, {"patches": ((0.2, 0.3, 0.4, 0.6),)})
-    camera = Calibration(sizes, {"patches": ((0.3, 0.4, 0.5, 0.9),)})
-    assert _stricter(general, camera).tables == {"patches": ((0.3, 0.4, 0.4, 0.6),)}

@@ -22,7 +22,7 @@ from cli_runner import run
 from facesig.recipes import Extractor
 from facesig.recipes.own import own_recipe
 from facesig.workflows.find import Appearance, Finder, find, wanted
-from facesig.workflows.find.judging import Judge
+from facesig.workflows.find.matching import TrackMatcher
 from films import portrait, scene
 
 ADA, BO, STRANGER = 5, 12, 27
@@ -119,7 +119,7 @@ def test_a_whole_image_recipe_needs_a_threshold_even_if_calibrated(tmp_path):
     )
     red, blue = (np.full((64, 64, 3), colour, np.uint8) for colour in ([200, 0, 0], [0, 0, 200]))
     film = films.write(tmp_path / "a.mp4", [blue] * 10 + [red] * 20 + [blue] * 10)
-    with pytest.raises(ValueError, match=r"whole pictures.*--crop"):
+    with pytest.raises(ValueError, match=r"whole pictures.*train vlad"):
         find(red, film, extractor=Extractor(recipe))
     plain = Extractor(replace(recipe, calibration=None))
     assert times(find(red, film, extractor=plain, threshold=0.9)) == [(None, 1, 2.9)]
@@ -127,21 +127,20 @@ def test_a_whole_image_recipe_needs_a_threshold_even_if_calibrated(tmp_path):
 
 def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rng):
     calibration = Extractor().recipe.calibration
-    faces = fs.Signatures(rng.normal(size=(2000, 8, 16)), calibration=calibration)
+    faces = fs.Signatures(rng.normal(size=(4000, 8, 128)), calibration=calibration)
 
-    def needed(seconds, strangers=0, entries=1, side=100):
+    def needed(seconds, strangers=0, entries=1):
         gallery = fs.Gallery()
         gallery.add(faces[:entries])
-        judge = Judge(gallery, None, fs.Matcher(), None, None)
-        made = judge.track(faces[0], (0, 0, side, side), seconds, strangers)
+        matcher = TrackMatcher(gallery, None, fs.Matcher(), None, None)
+        made = matcher.track(faces[0], seconds, strangers)
         assert made.match
         return made.threshold
 
     bare = np.ones(8, bool)
     assert needed(2) == needed(60) > calibration.thresholds("patches", bare, bare, 1) + 0.1
     assert needed(3600) == needed(2, strangers=359) > needed(2) + 0.05
-    assert needed(2, entries=2000) > needed(2) + 0.02
-    assert needed(2, side=40) > needed(2) + 0.02
+    assert needed(2, entries=4000) > needed(2) + 0.02
 
 
 def test_a_face_that_cannot_be_told_is_mentioned(home, data, tmp_path):

@@ -1,5 +1,5 @@
 """Decides whether a score is a match: the offsets, the thresholds, and their fit."""
 
-from facesig.decision.rule import margins
+from facesig.decision.rule import Rule, margins, reaches
 
-__all__ = ["margins"]
+__all__ = ["Rule", "margins", "reaches"]

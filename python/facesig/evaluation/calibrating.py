@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.datasets import Embeddings, Sample, split_people
+from facesig.decision.fit import fit_calibration
 from facesig.errors import FacesigError
 from facesig.evaluation.resampling import Estimate
 from facesig.evaluation.run import evaluate
 from facesig.matcher import Matcher, named_matchers
 from facesig.recipes import recipe_names
-from facesig.recipes.trained import write_record
+from facesig.recipes.trained import write_calibration, write_record
 from facesig.signatures import Signatures
-from facesig.training.calibrate import fit_calibration
 
 _SIZES = (1, 10, 100, 1000, 10_000, 100_000)
 _CHECKED = ("strangers_named", "named", "misnamed")
@@ -116,8 +116,7 @@ def save_recipe(recipe: str, calibration: Calibration, folder: StrPath) -> None:
         write_record(folder / "recipe.json", {"recipe": "arcface"})
     else:
         write_record(folder / "recipe.json", {"recipe": recipe.partition("-")[0]})
-    with replacing(folder / "calibration.json") as file:
-        file.write(calibration.to_json().encode())
+    write_calibration(folder, calibration)
 
 
 def _source(recipe: str) -> Path:

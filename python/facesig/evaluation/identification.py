@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
+from facesig.decision.rule import Rule, judged_by
 from facesig.evaluation.fitting import fitted_on
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Side, rejecting, resampled, supported_rates, threshold_at
@@ -15,9 +16,7 @@ from facesig.evaluation.trials import Measured, Mistake, Signed, scores_of
 from facesig.evaluation.verification import add_roc
 from facesig.gallery import Gallery
 from facesig.gallery.records import as_labels
-from facesig.matcher import Matcher, Scorer, key_of
-from facesig.matchers import FittedMatcher
-from facesig.signatures import Signatures
+from facesig.matcher import Scorer
 
 Values = NDArray[np.floating]
 
@@ -189,13 +188,11 @@ def score_search(
                 block[np.ix_(rows >= 0, entries >= 0)] = scores
             yield block
 
-    # One of our fitted matchers only picks the person: thresholds are those of the plain score.
-    picks = isinstance(scorer, FittedMatcher)
-    trials = _ranked(search, people, blocks(), None if picks else threshold)
+    trials = _ranked(search, people, blocks())
     trials = replace(trials, fit_seconds=fit_seconds, score_seconds=score_seconds)
-    if trials.named is not None or not len(gallery):
-        return trials
-    if threshold is None and not _is_calibrated(gallery, Matcher() if picks else scorer):
+    try:
+        Rule.of(gallery.calibration, judged_by(scorer), gallery, threshold)
+    except ValueError:  # there is nothing to decide by
         return trials
     # What a user would be told: the gallery's own decision.
     deciding, named = Gallery(), np.full(len(probes), -1, np.int32)
@@ -204,7 +201,7 @@ def score_search(
     asked = signed.signatures[probes[probes >= 0]]
     decided = deciding.identify(asked, threshold=threshold, matcher=scorer)
     named[probes >= 0] = [number.get(label, -1) for label in decided]
-    return replace(trials, named=named, picked=picks)
+    return replace(trials, named=named, picked=judged_by(scorer) is not scorer)
 
 
 def search_in_scores(scores: Scores, people: Rows) -> SearchTrials | None:
@@ -222,12 +219,10 @@ def search_in_scores(scores: Scores, people: Rows) -> SearchTrials | None:
     np.fmax.at(matrix, (row, entries.searchsorted(scores.reference)), scores.scores)
     search = Search(protocol="1:N", name=scores.name, samples=(), gallery=entries, probes=probes)
     blocks = np.array_split(matrix, min(len(matrix), matrix.size // _CELLS_AT_ONCE + 1))
-    return _ranked(search, people, blocks, None)
+    return _ranked(search, people, blocks)
 
 
-def _ranked(
-    search: Search, people: Rows, blocks: Iterable[Values], threshold: float | None
-) -> SearchTrials:
+def _ranked(search: Search, people: Rows, blocks: Iterable[Values]) -> SearchTrials:
     entry_people = people[search.gallery]
     order = entry_people.argsort(kind="stable")
     enrolled, starts = np.unique(entry_people[order], return_index=True)
@@ -244,10 +239,6 @@ def _ranked(
         parts.append((rank, mate, others.max(axis=1), own.argmax(axis=1), others.argmax(axis=1)))
         matrices += [by_person] if keep else []
     rank, mate, rival, mate_at, rival_at = map(np.concatenate, zip(*parts, strict=True))
-    named = None
-    if threshold is not None:
-        first = np.where(rank == 1, people[search.probes], entry_people[rival_at])
-        named = as_rows(np.where(np.maximum(mate, rival) >= np.float64(threshold), first, -1))
     return SearchTrials(
         search,
         people,
@@ -258,16 +249,5 @@ def _ranked(
         search.gallery[mate_at],
         search.gallery[rival_at],
         np.concatenate(matrices) if keep else None,
-        named,
         as_pairs=search.protocol != "1:N",
     )
-
-
-def _is_calibrated(gallery: Signatures, matcher: Scorer) -> bool:
-    if gallery.calibration is None:
-        return False
-    try:
-        gallery.calibration.lowest(key_of(matcher, gallery), len(gallery))
-    except ValueError:
-        return False
-    return True

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Pairs, Rows, as_rows
+from facesig.decision import reaches
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Scores, Side, resampled, supported_rates, threshold_at
 from facesig.evaluation.trials import Measured, Mistake, Signed, scores_of
@@ -118,7 +119,7 @@ class PairTrials:
     def _decide(self, part: Flags | slice) -> tuple[Flags, float]:
         scores, same, fold = self.scores[part], self.pairs.same[part], self.fold[part]
         if self.threshold is not None:
-            return scores >= np.float64(self.threshold), self.threshold
+            return reaches(scores, self.threshold), self.threshold
         thresholds = fold_thresholds(scores, same, fold if np.ptp(fold) else deal_folds(same))
         return scores >= thresholds, float(thresholds.mean())
 

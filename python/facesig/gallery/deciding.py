@@ -1,21 +1,21 @@
-"""Names a probe, or declines to: the entry with the largest margin over its threshold."""
+"""Names a probe, or declines to: searches, and hands what it finds to the rule."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from facesig._arrays import Flags, Ids
+from facesig._arrays import Ids
+from facesig.decision.offsets import Values
+from facesig.decision.rule import SAMPLE, Rule, Side, judged_by, pair_offsets
 from facesig.gallery.records import Label
 from facesig.gallery.searching import Found, at_least, best
 from facesig.gallery.store import View
-from facesig.matcher import Matcher, Scorer, key_of
+from facesig.matcher import PATCH_SCORE, Scorer
 from facesig.signatures import Signatures
 
 _SHORTLIST = 8
-_SAMPLE = 128
 _PROBES_AT_ONCE = 4096
-_PATCH_SCORE = Matcher(attribute_weight=0)
+_ENTRIES_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,9 @@ class Decision:
         threshold: the score that it needed.
         match: whether it reached that, uncontested.
         vote: a fitted matcher's own score for `nearest`, whom it picked. `score` is then the patch
-            score, which must vouch for the pick.
+            score, which must confirm the pick.
         contested: the pick reached its threshold, but another person's entry did so by more.
+        offset: the part of `threshold` that is for how much the two faces resemble everybody.
     """
 
     label: Label | None
@@ -42,109 +43,84 @@ class Decision:
     match: bool
     vote: float | None = None
     contested: bool = False
+    offset: float = 0.0
+
+    @property
+    def indistinct(self) -> bool:
+        """Whether the score would do for clear faces, but strangers like these reach it too."""
+        return self.threshold - self.offset <= self.score < self.threshold
 
 
-class _Thresholds:
-    """The threshold of each pair: one given by the caller, or else the calibration's."""
-
-    def __init__(
-        self, view: View, probes: Signatures, fixed: float | None, matcher: Scorer
-    ) -> None:
-        key = key_of(matcher, probes)
-        self._view, self._key, self._allowance = view, key, 0.0
-        self._calibration = None
-        self.fixed = fixed is not None
-        if fixed is not None:
-            with np.errstate(over="ignore"):
-                self.lowest = float(np.float32(fixed))  # as range_search compares
-            return
-        self._calibration = view.calibration or probes.calibration
-        if self._calibration is None:
-            raise ValueError(
-                "these signatures have no calibration, so there is no telling a stranger from a "
-                "match: pass threshold=, or make a calibration with `facesig calibrate`"
-            )
-        if key in self._calibration.usual and view.size > 2:
-            if key not in view.likeness:
-                view.likeness[key] = _likeness(view, matcher)
-            self._allowance = self._calibration.allowance(key, *view.likeness[key])
-        self.lowest = self._calibration.lowest(key, max(view.size, 1)) + self._allowance
-
-    def of(self, probe_visible: Flags, slots: Ids) -> NDArray[np.float64]:
-        """Give `(q, k)` thresholds for `(q, m)` flags and `(q, k)` slots."""
-        if self._calibration is None:
-            return np.full(slots.shape, self.lowest)
-        if not self._view.size:
-            return np.full(slots.shape, np.inf)
-        flags = self._view.visible(slots.clip(0).ravel()).reshape(*slots.shape, -1)
-        needed = self._calibration.thresholds(
-            self._key, probe_visible[:, None], flags, self._view.size
+def rule_for(
+    view: View, probes: Signatures, threshold: float | None, matcher: Scorer, only: Ids | None
+) -> Rule:
+    """Give the rule for the gallery, or for `only` some of its slots as if they were all."""
+    scorer = judged_by(matcher)
+    rule = Rule.of(view.calibration or probes.calibration, scorer, probes, threshold)
+    size = view.size if only is None else len(only)
+    if rule.calibration is None or not size:
+        return rule
+    known = view.rules.get(rule.key) if only is None else None
+    if known is None or known.calibration is not rule.calibration:
+        slots = view.sample(SAMPLE, only)
+        known = replace(rule, size=size).in_gallery(
+            view.signatures(slots), view.labels(slots), scorer
         )
-        return np.where(slots < 0, np.inf, needed + self._allowance)
-
-
-def _likeness(view: View, matcher: Scorer) -> tuple[float, int]:
-    """Give the median score of differently labelled entries, and their people, in a sample."""
-    slots = view.sample(_SAMPLE)
-    labels, some = view.labels(slots), view.signatures(slots)
-    scores = matcher.scores(some, some)[labels[:, None] != labels]
-    scores = scores[np.isfinite(scores)]
-    return (float(np.median(scores)), len(set(labels))) if scores.size else (0.0, 0)
+        if only is None:
+            view.rules[rule.key] = known
+    return known
 
 
 def decide(
-    view: View, probes: Signatures, threshold: float | None, matcher: Scorer
+    view: View, probes: Signatures, rule: Rule, matcher: Scorer, only: Ids | None
 ) -> list[Decision]:
-    picks = getattr(matcher, "picks", False)
-    thresholds = _Thresholds(view, probes, threshold, _PATCH_SCORE if picks else matcher)
-    decisions: list[Decision] = []
-    for start in range(0, len(probes), _PROBES_AT_ONCE):
-        some = probes[start : start + _PROBES_AT_ONCE]
-        if picks:
-            decisions += _vouched(view, some, thresholds, matcher)
-        else:
-            decisions += _widest(view, some, thresholds, matcher, None)
-    return decisions
+    decider = _matched if judged_by(matcher) is matcher else _confirmed
+    starts = range(0, len(probes), _PROBES_AT_ONCE)
+    blocks = (probes[start : start + _PROBES_AT_ONCE] for start in starts)
+    return [made for some in blocks for made in decider(view, some, rule, matcher, only)]
 
 
-def _widest(
-    view: View, probes: Signatures, thresholds: _Thresholds, matcher: Scorer, only: Ids | None
+def _matched(
+    view: View, probes: Signatures, rule: Rule, matcher: Scorer, only: Ids | None
 ) -> list[Decision]:
-    shortlist = best(view, probes, _SHORTLIST, matcher, only)
-    chosen, margins = _choose(view, shortlist, thresholds.of(probes.visible, shortlist[2]))
-    # An entry past the shortlist can still win, if it shares more patches and so needs less.
-    floors = np.inf if thresholds.fixed else thresholds.lowest + margins.clip(0)
+    shortlist, side = best(view, probes, _SHORTLIST, matcher, only), rule.side(probes)
+    lowest = rule.lowest(side)
+    chosen, floors = _choose(view, shortlist, rule, side, lowest)
+    # An entry past the shortlist can still win: if it needs less, or if it alone has a label.
     if (unsure := np.flatnonzero(shortlist[0][:, -1] >= floors - 1e-6)).size:
-        rivals = at_least(view, probes[unsure], thresholds.lowest - 1e-5, matcher, only)
+        rivals = at_least(view, probes[unsure], floors[unsure].min() - 1e-5, matcher, only)
         for row, (scores, ids, slots) in zip(unsure, rivals, strict=True):
-            needed = thresholds.of(probes.visible[[row]], slots[None])
-            chosen[row] = _choose(view, (scores[None], ids[None], slots[None]), needed)[0][0]
+            found = scores[None], ids[None], slots[None]
+            chosen[row] = _choose(view, found, rule, side.at([row]), lowest[[row]])[0][0]
     return chosen
 
 
-def _vouched(
-    view: View, probes: Signatures, thresholds: _Thresholds, matcher: Scorer
+def _confirmed(
+    view: View, probes: Signatures, rule: Rule, matcher: Scorer, only: Ids | None
 ) -> list[Decision]:
     """Let a fitted matcher pick the person, and name them only if the patch score would.
 
     A classifier's scores are relative, so it is sure of strangers too. This way it can name no
     more of them than the calibration allows.
     """
-    top = best(view, probes, 1, matcher, None)
+    top = best(view, probes, 1, matcher, only)
     votes, ids, slots = top[0][:, 0], top[1][:, 0], top[2][:, 0]
-    picked, plain = view.labels(slots), _widest(view, probes, thresholds, _PATCH_SCORE, None)
+    picked, plain = view.labels(slots), _matched(view, probes, rule, PATCH_SCORE, only)
     decisions = list(plain)
     elsewhere: dict[tuple[Label | None, int], list[int]] = {}
     for row, (label, made) in enumerate(zip(picked, plain, strict=True)):
         if slots[row] < 0:
             decisions[row] = Decision(None, None, -1, -np.inf, np.inf, False)
+        elif label is None and made.label is not None:
+            continue  # an entry without a label never hides a name
         elif made.id != ids[row] and (label is None or made.nearest != label):
             elsewhere.setdefault((label, slots[row] if label is None else -1), []).append(row)
     for (label, slot), rows in elsewhere.items():
-        only = np.array([slot]) if label is None else view.labelled(np.array([label], object))
-        theirs = _widest(view, probes[rows], thresholds, _PATCH_SCORE, only)
+        own = np.array([slot]) if label is None else view.labelled(np.array([label], object))
+        own = own if only is None else np.intersect1d(own, only, assume_unique=True)
+        theirs = _matched(view, probes[rows], rule, PATCH_SCORE, own)
         for row, made in zip(rows, theirs, strict=True):
-            contested = made.match and not thresholds.fixed
+            contested = made.match and rule.calibration is not None
             decisions[row] = (
                 replace(made, label=None, match=False, contested=True) if contested else made
             )
@@ -152,16 +128,44 @@ def _vouched(
 
 
 def _choose(
-    view: View, found: Found, needed: NDArray[np.float64]
-) -> tuple[list[Decision], NDArray[np.float64]]:
+    view: View, found: Found, rule: Rule, probes: Side, lowest: Values
+) -> tuple[list[Decision], Values]:
+    """Give each probe's decision, and the score from which another entry could change it.
+
+    Of the entries that match, one with a label wins, and then the one that scores highest for
+    the patches that it showed. Offsets say only whether an entry matches.
+    """
     scores, ids, slots = found
+    needed, offsets = np.full(slots.shape, np.inf), np.zeros(slots.shape)
+    worth = scores >= lowest[:, None] - 1e-6
+    worth[:, 0] = True
+    rows, places = np.nonzero(worth & (slots >= 0))
+    for start in range(0, len(rows), _ENTRIES_AT_ONCE):
+        at = rows[start : start + _ENTRIES_AT_ONCE], places[start : start + _ENTRIES_AT_ONCE]
+        ours, theirs = probes.at(at[0]), _side(view, slots[at], rule)
+        needed[at] = rule.thresholds(ours, theirs)
+        offsets[at] = pair_offsets(ours.offsets, theirs.offsets)
+    matches = (scores >= needed) & (slots >= 0)
+    labels = view.labels(np.where(worth, slots, -1))
+    named = matches & np.not_equal(labels, np.array(None))
     with np.errstate(invalid="ignore"):
-        margins = np.where(slots < 0, -np.inf, scores - needed)
-    widest = margins.max(axis=1)
-    winners = np.lexsort((ids, -scores, -margins))[:, 0]
-    at = np.arange(len(scores)), np.where(widest >= 0, winners, 0)
-    if (named := slots[at][widest >= 0]).size:
-        view.verified(np.unique(named))
-    columns = view.labels(slots[at]), ids[at], scores[at], needed[at], widest >= 0
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return [Decision(row[0] if row[-1] else None, *row) for row in rows], widest
+        leads = np.where(matches, scores - needed + offsets, -np.inf)
+    at = np.arange(len(scores)), np.lexsort((ids, -scores, -leads, ~named))[:, 0]
+    if (winners := slots[at][matches[at]]).size:
+        view.verified(np.unique(winners))
+    columns = labels[at], ids[at], scores[at], needed[at], matches[at], offsets[at]
+    made = zip(*(column.tolist() for column in columns), strict=True)
+    decisions = [
+        Decision(label if match else None, label, id_, score, needs, match, offset=offset)
+        for label, id_, score, needs, match, offset in made
+    ]
+    if rule.calibration is None:  # with one threshold for all, a lower score never leads
+        return decisions, np.where(named[at], np.inf, lowest)
+    to_lead = leads[at] - pair_offsets(probes.offsets, 0.0)
+    return decisions, lowest + np.where(named[at], to_lead.clip(0), 0)
+
+
+def _side(view: View, slots: Ids, rule: Rule) -> Side:
+    if rule.calibration is None or rule.calibration.offsets is None:
+        return Side(view.visible(slots), np.zeros(len(slots)))
+    return rule.side(view.signatures(slots))

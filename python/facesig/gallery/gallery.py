@@ -1,6 +1,8 @@
 """The searchable collection of signatures."""
 
+import dataclasses
 import operator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +14,7 @@ from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery import searching
-from facesig.gallery.deciding import Decision, decide
+from facesig.gallery.deciding import Decision, decide, rule_for
 from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
 from facesig.gallery.records import Entries, Label, Objects, Problem, as_entries, as_ids, as_labels
@@ -255,14 +257,22 @@ class Gallery:
         with self._store.read() as view:
             return searching.top(view, probes, k, matcher, _only(view, ids, labels))
 
-    def rank(self, probes: Signatures, *, k: int = 5, matcher: Scorer | None = None) -> Hits:
+    def rank(
+        self,
+        probes: Signatures,
+        *,
+        k: int = 5,
+        matcher: Scorer | None = None,
+        ids: Any = None,
+        labels: Any = None,
+    ) -> Hits:
         """Do as `search`, but give each person once, by their best entry.
 
         An entry without a label counts as a person of its own.
         """
         k, matcher = _depth(k), _checked(probes, matcher)
         with self._store.read() as view:
-            return searching.people(view, probes, k, matcher)
+            return searching.people(view, probes, k, matcher, _only(view, ids, labels))
 
     def range_search(
         self,
@@ -279,23 +289,73 @@ class Gallery:
             return searching.ranges(view, probes, floor, matcher, _only(view, ids, labels))
 
     def identify(
-        self, probes: Signatures, *, threshold: float | None = None, matcher: Scorer | None = None
+        self,
+        probes: Signatures,
+        *,
+        threshold: float | None = None,
+        matcher: Scorer | None = None,
+        ids: Any = None,
+        labels: Any = None,
     ) -> list[Label | None]:
         """Give each probe's label, or None for a stranger.
 
         Without a `threshold`, the calibration gives one for each pair. With neither, this raises
-        ValueError.
+        ValueError. With `ids` or `labels`, it answers as a gallery of those entries alone would.
         """
-        return [made.label for made in self.decide(probes, threshold=threshold, matcher=matcher)]
+        made = self.decide(probes, threshold=threshold, matcher=matcher, ids=ids, labels=labels)
+        return [one.label for one in made]
 
     def decide(
-        self, probes: Signatures, *, threshold: float | None = None, matcher: Scorer | None = None
+        self,
+        probes: Signatures,
+        *,
+        threshold: float | None = None,
+        matcher: Scorer | None = None,
+        ids: Any = None,
+        labels: Any = None,
+        strangers: float = 1,
+        same_camera: float = 0,
     ) -> list[Decision]:
-        """Do as `identify`, but also give the entry, score and threshold behind each answer."""
+        """Do as `identify`, but also give the entry, score and threshold behind each answer.
+
+        Args:
+            strangers: keep to the false-match rate for this many together, as a long video needs.
+            same_camera: how many of them may have been filmed by the camera of an entry.
+        """
         matcher = _checked(probes, matcher)
         fixed = None if threshold is None else as_number(threshold, "threshold")
+        strangers = as_number(strangers, "strangers", low=1)
+        same_camera = as_number(same_camera, "same_camera", low=0)
         with self._store.read() as view:
-            return decide(view, probes, fixed, matcher)
+            only = _only(view, ids, labels)
+            if view.space is not None:
+                view.space.check(
+                    probes.space, "probes", "the gallery's signatures", attributes=False
+                )
+            rule = rule_for(view, probes, fixed, matcher, only)
+            rule = dataclasses.replace(rule, strangers=strangers, same_camera=same_camera)
+            return decide(view, probes, rule, matcher, only)
+
+    def calibrate(
+        self, false_match_rate: float = 0.01, *, matchers: Iterable[Scorer] | None = None
+    ) -> Calibration:
+        """Fit thresholds to the gallery's own entries, and keep them. `identify` then needs none.
+
+        An entry without a label counts as a person of its own.
+
+        Args:
+            false_match_rate: the share of strangers who may get a name.
+            matchers: those to fit for; by default `patches`, `combined` and `probe-weighted`.
+
+        Raises:
+            ValueError: there are too few people for this rate. The message says how many it needs.
+        """
+        from facesig.gallery.calibrating import calibration_of
+
+        with self._store.scan() as view:
+            fitted = calibration_of(view, false_match_rate, matchers)
+        self._store.calibrate(fitted)
+        return fitted
 
 
 def _depth(k: int) -> int:

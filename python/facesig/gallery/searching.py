@@ -56,7 +56,7 @@ def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | Non
     return hits
 
 
-def people(view: View, probes: Signatures, k: int, matcher: Scorer) -> Hits:
+def people(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | None) -> Hits:
     """Give each probe's best `k` labels, searching deeper for those that have not met so many."""
     shape = (len(probes), k)
     hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.empty(shape, object))
@@ -65,7 +65,7 @@ def people(view: View, probes: Signatures, k: int, matcher: Scorer) -> Hits:
         depth, step, short = min(depth, view.size + 1), _HITS_AT_ONCE // depth + 1, []
         for start in range(0, len(waiting), step):
             rows = waiting[start : start + step]
-            found = top(view, probes[rows], depth, matcher, None)
+            found = top(view, probes[rows], depth, matcher, only)
             for row, scores, ids, labels in zip(
                 rows, found.scores, found.ids, found.labels, strict=True
             ):

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
+from facesig.decision import Rule
 from facesig.errors import GalleryError
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Batch, Rows, segment_rows
@@ -37,7 +38,7 @@ class View(ABC):
         self.calibration = calibration
         self.size = size
         self.last_id = last_id  # the largest ever used, or -1
-        self.likeness: dict[str, tuple[float, int]] = {}  # by matcher; deciding fills it
+        self.rules: dict[str, Rule] = {}  # by matcher; deciding fills it
 
     @abstractmethod
     def slots(self) -> Ids:
@@ -137,10 +138,11 @@ class View(ABC):
         """Give `slots()[places]`."""
         return self.slots()[places]
 
-    def sample(self, count: int) -> Ids:
+    def sample(self, count: int, only: Ids | None) -> Ids:
         """Give the slots of up to `count` entries, spread evenly from the first to the last."""
-        places = np.linspace(0, self.size - 1, min(self.size, count))
-        return self.slots_at(places.round().astype(np.int64))
+        size = self.size if only is None else len(only)
+        places = np.linspace(0, size - 1, min(size, count)).round().astype(np.int64)
+        return self.slots_at(places) if only is None else only[places]
 
     def blocks(self, step: int, only: Ids | None) -> Iterator[Ids]:
         """Yield slots in order, `step` at a time."""

@@ -1,12 +1,11 @@
 """Gives any recipe other attributes than its own, or none."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from facesig._files import StrPath
-from facesig.calibration import Calibration, Table
 from facesig.faces.locate import Sighting
 from facesig.matcher import DEFAULT_WEIGHT
 from facesig.recipes.recipe import AttributeModel, Encoded, Encoder, Recipe
@@ -23,7 +22,7 @@ def with_attributes(recipe: Recipe, attributes: bool | StrPath) -> Recipe:
         model = attribute_network(Path(attributes))
     version = model.version if model else "none"
     if model and recipe.calibration and recipe.calibrated_on_head:
-        recipe = replace(recipe, calibration=_for_any_attributes(recipe.calibration))
+        recipe = replace(recipe, calibration=recipe.calibration.for_any_attributes(DEFAULT_WEIGHT))
     return replace(
         recipe,
         load=partial(_load, recipe.load, model),
@@ -32,18 +31,6 @@ def with_attributes(recipe: Recipe, attributes: bool | StrPath) -> Recipe:
         attribute_accuracy=model.accuracy if model else (),
         uses_torch=recipe.uses_torch or model is not None,
     )
-
-
-def _for_any_attributes(fitted: Calibration) -> Calibration:
-    """Allow for the most that attributes can add, since another network's agree differently."""
-
-    def raised(tables: Mapping[str, Table]) -> dict[str, Table]:
-        if "patches" not in tables:
-            return {}
-        most = tuple(tuple(value + DEFAULT_WEIGHT for value in row) for row in tables["patches"])
-        return dict.fromkeys(tables, most) | {"patches": tables["patches"]}
-
-    return replace(fitted, tables=raised(fitted.tables), view_tables=raised(fitted.view_tables))
 
 
 def _load(load: Callable[[str], Encoder], model: AttributeModel | None, device: str) -> Encoder:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facesig.calibration import Calibration
+from facesig.calibration import shipped_calibration
 from facesig.faces._nets import Image
 from facesig.faces.align import fit_similarity, scale_of, transform
 from facesig.faces.lifting import Texture, lift, sample
@@ -15,7 +15,7 @@ from facesig.faces.mesh import five_points
 from facesig.faces.shape import mean_shape
 from facesig.recipes.dfd import GRID, SIZE, Descriptor
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
-from facesig.recipes.trained import CALIBRATION, RECORD, digest, read_record
+from facesig.recipes.trained import RECORD, digest, read_record
 
 SHIPPED = Path(__file__).with_name("shipped") / "prfs"
 WEIGHTS = "dfd.npz"
@@ -37,7 +37,7 @@ def recipe(source: Path | None = None) -> Recipe:
         load=partial(_load, folder / WEIGHTS, lifted),
         version="2",
         patches=PATCHES,
-        calibration=None if own else Calibration.from_json((folder / CALIBRATION).read_bytes()),
+        calibration=None if own else shipped_calibration("prfs"),
         detector="blazeface",
         uses_torch=False,
         concurrent=True,

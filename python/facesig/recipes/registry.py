@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from facesig._names import warn_if_hiding
-from facesig.calibration import Calibration
 from facesig.errors import FormatError
 from facesig.recipes.own import own_recipe
 from facesig.recipes.recipe import Recipe
+from facesig.recipes.trained import calibration_in
 
 # Each is a module here, with `recipe(source: Path | None) -> Recipe`.
 _NAMES = ("sface", "arcface", "prfs", "dprfs", "vlad", "components")
@@ -60,13 +60,9 @@ def find_recipe(recipe: Any) -> Recipe:
 
 def _built_in(name: str, source: Path | None) -> Recipe:
     recipe: Recipe = import_module(f"facesig.recipes.{name}").recipe(source)
-    if source and (path := source / "calibration.json").is_file():
-        try:
-            calibration = Calibration.from_json(path.read_bytes())
-        except ValueError as error:
-            raise FormatError(f"{path}: {error}") from error
-        if calibration != recipe.calibration:
-            return replace(recipe, calibration=calibration, calibrated_on_head=False)
+    own = calibration_in(source) if source else None
+    if own and own != recipe.calibration:
+        return replace(recipe, calibration=own, calibrated_on_head=False)
     return recipe
 
 

@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from facesig.calibration import Calibration
+from facesig.calibration import shipped_calibration
 from facesig.errors import FormatError, needs_extra
 from facesig.faces.models import SFACE
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.regions import PATCHES
-from facesig.recipes.trained import CALIBRATION, digest, read_record
+from facesig.recipes.trained import calibration_in, digest, read_record
 
 WEIGHTS = "weights.safetensors"
 
@@ -22,13 +22,12 @@ def recipe(source: Path | None = None) -> Recipe:
         raise ValueError(f"{source} is not a trained recipe: it has no recipe.json")
     folder = source if source and (source / WEIGHTS).exists() else _SHIPPED
     record = read_record(folder / "recipe.json", weights=str, accuracy=dict)
-    thresholds = folder / CALIBRATION
     return Recipe(
         f"sface-{record['weights']}",
         partial(_load, folder / WEIGHTS, record["weights"]),
         _VERSION,
         PATCHES,
-        Calibration.from_json(thresholds.read_bytes()) if thresholds.exists() else None,
+        shipped_calibration("sface") if folder == _SHIPPED else calibration_in(folder),
         attribute_names=tuple(record["accuracy"]),
         attribute_accuracy=tuple(record["accuracy"].values()),
         models=(SFACE,),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from facesig._files import replacing
+from facesig.calibration import Calibration
 from facesig.errors import FormatError
 
 RECORD = "recipe.json"
@@ -38,6 +39,20 @@ def read_record(path: Path, **kinds: type) -> dict[str, Any]:
         if not isinstance(record.get(key), kind):
             raise FormatError(f"{path} is damaged: {key!r} must be of type {kind.__name__}")
     return record
+
+
+def calibration_in(folder: Path) -> Calibration | None:
+    if not (path := folder / CALIBRATION).is_file():
+        return None
+    try:
+        return Calibration.from_json(path.read_bytes())
+    except ValueError as error:
+        raise FormatError(f"{path}: {error}") from error
+
+
+def write_calibration(folder: Path, calibration: Calibration) -> None:
+    with replacing(folder / CALIBRATION) as file:
+        file.write(calibration.to_json().encode() + b"\n")
 
 
 def digest(path: Path) -> str:

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig._files import replacing
+from facesig.decision import reaches
+from facesig.decision.fit import fit_calibration
 from facesig.gallery import is_gallery
-from facesig.matcher import Matcher
-from facesig.recipes.trained import CALIBRATION
+from facesig.matcher import PATCH_SCORE
+from facesig.recipes.trained import CALIBRATION, write_calibration
 from facesig.signatures import Signatures
-from facesig.training.calibrate import fit_calibration
 
 _SCRATCH = ".facesig-unfinished"
 _FALSE_MATCH_RATE = 0.01
@@ -54,13 +54,14 @@ def recognition(signatures: Signatures, people: NDArray[np.intp]) -> dict[str, f
     """Give rank-1 with each person's first photo enrolled, and the pairs matched at 1% false."""
     enrolled = np.unique(people, return_index=True)[1]
     probes = np.setdiff1d(np.arange(len(people)), enrolled)
-    scores = Matcher(attribute_weight=0).scores(signatures[probes], signatures[enrolled])
+    scores = PATCH_SCORE.scores(signatures[probes], signatures[enrolled])
     same = people[probes, None] == people[enrolled]
-    threshold = np.quantile(scores[~same], 1 - _FALSE_MATCH_RATE, method="higher")
+    refused = np.quantile(scores[~same], 1 - _FALSE_MATCH_RATE, method="higher")
+    threshold = float(np.nextafter(refused, np.float32(np.inf)))
     best_other = np.where(same, -np.inf, scores).max(axis=1)
     return {
         "rank1": float((scores[same] > best_other).mean()),
-        "true_match_rate": float((scores[same] > threshold).mean()),
+        "true_match_rate": float(reaches(scores[same], threshold).mean()),
     }
 
 
@@ -72,6 +73,5 @@ def calibrate_into(out: Path, signatures: Signatures, people: NDArray[np.intp]) 
         logger.warning("%s has no thresholds until you run `facesig calibrate`: %s", out, error)
         (out / CALIBRATION).unlink(missing_ok=True)
         return False
-    with replacing(out / CALIBRATION) as file:
-        file.write(calibration.to_json().encode())
+    write_calibration(out, calibration)
     return True

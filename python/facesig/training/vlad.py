@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig import runtime
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.datasets import list_people
 from facesig.errors import PhotoError
@@ -20,7 +20,7 @@ from facesig.faces.locate import Locator
 from facesig.recipes import vlad
 from facesig.recipes._threads import ordered_map
 from facesig.recipes.recipe import Recipe
-from facesig.recipes.trained import CALIBRATION, RECORD, write_record
+from facesig.recipes.trained import RECORD, write_calibration, write_record
 from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import Describer, Packed, grey_of
 from facesig.recipes.vlad.encoder import VladEncoder
@@ -47,7 +47,7 @@ def train_vlad(
     folder: StrPath,
     out: StrPath,
     *,
-    crop: bool = False,
+    crop: bool = True,
     seed: int = 0,
     progress: Progress = silent,
     **options: Any,
@@ -55,7 +55,8 @@ def train_vlad(
     """Train on a folder of people into `out`, and give the record that is written there.
 
     Args:
-        crop: describe each face alone, and not the whole image.
+        crop: describe each face alone. With the whole image, as in the paper, a stranger before
+            someone's own background may get their name.
         options: those of `VladEncoder`.
     """
     samples, out = list_people(folder), Path(out)
@@ -70,8 +71,7 @@ def train_vlad(
             logger.warning("so are %d more", more)
         assert fit.calibration is not None
         vlad.save(fit.describer, fit.aggregator, out)
-        with replacing(out / CALIBRATION) as file:
-            file.write(fit.calibration.to_json().encode())
+        write_calibration(out, fit.calibration)
         record = {
             "recipe": "vlad",
             "size": encoder.size,
@@ -99,7 +99,10 @@ def fit_recipe(
     progress: Progress = silent,
     **options: Any,
 ) -> Recipe:
-    """Train as `train_vlad` does, but in memory. Each photo gives RGB when it is called."""
+    """Train for a benchmark: in memory, and by default on whole images, as the paper does.
+
+    Each photo gives RGB when it is called.
+    """
     encoder = VladEncoder(random_state=seed, **options)
     fit = _fit(
         encoder, photos, labels, crop=crop and detect, calibrate=calibrate, progress=progress
@@ -164,5 +167,5 @@ def _fit(
     learn = partial(encoder.learn_aggregator, rng=rng)
     aggregator, calibration = learn(list(sets.values()), people), None
     if calibrate:
-        calibration = cross_fitted(list(sets.values()), people, learn, progress)
+        calibration = cross_fitted(list(sets.values()), people, aggregator, learn, progress)
     return _Fit(describer, aggregator, calibration, list(sets), failures)

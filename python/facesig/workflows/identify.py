@@ -19,6 +19,7 @@ Status = Literal["match", "unknown", "no-face", "unreadable"]
 
 _BLOCK = 32  # photos a search: a large gallery is then read once for all their faces
 _NOTHING_SHARED = "too little is seen of both faces to compare them"
+_INDISTINCT = "too indistinct to tell: strangers with faces like these score as high"
 _CONTESTED = "the matcher and the patch score pick different people"
 
 
@@ -107,7 +108,7 @@ def _finding(path: Path, face: Face, decision: Decision) -> Finding:
     if decision.id < 0:
         return Finding(path, "unknown", face, reason=face.flaw or _NOTHING_SHARED)
     reason = None if math.isfinite(decision.threshold) else _NOTHING_SHARED
-    reason = _CONTESTED if decision.contested else reason
+    reason = _CONTESTED if decision.contested else _INDISTINCT if decision.indistinct else reason
     return Finding(path, "match" if decision.match else "unknown", face, decision, reason)
 
 
@@ -129,7 +130,8 @@ def verify(
     if decision.id < 0 or not math.isfinite(decision.threshold):
         return Verdict(None, reason=_NOTHING_SHARED)
     score, needed = _rounded(decision.score), _rounded(decision.threshold)
-    return Verdict(decision.match, score, needed, vote=_vote(decision))
+    reason = _INDISTINCT if decision.indistinct else None
+    return Verdict(decision.match, score, needed, reason, _vote(decision))
 
 
 def _vote(decision: Decision | None) -> float | None:

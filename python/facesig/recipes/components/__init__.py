@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from facesig._files import StrPath
-from facesig.calibration import Calibration
+from facesig.calibration import shipped_calibration
 from facesig.errors import FormatError, needs_extra
 from facesig.faces.asm.model import FILE, ActiveShapeModel
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.windows import ANCHORS, LAYOUTS, SHEET
 from facesig.recipes.recipe import Encoder, Patch, Recipe
-from facesig.recipes.trained import CALIBRATION, RECORD, digest, read_record
+from facesig.recipes.trained import RECORD, calibration_in, digest, read_record
 
 if TYPE_CHECKING:
     from facesig.recipes.components.networks import Networks
@@ -47,7 +47,7 @@ def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> R
         partial(_load, folder, finder),
         f"{_VERSION}/{finder.model.version if finder.model else 'mesh'}",
         patches_of(record["layout"]),
-        calibration_in(folder),
+        shipped_calibration("components") if folder == SHIPPED else calibration_in(folder),
         concurrent=True,
         picture=finder.picture,
     )
@@ -69,15 +69,6 @@ def patches_of(layout: str) -> tuple[Patch, ...]:
         Patch(window.name, tuple((window.box(ANCHORS) / SHEET).clip(0, 1).tolist()))
         for window in LAYOUTS[layout].windows
     )
-
-
-def calibration_in(folder: Path) -> Calibration | None:
-    if not (path := folder / CALIBRATION).exists():
-        return None
-    try:
-        return Calibration.from_json(path.read_bytes())
-    except ValueError as error:
-        raise FormatError(f"{path}: {error}") from error
 
 
 def networks_in(folder: Path) -> "Networks":

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from facesig.training.cohort.command import calibration
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, help=__doc__)
 logger = logging.getLogger("facesig")
 
@@ -46,21 +48,7 @@ def weights(
     save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(training.sheets)})
 
 
-@app.command()
-def calibration(
-    lfw: Annotated[Path, typer.Argument(help="All of LFW: a folder for each person.")],
-    exclude: Annotated[Path, typer.Option(help="A folder of LFW people to keep for tests.")],
-    one_camera: Annotated[list[Path], typer.Option(help="People photographed in one place.")],
-    out: Out,
-    work: Work,
-) -> None:
-    """Fit the thresholds for the weights in --out."""
-    from facesig.recipes.trained import CALIBRATION
-    from facesig.training.components.thresholds import shipped_thresholds
-
-    work.mkdir(mode=0o700, parents=True, exist_ok=True)
-    fitted = shipped_thresholds(out, lfw, exclude, one_camera, work, _progress)
-    (out / CALIBRATION).write_text(fitted.to_json() + "\n", encoding="utf-8")
+app.command("calibration")(calibration)
 
 
 def _progress(stage: str, done: int, total: int) -> None:

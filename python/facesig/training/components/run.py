@@ -10,8 +10,9 @@ from typing import Any
 
 from safetensors.torch import load
 
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig.datasets import Sample
+from facesig.decision.fit import FEWEST_PEOPLE, fit_calibration
 from facesig.faces._nets import Image
 from facesig.recipes import components
 from facesig.recipes.components.encoder import encode
@@ -20,8 +21,7 @@ from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Layout
 from facesig.recipes.devices import pick_device
 from facesig.recipes.recipe import Encoder, Recipe
-from facesig.recipes.trained import CALIBRATION, RECORD, read_record
-from facesig.training.calibrate import FEWEST_PEOPLE, fit_calibration
+from facesig.recipes.trained import RECORD, read_record, write_calibration
 from facesig.training.components.faces import Faces, find_faces, readers_of
 from facesig.training.components.saving import packed, save_recipe
 from facesig.training.components.thresholds import after_tuning
@@ -85,15 +85,14 @@ def train_components(
             device=device,
             progress=progress,
         )
-        calibration = after_tuning(components.calibration_in(start), first, networks, faces)
+        calibration = after_tuning(components.recipe(start).calibration, first, networks, faces)
         if calibrate_on:
             stage, given = "Finding components for thresholds", readers_of(calibrate_on)
             others = find_faces(*given, finder, detect=detect, stage=stage, progress=progress)
             signatures = others.signed(networks).with_calibration(calibration)
             calibration = fit_calibration(signatures, others.people)
         if calibration:
-            with replacing(out / CALIBRATION) as file:
-                file.write(calibration.to_json().encode())
+            write_calibration(out, calibration)
         own_model = finder.model if landmarks not in ("asm", "mesh") else None
         if own_model:
             own_model.save(out)

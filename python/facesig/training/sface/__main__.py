@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from facesig.training.cohort.command import calibration
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, help=__doc__)
 
 Out = Annotated[Path, typer.Option(help="The recipe's folder.")]
@@ -28,18 +30,7 @@ def weights(
     train_weights(celeba, out, work, photos=photos, **steps)
 
 
-@app.command()
-def calibration(
-    lfw: Annotated[Path, typer.Argument(help="All of LFW: a folder for each person.")],
-    exclude: Annotated[Path, typer.Option(help="A folder of LFW people to keep for tests.")],
-    one_camera: Annotated[list[Path], typer.Option(help="People photographed in one place.")],
-    out: Out,
-    work: Work,
-) -> None:
-    """Fit the thresholds for the weights in --out."""
-    from facesig.training.sface.thresholds import calibrate
-
-    calibrate(lfw, exclude, one_camera, out, work)
+app.command("calibration")(calibration)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from facesig.recipes._threads import one_torch_thread
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import Progress, blocks, extract_cached
-from facesig.workflows.find.judging import Judge
+from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.results import Appearance, Miss, Searched
 from facesig.workflows.find.spotting import Spotter
 from facesig.workflows.find.track import Glimpse, Track
@@ -135,11 +135,13 @@ class Finder:
         if recipe.detector is None and threshold is None:
             raise ValueError(
                 "this recipe compares whole pictures, so any stranger in the same room could "
-                "match: use one that finds faces, such as `facesig train vlad --crop` makes, or "
+                "match: use one that finds faces, such as `facesig train vlad` makes, or "
                 "give a threshold of your own"
             )
         self.matcher = matcher or recipe.matcher()
-        self._judge = Judge(self.gallery, recipe.calibration, self.matcher, threshold, patches)
+        self._matching = TrackMatcher(
+            self.gallery, recipe.calibration, self.matcher, threshold, patches
+        )
 
     def search(
         self, paths: StrPath | Iterable[StrPath], *, progress: Progress | None = None
@@ -175,8 +177,7 @@ class Finder:
 
     def _photo(self, photo: Photo, photos: int) -> Iterator[Appearance | Searched]:
         probes, closest = [face.signature for face in photo.faces], None
-        boxes = [face.box for face in photo.faces]
-        decisions = self._judge.photo(Signatures.concat(probes), boxes, photos) if probes else []
+        decisions = self._matching.photo(Signatures.concat(probes), photos) if probes else []
         for face, made in zip(photo.faces, decisions, strict=True):
             if made.match:
                 verdict = made.score, made.threshold, made.label
@@ -207,8 +208,8 @@ class Finder:
             yield Searched(path, error=str(error))
             return
         flaws: set[str] = set()
-        tracker = Tracker(self._signer(workers, flaws), self._judge.sameness)
-        verdicts = _Verdicts(path, self._judge, tracker, video.duration or 0.0)
+        tracker = Tracker(self._signer(workers, flaws), self._matching.sameness)
+        verdicts = _Verdicts(path, self._matching, tracker, video.duration or 0.0)
         with video:
             runs, now = blocks(video.frames(1 / _SAMPLES), _SAMPLES), None
             if progress:
@@ -253,8 +254,8 @@ def _is_clip(path: Path) -> bool:
 class _Verdicts:
     """Judges one video's tracks as they end."""
 
-    def __init__(self, path: Path, judge: Judge, tracker: Tracker, seconds: float) -> None:
-        self._path, self._judge, self._tracker, self._seconds = path, judge, tracker, seconds
+    def __init__(self, path: Path, matcher: TrackMatcher, tracker: Tracker, seconds: float) -> None:
+        self._path, self._matcher, self._tracker, self._seconds = path, matcher, tracker, seconds
         self._strangers = 0
         self.closest: Miss | None = None
 
@@ -273,8 +274,7 @@ class _Verdicts:
                 yield Appearance(self._path, *told, box, track.pool.signature(), track.stills())
 
     def _decide(self, track: Track) -> Decision:
-        pooled, box = track.pool.signature(), track.clearest.box
-        return self._judge.track(pooled, box, self._seconds, self._strangers)
+        return self._matcher.track(track.pool.signature(), self._seconds, self._strangers)
 
     def _sequel(self, track: Track, made: Decision) -> Track | None:
         """Give a track of the same person with no absence between, such as of their profile."""
@@ -284,7 +284,7 @@ class _Verdicts:
             theirs = self._decide(other)
             same = theirs.id == made.id or (made.label is not None and theirs.label == made.label)
             pools = track.pool.signature(), other.pool.signature()
-            if theirs.match and same and self._judge.one_person(*pools):
+            if theirs.match and same and self._matcher.one_person(*pools):
                 return other
         return None
 

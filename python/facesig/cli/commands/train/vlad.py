@@ -18,8 +18,9 @@ def vlad(
         bool, typer.Option("--denoise", help="Denoise each image by kernel SVD first.")
     ] = False,
     crop: Annotated[
-        bool, typer.Option("--crop", help="Describe each face alone, not the whole image.")
-    ] = False,
+        bool,
+        typer.Option("--crop/--whole-image", help="Describe each face alone, or all of the photo."),
+    ] = True,
     seed: Seed = 0,
     format: options.Format = "table",
 ) -> None:
@@ -43,5 +44,5 @@ def vlad(
     if not crop:
         output.note(
             "It describes the whole image: a stranger before someone's own background may get "
-            "their name. With --crop it describes the face alone."
+            "their name. Without --whole-image it describes the face alone."
         )

@@ -4,15 +4,20 @@ import numpy as np
 import pytest
 
 from facesig import Calibration, Gallery, Matcher, Signatures
-from facesig.training.calibrate import fit_calibration, tail
+from facesig.decision import Rule
+from facesig.decision.fit import fit_one_camera
+from facesig.decision.tail import thresholds_for
+from facesig.matcher import only_patches
+from facesig.training.calibrate import fit_calibration
 
 WHOLE, MASKED = np.array([True] * 4), np.array([True, True, False, False])
+CAMERA = np.resize([1, -1], 32)
 
 
 def people(count, seed, *, masked=False, alike=0.0):
     """One signature a person. Masks add one direction to everybody, as real ones do."""
     rng = np.random.default_rng(seed)
-    features = rng.normal(size=(count, 4, 32)) + alike + 0.5 * masked
+    features = rng.normal(size=(count, 4, 32)) + alike * CAMERA + 0.5 * masked
     visible = np.tile(MASKED if masked else WHOLE, (count, 1))
     return Signatures(features, visible=visible, attributes=rng.normal(size=(count, 5)))
 
@@ -46,11 +51,12 @@ def test_the_threshold_is_no_stricter_than_it_need_be(fitted):
 def test_thresholds_rise_with_the_gallery_and_with_what_is_hidden(fitted):
     by_size = [fitted.thresholds("combined", WHOLE, WHOLE, n) for n in (1, 50, 10**4, 10**7)]
     assert (np.diff(by_size) > 0).all()
-    pairs = (WHOLE, WHOLE), (MASKED, WHOLE), (MASKED, MASKED), (MASKED, ~MASKED)
-    by_view = [fitted.thresholds("patches", a, b, 100) for a, b in pairs]
-    assert (np.diff(by_view) > 0).all()
-    assert by_view[-1] == np.inf
-    assert fitted.lowest("patches", 100) <= by_view[0]
+    rule = Rule.of(fitted, Matcher(), people(1, 2))
+    bare, masked = (rule.side(people(50, 2, masked=masked)) for masked in (False, True))
+    pairs = (bare, bare), (masked, bare), (masked, masked)
+    assert (np.diff([rule.thresholds(a, b).mean() for a, b in pairs]) > 0.05).all()
+    assert fitted.thresholds("patches", MASKED, ~MASKED, 100) == np.inf
+    assert fitted.lowest("patches", 100) <= fitted.thresholds("patches", WHOLE, WHOLE, 100)
 
 
 def test_patterns_that_the_photos_lack_are_still_held_to_the_rate():
@@ -62,6 +68,31 @@ def test_patterns_that_the_photos_lack_are_still_held_to_the_rate():
         attributes=strangers.attributes,
     )
     assert share_named(calibration, people(20, 1), one_patch) <= 0.01
+
+
+def test_the_weakest_patch_that_a_user_may_choose_is_held_to_the_rate(rng):
+    features = rng.normal(size=(1300, 4, 32))
+    features[:, 1] += 1.5  # everybody's nose is much the same
+    faces = Signatures(features)
+    calibration = fit_calibration(faces[:300], range(300))
+    for patch in range(4):
+        strangers = only_patches(faces[320:], np.arange(4) == patch)
+        assert share_named(calibration, faces[300:320], strangers) <= 0.01
+
+
+def test_the_smallest_galleries_can_be_given_the_thresholds_of_a_larger_one():
+    plain, floored = (fit_calibration(people(60, 0), range(60), smallest=n) for n in (1, 30))
+    sizes = [1, 30, 1000]
+    at_30, at_1000 = plain.thresholds("patches", WHOLE, WHOLE, sizes)[1:]
+    assert floored.thresholds("patches", WHOLE, WHOLE, sizes).tolist() == [at_30, at_30, at_1000]
+
+
+def test_one_camera_counts_as_more_strangers_the_more_alike_it_makes_them(fitted):
+    def factor(alike):
+        faces = people(200, 7, alike=alike)
+        return fit_one_camera(fitted, faces, faces, np.arange(200), Matcher())
+
+    assert factor(0) < 4 < 20 < factor(0.4)
 
 
 def test_refitting_on_clean_photos_keeps_the_allowance_for_masks(fitted):
@@ -91,7 +122,7 @@ def test_one_photo_under_several_names_does_not_lock_the_gallery(fitted):
 
 def test_the_tail_is_extrapolated_on_the_safe_side():
     scores = np.random.default_rng(0).normal(size=100_000)
-    read, far = tail(scores, np.array([1e-2, 1e-8]), people=1000)
+    read, far = thresholds_for(scores, 1000, 0.02, [1, 10**6])
     assert read == pytest.approx(2.326, abs=0.05)
     assert 5.612 < far < 7.5
 
@@ -124,11 +155,14 @@ def test_json_gives_the_same_calibration_back(fitted):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format":1', '"format":2', "upgrade"),
+        ('"format":2', '"format":3', "upgrade"),
         ('"sizes":[1,', '"sizes":[', "every size"),
         ('"1111",', "", "pair of views"),
         ('"tables"', '"chairs"', "lacks 'tables'"),
         ("{", "", "can't be read"),
+        ('"hidden":[[', '"hidden":[[1', "can't be read"),
+        ('"one_camera":', '"one_camera":-', "one_camera"),
+        ('"format":2', '"format":2,"shipped":"../x"', "ships no"),
     ],
 )
 def test_damaged_json_is_refused(fitted, old, new, cause):

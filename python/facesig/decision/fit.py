@@ -1,0 +1,220 @@
+"""Fits the offsets and thresholds that keep strangers unnamed, from signatures of other people."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig._arrays import Flags, as_number
+from facesig.calibration import Calibration, OffsetModel, view_of
+from facesig.decision.offsets import People, Values, fit_offsets, offsets_of, runs_of
+from facesig.decision.rule import ONE_PLACE, Rule, pair_offsets
+from facesig.decision.tail import SIZES, thresholds_for, usual_scores
+from facesig.matcher import Scorer, key_of, named_matchers, only_patches, refuse_pairs
+from facesig.signatures import Signatures, require_signatures
+
+DEFAULT_RATE = 0.01
+FEWEST_PEOPLE = 8
+MOST_ROWS = 8000  # bounds the matrix of scores
+
+_FEWEST_IN_VIEW = 150  # people
+_MOST_VIEWS = 12
+_FEWEST_PAIRS = 2000
+_FOR_RUNS, _NUMBERS_FOR_RUNS = 1500, 1 << 25  # bound the faces whose patches are hidden in turn
+_TYPICAL_SIZE = 100
+
+
+def fit_calibration(
+    signatures: Signatures,
+    labels: Any,
+    *,
+    matchers: Iterable[Scorer] | None = None,
+    false_match_rate: float = DEFAULT_RATE,
+    cohort: tuple[Signatures, Sequence[Any]] | None = None,
+    smallest: int = 1,
+) -> Calibration:
+    """Give thresholds at which a gallery of any size names at most this share of strangers.
+
+    Only pairs of different people are used, so one photo a person will do. If the signatures come
+    with a calibration, what it asks more of hidden patches is kept, since few sets have enough
+    covered faces to measure that. So are its offsets, if they were learnt from more faces. Use
+    `signatures.with_calibration(None)` to fit everything afresh.
+
+    Args:
+        labels: each signature's person.
+        matchers: by default `patches`, `combined` and `probe-weighted`.
+        cohort: more signatures and their people, from which only the offsets are learnt. Their
+            labels need not be sure.
+        smallest: a gallery of fewer entries gets the thresholds of one of this many.
+    """
+    check_rate(false_match_rate)
+    before = require_signatures(signatures, "signatures").calibration
+    signatures, names = _usable(signatures, labels)
+    if (count := len(np.unique(names))) < FEWEST_PEOPLE:
+        raise ValueError(
+            f"calibration needs the faces of at least {FEWEST_PEOPLE} people, not {count}"
+        )
+    chosen = named_matchers().values() if matchers is None else matchers
+    keyed = {key_of(matcher, signatures): matcher for matcher in chosen}
+    for matcher in keyed.values():
+        refuse_pairs(matcher, "calibration")
+    parts = [(signatures, names), *([_usable(*cohort)] if cohort else [])]
+    everybody = np.unique(np.concatenate([own for _, own in parts]), return_inverse=True)[1]
+    model, people = before.offsets if before else None, everybody[: len(signatures)]
+    if model and model.faces > len(everybody):
+        offsets = offsets_of(model, signatures)
+    else:
+        model, offsets = fit_offsets(Signatures.concat(faces for faces, _ in parts), everybody)
+    sizes = np.maximum(SIZES, smallest)
+    strangers = _Strangers(signatures, people, model, offsets, false_match_rate, sizes)
+    views = before.views if before else _common_views(signatures.visible, people)
+    rows: dict[str, Any] = {}
+    usual = {}
+    for key, matcher in keyed.items():
+        scores = strangers.scores(matcher)
+        if before:
+            rows[key] = strangers.shifted(scores, before, key)
+        else:
+            rows[key] = strangers.rows(scores, matcher, views)
+        usual[key] = strangers.usual(scores)
+    fitted = Calibration(SIZES, {}, views, {}, usual, model).with_rows(rows)
+    return replace(fitted, one_camera=before.one_camera) if before else fitted
+
+
+def fit_one_camera(
+    calibration: Calibration, tracks: Signatures, faces: Signatures, people: People, matcher: Scorer
+) -> float:
+    """Give how many unrelated strangers one from the known photo's own camera counts as.
+
+    Args:
+        tracks: for each of the `people`, numbered from 0, their pooled `faces` from one camera.
+    """
+    rule = Rule.of(calibration, matcher, faces)
+    ours, theirs = rule.side(tracks), rule.side(faces)
+    scores = matcher.scores(tracks, faces) - pair_offsets(ours.offsets[:, None], theirs.offsets)
+    scores = scores[(np.arange(len(tracks))[:, None] != people) & np.isfinite(scores)]
+    (needed,) = thresholds_for(scores, len(tracks), DEFAULT_RATE, [ONE_PLACE])
+    usual = faces.visible.mean(axis=0) > 0.5
+    levels = calibration.thresholds(rule.key, usual, usual, calibration.sizes)
+    return float(max(1, np.exp(np.interp(needed, levels, np.log(calibration.sizes))) // ONE_PLACE))
+
+
+def check_rate(false_match_rate: float) -> None:
+    if not 0 < as_number(false_match_rate, "false_match_rate") < 1:
+        raise ValueError(f"the false-match rate must be between 0 and 1, not {false_match_rate}")
+
+
+def people_needed(false_match_rate: float) -> int:
+    """Give how many people have so many pairs that ten of those would pass at this rate."""
+    check_rate(false_match_rate)
+    return max(FEWEST_PEOPLE, math.ceil(0.5 + math.sqrt(0.25 + 20 / false_match_rate)))
+
+
+class _Strangers:
+    """The pairs of different people that share a patch."""
+
+    def __init__(
+        self,
+        faces: Signatures,
+        people: People,
+        model: OffsetModel | None,
+        offsets: Values,
+        rate: float,
+        sizes: NDArray[np.int64],
+    ) -> None:
+        self._faces, self._people, self._model = faces, people, model
+        self._offsets, self._rate, self._sizes = offsets[: len(faces)], rate, sizes
+        flags = faces.visible.astype(np.float32)
+        self.shared = (flags @ flags.T).astype(np.uint8) * (people[:, None] != people)
+        if not self.shared.any():
+            raise ValueError("no two people have a visible patch in common")
+
+    def scores(self, matcher: Scorer) -> NDArray[Any]:
+        """Score all pairs, less their offsets."""
+        offsets = self._offsets.astype(np.float32)
+        scores = matcher.scores(self._faces, self._faces)
+        return np.asarray(scores - pair_offsets(offsets[:, None], offsets))
+
+    def usual(self, scores: NDArray[Any]) -> tuple[float, ...]:
+        """Take the faces that show the most, since a gallery's are seldom covered."""
+        seen = self._faces.visible.sum(axis=1)
+        pairs = self.shared[:_FOR_RUNS] > 0
+        whole = pairs & np.outer(seen[:_FOR_RUNS] >= np.median(seen), seen >= np.median(seen))
+        return usual_scores(scores[:_FOR_RUNS][whole if whole.any() else pairs])
+
+    def shifted(self, scores: NDArray[Any], before: Calibration, key: str) -> Values:
+        """Keep the differences between an earlier calibration's rows, and fit their level."""
+        key = key if key in before.tables else next(iter(before.tables))
+        patterns, which = np.unique(self._faces.visible, axis=0, return_inverse=True)
+        levels = before.thresholds(key, patterns[:, None], patterns, _TYPICAL_SIZE)
+        margins = scores - levels.astype(np.float32)[np.ix_(which.ravel(), which.ravel())]
+        at, steps = np.log(_TYPICAL_SIZE), np.log(before.sizes)
+        typical = np.array([[np.interp(at, steps, row)] for row in before.rows(key)])
+        return np.asarray((typical + self._tail(margins, self.shared > 0)).round(4))
+
+    def rows(self, scores: NDArray[Any], matcher: Scorer, views: tuple[str, ...]) -> list[Values]:
+        rows = self._by_count(scores, matcher)
+        view = view_of(self._faces.visible, views)
+        for probe, entry in product(range(len(views)), repeat=2):
+            pairs = np.outer(view == probe, view == entry) & (self.shared > 0)
+            rows.append(self._tail(scores, pairs) if pairs.any() else rows[0])
+        return rows
+
+    def _by_count(self, scores: NDArray[Any], matcher: Scorer) -> list[Values]:
+        """Give a row for each count of shared patches. Fewer patches never need less."""
+        partial = ~self._faces.visible.all(axis=1)
+        both = np.outer(partial, partial)
+        total = int(np.count_nonzero(self.shared))
+        enough = min(total, max(_FEWEST_PAIRS, total // 100))
+        rows: list[Values] = []
+        level, most = np.full(len(SIZES), -np.inf), self._faces.space.patches
+        while most:
+            least = most - most // 4 if most > 8 else most
+            pairs = (self.shared >= least) & (self.shared <= most)
+            seen = [part for part in (pairs, pairs & both) if np.count_nonzero(part) >= enough]
+            made = self._with_hidden(matcher, least) if least < self._faces.space.patches else []
+            level = np.max([level, *made, *(self._tail(scores, part) for part in seen)], axis=0)
+            rows += [level] * (most - least + 1)
+            most = least - 1
+        fitted = [row for row in rows if np.isfinite(row).all()]
+        fitted = fitted or [self._tail(scores, self.shared > 0)]
+        return fitted[::-1] + fitted[:1] * (len(rows) - len(fitted))
+
+    def _with_hidden(self, matcher: Scorer, count: int) -> list[Values]:
+        """Give a row for each run of `count` patches: a user may choose the weakest."""
+        length = self._faces.space.patches * self._faces.space.numbers
+        some, rows = self._faces[: min(_FOR_RUNS, _NUMBERS_FOR_RUNS // length + 50)], []
+        offsets = self._offsets[: len(some)]
+        for run in runs_of(some.space.patches, count, 8 if some.space.patches <= 8 else 3):
+            fewer = only_patches(some, run)
+            whole = fewer.visible.sum(axis=1) == count
+            pairs = np.outer(whole, whole) & (self.shared[: len(some), : len(some)] > 0)
+            if pairs.any() and whole.sum() >= min(_FEWEST_IN_VIEW, len(some) // 2):
+                pair = pair_offsets(offsets_of(self._model, fewer)[:, None], offsets)
+                rows.append(self._tail(matcher.scores(fewer, some) - pair, pairs))
+        return rows
+
+    def _tail(self, scores: NDArray[Any], pairs: Flags) -> Values:
+        people = len(np.unique(self._people[: len(pairs)][pairs.any(axis=0) | pairs.any(axis=1)]))
+        return thresholds_for(scores[pairs], people, self._rate, self._sizes)
+
+
+def _usable(signatures: Signatures, labels: Any) -> tuple[Signatures, NDArray[Any]]:
+    """Drop the faces that show nothing, and shuffle so that any first part is a fair sample."""
+    labels = np.asarray(list(labels))
+    if labels.shape != (len(signatures),):
+        raise ValueError(f"there are {len(signatures)} signatures, but {len(labels)} labels")
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(signatures.visible.any(axis=1)))
+    return signatures[rows[:MOST_ROWS]], labels[rows[:MOST_ROWS]]
+
+
+def _common_views(visible: Flags, people: People) -> tuple[str, ...]:
+    patterns = ("".join(map(str, flags)) for flags in visible.astype(int))
+    counts = Counter(pattern for pattern, _ in dict.fromkeys(zip(patterns, people, strict=True)))
+    common = [view for view, count in counts.most_common(_MOST_VIEWS) if count >= _FEWEST_IN_VIEW]
+    return tuple(sorted(common, reverse=True))

@@ -1,0 +1,1 @@
+"""Fits a shipped recipe's calibration on public faces."""
