@@ -90,6 +90,13 @@ def test_the_answer_is_that_of_every_pair_tried_in_turn(fitted):
     assert any(one.match and one.id not in ids for one, ids in zip(made, shortlisted, strict=True))
 
 
+def test_a_mismatch_of_crowded_faces_is_no_proof_of_two_people(fitted):
+    first, again = (faces(20, 1, crowded=True, again=n, noise=0.9) for n in (0, 1))
+    gallery = gallery_of(first, fitted)
+    assert (gallery.margins(again, gallery.ids).diagonal() < 0).all()
+    assert (margins(again, gallery.get(gallery.ids), lenient=True).diagonal() >= 0).all()
+
+
 def test_an_offset_does_not_depend_on_the_batch(fitted):
     some = everybody(50, 5)
     one_by_one = [offsets_of(fitted.offsets, face)[0] for face in some]

@@ -25,6 +25,7 @@ ONE_PLACE = 30  # the strangers from a person's own camera that even a short cli
 
 _TAIL_OVER_MEDIAN = 1.3  # how much further one camera moves strangers' top scores than their median
 _COUNTED_IN_FULL = 1000  # entries
+_DOUBTFUL = 0.15  # an offset past that of nearly every clear photo of an adult
 
 
 class Side(NamedTuple):
@@ -47,6 +48,7 @@ class Rule:
         strangers: how many strangers the false-match rate is for, all together.
         same_camera: how many of those the camera of one entry may have filmed.
         alike: the gallery's own offset.
+        most_offset: no face's offset counts for more.
         crowds: the offsets of a sample of its entries.
     """
 
@@ -57,6 +59,7 @@ class Rule:
     strangers: float = 1
     same_camera: float = 0
     alike: float = 0
+    most_offset: float = np.inf
     crowds: Values = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
@@ -104,7 +107,7 @@ class Rule:
 
     def side(self, faces: Signatures) -> Side:
         model = self.calibration.offsets if self.calibration else None
-        return Side(faces.visible, offsets_of(model, faces))
+        return Side(faces.visible, offsets_of(model, faces).clip(0, self.most_offset))
 
     def thresholds(self, probes: Side, entries: Side) -> Values:
         """Give the score that each pair needs. The two sides broadcast."""
@@ -160,11 +163,18 @@ def pair_offsets(probes: Any, entries: Any) -> Values:
     return np.asarray((probes + entries) / 2)
 
 
-def margins(probes: Signatures, entries: Signatures, *, size: float = 1) -> Values:
+def margins(
+    probes: Signatures, entries: Signatures, *, size: float = 1, lenient: bool = False
+) -> Values:
     """Give `(q, n)` patch scores less their thresholds in a gallery of `size`; 0 or more matches.
+
+    Args:
+        lenient: ask whether the faces may be one person's, and not whether they surely are. Two
+            photos of one infant seldom reach their threshold, so a mismatch says little there.
 
     Raises:
         ValueError: neither side has a calibration for the patch score.
     """
     rule = Rule.of(entries.calibration or probes.calibration, PATCH_SCORE, probes)
-    return replace(rule, size=size).margins(PATCH_SCORE.scores(probes, entries), probes, entries)
+    rule = replace(rule, size=size, most_offset=_DOUBTFUL if lenient else np.inf)
+    return rule.margins(PATCH_SCORE.scores(probes, entries), probes, entries)

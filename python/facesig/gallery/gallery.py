@@ -12,6 +12,8 @@ import numpy as np
 from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
+from facesig.decision.offsets import Values
+from facesig.decision.rule import judged_by
 from facesig.errors import GalleryError
 from facesig.gallery import searching
 from facesig.gallery.deciding import Decision, decide, rule_for
@@ -335,6 +337,14 @@ class Gallery:
             rule = rule_for(view, probes, fixed, matcher, only)
             rule = dataclasses.replace(rule, strangers=strangers, same_camera=same_camera)
             return decide(view, probes, rule, matcher, only)
+
+    def margins(self, probes: Signatures, ids: Any, *, matcher: Scorer | None = None) -> Values:
+        """Give `(q, len(ids))` scores less the thresholds that `decide` would hold them to."""
+        matcher = judged_by(_checked(probes, matcher))
+        with self._store.read() as view:
+            rule = rule_for(view, probes, None, matcher, None)
+            entries = view.verified(view.require(as_ids(ids)))
+        return rule.margins(matcher.scores(probes, entries), probes, entries)
 
     def calibrate(
         self, false_match_rate: float = 0.01, *, matchers: Iterable[Scorer] | None = None

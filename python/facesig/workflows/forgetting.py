@@ -11,7 +11,7 @@ from facesig._arrays import Flags, Ids
 from facesig.decision import margins
 from facesig.errors import FacesigError, GalleryError
 from facesig.gallery import Entries, Gallery
-from facesig.matcher import Matcher
+from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures, Space
 from facesig.workflows.cache import SignatureCache, photo_digest
 from facesig.workflows.people import entries_of
@@ -23,7 +23,6 @@ logger = logging.getLogger(__name__)
 SLACK = 0.12
 # So does one with this score. Infants and poor faces need far more to match, even themselves.
 _ALIKE = 0.35
-_PATCHES = Matcher(attribute_weight=0)
 
 
 def forget(
@@ -73,7 +72,7 @@ def may_be_of(cached: Signatures, faces: Signatures | None) -> Flags:
     if faces is not None:
         with suppress(ValueError):  # without a calibration, none of them is cleared
             near = margins(cached, faces) >= -SLACK
-            return np.asarray((near | (_PATCHES.scores(cached, faces) >= _ALIKE)).any(axis=1))
+            return np.asarray((near | (PATCH_SCORE.scores(cached, faces) >= _ALIKE)).any(axis=1))
     return np.ones(len(cached), np.bool_)
 
 

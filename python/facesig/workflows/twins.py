@@ -5,16 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from facesig._arrays import Flags
-from facesig.decision import margins
 from facesig.gallery import Gallery
 from facesig.gallery.records import Label
-from facesig.matcher import Matcher
+from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures
 
 # Patch scores that only one and the same picture of a face reaches: in any two files, and in two
 # with the same content, where another device or release may have computed it a little otherwise.
 _IDENTICAL, _SAME_FILE = 0.999, 0.98
-_PATCHES = Matcher(attribute_weight=0)
 _PAIRS_AT_ONCE = 256
 
 
@@ -22,14 +20,14 @@ def are_twins(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
     """Flag the `(n, n)` pairs that are one face of one photo."""
     files = np.unique([str(digest) for digest in digests], return_inverse=True)[1]
     needed = np.where(files[:, None] == files, _SAME_FILE, _IDENTICAL)
-    return np.asarray(_PATCHES.scores(signatures, signatures) >= needed)
+    return np.asarray(PATCH_SCORE.scores(signatures, signatures) >= needed)
 
 
 def twins_in(
     gallery: Gallery, signatures: Signatures, digests: Sequence[str | None]
 ) -> list[list[int]]:
     """Give, for each signature, the ids of the entries that are that face of that photo."""
-    found = gallery.range_search(signatures, _SAME_FILE, matcher=_PATCHES)
+    found = gallery.range_search(signatures, _SAME_FILE, matcher=PATCH_SCORE)
     ids = np.concatenate([np.zeros(0, np.int64), *(hits.ids for hits in found)])
     if not ids.size:
         return [[] for _ in found]
@@ -49,15 +47,16 @@ def other_names(
     gallery: Gallery, signatures: Signatures, labels: Sequence[Label | None]
 ) -> list[Label | None]:
     """Give, for each signature, a name other than its own that it matches, or None."""
-    hits = gallery.rank(signatures, k=2, matcher=_PATCHES)
+    hits = gallery.rank(signatures, k=2, matcher=PATCH_SCORE)
     at = np.arange(len(labels)), (hits.labels[:, 0] == np.array(labels, object)).astype(np.int64)
-    others, ids, size = hits.labels[at], hits.ids[at], len(gallery)
+    others, ids = hits.labels[at], hits.ids[at]
     named = np.flatnonzero([other is not None for other in others])
     for start in range(0, len(named), _PAIRS_AT_ONCE):
         rows = named[start : start + _PAIRS_AT_ONCE]
-        theirs = gallery.get(ids[rows])
         try:
-            match = margins(signatures[rows], theirs, size=size).diagonal() >= 0
+            match = (
+                gallery.margins(signatures[rows], ids[rows], matcher=PATCH_SCORE).diagonal() >= 0
+            )
         except ValueError:  # there is no calibration to tell by
             match = hits.scores[at][rows] >= _IDENTICAL
         others[rows[~match]] = None

@@ -47,7 +47,7 @@ class Claim(NamedTuple):
 def matches(probes: Signatures, entries: Signatures, size: int, slack: float = 0) -> Flags:
     """Flag the `(q, n)` pairs that match; none, if there is no calibration to tell by."""
     try:
-        return margins(probes, entries, size=max(size, 1)) >= -slack
+        return margins(probes, entries, size=max(size, 1), lenient=slack > 0) >= -slack
     except ValueError:
         return np.zeros((len(probes), len(entries)), np.bool_)
 
