@@ -104,6 +104,8 @@ def test_a_torch_data_loader():
         import torch
         from torch.utils.data import DataLoader
 
+        torch.multiprocessing.set_start_method("fork")  # the default only before Python 3.14
+
         class Searches(torch.utils.data.Dataset):
             def __init__(self, gallery=None):
                 self.gallery = gallery
@@ -137,9 +139,11 @@ def test_a_torch_data_loader():
 def test_joblib_by_every_backend():
     run_code(
         """
+        import multiprocessing
         from joblib import Parallel, delayed, parallel_config
         from workload import filled, search
 
+        multiprocessing.set_start_method("fork")  # the default only before Python 3.14
         gallery = filled()
         search(gallery)
         for backend, settings, threads in [
