@@ -20,12 +20,11 @@ import numpy as np
 from _tables import print_table
 from _timing import timed
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig.datasets.landmarks import Labelled, read_landmarks
 from facesig.evaluation.conditions import side_light
 from facesig.evaluation.textures import texture
 from facesig.faces import landmarks
-from facesig.faces._nets import Image
 from facesig.faces.align import fit_similarity, invert, scale_of, transform
 from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.asm.shapes import as_points

@@ -16,9 +16,8 @@ import numpy as np
 from _tables import print_table
 from _timing import timed
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig.faces import landmarks
-from facesig.faces._nets import Image
 from facesig.faces.align import invert, scale_of, transform
 from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.decode import decode

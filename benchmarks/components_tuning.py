@@ -20,7 +20,7 @@ from facesig.training.components.run import SCHEDULE
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
 from facesig.training.progress import silent
-from facesig.training.textures import some_of_each
+from facesig.training.ur2d.textures import some_of_each
 
 PEOPLE = (2, 2, 2, 3, 3, 5, 5, 10, 20)
 PHOTOS = 4

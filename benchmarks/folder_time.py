@@ -13,7 +13,7 @@ from pathlib import Path
 from _tables import print_table
 from _timing import timed
 
-from facesig.faces.models import SFACE, YUNET
+from facesig.networks.models import SFACE, YUNET
 
 
 def with_facesig(paths: list[Path]) -> tuple[int, float]:

@@ -21,12 +21,12 @@ from _timing import seconds
 
 from facesig import Extractor, FacesigError, Gallery, Matcher, Signatures
 from facesig.datasets.folders import find_photos
+from facesig.networks.devices import pick_device
 from facesig.recipes import Encoded, Sighting, find_recipe
 from facesig.recipes.batching import BATCH
-from facesig.recipes.devices import pick_device
-from facesig.recipes.networks.patches import PatchNetworks
-from facesig.training.dprfs import SoftmaxAndCentreLoss
+from facesig.recipes.ur2d.patch_networks import PatchNetworks
 from facesig.training.loop import Schedule, fit, half_precision
+from facesig.training.ur2d.dprfs import SoftmaxAndCentreLoss
 from facesig.workflows.demo import demo_folders
 
 RECIPES = ("sface", "components")

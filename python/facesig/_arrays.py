@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Ids = NDArray[np.int64]
+Image = NDArray[np.uint8]
 
 MAX_PATCHES = 64
 MAX_NUMBERS = 1 << 20

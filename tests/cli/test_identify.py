@@ -73,7 +73,7 @@ def test_the_demos_page_is_whole_and_self_contained(demo):
 
 
 def test_only_the_demo_falls_back_when_the_hub_is_out_of_reach(demo, tmp_path, monkeypatch):
-    from facesig.faces import models
+    from facesig.networks import models
 
     def refuse(*_):
         raise OSError("403 Forbidden")

@@ -10,11 +10,11 @@ import torch
 
 import facesig as fs
 from cli_runner import run
-from facesig.recipes import prfs
-from facesig.recipes.networks.patches import PatchNetworks
-from facesig.training import textures
-from facesig.training.dprfs import _describe, _settled, train_dprfs
+from facesig.recipes.ur2d import prfs
+from facesig.recipes.ur2d.patch_networks import PatchNetworks
 from facesig.training.loop import Schedule
+from facesig.training.ur2d import textures
+from facesig.training.ur2d.dprfs import _describe, _settled, train_dprfs
 
 SMALL = ("--size", 32, "--width", 4, "--epochs", 12, "--batch-size", 16, "--device", "cpu")
 

@@ -5,7 +5,7 @@ import pytest
 
 from facesig.faces.lifting import geometry_image, lift
 from facesig.faces.shape import mean_shape, place
-from facesig.training.mean_shape import derive_shape
+from facesig.training.ur2d.mean_shape import derive_shape
 
 NOSE_TIP = 4
 

@@ -9,7 +9,7 @@ import pytest
 
 from child import run_code
 from facesig.errors import ModelError
-from facesig.faces.models import Hub, Model, Web, Wheel, download_folder
+from facesig.networks.models import Hub, Model, Web, Wheel, download_folder
 
 CONTENT = b"weights"
 

@@ -11,8 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import facesig as fs
 from facesig.faces.align import SIZE, warp
-from facesig.recipes import regions
-from facesig.recipes.onnx_graph import Graph
+from facesig.networks.graph import Graph
+from facesig.recipes.sface import regions
 
 
 class IResNet:

@@ -9,12 +9,12 @@ import torch
 from cli_runner import run
 from facesig import Extractor, Matcher, Signatures
 from facesig.errors import ModelError
+from facesig.networks.backbones import VGG
+from facesig.networks.devices import full_precision, pick_device
+from facesig.networks.graph import Graph, Node
+from facesig.networks.pooling import average_pool
 from facesig.recipes import Encoded, Recipe, extractor
 from facesig.recipes.batching import BATCH
-from facesig.recipes.devices import full_precision, pick_device
-from facesig.recipes.networks.backbones import VGG
-from facesig.recipes.networks.pooling import average_pool
-from facesig.recipes.onnx_graph import Graph, Node
 from other_device import DEVICE, OtherDevice
 
 

@@ -14,7 +14,7 @@ import facesig as fs
 from facesig.faces.align import invert, similarity
 from facesig.faces.decode import decode
 from facesig.faces.lifting import Texture
-from facesig.recipes import dfd, prfs
+from facesig.recipes.ur2d import dfd, prfs
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ import torch
 from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.evaluation import Condition
 from facesig.faces.decode import decode
-from facesig.faces.models import SFACE
-from facesig.recipes import sface_encoder
-from facesig.recipes.devices import has_fast_bfloat16
-from facesig.recipes.onnx_graph import load_graph
-from facesig.recipes.regions import PATCHES, cell_weights
+from facesig.networks.devices import has_fast_bfloat16
+from facesig.networks.graph import load_graph
+from facesig.networks.models import SFACE
+from facesig.recipes.sface import encoder as sface_encoder
+from facesig.recipes.sface.regions import PATCHES, cell_weights
 
 
 @pytest.fixture(scope="module")

@@ -24,6 +24,10 @@ import cv2
 import numpy as np
 import onnx
 import torch
+from facesig.recipes.networks.backbones import BACKBONES
+from facesig.recipes.networks.patches import PatchNetworks
+from facesig.recipes.networks.weights import save_weights
+from facesig.recipes.sface_encoder import Weights, pretrained
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from safetensors.torch import save_file
@@ -39,10 +43,6 @@ from facesig.matchers import find_matcher
 from facesig.recipes import dfd, dprfs
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import LAYOUTS
-from facesig.recipes.networks.backbones import BACKBONES
-from facesig.recipes.networks.patches import PatchNetworks
-from facesig.recipes.networks.weights import save_weights
-from facesig.recipes.sface_encoder import Weights, pretrained
 from facesig.recipes.trained import digest, write_record
 from facesig.training.asm import train_asm
 from facesig.training.asm.examples import Example

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from facesig.recipes import dfd, dprfs
-from facesig.recipes.networks.patches import PatchNetworks
-from facesig.training.dfd import difference_matrix, two_sided_lda
-from facesig.training.dprfs import SoftmaxAndCentreLoss
+from facesig.recipes.ur2d import dfd, dprfs
+from facesig.recipes.ur2d.patch_networks import PatchNetworks
+from facesig.training.ur2d.dfd import difference_matrix, two_sided_lda
+from facesig.training.ur2d.dprfs import SoftmaxAndCentreLoss
 
 
 def test_the_difference_matrix_is_each_neighbours_block_less_the_centres(rng):

@@ -11,11 +11,11 @@ from PIL import Image
 
 import facesig as fs
 from cli_runner import run
-from facesig.recipes.attribute_network import in_celeba_frame
-from facesig.recipes.networks.backbones import BACKBONES, VGG
-from facesig.recipes.networks.weights import read_weights, save_weights
-from facesig.training import fine_tune
-from facesig.training.fine_tune import PRETRAINED, fetch_weights
+from facesig.networks.backbones import BACKBONES, VGG
+from facesig.networks.weights import read_weights, save_weights
+from facesig.recipes.ur2d.attributes import in_celeba_frame
+from facesig.training.ur2d import attributes as fine_tune
+from facesig.training.ur2d.attributes import PRETRAINED, fetch_weights
 
 narrow_vgg = partial(VGG, blocks=(2, 2, 3, 3, 3), width=2)
 QUICKLY = ("--size", 32, "--batch-size", 8, "--device", "cpu", "--format", "json")

@@ -10,10 +10,9 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig.errors import needs_extra
-from facesig.faces._nets import Image
-from facesig.faces.models import SFACE, YUNET
+from facesig.networks.models import SFACE, YUNET
 from facesig.recipes import Encoded, Recipe, Sighting
 
 T = TypeVar("T")

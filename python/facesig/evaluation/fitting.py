@@ -19,8 +19,8 @@ from facesig.evaluation.signing import require_files
 from facesig.evaluation.views import pixels
 from facesig.matcher import Scorer, scores_people
 from facesig.matchers import FittedMatcher, find_matcher
+from facesig.networks.devices import check_device
 from facesig.recipes import Extractor, Recipe
-from facesig.recipes.devices import check_device
 from facesig.signatures import Signatures
 from facesig.workflows.extraction import Progress
 

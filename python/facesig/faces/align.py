@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig._arrays import Flags, Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Floats, Image
 
 Affine = NDArray[np.float64]
 

@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+from facesig._arrays import Image
 from facesig.errors import MissingExtraError
-from facesig.faces._nets import Image
 from facesig.faces.align import SIZE, TEMPLATE, invert, transform
 from facesig.faces.detect import Detection, distinct, reduced
 from facesig.faces.tuning import TUNED

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image, Nets
+from facesig._arrays import Floats, Image
 from facesig.faces.align import Affine, invert, transform, warp
-from facesig.faces.models import BLAZEFACE, YUNET
 from facesig.faces.tuning import TUNED
+from facesig.networks.models import BLAZEFACE, YUNET
+from facesig.networks.opencv import Nets
 
 Box = tuple[float, float, float, float]
 

@@ -8,8 +8,7 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from facesig._arrays import Flags, Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity, warp
 from facesig.faces.cascade import Cascade
 from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face

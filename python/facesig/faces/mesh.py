@@ -5,12 +5,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image, Nets
+from facesig._arrays import Floats, Image
 from facesig.faces.align import invert, scale_of, transform, warp
 from facesig.faces.detect import Detection
-from facesig.faces.models import MESH
 from facesig.faces.tuning import TUNED
+from facesig.networks.models import MESH
+from facesig.networks.opencv import Nets
 
 _SIZE = 192
 _MARGIN = 1.5  # the crop's side over the face's, as the mesh was trained

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from facesig._arrays import Flags
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Image
 from facesig.faces.decode import decode
 
 

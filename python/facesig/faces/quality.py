@@ -7,7 +7,7 @@ outscore good photos of one person. A `crop` here is aligned, and repeats the ph
 import cv2
 import numpy as np
 
-from facesig.faces._nets import Image
+from facesig._arrays import Image
 from facesig.faces.align import SIZE, Affine, invert, scale_of, transform
 from facesig.faces.tuning import TUNED
 

@@ -18,7 +18,7 @@ with needs_extra("photos"):
     from av.format import Flags
     from av.stream import Disposition
 
-    from facesig.faces._nets import Image
+    from facesig._arrays import Image
 
 MAX_PIXELS = 36_000_000  # takes 8K
 

@@ -4,7 +4,7 @@ from facesig.errors import needs_extra
 
 with needs_extra("vision"):
     from facesig.faces.locate import Sighting
-    from facesig.faces.models import MODELS, Model
+    from facesig.networks.models import MODELS, Model
     from facesig.recipes.extractor import Extractor
     from facesig.recipes.face import Face, Photo, main_face
     from facesig.recipes.own import own_recipe

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 from facesig.errors import ModelError
 from facesig.faces.locate import Sighting
-from facesig.recipes.devices import full_precision
-from facesig.recipes.memory import Halver, needs_memory
+from facesig.networks.devices import full_precision
+from facesig.networks.memory import Halver, needs_memory
 from facesig.recipes.recipe import Recipe
 from facesig.signatures import Signatures
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from facesig import runtime
 from facesig._files import StrPath
+from facesig._threads import fork_safe, one_torch_thread, ordered_map
 from facesig.errors import PhotoError
 from facesig.faces.align import transform
 from facesig.faces.detect import Detection
 from facesig.faces.locate import Locator, Sighting
 from facesig.faces.pixels import hidden_pixels, rgb_pixels
-from facesig.recipes._threads import fork_safe, one_torch_thread, ordered_map
+from facesig.networks.devices import check_device, pick_device
 from facesig.recipes.batching import BATCH, Batcher
-from facesig.recipes.devices import check_device, pick_device
 from facesig.recipes.face import Face, Photo
 from facesig.recipes.options import with_attributes
 from facesig.recipes.registry import find_recipe

@@ -17,7 +17,7 @@ def with_attributes(recipe: Recipe, attributes: bool | StrPath) -> Recipe:
         return recipe
     model = None
     if attributes is not False:
-        from facesig.recipes.attribute_network import attribute_network
+        from facesig.recipes.ur2d.attributes import attribute_network
 
         model = attribute_network(Path(attributes))
     version = model.version if model else "none"

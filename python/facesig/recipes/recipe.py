@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from facesig._arrays import Image
 from facesig.calibration import Calibration
-from facesig.faces._nets import Image
 from facesig.faces.locate import DetectorName, Sighting
-from facesig.faces.models import Model
 from facesig.matcher import Matcher, named_matchers
+from facesig.networks.models import Model
 
 
 class Patch(NamedTuple):

@@ -13,8 +13,16 @@ from facesig.recipes.own import own_recipe
 from facesig.recipes.recipe import Recipe
 from facesig.recipes.trained import calibration_in
 
-# Each is a module here, with `recipe(source: Path | None) -> Recipe`.
-_NAMES = ("sface", "arcface", "prfs", "dprfs", "vlad", "components")
+# Each name's module here has `recipe(source: Path | None) -> Recipe`.
+_MODULES = {
+    "sface": "sface",
+    "arcface": "arcface",
+    "prfs": "ur2d.prfs",
+    "dprfs": "ur2d.dprfs",
+    "vlad": "vlad",
+    "components": "components",
+}
+_NAMES = tuple(_MODULES)
 
 
 def recipe_names() -> tuple[str, ...]:
@@ -59,7 +67,7 @@ def find_recipe(recipe: Any) -> Recipe:
 
 
 def _built_in(name: str, source: Path | None) -> Recipe:
-    recipe: Recipe = import_module(f"facesig.recipes.{name}").recipe(source)
+    recipe: Recipe = import_module(f"facesig.recipes.{_MODULES[name]}").recipe(source)
     own = calibration_in(source) if source else None
     if own and own != recipe.calibration:
         return replace(recipe, calibration=own, calibrated_on_head=False)

@@ -16,8 +16,8 @@ from torch import nn
 
 from facesig._files import replacing
 from facesig.errors import FormatError, ModelError
-from facesig.recipes.devices import is_out_of_memory
-from facesig.recipes.memory import needs_memory, too_little_memory
+from facesig.networks.devices import is_out_of_memory
+from facesig.networks.memory import needs_memory, too_little_memory
 from facesig.training.progress import Progress, silent
 
 CHECKPOINT = "checkpoint.pt"

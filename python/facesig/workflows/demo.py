@@ -12,7 +12,7 @@ from facesig._files import replacing
 from facesig.errors import FacesigError, needs_extra
 from facesig.faces.align import invert, similarity, transform
 from facesig.faces.decode import decode
-from facesig.faces.models import Wheel
+from facesig.networks.models import Wheel
 from facesig.recipes import Extractor
 from facesig.workflows.cache import cache_folder
 

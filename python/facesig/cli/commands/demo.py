@@ -74,7 +74,7 @@ def command(
 
 
 def _models_can_be_had(extractor: "Extractor") -> bool:
-    from facesig.faces.models import YUNET
+    from facesig.networks.models import YUNET
 
     try:
         for model in (YUNET, *extractor.recipe.models):

@@ -14,7 +14,7 @@ _PACKAGES = ("numpy", "torch", "opencv-python-headless", "pillow", "pillow-heif"
 
 def command(format: options.Format = "table") -> None:
     """Show the versions, SIMD level, threads, device and folders in use."""
-    from facesig.faces.models import download_folder
+    from facesig.networks.models import download_folder
     from facesig.recipes import recipe_names
     from facesig.workflows.cache import SignatureCache
 
@@ -22,7 +22,7 @@ def command(format: options.Format = "table") -> None:
     versions = {name: _version(name) for name in _PACKAGES}
     device = None
     if versions["torch"]:
-        from facesig.recipes.devices import pick_device
+        from facesig.networks.devices import pick_device
 
         device = str(pick_device("auto"))
     record = {

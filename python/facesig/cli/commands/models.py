@@ -19,7 +19,7 @@ def command(
     format: options.Format = "table",
 ) -> None:
     """List the pretrained models: where each comes from, its licence, and whether it is here."""
-    from facesig.faces.models import MODELS
+    from facesig.networks.models import MODELS
 
     rows, failed = [], False
     for model in MODELS.values():

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.align import outside, then, warp
 from facesig.faces.asm.shapes import Similarity
 

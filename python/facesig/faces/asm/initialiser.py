@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.asm.channels import CELL, CHANNELS, MIDDLE, Frame, channels
 from facesig.faces.asm.segmentation import Blob, region
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity

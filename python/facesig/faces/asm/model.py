@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig._files import StrPath, replacing
 from facesig._npz import UNREADABLE, open_npz
 from facesig.errors import FormatError
 from facesig.faces import landmarks
-from facesig.faces._nets import Image
 from facesig.faces.align import Affine, invert, transform
 from facesig.faces.asm import profiles
 from facesig.faces.asm.channels import MIDDLE, normalised

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.asm.channels import CHANNELS, Frame
 from facesig.faces.asm.shapes import Reals, Shape, ShapeModel, procrustes
 from facesig.faces.tuning import TUNED

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from facesig._arrays import Image
 from facesig._k_means import cluster_labels
-from facesig.faces._nets import Image
 from facesig.faces.detect import Box, reduced
 from facesig.faces.tuning import TUNED
 

@@ -73,8 +73,8 @@ def patches_of(layout: str) -> tuple[Patch, ...]:
 
 def networks_in(folder: Path) -> "Networks":
     with needs_extra("vision"):
+        from facesig.networks.weights import load_weights
         from facesig.recipes.components.networks import Networks
-        from facesig.recipes.networks.weights import load_weights
     record, weights = read_record(folder / RECORD, weights=str, layout=str), folder / WEIGHTS
     if not weights.is_file() or digest(weights) != record["weights"]:
         raise FormatError(f"{weights} is missing, damaged, or not the file that {RECORD} names")

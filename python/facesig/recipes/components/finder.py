@@ -6,8 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.align import scale_of, transform, warp
 from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.landmarks import from_mesh

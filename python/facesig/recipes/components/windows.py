@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, Self
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.align import TEMPLATE, Affine, fit_similarity, outside, transform, warp
 from facesig.faces.landmarks import GROUPS, five_points, from_mesh
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from facesig._arrays import Image
 from facesig._files import replacing
 from facesig._npz import UNREADABLE, open_npz
 from facesig.errors import FormatError
-from facesig.faces._nets import Image
 from facesig.faces.detect import reduced
 from facesig.faces.locate import Sighting
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe

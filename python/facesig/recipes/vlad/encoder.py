@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from facesig import runtime
 from facesig._arrays import Floats, as_number
+from facesig._threads import ordered_map
 from facesig.errors import PhotoError, needs_extra
-from facesig.recipes._threads import ordered_map
 from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import Describer, Grey, Packed, akaze_factory, grey_of
 from facesig.recipes.vlad.denoising import Denoiser

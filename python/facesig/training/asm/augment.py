@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.asm.channels import MIDDLE, Frame, channels
 from facesig.faces.asm.shapes import Similarity
 

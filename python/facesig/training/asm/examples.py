@@ -10,21 +10,20 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from facesig import runtime
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig._files import StrPath
+from facesig._threads import ordered_map
 from facesig.datasets._lists import normal
 from facesig.datasets.folders import files_below
 from facesig.datasets.landmarks import Labelled, read_landmarks
 from facesig.datasets.people import list_people
 from facesig.errors import FormatError, PhotoError
 from facesig.faces import landmarks
-from facesig.faces._nets import Image
 from facesig.faces.align import scale_of, transform
 from facesig.faces.asm.channels import normalised
 from facesig.faces.decode import decode
 from facesig.faces.detect import reduced
 from facesig.faces.locate import Locator, Sighting
-from facesig.recipes._threads import ordered_map
 from facesig.training.progress import Progress, silent
 
 _LARGEST_EYES = 56  # pixels kept between the eyes

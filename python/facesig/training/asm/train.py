@@ -6,10 +6,9 @@ from itertools import islice
 
 import numpy as np
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig._k_means import cluster_labels
 from facesig.faces import landmarks
-from facesig.faces._nets import Image
 from facesig.faces.align import transform
 from facesig.faces.asm import ActiveShapeModel, profiles
 from facesig.faces.asm.channels import Frame

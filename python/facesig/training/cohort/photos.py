@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from facesig._arrays import Image
 from facesig.datasets import Sample
-from facesig.faces._nets import Image
 from facesig.faces.align import transform
 from facesig.faces.locate import Locator
 from facesig.recipes import Extractor

@@ -26,8 +26,8 @@ def weights(
     device: str = "auto",
 ) -> None:
     """Train the networks from nothing, with SFace as their teacher."""
+    from facesig.networks.devices import pick_device
     from facesig.recipes.components.windows import LAYOUTS
-    from facesig.recipes.devices import pick_device
     from facesig.training.components.distil import celeba_training_set, distil, whiten
     from facesig.training.components.saving import save_recipe
     from facesig.training.loop import Schedule

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.align import fit_similarity, scale_of, transform
 from facesig.faces.shape import mean_shape
 from facesig.recipes.components.windows import (

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig import runtime
+from facesig._arrays import Image
 from facesig._files import replacing
+from facesig._threads import ordered_map
 from facesig.datasets import Sample
 from facesig.errors import PhotoError
-from facesig.faces._nets import Image
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
-from facesig.recipes._threads import ordered_map
 from facesig.recipes.components.encoder import encode_sheets
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks

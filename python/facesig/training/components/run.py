@@ -10,16 +10,16 @@ from typing import Any
 
 from safetensors.torch import load
 
+from facesig._arrays import Image
 from facesig._files import StrPath
 from facesig.datasets import Sample
 from facesig.decision.fit import FEWEST_PEOPLE, fit_calibration
-from facesig.faces._nets import Image
+from facesig.networks.devices import pick_device
 from facesig.recipes import components
 from facesig.recipes.components.encoder import encode
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Layout
-from facesig.recipes.devices import pick_device
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.trained import RECORD, read_record, write_calibration
 from facesig.training.components.faces import Faces, find_faces, readers_of
@@ -29,7 +29,7 @@ from facesig.training.components.tune import tuned
 from facesig.training.loop import Schedule
 from facesig.training.progress import Progress, silent
 from facesig.training.run import unfinished
-from facesig.training.textures import name_of
+from facesig.training.ur2d.textures import name_of
 
 SCHEDULE = Schedule(epochs=20, batch_size=32, learning_rate=0.001)
 

@@ -12,14 +12,13 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from facesig._arrays import Flags
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Image
 from facesig.faces.align import SIZE, outside, similarity, then, transform, warp
-from facesig.recipes import regions
-from facesig.recipes.cells import as_batch, run
-from facesig.recipes.sface_adapter import FIRST, GREY, Adapter
-from facesig.recipes.sface_encoder import pretrained
-from facesig.recipes.sface_heads import TAPS, PatchHead, circumstances, pooled, with_context
+from facesig.recipes.sface import regions
+from facesig.recipes.sface.adapter import FIRST, GREY, Adapter
+from facesig.recipes.sface.encoder import pretrained
+from facesig.recipes.sface.heads import TAPS, PatchHead, circumstances, pooled, with_context
+from facesig.recipes.sface.splitting import as_batch, run
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.covers import BORDER, draw_shape, random_shape
 from facesig.training.sface.linear import MISLABELLED, others_mean

@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.align import transform
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator

@@ -10,8 +10,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 
 BORDER = 24
 CANVAS = 112 + 2 * BORDER

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facesig.recipes.sface_heads import PatchHead, circumstances, with_context
+from facesig.recipes.sface.heads import PatchHead, circumstances, with_context
 
 MISLABELLED = 0.25  # a photo with a lower cosine to its person's others is of somebody else
 

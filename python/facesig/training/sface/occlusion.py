@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from facesig._arrays import Flags
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Image
 from facesig.faces.align import SIZE, TEMPLATE, similarity, then, warp
-from facesig.recipes import sface_heads
-from facesig.recipes.cells import as_batch, run
-from facesig.recipes.regions import mirrored
-from facesig.recipes.sface_encoder import pretrained
-from facesig.recipes.sface_heads import TAPS, OcclusionHead
+from facesig.recipes.sface import heads as sface_heads
+from facesig.recipes.sface.encoder import pretrained
+from facesig.recipes.sface.heads import TAPS, OcclusionHead
+from facesig.recipes.sface.regions import mirrored
+from facesig.recipes.sface.splitting import as_batch, run
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.covers import random_shape
 from facesig.training.sface.paint import cover, degrade

@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from facesig._arrays import Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Floats, Image
 from facesig.faces.align import Affine, invert, similarity, transform
 from facesig.faces.mesh import five_points
 from facesig.training.sface.covers import BORDER, CANVAS, draw_shape

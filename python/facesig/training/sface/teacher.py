@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from facesig.faces.align import SIZE, similarity, warp
-from facesig.recipes.cells import as_batch, run
-from facesig.recipes.devices import has_fast_bfloat16
-from facesig.recipes.regions import mirrored
-from facesig.recipes.sface_encoder import pretrained
-from facesig.recipes.sface_heads import pooled
+from facesig.networks.devices import has_fast_bfloat16
+from facesig.recipes.sface.encoder import pretrained
+from facesig.recipes.sface.heads import pooled
+from facesig.recipes.sface.regions import mirrored
+from facesig.recipes.sface.splitting import as_batch, run
 from facesig.training.sface.corpus import Corpus
 
 PRECISION = torch.bfloat16 if has_fast_bfloat16() else torch.float32

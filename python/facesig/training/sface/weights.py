@@ -15,7 +15,7 @@ from facesig._files import replacing
 from facesig.datasets import read_celeba
 from facesig.datasets.celeba import Partition
 from facesig.recipes.sface import WEIGHTS
-from facesig.recipes.sface_encoder import Weights, pretrained
+from facesig.recipes.sface.encoder import Weights, pretrained
 from facesig.recipes.trained import digest, write_record
 from facesig.training.sface.adapt import train_adapter
 from facesig.training.sface.corpus import Corpus

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from facesig.faces._nets import Image
+from facesig._arrays import Image
 from facesig.faces.detect import Box
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures

@@ -14,19 +14,19 @@ from facesig import runtime
 from facesig._arrays import Flags
 from facesig._files import StrPath
 from facesig._text import printable
+from facesig._threads import one_torch_thread
 from facesig.datasets.folders import VIDEO_SUFFIXES, find_photos
 from facesig.errors import FacesigError, VideoError
 from facesig.faces.video import Video
 from facesig.gallery import Decision, Gallery, is_gallery
 from facesig.matcher import Scorer
 from facesig.recipes import Extractor, Face, Photo
-from facesig.recipes._threads import one_torch_thread
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import Progress, blocks, extract_cached
+from facesig.workflows.find.detection import Spotter
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.results import Appearance, Miss, Searched
-from facesig.workflows.find.spotting import Spotter
 from facesig.workflows.find.track import Glimpse, Track
 from facesig.workflows.find.tracking import ABSENCE, Sign, Tracker
 from facesig.workflows.known import enrol_folder

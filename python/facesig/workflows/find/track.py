@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facesig.faces._nets import Image
+from facesig._arrays import Image
 from facesig.faces.detect import Box, Detection, reduced
 from facesig.faces.video import Frame
 from facesig.matchers.pool import Pool

@@ -13,7 +13,7 @@ from typing import TypeGuard
 import cv2
 import numpy as np
 
-from facesig.faces._nets import Image
+from facesig._arrays import Image
 from facesig.faces.detect import Box, Detection
 from facesig.faces.video import Frame
 from facesig.recipes import Face

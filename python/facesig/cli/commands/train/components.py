@@ -56,11 +56,11 @@ def components(
 
     with needs_extra("vision"):
         from facesig.faces.asm.model import FILE
+        from facesig.networks.devices import pick_device
         from facesig.recipes.components import SHIPPED
-        from facesig.recipes.devices import pick_device
         from facesig.training.components.run import train_components
         from facesig.training.loop import Schedule
-        from facesig.training.textures import choose_photos
+        from facesig.training.ur2d.textures import choose_photos
 
     if landmarks in ("asm", "mesh"):
         warn_if_hiding(landmarks, FILE)

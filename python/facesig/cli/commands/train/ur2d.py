@@ -37,8 +37,8 @@ def prfs(
     format: options.Format = "table",
 ) -> None:
     """Learn DFD filters, words and whitening for the 64 patches of the lifted face."""
-    from facesig.training.prfs import train_prfs
-    from facesig.training.textures import choose_photos
+    from facesig.training.ur2d.prfs import train_prfs
+    from facesig.training.ur2d.textures import choose_photos
 
     photos = choose_photos(folder, most, exclude=exclude)
     others = choose_photos(calibrate_on, 10) if calibrate_on else None
@@ -66,10 +66,10 @@ def dprfs(
     format: options.Format = "table",
 ) -> None:
     """Train a network for each of 8 lifted patches. Run it again to resume."""
-    from facesig.recipes.devices import pick_device
-    from facesig.training.dprfs import train_dprfs
+    from facesig.networks.devices import pick_device
     from facesig.training.loop import Schedule
-    from facesig.training.textures import choose_photos
+    from facesig.training.ur2d.dprfs import train_dprfs
+    from facesig.training.ur2d.textures import choose_photos
 
     schedule = Schedule(epochs, batch_size, learning_rate, seed=seed)
     photos, device = choose_photos(folder, most, exclude=exclude), pick_device(device)
@@ -115,9 +115,9 @@ def attributes(
     format: options.Format = "table",
 ) -> None:
     """Fine-tune a pretrained network on CelebA's attributes. Run it again to resume."""
-    from facesig.recipes.devices import pick_device
-    from facesig.training.fine_tune import fine_tune
+    from facesig.networks.devices import pick_device
     from facesig.training.loop import Schedule
+    from facesig.training.ur2d.attributes import fine_tune
 
     if learning_rate is None:
         learning_rate = 1e-4 if network == "vgg16" else 2e-3  # VGG has no batch norm to steady it
@@ -154,8 +154,8 @@ def shape(
     format: options.Format = "table",
 ) -> None:
     """Derive the mean 3D face and the UV map that facesig ships."""
-    from facesig.training.mean_shape import train_shape
-    from facesig.training.textures import choose_photos
+    from facesig.training.ur2d.mean_shape import train_shape
+    from facesig.training.ur2d.textures import choose_photos
 
     with bars() as progress:
         record = train_shape(choose_photos(folder, most, exclude=exclude), out, progress=progress)

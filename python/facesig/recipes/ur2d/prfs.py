@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from facesig._arrays import Image
 from facesig.calibration import shipped_calibration
-from facesig.faces._nets import Image
 from facesig.faces.align import fit_similarity, scale_of, transform
 from facesig.faces.lifting import Texture, lift, sample
 from facesig.faces.locate import Sighting
 from facesig.faces.mesh import five_points
 from facesig.faces.shape import mean_shape
-from facesig.recipes.dfd import GRID, SIZE, Descriptor
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
 from facesig.recipes.trained import RECORD, digest, read_record
+from facesig.recipes.ur2d.dfd import GRID, SIZE, Descriptor
 
-SHIPPED = Path(__file__).with_name("shipped") / "prfs"
+SHIPPED = Path(__file__).parents[1] / "shipped" / "prfs"
 WEIGHTS = "dfd.npz"
 PATCHES = tuple(
     Patch(f"row {y + 1}, column {x + 1}", (x / GRID, y / GRID, (x + 1) / GRID, (y + 1) / GRID))

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from facesig import runtime
 from facesig._arrays import Flags
 from facesig._files import StrPath, replacing
+from facesig._threads import ordered_map
 from facesig.datasets import Sample, list_people
 from facesig.decision.fit import FEWEST_PEOPLE
 from facesig.errors import PhotoError
 from facesig.faces.decode import decode
 from facesig.faces.lifting import Texture
 from facesig.faces.locate import Locator, Sighting
-from facesig.recipes._threads import ordered_map
 from facesig.training.progress import Progress
 
 _MOST_UNSEEN_PHOTOS = 10  # a person

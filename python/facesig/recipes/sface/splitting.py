@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from facesig._arrays import Flags
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Image
 from facesig.faces.align import transform
 from facesig.faces.locate import Sighting
-from facesig.recipes import regions
-from facesig.recipes.onnx_graph import Graph
+from facesig.networks.graph import Graph
 from facesig.recipes.recipe import Encoded
+from facesig.recipes.sface import regions
 
 _SPOILT = 0.35  # the share of a patch that must be hidden for it not to count
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from facesig.datasets import Sample
-from facesig.recipes import prfs
-from facesig.recipes.dfd import SIZE, Descriptor
 from facesig.recipes.trained import RECORD, write_record
+from facesig.recipes.ur2d import prfs
+from facesig.recipes.ur2d.dfd import SIZE, Descriptor
 from facesig.signatures import Signatures
-from facesig.training.dfd import learn_descriptor
 from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
-from facesig.training.textures import Textures, hold_out, lift_for_training
+from facesig.training.ur2d.dfd import learn_descriptor
+from facesig.training.ur2d.textures import Textures, hold_out, lift_for_training
 
 
 def train_prfs(

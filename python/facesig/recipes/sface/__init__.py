@@ -5,14 +5,14 @@ from pathlib import Path
 
 from facesig.calibration import shipped_calibration
 from facesig.errors import FormatError, needs_extra
-from facesig.faces.models import SFACE
+from facesig.networks.models import SFACE
 from facesig.recipes.recipe import Encoder, Recipe
-from facesig.recipes.regions import PATCHES
+from facesig.recipes.sface.regions import PATCHES
 from facesig.recipes.trained import calibration_in, digest, read_record
 
 WEIGHTS = "weights.safetensors"
 
-_SHIPPED = Path(__file__).with_name("shipped") / "sface"
+_SHIPPED = Path(__file__).parents[1] / "shipped" / "sface"
 _VERSION = "1"  # raise it when the encoder's output changes: caches depend on it
 
 
@@ -41,5 +41,5 @@ def _load(weights: Path, expected: str, device: str) -> Encoder:
     if digest(weights) != expected:
         raise FormatError(f"{weights} is damaged, or is not the file that its recipe.json names")
     with needs_extra("vision"):
-        from facesig.recipes.sface_encoder import SFaceEncoder
+        from facesig.recipes.sface.encoder import SFaceEncoder
     return SFaceEncoder(weights, device)

@@ -12,7 +12,7 @@ from facesig._files import replacing
 from facesig.datasets import Sample
 from facesig.faces.shape import SHIPPED, MeanShape, place
 from facesig.training.progress import Progress, silent
-from facesig.training.textures import main_faces
+from facesig.training.ur2d.textures import main_faces
 
 _Points = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from facesig._files import StrPath
 from facesig.errors import ModelError
-from facesig.recipes.onnx_ops import OPERATORS
+from facesig.networks.operators import OPERATORS
 
 _RESHAPES = ("Flatten", "Reshape", "Dropout", "Identity")
 

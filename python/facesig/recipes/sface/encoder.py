@@ -11,18 +11,16 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facesig._arrays import Flags, Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import SIZE, Affine, similarity, then, transform, warp
 from facesig.faces.locate import Sighting
-from facesig.faces.models import SFACE
-from facesig.recipes import regions
-from facesig.recipes.cells import as_batch, run
-from facesig.recipes.devices import has_fast_bfloat16
-from facesig.recipes.onnx_graph import CellHead, Graph, load_graph
+from facesig.networks.devices import has_fast_bfloat16
+from facesig.networks.graph import CellHead, Graph, load_graph
+from facesig.networks.models import SFACE
 from facesig.recipes.recipe import Encoded
-from facesig.recipes.sface_adapter import GREY, Adapter
-from facesig.recipes.sface_heads import (
+from facesig.recipes.sface import regions
+from facesig.recipes.sface.adapter import GREY, Adapter
+from facesig.recipes.sface.heads import (
     POOLED,
     TAPS,
     OcclusionHead,
@@ -32,6 +30,7 @@ from facesig.recipes.sface_heads import (
     voted_similarity,
     with_context,
 )
+from facesig.recipes.sface.splitting import as_batch, run
 
 _TURNED = 35  # degrees of yaw from which the head aligns better than the mesh and the detector
 _ASKEW = 4  # pixels of the crop

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig import runtime
+from facesig._arrays import Image
 from facesig._files import StrPath
+from facesig._threads import ordered_map
 from facesig.calibration import Calibration
 from facesig.datasets import list_people
 from facesig.errors import PhotoError
-from facesig.faces._nets import Image
 from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
 from facesig.recipes import vlad
-from facesig.recipes._threads import ordered_map
 from facesig.recipes.recipe import Recipe
 from facesig.recipes.trained import RECORD, write_calibration, write_record
 from facesig.recipes.vlad.aggregation import Aggregator
@@ -26,7 +26,7 @@ from facesig.recipes.vlad.akaze import Describer, Packed, grey_of
 from facesig.recipes.vlad.encoder import VladEncoder
 from facesig.training.progress import Progress, silent
 from facesig.training.run import unfinished
-from facesig.training.vlad_thresholds import cross_fitted
+from facesig.training.vlad.thresholds import cross_fitted
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from facesig._arrays import Flags
+from facesig._arrays import Flags, Image
 from facesig.errors import needs_extra
-from facesig.faces._nets import Image
 from facesig.faces.lifting import Texture, lift
 from facesig.faces.locate import Sighting
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
@@ -63,8 +62,8 @@ def seen(visible: Flags) -> Flags:
 
 def _load(weights: Path, size: int, width: int, device: str) -> Encoder:
     with needs_extra("vision"):
-        from facesig.recipes.networks.patches import PatchNetworks
-        from facesig.recipes.networks.weights import load_weights
+        from facesig.networks.weights import load_weights
+        from facesig.recipes.ur2d.patch_networks import PatchNetworks
     networks = PatchNetworks(list(CORNERS.values()), size=size, width=width)
     load_weights(networks, weights)
     networks.to(device).eval()

@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from facesig._arrays import Flags, Floats
-from facesig.faces._nets import Image
+from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import SIZE, Affine, compose, invert, outside, similarity, warp, warp_flags
 from facesig.faces.locate import Sighting
 from facesig.recipes.recipe import Patch

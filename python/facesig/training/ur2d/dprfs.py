@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from facesig.datasets import Sample
-from facesig.recipes import dprfs
-from facesig.recipes.memory import Halver, needs_memory
-from facesig.recipes.networks.patches import NUMBERS, PatchNetworks
-from facesig.recipes.networks.weights import save_weights
+from facesig.networks.memory import Halver, needs_memory
+from facesig.networks.weights import save_weights
 from facesig.recipes.trained import RECORD, write_record
+from facesig.recipes.ur2d import dprfs
+from facesig.recipes.ur2d.patch_networks import NUMBERS, PatchNetworks
 from facesig.signatures import Signatures
-from facesig.training.augment import jitter
 from facesig.training.loop import TO_TRAIN, Schedule, fit
 from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
-from facesig.training.textures import Textures, hold_out, lift_for_training, name_of
+from facesig.training.ur2d.augment import jitter
+from facesig.training.ur2d.textures import Textures, hold_out, lift_for_training, name_of
 
 _LOGIT_SCALE = 0.1  # or the classifiers learn each photo by heart before the networks learn faces
 _CENTRE_WEIGHT = 0.003

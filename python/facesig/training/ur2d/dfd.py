@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Floats
 from facesig._k_means import k_means
-from facesig.recipes import dfd
+from facesig.recipes.ur2d import dfd
 from facesig.training.progress import Progress, silent
-from facesig.training.textures import Textures
+from facesig.training.ur2d.textures import Textures
 
 _Matrix = NDArray[np.float64]
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facesig.recipes.networks.pooling import average_pool
-from facesig.recipes.regions import cell_weights
+from facesig.networks.pooling import average_pool
+from facesig.recipes.sface.regions import cell_weights
 
 # SFace's values that the heads read: maps of 28, 14, 14 and 7 cells a side.
 TAPS = ("conv_5_relu", "conv_8_relu", "conv_11_relu", "conv_14_relu")

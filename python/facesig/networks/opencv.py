@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Floats
-from facesig.faces.models import Model
-
-Image = NDArray[np.uint8]
+from facesig.networks.models import Model
 
 
 class Nets:

@@ -13,21 +13,21 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from facesig._arrays import Image
 from facesig._files import StrPath
 from facesig.datasets import Sample, read_celeba
 from facesig.errors import ModelError, PhotoError
-from facesig.faces._nets import Image
 from facesig.faces.decode import decode
-from facesig.recipes.attribute_network import CELEBA_FRAME, RECORD, WEIGHTS, network_input
-from facesig.recipes.memory import Halver
-from facesig.recipes.networks.backbones import BACKBONES, Backbone
-from facesig.recipes.networks.weights import read_weights, save_weights
+from facesig.networks.backbones import BACKBONES, Backbone
+from facesig.networks.memory import Halver
+from facesig.networks.weights import read_weights, save_weights
 from facesig.recipes.trained import digest, write_record
-from facesig.training.augment import jitter
+from facesig.recipes.ur2d.attributes import CELEBA_FRAME, RECORD, WEIGHTS, network_input
 from facesig.training.loop import Schedule, fit
 from facesig.training.progress import Progress, silent
 from facesig.training.run import unfinished
-from facesig.training.textures import name_of
+from facesig.training.ur2d.augment import jitter
+from facesig.training.ur2d.textures import name_of
 
 PRETRAINED = {
     "resnet18": "timm/resnet18.a1_in1k",

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from facesig.errors import FormatError, ModelError, needs_extra
-from facesig.recipes.devices import is_out_of_memory
+from facesig.networks.devices import is_out_of_memory
 from facesig.recipes.recipe import Encoder, Recipe
-from facesig.recipes.regions import PATCHES
+from facesig.recipes.sface.regions import PATCHES
 from facesig.recipes.trained import RECORD, digest, read_record
 
 _USUAL_FILE = "w600k_r50.onnx"
@@ -52,8 +52,8 @@ def _usual_file() -> Path:
 
 def _load(path: Path, channels: str | None, device: str) -> Encoder:
     with needs_extra("vision"):
-        from facesig.recipes.cells import CellEncoder
-        from facesig.recipes.onnx_graph import load_graph
+        from facesig.networks.graph import load_graph
+        from facesig.recipes.sface.splitting import CellEncoder
     graph = load_graph(path)
     # AdaFace's own code returns the embedding and its norm, and was trained on BGR.
     if channels is None and len(graph.outputs) == 2:

@@ -7,9 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Image
 from facesig.errors import FormatError, needs_extra
-from facesig.faces._nets import Image
 from facesig.faces.align import fit_similarity, warp
 from facesig.faces.locate import Sighting
 from facesig.recipes.recipe import AttributeModel
@@ -52,8 +51,8 @@ def _load(
     with needs_extra("vision"):
         import torch
 
-        from facesig.recipes.networks.backbones import BACKBONES
-        from facesig.recipes.networks.weights import load_weights
+        from facesig.networks.backbones import BACKBONES
+        from facesig.networks.weights import load_weights
     if name not in BACKBONES:
         raise FormatError(f"{weights.with_name(RECORD)} names an unknown network, {name!r}")
     network = BACKBONES[name](outputs)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from facesig.errors import ModelError
-from facesig.recipes.devices import is_out_of_memory
+from facesig.networks.devices import is_out_of_memory
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from facesig.recipes.onnx_graph import Graph
+from facesig.networks.graph import Graph
 
 FIRST = "conv_9_relu"  # the layers up to here are left as they are
 GREY = 128

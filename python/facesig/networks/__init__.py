@@ -1,0 +1,1 @@
+"""Pretrained models: their records, their downloads, and how and where a network runs."""

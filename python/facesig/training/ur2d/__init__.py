@@ -1,0 +1,1 @@
+"""Trains the recipes of the UR2D paper, their mean face, and the attribute networks."""
