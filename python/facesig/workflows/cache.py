@@ -184,7 +184,9 @@ class SignatureCache:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         if self.folder.stat().st_mode & 0o077:
             self.folder.chmod(0o700)
-        with closing(sqlite3.connect(self._file, _WAIT, isolation_level="IMMEDIATE")) as database:
+        with closing(
+            sqlite3.connect(self._file, timeout=_WAIT, isolation_level="IMMEDIATE")
+        ) as database:
             database.executescript(_SETTINGS)
             if database.execute("PRAGMA user_version").fetchone() == (0,):
                 self._file.chmod(0o600)

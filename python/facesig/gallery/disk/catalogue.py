@@ -140,7 +140,9 @@ def _connect(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         with (
             _connected,
-            closing(sqlite3.connect(address, _WAIT, isolation_level=None, uri=True)) as database,
+            closing(
+                sqlite3.connect(address, timeout=_WAIT, isolation_level=None, uri=True)
+            ) as database,
         ):
             yield database
     except (sqlite3.Error, UnicodeDecodeError) as error:
