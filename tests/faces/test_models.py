@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from child import run_code
 from facesig.errors import ModelError
 from facesig.networks.models import Hub, Model, Web, Wheel, download_folder
 
@@ -82,6 +81,8 @@ def server(model, tmp_path, monkeypatch):
             answer = files.get(self.path)
             if answer is None:
                 self.send_error(403)
+            elif answer == "cut short":
+                self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 7\r\n\r\nwei")
             elif answer == "garbage":
                 self.wfile.write(b"this is not HTTP\r\n")
             else:
@@ -137,9 +138,23 @@ def test_a_file_in_the_users_hub_cache_is_used(server, tmp_path):
         path = tmp_path / "hub/models--some--toy/snapshots" / revision / "toy.onnx"
         path.parent.mkdir(parents=True)
         path.write_bytes(content)
-    ask = "import huggingface_hub as h; print(h.try_to_load_from_cache('some/toy', 'toy.onnx', "
-    assert run_code(ask + "revision='1' * 40))").stdout.strip() == str(path)  # its real layout
     assert (server.model.find(), server.model.path(), server.requests) == (path, path, [])
+    hub = pytest.importorskip("huggingface_hub")  # this is indeed where its client looks
+    assert hub.try_to_load_from_cache("some/toy", "toy.onnx", tmp_path / "hub", "1" * 40) == str(
+        path
+    )
+
+
+def test_a_file_without_a_known_hash_is_kept_only_if_whole(server):
+    hub = server.model.source
+    server.files[HUB_FILE] = "cut short"
+    with pytest.raises(OSError, match="broke off"):
+        hub.path("toy.onnx")
+    server.files[HUB_FILE] = CONTENT
+    assert hub.path("toy.onnx").read_bytes() == hub.path("toy.onnx").read_bytes() == CONTENT
+    assert len(server.requests) == 2
+    with pytest.raises(OSError, match="owner/name"):
+        Hub("../toy").path("toy.onnx")
 
 
 def test_a_wheel_comes_from_wherever_pip_is_set_to_look(model, tmp_path, monkeypatch):

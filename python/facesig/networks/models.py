@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,8 @@ class Web:
                     while piece := reply.read(1 << 16):
                         content += piece
                         bar.advance(task, len(piece))
+                if reply.length:  # what is still owed
+                    raise OSError("the download broke off")
         except HTTPException as error:
             raise OSError(f"the answer is broken: {error!r}") from error
         return {file: bytes(content)}
@@ -72,6 +75,16 @@ class Hub:
         cache = setting("HF_HUB_CACHE") or setting("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
         folder = Path(cache).expanduser() / f"models--{self.repository.replace('/', '--')}"
         return list(folder.glob(f"snapshots/*/{file}"))
+
+    def path(self, file: str) -> Path:
+        """Give a file whose hash is not known: this machine's newest copy, or else a download."""
+        if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self.repository, re.ASCII):
+            raise OSError("a repository is named as owner/name")
+        ours = download_folder() / self.repository / file
+        if copies := [path for path in (ours, *self.cached(file)) if path.is_file()]:
+            return max(copies, key=lambda path: path.stat().st_mtime)
+        _keep(self.fetch(file, ours.parent), ours.parent)
+        return ours
 
     def fetch(self, file: str, scratch: Path) -> dict[str, bytes]:
         if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
@@ -144,12 +157,7 @@ class Model:
             return found
         folder = download_folder()
         try:
-            files = self._download()
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(exist_ok=True)
-            for name, content in files.items():
-                with replacing(folder / name) as file:
-                    file.write(content)
+            _keep(self._download(), folder)
         except OSError as error:
             own = os.environ.get("FACESIG_MODELS")
             place = own or f"{folder}, or in a folder that you name in FACESIG_MODELS"
@@ -175,6 +183,14 @@ class Model:
 
     def _is(self, content: bytes) -> bool:
         return hashlib.sha256(content).hexdigest() == self.sha256
+
+
+def _keep(files: dict[str, bytes], folder: Path) -> None:
+    download_folder().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        with replacing(folder / name) as file:
+            file.write(content)
 
 
 def download_folder() -> Path:

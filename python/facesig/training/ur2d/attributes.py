@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -20,6 +19,7 @@ from facesig.errors import ModelError, PhotoError
 from facesig.faces.decode import decode
 from facesig.networks.backbones import BACKBONES, Backbone
 from facesig.networks.memory import Halver
+from facesig.networks.models import Hub
 from facesig.networks.weights import read_weights, save_weights
 from facesig.recipes.trained import digest, write_record
 from facesig.recipes.ur2d.attributes import CELEBA_FRAME, RECORD, WEIGHTS, network_input
@@ -146,11 +146,10 @@ def fetch_weights(source: str) -> Path:
     if path.suffix in (".safetensors", ".pt", ".pth", ".bin") or path.exists():
         raise ModelError(f"{source} is not a file of weights")
     try:
-        return Path(hf_hub_download(source, "model.safetensors"))
-    except Exception as error:  # the hub's client and its HTTP library share no base class
-        reason = str(error).strip().partition("\n")[0]
+        return Hub(source).path("model.safetensors")
+    except OSError as error:
         raise ModelError(
-            f"could not download {source} from the hub ({reason}): "
+            f"could not download {source} from the hub ({error}): "
             "get its model.safetensors, and pass that file as --weights"
         ) from error
 
