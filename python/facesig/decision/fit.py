@@ -25,6 +25,7 @@ MOST_ROWS = 8000  # bounds the matrix of scores
 _FEWEST_IN_VIEW = 150  # people
 _MOST_VIEWS = 12
 _FEWEST_PAIRS = 2000
+_FACES_A_PATCH = 25
 _FOR_RUNS, _NUMBERS_FOR_RUNS = 1500, 1 << 25  # bound the faces whose patches are hidden in turn
 _TYPICAL_SIZE = 100
 
@@ -187,20 +188,22 @@ class _Strangers:
 
     def _with_hidden(self, matcher: Scorer, count: int) -> list[Values]:
         """Give a row for each run of `count` patches: a user may choose the weakest."""
-        length = self._faces.space.patches * self._faces.space.numbers
-        some, rows = self._faces[: min(_FOR_RUNS, _NUMBERS_FOR_RUNS // length + 50)], []
-        offsets = self._offsets[: len(some)]
-        for run in runs_of(some.space.patches, count, 8 if some.space.patches <= 8 else 3):
-            fewer = only_patches(some, run)
-            whole = fewer.visible.sum(axis=1) == count
-            pairs = np.outer(whole, whole) & (self.shared[: len(some), : len(some)] > 0)
-            if pairs.any() and whole.sum() >= min(_FEWEST_IN_VIEW, len(some) // 2):
-                pair = pair_offsets(offsets_of(self._model, fewer)[:, None], offsets)
-                rows.append(self._tail(matcher.scores(fewer, some) - pair, pairs))
+        _, patches, numbers, _ = self._faces.space
+        most, rows = min(_FOR_RUNS, _NUMBERS_FOR_RUNS // (patches * numbers) + 50), []
+        # A few faces give a wild tail. It is taken only for few patches, where the danger is.
+        fewest = min(_FEWEST_IN_VIEW, _FACES_A_PATCH * count, len(self._faces) // 2)
+        for run in runs_of(patches, count, 8 if patches <= 8 else 3):
+            showing = np.flatnonzero(self._faces.visible[:, run].all(axis=1))[:most]
+            some, people = self._faces[showing], self._people[showing]
+            if len(showing) >= fewest and (persons := len(np.unique(people))) > 1:
+                fewer = only_patches(some, run)
+                pair = pair_offsets(offsets_of(self._model, fewer)[:, None], self._offsets[showing])
+                scores = (matcher.scores(fewer, some) - pair)[people[:, None] != people]
+                rows.append(thresholds_for(scores, persons, self._rate, self._sizes))
         return rows
 
     def _tail(self, scores: NDArray[Any], pairs: Flags) -> Values:
-        people = len(np.unique(self._people[: len(pairs)][pairs.any(axis=0) | pairs.any(axis=1)]))
+        people = len(np.unique(self._people[pairs.any(axis=0) | pairs.any(axis=1)]))
         return thresholds_for(scores[pairs], people, self._rate, self._sizes)
 
 
