@@ -92,7 +92,7 @@ def test_one_camera_counts_as_more_strangers_the_more_alike_it_makes_them(fitted
         faces = people(200, 7, alike=alike)
         return fit_one_camera(fitted, faces, faces, np.arange(200), Matcher())
 
-    assert factor(0) < 4 < 20 < factor(0.4)
+    assert factor(0) < 10 < 100 < factor(0.4)
 
 
 def test_refitting_on_clean_photos_keeps_the_allowance_for_masks(fitted):
@@ -125,6 +125,18 @@ def test_the_tail_is_extrapolated_on_the_safe_side():
     read, far = thresholds_for(scores, 1000, 0.02, [1, 10**6])
     assert read == pytest.approx(2.326, abs=0.05)
     assert 5.612 < far < 7.5
+
+
+def test_a_few_people_listed_twice_do_not_raise_the_tail(rng):
+    scores = rng.normal(size=100_000)
+    spoilt = np.r_[scores, [9.0] * 30]
+    assert thresholds_for(spoilt, 1000, 0.01) == pytest.approx(
+        thresholds_for(scores, 1000, 0.01), abs=0.02
+    )
+    assert (
+        thresholds_for(np.r_[scores, [9.0] * 60], 1000, 0.01)[5:]
+        > thresholds_for(scores, 1000, 0.01)[5:] + 0.3
+    ).all()
 
 
 def test_photos_of_one_person_are_not_taken_for_strangers():

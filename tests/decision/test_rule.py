@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
-from facesig.decision import Rule, margins, reaches
+from facesig.decision import margins, reaches
 from facesig.decision.offsets import fit_offsets, offsets_of
 from facesig.matchers import find_matcher
 from facesig.training.calibrate import fit_calibration
@@ -76,18 +76,17 @@ def test_the_offset_moves_the_threshold_and_never_the_score(fitted):
     assert (plain.threshold, plain.offset, plain.match, plain.indistinct) == (0.25, 0, True, False)
 
 
-def test_the_answer_is_that_of_every_pair_tried_in_turn(fitted):
-    """Each person's one clear entry scores lower than twenty of a crowd, which don't match."""
-    entries = fs.Signatures.concat([faces(200, 1, crowded=True), faces(40, 2)])
-    probes = fs.Signatures(faces(40, 2, again=1).features[:, 0] + 1.6 * CROWD)
-    gallery = gallery_of(entries, replace(fitted, usual={}))
-    rule = replace(Rule.of(fitted, fs.Matcher(), probes), size=len(entries))
-    passing = rule.margins(fs.Matcher().scores(probes, entries), probes, entries) >= 0
-    made = gallery.decide(probes)
-    assert [one.match for one in made] == passing.any(axis=1).tolist()
-    assert all(passing[row, one.id] for row, one in enumerate(made) if one.match)
-    shortlisted = gallery.search(probes, k=8).ids
-    assert any(one.match and one.id not in ids for one, ids in zip(made, shortlisted, strict=True))
+def test_a_match_is_found_below_any_number_of_higher_scores_that_are_none(fitted):
+    own, crowd = faces(1, 2), faces(200, 1, crowded=True)
+    probe = fs.Signatures(own.features[:, 0] + 1.6 * CROWD)
+    scores = fs.Matcher().scores(probe, fs.Signatures.concat([crowd, own]))[0]
+    offset = offsets_of(fitted.offsets, probe)[0]
+    level = {"patches": ((float(scores[-1] - offset / 2 - 0.05),),)}
+    calibration = fs.Calibration((1,), level, offsets=fitted.offsets)
+    gallery = gallery_of(fs.Signatures.concat([crowd, own]), calibration)
+    assert (scores > scores[-1]).sum() > 50
+    assert np.flatnonzero(gallery.margins(probe, gallery.ids)[0] >= 0).tolist() == [200]
+    assert gallery.identify(probe) == [200]
 
 
 def test_a_mismatch_of_crowded_faces_is_no_proof_of_two_people(fitted):

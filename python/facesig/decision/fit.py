@@ -55,7 +55,7 @@ def fit_calibration(
     """
     check_rate(false_match_rate)
     before = require_signatures(signatures, "signatures").calibration
-    signatures, names = _usable(signatures, labels)
+    signatures, names = _usable(signatures, labels, MOST_ROWS)
     if (count := len(np.unique(names))) < FEWEST_PEOPLE:
         raise ValueError(
             f"calibration needs the faces of at least {FEWEST_PEOPLE} people, not {count}"
@@ -207,13 +207,15 @@ class _Strangers:
         return thresholds_for(scores[pairs], people, self._rate, self._sizes)
 
 
-def _usable(signatures: Signatures, labels: Any) -> tuple[Signatures, NDArray[Any]]:
+def _usable(
+    signatures: Signatures, labels: Any, most: int | None = None
+) -> tuple[Signatures, NDArray[Any]]:
     """Drop the faces that show nothing, and shuffle so that any first part is a fair sample."""
     labels = np.asarray(list(labels))
     if labels.shape != (len(signatures),):
         raise ValueError(f"there are {len(signatures)} signatures, but {len(labels)} labels")
     rows = np.random.default_rng(0).permutation(np.flatnonzero(signatures.visible.any(axis=1)))
-    return signatures[rows[:MOST_ROWS]], labels[rows[:MOST_ROWS]]
+    return signatures[rows[:most]], labels[rows[:most]]
 
 
 def _common_views(visible: Flags, people: People) -> tuple[str, ...]:

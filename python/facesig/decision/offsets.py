@@ -22,7 +22,8 @@ People = NDArray[np.intp]
 FEWEST_IN_COHORT = 30  # people
 
 _BEST = 0.0003, 0.003  # of the cohort. The very best are left out: they may be the same person
-_USUAL = 0.1  # the share of the cohort whose offset is 0
+_USUAL = 0.25  # the share of the cohort whose offset is 0
+_FIRST_PART = 0.75  # standard deviations of the scores of strangers
 _PEOPLE_AN_AXIS = 10  # with fewer, the axes would give the people's own signatures away
 _MOST_AXES, _MOST_NUMBERS = 48, 1 << 18  # bound the model's cost and its size
 _HIDDEN, _BATCH, _EPOCHS, _LEARNING_RATE = 64, 128, 60, 0.01
@@ -63,11 +64,12 @@ def fit_offsets(cohort: Signatures, people: People) -> tuple[OffsetModel | None,
     if (unseen - crowding).var() >= 0.9 * crowding.var():
         return None, np.zeros(len(cohort))
     # A crowd is a small part of the cohort, so its best scores lie less far out in its own tail
-    # than a usual face's do. Its excess therefore counts double, up to a standard deviation.
+    # than a usual face's do. The first part of its excess therefore counts three times.
     unseen = unseen[: len(cohort)]
     usual = np.quantile(unseen, _USUAL)
-    excess = np.array([0, spread, max(spread, crowding.max() - usual)])
-    curve = np.array([usual + excess, excess + np.minimum(excess, spread)], np.float32)
+    first = _FIRST_PART * spread
+    excess = np.array([0, first, max(first, crowding.max() - usual)])
+    curve = np.array([usual + excess, excess + 2 * np.minimum(excess, first)], np.float32)
     model = replace(_learn(parts, owners, crowding, rng), curve=curve, faces=len(cohort))
     return model, np.interp(unseen, *curve)
 

@@ -23,7 +23,7 @@ from facesig.signatures import Signatures
 SAMPLE = 128  # of a gallery's entries, which are enough to tell what it is like
 ONE_PLACE = 30  # the strangers from a person's own camera that even a short clip allows for
 
-_TAIL_OVER_MEDIAN = 1.3  # how much further one camera moves strangers' top scores than their median
+_TAIL_OVER_MEDIAN = 1.6  # how much further one camera moves strangers' top scores than their median
 _COUNTED_IN_FULL = 1000  # entries
 _DOUBTFUL = 0.15  # an offset past that of nearly every clear photo of an adult
 

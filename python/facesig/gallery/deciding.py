@@ -88,7 +88,7 @@ def _matched(
     chosen, floors = _choose(view, shortlist, rule, side, lowest)
     # An entry past the shortlist can still win: if it needs less, or if it alone has a label.
     if (unsure := np.flatnonzero(shortlist[0][:, -1] >= floors - 1e-6)).size:
-        rivals = at_least(view, probes[unsure], floors[unsure].min() - 1e-5, matcher, only)
+        rivals = at_least(view, probes[unsure], lowest[unsure].min() - 1e-5, matcher, only)
         for row, (scores, ids, slots) in zip(unsure, rivals, strict=True):
             found = scores[None], ids[None], slots[None]
             chosen[row] = _choose(view, found, rule, side.at([row]), lowest[[row]])[0][0]
@@ -132,8 +132,8 @@ def _choose(
 ) -> tuple[list[Decision], Values]:
     """Give each probe's decision, and the score from which another entry could change it.
 
-    Of the entries that match, one with a label wins, and then the one that scores highest for
-    the patches that it showed. Offsets say only whether an entry matches.
+    Of the entries that match, one with a label wins, and then the one with the widest margin.
+    Where there is a name, a smaller offset alone is no reason to search past the shortlist.
     """
     scores, ids, slots = found
     needed, offsets = np.full(slots.shape, np.inf), np.zeros(slots.shape)
@@ -149,8 +149,8 @@ def _choose(
     labels = view.labels(np.where(worth, slots, -1))
     named = matches & np.not_equal(labels, np.array(None))
     with np.errstate(invalid="ignore"):
-        leads = np.where(matches, scores - needed + offsets, -np.inf)
-    at = np.arange(len(scores)), np.lexsort((ids, -scores, -leads, ~named))[:, 0]
+        margins = np.where(matches, scores - needed, -np.inf)
+    at = np.arange(len(scores)), np.lexsort((ids, -scores, -margins, ~named))[:, 0]
     if (winners := slots[at][matches[at]]).size:
         view.verified(np.unique(winners))
     columns = labels[at], ids[at], scores[at], needed[at], matches[at], offsets[at]
@@ -161,7 +161,7 @@ def _choose(
     ]
     if rule.calibration is None:  # with one threshold for all, a lower score never leads
         return decisions, np.where(named[at], np.inf, lowest)
-    to_lead = leads[at] - pair_offsets(probes.offsets, 0.0)
+    to_lead = margins[at] + offsets[at] - pair_offsets(probes.offsets, 0.0)
     return decisions, lowest + np.where(named[at], to_lead.clip(0), 0)
 
 

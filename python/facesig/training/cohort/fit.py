@@ -49,7 +49,7 @@ def fit_on_public_faces(
 
     reserved = {sample.person for sample in list_people(exclude)}
     named = [sample for sample in some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
-    # The young and the old are few, and resemble each other most, so all of them are taken.
+    # The young and the old are few, and resemble each other most, so most changes are of them.
     everybody = utkface(utk, FITTED_DIGITS)
     middle = [sample for sample in everybody if 13 <= int(sample.name.split("_")[0]) < 60]
     ends = [sample for sample in everybody if not 13 <= int(sample.name.split("_")[0]) < 60]
@@ -66,7 +66,7 @@ def fit_on_public_faces(
         labelled.append((chosen, bare[1][:_CHOOSERS]))
     # UTKFace repeats people without saying so, which would spoil a tail but not an offset.
     cohort = [
-        *faces(ends + middle[:1800], "framed"),
+        *faces(ends + middle, "framed"),
         *faces(named, "poor"),
         *faces(named[2000:2400], "grey"),
         *faces(ends[:450] + middle[:250], "framed", "poor"),
