@@ -1,10 +1,13 @@
-"""Scores signatures: the patch score, plus a weight times the attribute score."""
+"""What every matcher declares, and the one that the C++ core runs."""
 
+import copy
 import re
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, final
+from enum import Enum, auto
+from typing import Any, Protocol, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,35 +20,134 @@ DEFAULT_WEIGHT = 0.1
 
 
 class Scorer(Protocol):
-    """What a gallery needs of any matcher."""
+    """The least that serves as a matcher."""
 
     def scores(self, probes: Signatures, signatures: Signatures, /) -> NDArray[Any]:
         """Give `(q, n)` scores; higher is more alike."""
 
 
-def key_of(matcher: Scorer, probes: Signatures) -> str:
-    """Give the name under which a calibration keeps this matcher's thresholds."""
-    if isinstance(matcher, Matcher):
-        return matcher.key_for(probes)
-    return str(getattr(matcher, "key", type(matcher).__name__))
+class Kind(Enum):
+    """What a matcher's scores mean.
+
+    Attributes:
+        PAIRS: how alike two faces are. They are held to the thresholds.
+        ENTRIES: which entry is likeliest, given a fit. The patch score must confirm the pick.
+        PEOPLE: the same, but of people: `scores` takes the entries' `labels=`, and no two faces
+            can be compared.
+    """
+
+    PAIRS = auto()
+    ENTRIES = auto()
+    PEOPLE = auto()
 
 
-def scores_people(matcher: Scorer) -> bool:
-    """Say whether a matcher scores the people that it was fitted on, rather than entries."""
-    return bool(getattr(matcher, "scores_people", False))
+class BaseMatcher(ABC):
+    """A matcher with its declarations. The defaults are for one that has only `scores`.
+
+    Attributes:
+        learns: whether it has anything to `fit`.
+        needs_fit: whether it can't score before that.
+    """
+
+    kind = Kind.PAIRS
+    learns = False
+    needs_fit = False
+
+    @abstractmethod
+    def scores(self, probes: Signatures, signatures: Signatures, /) -> NDArray[Any]:
+        """Give `(q, n)` scores; higher is more alike."""
+
+    @property
+    def key(self) -> str:
+        """What calibrations, results and reports call it."""
+        return type(self).__name__
+
+    @property
+    def fitted(self) -> bool:
+        return False
+
+    @property
+    def space(self) -> Space | None:
+        """The recipe and shape that it was fitted on; None before that."""
+        return None
+
+    @property
+    def native(self) -> "Matcher | None":
+        """The settings with which the C++ core gives its scores; None if the core can't."""
+        return None
+
+    def key_for(self, probes: Signatures) -> str:
+        """Give the name under which a calibration keeps its thresholds for such probes."""
+        return self.key
+
+    def settings(self) -> dict[str, Any]:
+        """Give the constructor's arguments, as JSON can hold them."""
+        return {}
+
+    def fit(self, signatures: Signatures, labels: Any) -> Self:
+        return self
+
+    def fitted_on(self, signatures: Signatures, labels: Any) -> Self:
+        """Give a fitted copy if it awaits a fit, so that it can serve another gallery too."""
+        if not self.learns or self.fitted:
+            return self
+        learner = copy.copy(self)
+        learner.fit(signatures, labels)
+        return learner
+
+    def check_people(self, view: Any) -> None:
+        """Raise ValueError if it can't serve the people in this view of a gallery."""
+        return
+
+    def patch_votes(self, probe: Signatures, entry: Signatures) -> NDArray[Any] | None:
+        """Give each patch's part in its own score of a pair, if a report should show that."""
+        return None
+
+    def entry_scores(self, probes: Signatures, entries: Signatures, labels: Any) -> NDArray[Any]:
+        """Call `scores` as its kind requires, and check the shape of what it gives."""
+        told = {"labels": labels} if self.kind is Kind.PEOPLE else {}
+        scores, shape = (
+            np.asarray(self.scores(probes, entries, **told)),
+            (len(probes), len(entries)),
+        )
+        if scores.shape != shape:
+            raise ValueError(f"the matcher gave scores of shape {scores.shape}, not {shape}")
+        return scores
+
+    def require_pairs(self, job: str) -> None:
+        """Raise ValueError if a job that compares two faces can't use it."""
+        if self.kind is Kind.PEOPLE:
+            raise self._no_pairs(job)
+
+    def _no_pairs(self, job: str) -> ValueError:
+        return ValueError(
+            f"{self.key} scores the people that it was fitted on, but "
+            f"{job} compares pairs of faces: use a matcher such as combined or patches"
+        )
 
 
-def refuse_pairs(matcher: Scorer, job: str) -> None:
-    """Raise ValueError if a job that compares two faces is given a matcher that can't."""
-    if scores_people(matcher):
-        raise pairs_error(matcher, job)
+def as_matcher(scorer: Scorer) -> BaseMatcher:
+    """Give any object that has `scores`, and perhaps `fit` and `key`, its declarations."""
+    return scorer if isinstance(scorer, BaseMatcher) else _Undeclared(scorer)
 
 
-def pairs_error(matcher: Scorer, job: str) -> ValueError:
-    return ValueError(
-        f"{getattr(matcher, 'key', 'this matcher')} scores the people that it was fitted on, but "
-        f"{job} compares pairs of faces: use a matcher such as combined or patches"
-    )
+class _Undeclared(BaseMatcher):
+    def __init__(self, scorer: Any) -> None:
+        if not callable(getattr(scorer, "scores", None)):
+            raise TypeError(f"matcher must have scores(probes, signatures), but {scorer!r} has not")
+        self._scorer = scorer
+        self.learns = self.needs_fit = hasattr(scorer, "fit")
+
+    @property
+    def key(self) -> str:
+        return str(getattr(self._scorer, "key", type(self._scorer).__name__))
+
+    def fit(self, signatures: Signatures, labels: Any) -> Self:
+        self._scorer.fit(signatures, labels)
+        return self
+
+    def scores(self, probes: Signatures, signatures: Signatures, /) -> NDArray[Any]:
+        return np.asarray(self._scorer.scores(probes, signatures))
 
 
 def patches_called(words: Iterable[str], names: Sequence[str]) -> Flags:
@@ -97,8 +199,8 @@ class Explanation:
 
 
 @final
-class Matcher:
-    """The matcher that the C++ search runs.
+class Matcher(BaseMatcher):
+    """The patch score, plus a weight times the attribute score. The C++ search runs it.
 
     Args:
         attribute_weight: what the attribute score is multiplied by; 0 leaves it out.
@@ -145,6 +247,10 @@ class Matcher:
     def key(self) -> str:
         """What a calibration calls these settings."""
         return self._key
+
+    @property
+    def native(self) -> Self:
+        return self
 
     def key_for(self, probes: Signatures) -> str:
         """Give `key`, or "patches" for signatures without attributes, which all score alike."""

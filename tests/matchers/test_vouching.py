@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
-from facesig.matcher import only_patches, patches_called
+from facesig.matcher import BaseMatcher, Kind, only_patches, patches_called
 from facesig.matchers import find_matcher
 from made_up_people import gallery_of, photos
 
@@ -37,8 +37,8 @@ def test_the_score_is_the_patch_score_and_the_vote_the_matchers(matcher, known):
     np.testing.assert_allclose([one.score for one in made], cosines, atol=1e-6)
 
 
-class SecondBest:
-    picks = True
+class SecondBest(BaseMatcher):
+    kind = Kind.ENTRIES
 
     def scores(self, probes, signatures):
         return -fs.Matcher().scores(probes, signatures)

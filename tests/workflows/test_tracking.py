@@ -115,7 +115,7 @@ def test_a_pool_is_the_mean_of_visible_unit_patches(rng):
     features[~visible] = np.nan
     faces = fs.Signatures(features, visible=visible, attributes=rng.normal(size=(8, 4)))
     pool = Pool(faces[:3])
-    pool.add(faces[3])
+    pool.absorb(Pool(faces[3]))
     pool.absorb(Pool(faces[4:]))
     pooled = pool.signature()
     mean = np.nanmean(features / np.linalg.norm(features, axis=2, keepdims=True), axis=0)

@@ -3,7 +3,7 @@
 import math
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -153,13 +153,13 @@ def extractor(
     *,
     detect: bool = True,
 ) -> "Extractor":
-    from facesig.recipes import Extractor
+    from facesig.recipes import DEFAULT_RECIPE, Extractor
 
     if no_attributes and attributes:
         raise typer.BadParameter("give --attributes or --no-attributes, not both")
     try:
         return Extractor(
-            recipe=recipe or "sface",
+            recipe=recipe or DEFAULT_RECIPE,
             device=device,
             attributes=attributes or not no_attributes,
             detect=detect,
@@ -181,14 +181,12 @@ def matcher(name: str | None, extractor: "Extractor | None" = None) -> "Matcher 
 
 def pair_matcher(name: str | None, extractor: "Extractor", job: str) -> "Matcher | FittedMatcher":
     """Give a matcher for a job that compares two faces, with no people to fit it to."""
-    from facesig.matcher import Matcher, refuse_pairs
-
     found = matcher(name, extractor)
     try:
-        refuse_pairs(found, job)
+        found.require_pairs(job)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--matcher") from error
-    if not isinstance(found, Matcher) and found.needs_fit and not found.fitted:
+    if found.needs_fit and not found.fitted:
         raise typer.BadParameter(
             f"{job} has nobody to fit {found.key} to: give a folder from `facesig train matcher`",
             param_hint="--matcher",
@@ -198,10 +196,8 @@ def pair_matcher(name: str | None, extractor: "Extractor", job: str) -> "Matcher
 
 def fitted(chosen: "Matcher | FittedMatcher", gallery: "Gallery") -> "Matcher | FittedMatcher":
     """Fit a matcher to a gallery's people, if it learns and has not been fitted."""
-    from facesig.matchers import FittedMatcher
-
-    if isinstance(chosen, FittedMatcher) and not chosen.fitted:
-        chosen.fit_gallery(gallery)
+    if chosen.learns and not chosen.fitted:
+        cast("FittedMatcher", chosen).fit_gallery(gallery)
     return chosen
 
 

@@ -15,7 +15,7 @@ from facesig.calibration import Calibration, OffsetModel, view_of
 from facesig.decision.offsets import People, Values, fit_offsets, offsets_of, runs_of
 from facesig.decision.rule import ONE_PLACE, Rule, pair_offsets
 from facesig.decision.tail import SIZES, thresholds_for, usual_scores
-from facesig.matcher import Scorer, key_of, named_matchers, only_patches, refuse_pairs
+from facesig.matcher import BaseMatcher, Scorer, as_matcher, named_matchers, only_patches
 from facesig.signatures import Signatures, require_signatures
 
 DEFAULT_RATE = 0.01
@@ -60,10 +60,10 @@ def fit_calibration(
         raise ValueError(
             f"calibration needs the faces of at least {FEWEST_PEOPLE} people, not {count}"
         )
-    chosen = named_matchers().values() if matchers is None else matchers
-    keyed = {key_of(matcher, signatures): matcher for matcher in chosen}
+    chosen = named_matchers().values() if matchers is None else map(as_matcher, matchers)
+    keyed = {matcher.key_for(signatures): matcher for matcher in chosen}
     for matcher in keyed.values():
-        refuse_pairs(matcher, "calibration")
+        matcher.require_pairs("calibration")
     parts = [(signatures, names), *([_usable(*cohort)] if cohort else [])]
     everybody = np.unique(np.concatenate([own for _, own in parts]), return_inverse=True)[1]
     model, people = before.offsets if before else None, everybody[: len(signatures)]
@@ -88,7 +88,11 @@ def fit_calibration(
 
 
 def fit_one_camera(
-    calibration: Calibration, tracks: Signatures, faces: Signatures, people: People, matcher: Scorer
+    calibration: Calibration,
+    tracks: Signatures,
+    faces: Signatures,
+    people: People,
+    matcher: BaseMatcher,
 ) -> float:
     """Give how many unrelated strangers one from the known photo's own camera counts as.
 

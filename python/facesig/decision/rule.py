@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from facesig._arrays import Flags
 from facesig.calibration import Calibration
 from facesig.decision.offsets import Values, offsets_of
-from facesig.matcher import PATCH_SCORE, Scorer, key_of
+from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
 
 SAMPLE = 128  # of a gallery's entries, which are enough to tell what it is like
@@ -66,12 +66,12 @@ class Rule:
     def of(
         cls,
         calibration: Calibration | None,
-        matcher: Scorer,
+        matcher: BaseMatcher,
         probes: Signatures,
         threshold: float | None = None,
     ) -> Self:
         """Give the rule for a gallery of one. Raises ValueError if there can be none."""
-        key = key_of(matcher, probes)
+        key = matcher.key_for(probes)
         if threshold is not None:
             with np.errstate(over="ignore"):
                 return cls(None, key, float(np.float32(threshold)))  # as range_search compares
@@ -83,7 +83,7 @@ class Rule:
         calibration.rows(key)
         return cls(calibration, key)
 
-    def in_gallery(self, sample: Signatures, labels: Any, matcher: Scorer) -> Self:
+    def in_gallery(self, sample: Signatures, labels: Any, matcher: BaseMatcher) -> Self:
         """Give the rule for a gallery of `size`, from an even sample of its entries."""
         if self.calibration is None or self.size < 3:
             return self
@@ -148,9 +148,9 @@ class Rule:
         return np.maximum(self.size * share, _COUNTED_IN_FULL) * self.strangers
 
 
-def judged_by(matcher: Scorer) -> Scorer:
+def judged_by(matcher: BaseMatcher) -> BaseMatcher:
     """Give the matcher whose scores meet the thresholds. A fitted one only picks the person."""
-    return PATCH_SCORE if getattr(matcher, "picks", False) else matcher
+    return matcher if matcher.kind is Kind.PAIRS else PATCH_SCORE
 
 
 def reaches(scores: NDArray[np.floating], threshold: float) -> Flags:

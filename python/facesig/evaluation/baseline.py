@@ -114,5 +114,9 @@ OPENCV = Recipe(
     models=(YUNET, SFACE),
     uses_torch=False,
     concurrent=True,
+    blank="no face",  # it looks for the face itself
 )
 OPENCV_ON_CROPS = replace(OPENCV, load=partial(_load, crops=True))
+
+# By the names that an evaluation knows them by. Each is told whether faces must be detected.
+BASELINES = {"opencv": lambda detect: OPENCV if detect else OPENCV_ON_CROPS}

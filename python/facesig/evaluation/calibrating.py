@@ -1,6 +1,5 @@
 """Fits thresholds to a user's own people, and checks such a fit on people left out of it."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +14,8 @@ from facesig.errors import FacesigError
 from facesig.evaluation.resampling import Estimate
 from facesig.evaluation.run import evaluate
 from facesig.matcher import Matcher, named_matchers
-from facesig.recipes import recipe_names
-from facesig.recipes.trained import write_calibration, write_record
+from facesig.recipes.registry import copy_recipe, source_of
+from facesig.recipes.trained import write_calibration
 from facesig.signatures import Signatures
 
 _SIZES = (1, 10, 100, 1000, 10_000, 100_000)
@@ -96,7 +95,7 @@ def _check(signatures: Signatures, people: Any, matcher: Matcher) -> dict[str, E
 def check_recipe_folder(recipe: str, folder: StrPath) -> None:
     """Refuse a folder that holds anything but this recipe, before any work is done."""
     folder = Path(folder)
-    if folder.exists() and any(folder.iterdir()) and folder.resolve() != _source(recipe).resolve():
+    if folder.exists() and any(folder.iterdir()) and folder.resolve() != source_of(recipe):
         raise FacesigError(
             f"{folder} is not empty: name a new folder, or give it as the recipe too"
         )
@@ -105,20 +104,5 @@ def check_recipe_folder(recipe: str, folder: StrPath) -> None:
 def save_recipe(recipe: str, calibration: Calibration, folder: StrPath) -> None:
     """Make `folder` a recipe: the one given by name, folder or file, with this calibration."""
     check_recipe_folder(recipe, folder)
-    folder, source = Path(folder), _source(recipe)
-    folder.mkdir(parents=True, exist_ok=True)
-    if recipe not in recipe_names() and source.is_dir():
-        if source.resolve() != folder.resolve():
-            for part in filter(Path.is_file, source.iterdir()):
-                shutil.copy(part, folder)
-    elif recipe not in recipe_names() and source.is_file():
-        shutil.copy(source, folder / "model.onnx")
-        write_record(folder / "recipe.json", {"recipe": "arcface"})
-    else:
-        write_record(folder / "recipe.json", {"recipe": recipe.partition("-")[0]})
-    write_calibration(folder, calibration)
-
-
-def _source(recipe: str) -> Path:
-    name, _, source = recipe.partition(":")
-    return Path(source if source and name in recipe_names() else recipe).expanduser()
+    copy_recipe(recipe, Path(folder))
+    write_calibration(Path(folder), calibration)

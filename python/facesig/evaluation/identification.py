@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
 from facesig.decision.rule import Rule, judged_by
-from facesig.evaluation.fitting import fitted_on
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Side, rejecting, resampled, supported_rates, threshold_at
-from facesig.evaluation.trials import Measured, Mistake, Signed, scores_of
+from facesig.evaluation.trials import Measured, Mistake, Signed
 from facesig.evaluation.verification import add_roc
 from facesig.gallery import Gallery
 from facesig.gallery.records import as_labels
-from facesig.matcher import Scorer
+from facesig.matcher import BaseMatcher, Kind
 
 Values = NDArray[np.floating]
 
@@ -160,7 +159,7 @@ class SearchTrials:
 def score_search(
     search: Search,
     signed: Signed,
-    matcher: Scorer,
+    matcher: BaseMatcher,
     people: Rows,
     names: Sequence[str],
     threshold: float | None = None,
@@ -171,8 +170,8 @@ def score_search(
     labels = people[search.gallery][entries >= 0]
     owners = [names[person] for person in labels]
     start = time.perf_counter()
-    scorer = fitted_on(matcher, gallery, owners)
-    fit_seconds, score_seconds = time.perf_counter() - start if hasattr(matcher, "fit") else 0, 0.0
+    scorer = matcher.fitted_on(gallery, owners) if len(gallery) else matcher
+    fit_seconds, score_seconds = time.perf_counter() - start if matcher.learns else 0, 0.0
 
     def blocks() -> Iterator[Values]:
         nonlocal score_seconds
@@ -183,7 +182,7 @@ def score_search(
             block = np.full((len(rows), len(entries)), np.nan, np.float32)
             if len(gallery) and (rows >= 0).any():
                 some, start = signed.signatures[rows[rows >= 0]], time.perf_counter()
-                scores = scores_of(scorer, some, gallery, owners)
+                scores = scorer.entry_scores(some, gallery, owners)
                 score_seconds += time.perf_counter() - start
                 block[np.ix_(rows >= 0, entries >= 0)] = scores
             yield block
@@ -201,7 +200,7 @@ def score_search(
     asked = signed.signatures[probes[probes >= 0]]
     decided = deciding.identify(asked, threshold=threshold, matcher=scorer)
     named[probes >= 0] = [number.get(label, -1) for label in decided]
-    return replace(trials, named=named, picked=judged_by(scorer) is not scorer)
+    return replace(trials, named=named, picked=scorer.kind is not Kind.PAIRS)
 
 
 def search_in_scores(scores: Scores, people: Rows) -> SearchTrials | None:

@@ -1,5 +1,6 @@
 """Gathers signatures with their people's names: from photos, a `.npz` file or a gallery."""
 
+import logging
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -14,8 +15,11 @@ from facesig.gallery import Gallery
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import Progress, extract_cached
-from facesig.workflows.subject import main_face
+from facesig.workflows.extraction import extract_cached
+from facesig.workflows.progress import Progress
+from facesig.workflows.subject import subject
+
+logger = logging.getLogger(__name__)
 
 Labelled = tuple[Signatures, list[Any]]
 
@@ -29,8 +33,12 @@ def from_photos(
     else:
         require_files(samples := list_people(source))
         labels = {s.source: s.person for s in samples if isinstance(s.source, Path)}
-    photos = extract_cached(extractor, labels, cache=cache, progress=progress)
-    found = [(face.signature, labels[photo.path]) for photo in photos if (face := main_face(photo))]
+    found = []
+    for photo in extract_cached(extractor, labels, cache=cache, progress=progress):
+        if isinstance(face := subject(photo), str):
+            logger.warning("skipped %s: %s", photo.path, face)
+        else:
+            found.append((face.signature, labels[photo.path]))
     if not found:
         raise FacesigError(f"{source} has no photo with a usable face")
     return Signatures.concat(signature for signature, _ in found), [label for _, label in found]

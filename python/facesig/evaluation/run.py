@@ -44,11 +44,10 @@ from facesig.evaluation.signing import (
 from facesig.evaluation.sweep import sweep_weight
 from facesig.evaluation.trials import Trials
 from facesig.evaluation.verification import PairTrials, score_pairs
-from facesig.matcher import Matcher, Scorer, key_of
-from facesig.matchers import FittedMatcher
+from facesig.matcher import BaseMatcher, Matcher, Scorer
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import Progress
+from facesig.workflows.progress import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -73,9 +72,9 @@ def evaluate(
     """Measure one method on a data set from `facesig.datasets`.
 
     Args:
-        recipe: an `Extractor`, all that one takes as its recipe, or "opencv". By default "sface".
-            Under the folder and pose protocols, "vlad", "components" and an `Untrained` are
-            fitted on the gallery's photos.
+        recipe: an `Extractor`, all that one takes as its recipe, or a baseline's name. Under the
+            folder and pose protocols, an `Untrained`, or the bare name of a recipe that has a
+            trainer, is fitted on the gallery's photos.
         embeddings: vectors by image path, in place of a recipe.
         matcher: a name, a saved matcher's folder, or any object with `scores(probes, signatures)`.
             If it also has `fit(signatures, labels)`, that is called first, with the gallery alone.
@@ -143,7 +142,7 @@ class Experiment:
         warn_if_fitted(scorer)
         if threshold is not None and not math.isfinite(threshold):
             raise ValueError(f"threshold must be a finite number, not {threshold}")
-        if sweep and (isinstance(dataset, Scores | Attributes) or not isinstance(scorer, Matcher)):
+        if sweep and (isinstance(dataset, Scores | Attributes) or not scorer.native):
             raise ValueError("a sweep needs signatures to match, and one of the built-in matchers")
         grouping = _grouping(groups, dataset)
         signing = self._signing
@@ -158,12 +157,12 @@ class Experiment:
             settings["groups"] = os.fspath(groups)
 
         def weighted(weight: float) -> list[Trials]:
-            assert isinstance(scorer, Matcher)
-            changed = Matcher(attribute_weight=weight, per_attribute=scorer.per_attribute)
+            assert scorer.native
+            changed = Matcher(attribute_weight=weight, per_attribute=scorer.native.per_attribute)
             return self._trials(changed, threshold)
 
         searches = [one for one in trials if isinstance(one, SearchTrials) and one.score_seconds]
-        if not isinstance(given, Untrained) and not hasattr(scorer, "fit"):
+        if not isinstance(given, Untrained) and not scorer.learns:
             searches = []  # so that a repeated run gives the same bytes
         probes = sum(len(one.search.probes) for one in searches)
         metrics = average(split.figures for split in splits)
@@ -223,7 +222,7 @@ class Experiment:
             return signing._replace(signed=pool(dataset.templates, signing.signed))
         return signing
 
-    def _trials(self, matcher: Scorer, threshold: float | None) -> list[Trials]:
+    def _trials(self, matcher: BaseMatcher, threshold: float | None) -> list[Trials]:
         dataset, signed, people = self.dataset, self._signing.signed, self._people
         if isinstance(dataset, Scores):
             search = search_in_scores(dataset, people)
@@ -239,13 +238,13 @@ class Experiment:
             for split in splits_of(dataset)
         ]
 
-    def _settings(self, matcher: Scorer) -> dict[str, Any]:
+    def _settings(self, matcher: BaseMatcher) -> dict[str, Any]:
         source, signatures = self._source, self._signing.signed.signatures
         settings: dict[str, Any] = {"recipe": signatures.recipe, "matcher": None}
         if not isinstance(self.dataset, Scores | Attributes):
-            settings["matcher"] = key_of(matcher, signatures)
-            if isinstance(matcher, FittedMatcher):
-                settings["matcher_settings"] = matcher.settings()
+            settings["matcher"] = matcher.key_for(signatures)
+            if own := matcher.settings():
+                settings["matcher_settings"] = own
         if isinstance(self._given, Untrained):
             settings["fitted"] = self._given.plain_options()
         if isinstance(source, Embeddings):

@@ -13,16 +13,17 @@ import numpy as np
 from facesig.datasets import Attributes, Dataset, Embeddings, Pairs, Sample, Scores, Templates
 from facesig.datasets.records import Flags, as_rows, items_of, splits_of
 from facesig.errors import FormatError, PhotoError
-from facesig.evaluation.baseline import OPENCV, OPENCV_ON_CROPS
+from facesig.evaluation.baseline import BASELINES
 from facesig.evaluation.conditions import Condition, Pixels
 from facesig.evaluation.trials import Signed
 from facesig.evaluation.views import pixels, shown
 from facesig.faces.align import SIZE
 from facesig.faces.decode import decode
-from facesig.recipes import Extractor, Photo
+from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face
 from facesig.signatures import Signatures, trusted
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import Progress, extract_cached
+from facesig.workflows.extraction import extract_cached
+from facesig.workflows.progress import Progress
 
 _MISSING_SHOWN = 5
 
@@ -45,12 +46,12 @@ class Signing(NamedTuple):
 
 
 def extractor_for(dataset: Dataset, recipe: Any = None, **options: Any) -> Extractor:
-    """Make an `Extractor`. It knows "opencv", and takes InsightFace's aligned crops as they are."""
+    """Make an `Extractor`, of a baseline too. It takes InsightFace's aligned crops as they are."""
     if options.get("detect") is None:
         options["detect"] = not _is_aligned(dataset)
-    if isinstance(recipe, str) and recipe == "opencv":
-        recipe = OPENCV if options["detect"] else OPENCV_ON_CROPS
-    return Extractor("sface" if recipe is None else recipe, **options)
+    if isinstance(recipe, str) and recipe in BASELINES:
+        recipe = BASELINES[recipe](options["detect"])
+    return Extractor(DEFAULT_RECIPE if recipe is None else recipe, **options)
 
 
 def _is_aligned(dataset: Dataset) -> bool:
@@ -108,13 +109,12 @@ def from_photos(
     rows = {probe: np.full(len(samples), -1, np.int32) for probe in roles}
     store, failures = _Store(len(wanted)), []
     for item, probe, photo in photos:
-        flaw = photo.faces[0].flaw if photo.faces else "no face"
-        if flaw and extractor.recipe.name == OPENCV.name:  # it looks for the face itself
-            flaw = "no face"
-        if reason := photo.error or flaw:
+        face = main_face(photo.faces, always=True)
+        if face is None or face.flaw:
+            reason = photo.error or (face.flaw if face else None) or "no face"
             failures.append(Failure(samples[item].name, reason, samples[item], probe))
         else:
-            rows[probe][item] = store.add(photo.faces[0].signature)
+            rows[probe][item] = store.add(face.signature)
     signed = Signed(store.signatures(), rows[True], rows.get(False, rows[True]))
     return Signing(signed, failures, timed.seconds / timed.images if timed.images else None)
 

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from facesig.datasets.records import Flags, Rows
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import FEWEST_ERRORS, Roc
-from facesig.matcher import Scorer
-from facesig.matchers import PersonMatcher
 from facesig.signatures import Signatures
 
 _CURVE_POINTS = 120
@@ -82,18 +80,3 @@ def headline_outcomes(
     """Join the outcomes of the splits that measure the headline."""
     right, owner = zip(*(t.outcomes(part) for t in trials if t.headline == headline), strict=True)
     return np.concatenate(right), np.concatenate(owner)
-
-
-def scores_of(
-    matcher: Scorer, probes: Signatures, entries: Signatures, labels: Sequence[str] | None = None
-) -> NDArray[np.floating]:
-    """Call any matcher, and check what it gives. One that scores people is told the labels."""
-    if isinstance(matcher, PersonMatcher):
-        return matcher.scores(probes, entries, labels=labels)
-    scores = np.asarray(matcher.scores(probes, entries))
-    if scores.shape != (len(probes), len(entries)):
-        raise ValueError(
-            f"the matcher gave scores of shape {scores.shape} for {len(probes)} probes and "
-            f"{len(entries)} signatures"
-        )
-    return scores

@@ -10,8 +10,8 @@ from facesig.datasets.records import Flags, Pairs, Rows, as_rows
 from facesig.decision import reaches
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Scores, Side, resampled, supported_rates, threshold_at
-from facesig.evaluation.trials import Measured, Mistake, Signed, scores_of
-from facesig.matcher import Matcher, Scorer
+from facesig.evaluation.trials import Measured, Mistake, Signed
+from facesig.matcher import BaseMatcher
 
 _FOLDS = 10
 _PROBES_AT_ONCE = 256
@@ -19,7 +19,7 @@ _NUMBERS_AT_ONCE = 1 << 24
 _MATRIX_GAIN = 30  # about how much less a score costs in a matrix than in a gathered pair
 
 
-def score_pairs(pairs: Pairs, signed: Signed, matcher: Scorer) -> Scores:
+def score_pairs(pairs: Pairs, signed: Signed, matcher: BaseMatcher) -> Scores:
     """Give each pair's score, in flat memory: NaN if either side has no signature."""
     signatures = signed.signatures
     probe, reference = signed.as_probe[pairs.probe], signed.as_reference[pairs.reference]
@@ -30,18 +30,19 @@ def score_pairs(pairs: Pairs, signed: Signed, matcher: Scorer) -> Scores:
     )
     step = max(1, _NUMBERS_AT_ONCE // (signatures.space.patches * signatures.space.numbers))
     scores = np.full(len(probe), np.nan, np.float32)
+    native = matcher.native
     for block in np.split(order, edges)[1:]:
         rows, row = _distinct(probe[block], len(signatures))
         columns, column = _distinct(reference[block], len(signatures))
-        if isinstance(matcher, Matcher) and len(block) * _MATRIX_GAIN < len(rows) * len(columns):
+        if native and len(block) * _MATRIX_GAIN < len(rows) * len(columns):
             for start in range(0, len(block), step):
                 some = block[start : start + step]
-                scores[some] = matcher.paired(signatures[probe[some]], signatures[reference[some]])
+                scores[some] = native.paired(signatures[probe[some]], signatures[reference[some]])
         elif len(block):
             probes = signatures[rows]
             parts = (columns[start : start + step] for start in range(0, len(columns), step))
-            matrix = np.hstack([scores_of(matcher, probes, signatures[part]) for part in parts])
-            scores[block] = matrix[row, column]
+            blocks = [matcher.entry_scores(probes, signatures[part], None) for part in parts]
+            scores[block] = np.hstack(blocks)[row, column]
     return scores
 
 

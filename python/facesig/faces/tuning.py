@@ -51,6 +51,13 @@ class Tuning(NamedTuple):
     centre_bonus: float = 0.65  # the share of its prominence that a face loses far from there
     centre_spread: float = 0.11  # of the photo's longer side
 
+    # The main face.
+    main_lead: float = 1.9  # times the next face's prominence
+    main_sure: float = 0.85  # beside a detection as confident as this,
+    main_weak: float = 0.8  # one below this is more often a hand than the subject
+    group_faces: int = 4  # of about one size, among which the middle one is no more the subject
+    group_size: float = 0.75  # of the most prominent face's side, to count as about as large
+
     # Quality. Past these limits, strangers outscore good photos of one person.
     smallest_crop: int = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
     least_sharpness: float = 0.23  # a Gaussian blur of about a twelfth of the eye distance

@@ -10,7 +10,7 @@ from facesig.decision.rule import SAMPLE, Rule, Side, judged_by, pair_offsets
 from facesig.gallery.records import Label
 from facesig.gallery.searching import Found, at_least, best
 from facesig.gallery.store import View
-from facesig.matcher import PATCH_SCORE, Scorer
+from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
 
 _SHORTLIST = 8
@@ -52,7 +52,7 @@ class Decision:
 
 
 def rule_for(
-    view: View, probes: Signatures, threshold: float | None, matcher: Scorer, only: Ids | None
+    view: View, probes: Signatures, threshold: float | None, matcher: BaseMatcher, only: Ids | None
 ) -> Rule:
     """Give the rule for the gallery, or for `only` some of its slots as if they were all."""
     scorer = judged_by(matcher)
@@ -72,16 +72,16 @@ def rule_for(
 
 
 def decide(
-    view: View, probes: Signatures, rule: Rule, matcher: Scorer, only: Ids | None
+    view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
 ) -> list[Decision]:
-    decider = _matched if judged_by(matcher) is matcher else _confirmed
+    decider = _matched if matcher.kind is Kind.PAIRS else _confirmed
     starts = range(0, len(probes), _PROBES_AT_ONCE)
     blocks = (probes[start : start + _PROBES_AT_ONCE] for start in starts)
     return [made for some in blocks for made in decider(view, some, rule, matcher, only)]
 
 
 def _matched(
-    view: View, probes: Signatures, rule: Rule, matcher: Scorer, only: Ids | None
+    view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
 ) -> list[Decision]:
     shortlist, side = best(view, probes, _SHORTLIST, matcher, only), rule.side(probes)
     lowest = rule.lowest(side)
@@ -96,7 +96,7 @@ def _matched(
 
 
 def _confirmed(
-    view: View, probes: Signatures, rule: Rule, matcher: Scorer, only: Ids | None
+    view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
 ) -> list[Decision]:
     """Let a fitted matcher pick the person, and name them only if the patch score would.
 

@@ -22,7 +22,7 @@ from facesig.gallery.memory import MemoryStore
 from facesig.gallery.records import Entries, Label, Objects, Problem, as_entries, as_ids, as_labels
 from facesig.gallery.searching import Hits
 from facesig.gallery.store import IdMode, Store, View
-from facesig.matcher import Matcher, Scorer
+from facesig.matcher import BaseMatcher, Matcher, Scorer, as_matcher
 from facesig.signatures import Signatures, Space, require_signatures
 
 if TYPE_CHECKING:
@@ -374,13 +374,9 @@ def _depth(k: int) -> int:
     return depth
 
 
-def _checked(probes: Signatures, matcher: Scorer | None) -> Scorer:
+def _checked(probes: Signatures, matcher: Scorer | None) -> BaseMatcher:
     require_signatures(probes, "probes")
-    if matcher is None:
-        return _DEFAULT_MATCHER
-    if not callable(getattr(matcher, "scores", None)):
-        raise TypeError(f"matcher must have scores(probes, signatures), but {matcher!r} has not")
-    return matcher
+    return _DEFAULT_MATCHER if matcher is None else as_matcher(matcher)
 
 
 def _only(view: View, ids: Any, labels: Any) -> Ids | None:

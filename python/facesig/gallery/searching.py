@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from facesig._arrays import Floats, Ids
 from facesig.gallery.records import Objects
 from facesig.gallery.store import Found as Found
 from facesig.gallery.store import View
-from facesig.matcher import Matcher, Scorer, scores_people
+from facesig.matcher import BaseMatcher, Kind
 from facesig.signatures import Signatures
 
 # These bound a search's memory, however many probes it has.
@@ -19,13 +18,6 @@ _PROBES_AT_ONCE = 8192
 _RANGES_AT_ONCE = 256
 _HITS_AT_ONCE = 1 << 21
 _NUMBERS_AT_ONCE = 1 << 23
-
-
-class _PersonScorer(Protocol):
-    """What a gallery needs of a matcher whose `scores_people` is true."""
-
-    def check_people(self, view: View, /) -> None: ...
-    def scores(self, probes: Signatures, signatures: Signatures, /, *, labels: Any) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +33,7 @@ class Hits:
     labels: Objects
 
 
-def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | None) -> Hits:
+def top(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:
     """Give each probe's best `k` among all entries, or among `only` some slots."""
     step = min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
     if len(probes) <= step:
@@ -56,7 +48,7 @@ def top(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | Non
     return hits
 
 
-def people(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | None) -> Hits:
+def people(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:
     """Give each probe's best `k` labels, searching deeper for those that have not met so many."""
     shape = (len(probes), k)
     hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.empty(shape, object))
@@ -83,7 +75,7 @@ def people(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | 
 
 
 def ranges(
-    view: View, probes: Signatures, floor: float, matcher: Scorer, only: Ids | None
+    view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
 ) -> list[Hits]:
     """Give what `at_least` finds, with its labels, which are read for many probes at once."""
     found, hits = at_least(view, probes, floor, matcher, only), list[Hits]()
@@ -94,9 +86,9 @@ def ranges(
     return hits
 
 
-def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | None) -> Found:
-    if isinstance(matcher, Matcher) and view.space is not None:
-        return view.top(matcher.arguments(probes, view.space), k, only)
+def best(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Found:
+    if matcher.native and view.space is not None:
+        return view.top(matcher.native.arguments(probes, view.space), k, only)
     shape = (len(probes), k)
     found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
     for block in _blocks(view, probes, matcher, only):
@@ -108,15 +100,15 @@ def best(view: View, probes: Signatures, k: int, matcher: Scorer, only: Ids | No
 
 
 def at_least(
-    view: View, probes: Signatures, floor: float, matcher: Scorer, only: Ids | None
+    view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
 ) -> Iterator[Found]:
     """Yield, for each probe, all entries that score at least `floor`, best first."""
     largest = float(np.finfo(np.float32).max)
     floor = max(floor, -largest) if floor <= largest else np.inf
     for first in range(0, len(probes), _RANGES_AT_ONCE):
         some = probes[first : first + _RANGES_AT_ONCE]
-        if isinstance(matcher, Matcher) and view.space is not None:
-            query = matcher.arguments(some, view.space)
+        if matcher.native and view.space is not None:
+            query = matcher.native.arguments(some, view.space)
             ends, scores, ids, slots = view.at_least(query, floor, only)
         else:
             none = np.zeros(0, np.int64)
@@ -132,23 +124,19 @@ def at_least(
             yield scores[start:end], ids[start:end], slots[start:end]
 
 
-def _blocks(view: View, probes: Signatures, matcher: Scorer, only: Ids | None) -> Iterator[Found]:
-    by_person = cast(_PersonScorer, matcher) if scores_people(matcher) else None
-    if by_person:
-        by_person.check_people(view)
+def _blocks(
+    view: View, probes: Signatures, matcher: BaseMatcher, only: Ids | None
+) -> Iterator[Found]:
+    matcher.check_people(view)
     if view.space is None or not len(probes):
         return
     view.space.check(probes.space, "probes", "the gallery's signatures", attributes=False)
     length = view.space.patches * view.space.numbers
     step = max(1, min(_HITS_AT_ONCE // 2 // len(probes), _NUMBERS_AT_ONCE // length))
     for slots in view.blocks(step, only):
-        if by_person:
-            given = by_person.scores(probes, view.signatures(slots), labels=view.labels(slots))
-        else:
-            given = matcher.scores(probes, view.signatures(slots))
-        scores, shape = np.asarray(given, np.float32), (len(probes), len(slots))
-        if scores.shape != shape:
-            raise ValueError(f"the matcher gave scores of shape {scores.shape}, not {shape}")
+        labels = view.labels(slots) if matcher.kind is Kind.PEOPLE else None  # they cost a read
+        given = matcher.entry_scores(probes, view.signatures(slots), labels)
+        scores, shape = np.asarray(given, np.float32), given.shape
         if np.isnan(scores).any():
             raise ValueError("the matcher gave NaN; -inf is the score of a pair that can't match")
         yield scores, np.broadcast_to(view.ids_at(slots), shape), np.broadcast_to(slots, shape)

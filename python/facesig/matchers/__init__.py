@@ -5,7 +5,7 @@ from facesig.matchers.boosting import DivergenceError
 from facesig.matchers.lightgbm import LightGBMMatcher
 from facesig.matchers.peculiarity import PeculiarityMatcher
 from facesig.matchers.people import PersonMatcher
-from facesig.matchers.registry import find_matcher, load_matcher, matcher_names
+from facesig.matchers.registry import find_matcher, load_matcher, matcher_names, register_matcher
 from facesig.matchers.subspace import SubspaceMatcher
 from facesig.matchers.xgboost import XGBoostMatcher
 
@@ -20,4 +20,5 @@ __all__ = [
     "find_matcher",
     "load_matcher",
     "matcher_names",
+    "register_matcher",
 ]

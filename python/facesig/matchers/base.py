@@ -1,7 +1,7 @@
 """What all matchers that learn from labelled signatures have in common."""
 
 import operator
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,28 +12,26 @@ from facesig._arrays import Floats, Ids
 from facesig._files import StrPath
 from facesig.gallery import Gallery
 from facesig.gallery.records import Label, as_labels
+from facesig.matcher import BaseMatcher, Kind
 from facesig.matchers import folder
 from facesig.matchers.folder import Arrays, State
 from facesig.signatures import Signatures, Space, require_signatures, trusted
 
 
-class FittedMatcher(ABC):
+class FittedMatcher(BaseMatcher):
     """A matcher with `fit(signatures, labels)`. It reads patches, and never attributes.
 
-    In `Gallery.identify` it picks the person, and the calibrated patch score vouches for them.
+    In `Gallery.identify` it picks the person, and the calibrated patch score must confirm them.
     """
 
     name: ClassVar[str]
-    scores_people: ClassVar[bool] = False
-    needs_fit: ClassVar[bool] = True
-    picks: ClassVar[bool] = True
+    presets: ClassVar[tuple[str, ...]] = ()  # of `preset=`, which NAME:PRESET chooses among
+    kind = Kind.ENTRIES
+    learns = True
+    needs_fit = True
 
     def __init__(self) -> None:
         self._fitted: State | None = None
-
-    @abstractmethod
-    def settings(self) -> dict[str, Any]:
-        """Give the constructor's arguments, as JSON can hold them."""
 
     @abstractmethod
     def _fit(self, signatures: Signatures, people: Ids) -> Arrays:
@@ -53,12 +51,16 @@ class FittedMatcher(ABC):
 
     @property
     def space(self) -> Space | None:
-        """The recipe and shape that it was fitted on; None before that."""
         return self._fitted.space if self._fitted else None
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings().items())
         return f"{type(self).__name__}({settings})"
+
+    def seeded(self, seed: int) -> Self:
+        """Give one with these settings that has yet to be fitted, and this seed if it takes one."""
+        settings = self.settings()
+        return type(self)(**settings | ({"seed": seed} if "seed" in settings else {}))
 
     def fit(self, signatures: Signatures, labels: Any) -> Self:
         """Learn from signatures and their people, in place of any earlier fit.

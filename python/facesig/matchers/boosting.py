@@ -61,6 +61,8 @@ class BoostedMatcher(PersonMatcher):
 
     _suffix: ClassVar[str]
 
+    presets = ("plain", "paper")
+
     def __init__(
         self,
         *,

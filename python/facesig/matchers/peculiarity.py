@@ -130,6 +130,9 @@ class PeculiarityMatcher(FittedMatcher):
         score, shares = float(self.paired(a, b)[0]), votes + self._tie_break * plain.patches
         return FusionExplanation(score, shares, plain.attributes, plain.shared, votes, probe, entry)
 
+    def patch_votes(self, probe: Signatures, entry: Signatures) -> Doubles:
+        return self.explain(probe, entry).votes
+
     def _fit(self, signatures: Signatures, people: Ids) -> Arrays:
         count = int(people.max()) + 1
         _, patches, numbers = signatures.features.shape

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from facesig._arrays import Flags, Floats, Ids
 from facesig.gallery.records import Label, as_labels
 from facesig.gallery.store import View
-from facesig.matcher import pairs_error
+from facesig.matcher import Kind
 from facesig.matchers.base import FittedMatcher, require_space, unit_patches
 from facesig.matchers.folder import Arrays, State
 from facesig.signatures import Signatures, require_signatures
@@ -27,7 +27,7 @@ _checked_with: WeakKeyDictionary[View, State] = WeakKeyDictionary()  # a view ne
 class PersonMatcher(FittedMatcher):
     """Scores each person that it was fitted on. All of a person's entries get that score."""
 
-    scores_people: ClassVar[bool] = True
+    kind = Kind.PEOPLE
 
     @abstractmethod
     def _person_scores(self, state: State, probes: Signatures) -> NDArray[Any]:
@@ -64,7 +64,7 @@ class PersonMatcher(FittedMatcher):
         return np.where(owners < 0, np.float32(-np.inf), self._by_person(state, probes)[:, owners])
 
     def paired(self, a: Signatures, b: Signatures) -> NoReturn:
-        raise pairs_error(self, "paired")
+        raise self._no_pairs("paired")
 
     def check_people(self, view: View) -> None:
         """Raise ValueError unless a gallery holds just the people that it was fitted on.
@@ -112,7 +112,7 @@ class PersonMatcher(FittedMatcher):
         )
 
     def _scores(self, state: Arrays, probes: Signatures, signatures: Signatures) -> NoReturn:
-        raise pairs_error(self, "a score of two signatures")
+        raise self._no_pairs("a score of two signatures")
 
     def _by_person(self, state: State, probes: Signatures) -> Floats:
         require_space(state.space, require_signatures(probes, "probes").space, "probes")

@@ -1,50 +1,58 @@
-"""Pools the signatures of one face as they come, in memory that does not grow."""
+"""Pools several signatures of one person into a template."""
+
+from typing import Any
 
 import numpy as np
 
 from facesig.matchers.base import unit_patches
 from facesig.signatures import Signatures
 
-_SELDOM = 0.25  # of the most often seen patch's count
+_SELDOM = 0.25  # of the count of the medium's most often seen patch
 
 
 class Pool:
     """The mean of each patch, at unit length, over the signatures in which it is visible.
 
-    A patch that was seldom visible stays hidden: it is more likely a cover that went unnoticed in
-    a frame or two than a sight of the face.
+    Each medium is averaged first, so that a video counts as one photo. A patch that a medium seldom
+    shows stays hidden there: it is more likely a cover that went unnoticed in a frame or two than a
+    sight of the face.
+
+    Args:
+        media: the photo or video of each signature; by default they are frames of one video.
 
     >>> pool = Pool(Signatures([[[2, 0], [9, 9]], [[0, 5], [0, 3]]], visible=[[1, 0], [1, 1]]))
     >>> pool.signature().features.astype(float).round(2).tolist()
     [[[0.71, 0.71], [0.0, 1.0]]]
     """
 
-    def __init__(self, signatures: Signatures) -> None:
+    def __init__(self, signatures: Signatures, media: Any = None) -> None:
         self._space, self._calibration = signatures.space, signatures.calibration
-        self._patches = np.zeros(signatures.features.shape[1:])
-        self._seen = np.zeros(self._space.patches, np.int64)
-        self._logits = np.zeros(self._space.attributes)
-        self.count = 0
-        self.add(signatures)
+        media = np.zeros(len(signatures)) if media is None else np.asarray(media)
+        member = (np.unique(media)[:, None] == media).astype(np.float64)
+        logits = signatures.attributes
+        self._patches = np.tensordot(member, unit_patches(signatures).features, 1)
+        self._seen = member @ signatures.visible
+        self._logits = member @ (np.empty((len(media), 0)) if logits is None else logits)
+        self._frames = member.sum(axis=1, keepdims=True)
 
-    def add(self, signatures: Signatures) -> None:
-        self._patches += unit_patches(signatures).features.sum(axis=0)
-        self._seen += signatures.visible.sum(axis=0)
-        if signatures.attributes is not None:
-            self._logits += signatures.attributes.sum(axis=0)
-        self.count += len(signatures)
+    @property
+    def count(self) -> int:
+        return int(self._frames.sum())
 
     def absorb(self, other: "Pool") -> None:
+        """Take in more frames of the same media, in memory that does not grow."""
         self._patches += other._patches
         self._seen += other._seen
         self._logits += other._logits
-        self.count += other.count
+        self._frames += other._frames
 
     def signature(self) -> Signatures:
+        shown = self._seen >= np.maximum(1, _SELDOM * self._seen.max(axis=1, keepdims=True))
+        logits = (self._logits / self._frames).mean(axis=0, keepdims=True)
         mean = Signatures(
-            self._patches[None],
-            visible=self._seen[None] >= max(1, _SELDOM * self._seen.max()),
-            attributes=self._logits[None] / self.count if self._space.attributes else None,
+            np.einsum("kmd,km->md", self._patches, shown / np.maximum(self._seen, 1))[None],
+            visible=shown.any(axis=0, keepdims=True),
+            attributes=logits if self._space.attributes else None,
             recipe=self._space.recipe,
             calibration=self._calibration,
         )

@@ -1,8 +1,8 @@
 """Finds a matcher by its name or its saved folder."""
 
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from facesig._files import StrPath
 from facesig._names import warn_if_hiding
@@ -10,29 +10,37 @@ from facesig.errors import FormatError
 from facesig.matcher import Matcher, named_matchers
 from facesig.matchers import folder
 from facesig.matchers.base import FittedMatcher
+from facesig.matchers.lightgbm import LightGBMMatcher
+from facesig.matchers.peculiarity import PeculiarityMatcher
+from facesig.matchers.subspace import SubspaceMatcher
+from facesig.matchers.xgboost import XGBoostMatcher
 
-# Each is a class in the module of its name.
-_CLASSES = {
-    "xgboost": "XGBoostMatcher",
-    "lightgbm": "LightGBMMatcher",
-    "subspace": "SubspaceMatcher",
-    "peculiarity": "PeculiarityMatcher",
+_CLASSES: dict[str, type[FittedMatcher]] = {
+    one.name: one for one in (XGBoostMatcher, LightGBMMatcher, SubspaceMatcher, PeculiarityMatcher)
 }
-_PRESETS = ("xgboost:plain", "xgboost:paper", "lightgbm:plain", "lightgbm:paper")
+
+
+def register_matcher(matcher: type[FittedMatcher]) -> None:
+    """Make a class known by its `name`, in this process, wherever a matcher can be named."""
+    if matcher.name in matcher_names():
+        raise ValueError(f"there is a matcher {matcher.name!r} already")
+    _CLASSES[matcher.name] = matcher
 
 
 def matcher_names() -> tuple[str, ...]:
-    return (*named_matchers(), *_CLASSES, *_PRESETS)
+    presets = (f"{name}:{preset}" for name, one in _CLASSES.items() for preset in one.presets)
+    return (*named_matchers(), *_CLASSES, *presets)
 
 
 def find_matcher(
-    name: StrPath, *, named: Mapping[str, Matcher] | None = None
+    name: StrPath, *, named: Mapping[str, Matcher] | None = None, seed: int | None = None
 ) -> Matcher | FittedMatcher:
     """Give a setting of `Matcher`, a new matcher to fit, or the fitted one in a folder.
 
     Args:
         name: one of `matcher_names()`, or a folder.
         named: a recipe's `matchers()`, which know how accurate its attributes are.
+        seed: for a new matcher that makes random choices.
     """
     if isinstance(name, str):
         settings = named or named_matchers()
@@ -40,9 +48,11 @@ def find_matcher(
             warn_if_hiding(name, folder.RECORD)
         if name in settings:
             return settings[name]
-        if name in _CLASSES or name in _PRESETS:
-            kind, _, preset = name.partition(":")
-            return _class(kind)(**({"preset": preset} if preset else {}))
+        if name in matcher_names():
+            family, _, preset = name.partition(":")
+            options: dict[str, Any] = {"preset": preset} if preset else {}
+            new = _CLASSES[family](**options)
+            return new if seed is None else new.seeded(seed)
     if name and Path(name).expanduser().is_dir():
         return load_matcher(Path(name).expanduser())
     raise ValueError(
@@ -58,14 +68,9 @@ def load_matcher(path: StrPath) -> FittedMatcher:
     if name not in _CLASSES:
         raise FormatError(f"{record} names the matcher {name!r}, not one of {', '.join(_CLASSES)}")
     try:
-        matcher = _class(name)(**settings)
+        matcher = _CLASSES[name](**settings)
         matcher._restore(state)
     except (ValueError, KeyError, TypeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise FormatError(f"{record} is damaged: {cause}") from error
     return matcher
-
-
-def _class(name: str) -> type[FittedMatcher]:
-    found: type[FittedMatcher] = getattr(import_module(f"facesig.matchers.{name}"), _CLASSES[name])
-    return found

@@ -4,14 +4,16 @@ from facesig.errors import needs_extra
 
 with needs_extra("vision"):
     from facesig.faces.locate import Sighting
+    from facesig.faces.main_face import main_face
     from facesig.networks.models import MODELS, Model
     from facesig.recipes.extractor import Extractor
-    from facesig.recipes.face import Face, Photo, main_face
+    from facesig.recipes.face import Face, Photo
     from facesig.recipes.own import own_recipe
     from facesig.recipes.recipe import Encoded, Patch, Recipe
-    from facesig.recipes.registry import find_recipe, recipe_names
+    from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe, recipe_names, register_recipe
 
 __all__ = [
+    "DEFAULT_RECIPE",
     "MODELS",
     "Encoded",
     "Extractor",
@@ -25,4 +27,5 @@ __all__ = [
     "main_face",
     "own_recipe",
     "recipe_names",
+    "register_recipe",
 ]

@@ -21,11 +21,12 @@ from facesig.networks.devices import check_device, pick_device
 from facesig.recipes.batching import BATCH, Batcher
 from facesig.recipes.face import Face, Photo
 from facesig.recipes.options import with_attributes
-from facesig.recipes.registry import find_recipe
+from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe
 from facesig.signatures import Signatures
 
 _VERSION = 6  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
+_HIDDEN = "too hidden or unclear"
 
 _Located = tuple[Any, list[Sighting], str | None]  # a photo, its faces, and why it can't be read
 
@@ -45,7 +46,7 @@ class Extractor:
 
     def __init__(
         self,
-        recipe: Any = "sface",
+        recipe: Any = DEFAULT_RECIPE,
         *,
         device: str = "auto",
         attributes: bool | StrPath = True,
@@ -108,7 +109,7 @@ class Extractor:
 
     def sign(self, sightings: Sequence[Sighting]) -> list[Face | None]:
         """Finish what `locate` found, in any photos. A doubtful one that is no face gives None."""
-        pairs = zip(sightings, fork_safe(self._sign, sightings), strict=True)
+        pairs = zip(sightings, fork_safe(self._encode, sightings), strict=True)
         return [face if _is_face(one, face) else None for one, face in pairs]
 
     def extract_many(self, photos: Iterable[Any], *, limit: int | None = None) -> Iterator[Photo]:
@@ -160,7 +161,7 @@ class Extractor:
         return found
 
     def _finish(self, batch: Sequence[_Located], limit: int | None) -> list[Photo]:
-        faces = iter(self._sign([one for _, found, _ in batch for one in found]))
+        faces = iter(self._encode([one for _, found, _ in batch for one in found]))
         photos = []
         for path, found, error in batch:
             pairs = zip(found, islice(faces, len(found)), strict=True)
@@ -168,12 +169,12 @@ class Extractor:
             photos.append(Photo(path, kept[:limit], error))
         return photos
 
-    def _sign(self, sightings: Sequence[Sighting]) -> list[Face]:
+    def _encode(self, sightings: Sequence[Sighting]) -> list[Face]:
         made = self._loaded_encoder()(sightings) if sightings else ()
         return [self._face(one, *parts) for one, parts in zip(sightings, made, strict=True)]
 
     def _face(self, sighting: Sighting, made: Signatures, covered: tuple[str, ...]) -> Face:
-        flaw = sighting.flaw or (None if made.visible.any() else self.recipe.blank)
+        flaw = sighting.flaw or (None if made.visible.any() else self.recipe.blank or _HIDDEN)
         signature = Signatures(
             made.features,
             visible=made.visible & (flaw is None),
@@ -194,6 +195,7 @@ class Extractor:
             flaw,
             covered,
             self.recipe.attribute_names,
+            flaw is not None and flaw == self.recipe.blank,
         )
 
     def _loaded_locator(self) -> Locator:

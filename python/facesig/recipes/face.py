@@ -1,6 +1,6 @@
-"""What the Extractor returns: faces, photos, and the test for a photo's main face."""
+"""What the Extractor returns: faces and photos."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -11,10 +11,6 @@ from facesig.faces.detect import Box
 from facesig.faces.mesh import Pose
 from facesig.recipes.recipe import Recipe
 from facesig.signatures import Signatures
-
-_CLEARLY = 1.9  # times the next face's prominence
-_GROUP = 4  # faces of about one size, among which the middle one is no more the subject
-_ABOUT_AS_LARGE = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +25,7 @@ class Face:
         flaw: why the face can't be told, such as "too small". All its patches are then hidden,
             so it matches nobody.
         covered: the parts that something hides, such as "lower face" and "eyes".
+        blank: the recipe saw nothing at all in the image, so this is no face.
     """
 
     box: Box
@@ -40,6 +37,7 @@ class Face:
     flaw: str | None = None
     covered: tuple[str, ...] = ()
     attribute_names: tuple[str, ...] = field(default=(), repr=False)
+    blank: bool = field(default=False, repr=False)
 
     @property
     def logits(self) -> dict[str, float]:
@@ -83,6 +81,7 @@ class Face:
             record["flaw"],
             tuple(record["covered"]),
             recipe.attribute_names,
+            record["flaw"] is not None and record["flaw"] == recipe.blank,
         )
 
 
@@ -92,12 +91,3 @@ class Photo(NamedTuple):
     path: Any
     faces: list[Face]
     error: str | None = None
-
-
-def main_face(faces: Sequence[Face]) -> Face | None:
-    """Give the face that the photo is clearly of, or None if there is no face or no telling."""
-    ranked = sorted(faces, key=lambda face: -face.prominence)
-    if not ranked or (ranked[1:] and ranked[0].prominence < _CLEARLY * ranked[1].prominence):
-        return None
-    sizes = np.sqrt([(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (face.box for face in ranked)])
-    return ranked[0] if (sizes >= _ABOUT_AS_LARGE * sizes[0]).sum() < _GROUP else None

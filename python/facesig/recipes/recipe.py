@@ -1,7 +1,7 @@
 """The interface between the Extractor and any way of making signatures."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from facesig._arrays import Image
@@ -60,7 +60,8 @@ class Recipe:
         concurrent: whether the encoder may be called from several threads at once.
         calibrated_on_head: whether the thresholds were fitted with the recipe's own attributes.
         picture: draws what the patches' regions refer to. None: the aligned crop.
-        blank: the flaw of a face that has no visible patch.
+        captions: by a patch's name, what `picture` adds to the face when that patch is visible.
+        blank: why an image with no visible patch holds no face. None: it holds a hidden one.
         verifies: two photos of one person nearly always match, so faces that don't are of two.
     """
 
@@ -77,8 +78,9 @@ class Recipe:
     concurrent: bool = False
     picture: Callable[[Sighting], Image] | None = None
     calibrated_on_head: bool = False
-    blank: str = "too hidden or unclear"
+    blank: str | None = None
     verifies: bool = False
+    captions: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def matchers(self) -> dict[str, Matcher]:
         """Give the four named matchers. Without attributes, they all score as `patches` does."""

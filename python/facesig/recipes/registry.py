@@ -1,38 +1,66 @@
 """Finds a recipe by its name, its trained folder or its network's file."""
 
-import json
+import shutil
 from dataclasses import replace
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from facesig._names import warn_if_hiding
 from facesig.errors import FormatError
 from facesig.recipes.own import own_recipe
 from facesig.recipes.recipe import Recipe
-from facesig.recipes.trained import calibration_in
+from facesig.recipes.trained import RECORD, calibration_in, read_record, write_record
 
-# Each name's module here has `recipe(source: Path | None) -> Recipe`.
-_MODULES = {
-    "sface": "sface",
-    "arcface": "arcface",
-    "prfs": "ur2d.prfs",
-    "dprfs": "ur2d.dprfs",
-    "vlad": "vlad",
-    "components": "components",
+DEFAULT_RECIPE = "sface"
+
+
+class _Family(NamedTuple):
+    make: str
+    trainer: str | None = None
+    file: str | None = None  # what its folders call the one file that may also be given alone
+
+
+_FAMILIES = {
+    "sface": _Family("facesig.recipes.sface:recipe"),
+    "arcface": _Family("facesig.recipes.arcface:recipe", file="model.onnx"),
+    "prfs": _Family("facesig.recipes.ur2d.prfs:recipe"),
+    "dprfs": _Family("facesig.recipes.ur2d.dprfs:recipe"),
+    "vlad": _Family("facesig.recipes.vlad:recipe", "facesig.training.vlad:fit_recipe"),
+    "components": _Family(
+        "facesig.recipes.components:recipe", "facesig.training.components:fit_recipe"
+    ),
 }
-_NAMES = tuple(_MODULES)
+
+
+def register_recipe(name: str, make: str, *, trainer: str | None = None) -> None:
+    """Make a recipe known by name, in this process. Nothing is imported until it is used.
+
+    Args:
+        name: a word. Its `Recipe`s are called `name-...`, by which a gallery finds them again.
+        make: the "module:function" that gives the `Recipe`, for a trained folder or for None.
+        trainer: the "module:function" by which an evaluation fits one on its gallery:
+            `(photos, labels, *, detect, seed, device, progress, **options) -> Recipe`.
+    """
+    if name in _FAMILIES or not name.isidentifier():
+        raise ValueError(f"a recipe's name must be one word that is not taken, not {name!r}")
+    _FAMILIES[name] = _Family(make, trainer)
 
 
 def recipe_names() -> tuple[str, ...]:
-    return _NAMES
+    return tuple(_FAMILIES)
+
+
+def trainers() -> dict[str, str]:
+    """Give the trainer of each recipe that an evaluation can fit."""
+    return {name: family.trainer for name, family in _FAMILIES.items() if family.trainer}
 
 
 def find_recipe(recipe: Any) -> Recipe:
     """Give the recipe for any of these, loading no network:
 
-    - a name, or the `recipe` string of signatures that a built-in recipe made;
+    - a name, or the `recipe` string of signatures that a named recipe made;
     - a trained folder, an ArcFace `.onnx` file, or either after a name and a colon;
     - a `Recipe`, a torch module or a function of aligned crops.
     """
@@ -40,45 +68,76 @@ def find_recipe(recipe: Any) -> Recipe:
         return recipe
     if not isinstance(recipe, str | PathLike):
         return own_recipe(recipe)
-    name, _, source = str(recipe).partition(":")
-    if isinstance(recipe, str) and name in _NAMES:
-        if not source:
-            warn_if_hiding(name, "recipe.json")
-        return _built_in(name, Path(source).expanduser() if source else None)
-    path = Path(recipe).expanduser()
-    if (path / "recipe.json").is_file():
-        return _built_in(_name_in(path / "recipe.json"), path)
-    if path.suffix.lower() == ".onnx":
-        return _built_in("arcface", path)
-    if path.is_dir():
-        raise ValueError(f"{path} is not a trained recipe: it has no recipe.json")
-    if (family := name.partition("-")[0]) in _NAMES:
-        found = _built_in(family, None)
-        if found.name == recipe:
-            return found
+    name, source = _parse(recipe)
+    if name == recipe:
+        warn_if_hiding(name, RECORD)
+    found: Recipe = resolve_name(_FAMILIES[name].make)(source)
+    if source is None and str(recipe).removesuffix(":") not in (name, found.name):
         raise ValueError(
             f"recipe {recipe!r} has other weights than this facesig's {found.name!r}: "
             "give the folder or the file that it was made with as the recipe"
         )
+    own = calibration_in(source) if source else None
+    if own and own != found.calibration:
+        return replace(found, calibration=own, calibrated_on_head=False)
+    return found
+
+
+def source_of(recipe: str) -> Path | None:
+    """Give the folder or the file that a recipe's string names, if there is one."""
+    path = _split(recipe)[1]
+    return path.resolve() if path and path.exists() else None
+
+
+def absolute_recipe(recipe: str) -> str | None:
+    """Spell a recipe that names a folder or a file so that it holds anywhere; None for another."""
+    name, path = _split(recipe)[0], source_of(recipe)
+    return None if path is None else f"{name}:{path}" if name else str(path)
+
+
+def copy_recipe(recipe: str, folder: Path) -> None:
+    """Make `folder` a trained folder that stands for the same recipe."""
+    name, source = _parse(recipe)
+    folder.mkdir(parents=True, exist_ok=True)
+    if source is None or source.is_file():
+        if source and (file := _FAMILIES[name].file):
+            shutil.copy(source, folder / file)
+        write_record(folder / RECORD, {"recipe": name})
+    elif source.resolve() != folder.resolve():
+        for part in filter(Path.is_file, source.iterdir()):
+            shutil.copy(part, folder)
+
+
+def _split(recipe: str | PathLike[str]) -> tuple[str | None, Path | None]:
+    """Give the name and the path that are spelt out. A name wins over a folder called the same."""
+    name, _, source = str(recipe).partition(":")
+    if isinstance(recipe, str) and name in _FAMILIES:
+        return name, Path(source).expanduser() if source else None
+    return None, Path(recipe).expanduser()
+
+
+def _parse(recipe: str | PathLike[str]) -> tuple[str, Path | None]:
+    """Give the registered name that a string or a path means, and its folder or file."""
+    name, path = _split(recipe)
+    if name:
+        return name, path
+    assert path is not None
+    if (path / RECORD).is_file():
+        return _name_in(path / RECORD), path
+    for name, family in _FAMILIES.items():
+        if family.file and Path(family.file).suffix == path.suffix.lower():
+            return name, path
+    if path.is_dir():
+        raise ValueError(f"{path} is not a trained recipe: it has no {RECORD}")
+    if (name := str(recipe).partition("-")[0]) in _FAMILIES and name != str(recipe):
+        return name, None
     raise ValueError(
-        f"there is no recipe {str(recipe)!r}: choose from {', '.join(_NAMES)}, "
+        f"there is no recipe {str(recipe)!r}: choose from {', '.join(_FAMILIES)}, "
         "or give a trained folder or an .onnx file"
     )
 
 
-def _built_in(name: str, source: Path | None) -> Recipe:
-    recipe: Recipe = import_module(f"facesig.recipes.{_MODULES[name]}").recipe(source)
-    own = calibration_in(source) if source else None
-    if own and own != recipe.calibration:
-        return replace(recipe, calibration=own, calibrated_on_head=False)
-    return recipe
-
-
 def _name_in(path: Path) -> str:
-    try:
-        name = json.loads(path.read_bytes())["recipe"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise FormatError(f'{path} must be a JSON object with a "recipe": {error}') from error
-    if name not in _NAMES:
-        raise FormatError(f"{path} names the recipe {name!r}, not one of {', '.join(_NAMES)}")
+    if (name := read_record(path, recipe=str)["recipe"]) not in _FAMILIES:
+        raise FormatError(f"{path} names the recipe {name!r}, not one of {', '.join(_FAMILIES)}")
     return str(name)

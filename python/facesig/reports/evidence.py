@@ -9,8 +9,7 @@ from facesig.errors import ModelError, PhotoError
 from facesig.faces.align import transform
 from facesig.faces.decode import decode
 from facesig.faces.lifting import lift
-from facesig.matcher import Matcher, Scorer
-from facesig.matchers.peculiarity import PeculiarityMatcher
+from facesig.matcher import BaseMatcher, Matcher
 from facesig.recipes import Extractor, Face, Patch, Recipe, Sighting
 from facesig.reports.page import face_uri, image_uri
 from facesig.signatures import Signatures
@@ -25,7 +24,7 @@ class Pictures:
     texture: str | None = None
     mask: str | None = None
     seen: float = 0.0  # the share of the texture that the pose shows
-    marked: bool = False  # whether `patched` has rings round marks on the skin
+    caption: str | None = None  # what `patched` draws beside the face, if anything
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class PatchEvidence:
     name: str
     region: tuple[float, float, float, float]
     cosine: float | None  # None if the patch is hidden in either face
-    carried: float = 0.0  # its share of the peculiarity matcher's similarity
+    carried: float = 0.0  # its share of the matcher's own score
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Evidence:
     both: list[str]
     neither: list[str]
     differing: list[str]
-    fused: bool = False  # whether the patches' patterns were compared too
+    fused: bool = False  # whether the matcher gave votes of its own
 
 
 class Camera:
@@ -71,16 +70,17 @@ class Camera:
         sighting = self._sighting(face) if portrait else None
         if sighting is None:
             return Pictures(portrait)
-        draw = self._extractor.recipe.picture or Sighting.crop
-        patched = image_uri(draw(sighting))
+        recipe = self._extractor.recipe
+        patched = image_uri((recipe.picture or Sighting.crop)(sighting))
         if not len(sighting.mesh):
             return Pictures(portrait, patched)
         texture = lift(sighting.image, sighting.mesh)
         mask = image_uri(texture.visible.astype(np.uint8) * np.uint8(255))
         seen = float(texture.visible.mean())
-        shown = zip(self._extractor.recipe.patches, face.signature.visible[0], strict=False)
-        marked = any(patch.name == "marks" and visible for patch, visible in shown)
-        return Pictures(portrait, patched, image_uri(texture.shaded()), mask, seen, marked)
+        shown = zip(recipe.patches, face.signature.visible[0], strict=False)
+        drawn = [recipe.captions.get(patch.name) for patch, visible in shown if visible]
+        caption = ", ".join(filter(None, drawn))
+        return Pictures(portrait, patched, image_uri(texture.shaded()), mask, seen, caption)
 
     def _sighting(self, face: Face) -> Sighting | None:
         """Find the face again, since neither a Face nor the cache keeps its mesh."""
@@ -97,15 +97,14 @@ class Camera:
         return None
 
 
-def weigh(probe: Signatures, entry: Signatures, matcher: Scorer, recipe: Recipe) -> Evidence:
+def weigh(probe: Signatures, entry: Signatures, matcher: BaseMatcher, recipe: Recipe) -> Evidence:
     """Split the score of two signatures into its patches and attributes.
 
-    For a matcher of another kind, that is the plain score which vouched for its pick.
+    For a matcher of another kind, that is the plain score which confirmed its pick.
     """
-    parts = (matcher if isinstance(matcher, Matcher) else Matcher()).explain(probe, entry)
-    terms = np.zeros(len(parts.shared))
-    if isinstance(matcher, PeculiarityMatcher):
-        terms = matcher.explain(probe, entry).votes
+    parts = (matcher.native or Matcher()).explain(probe, entry)
+    own = matcher.patch_votes(probe, entry)
+    terms = np.zeros(len(parts.shared)) if own is None else own
     carried = (terms / (terms.sum() or 1)).tolist()
     count = int(parts.shared.sum())
     patches = recipe.patches or [
@@ -124,5 +123,5 @@ def weigh(probe: Signatures, entry: Signatures, matcher: Scorer, recipe: Recipe)
             by_votes[vote].append(name.replace("_", " ").lower())
     neither, differing, both = by_votes
     patch_score = float(parts.patches.sum())
-    fused = isinstance(matcher, PeculiarityMatcher)
+    fused = own is not None
     return Evidence(shown, patch_score, parts.score - patch_score, both, neither, differing, fused)

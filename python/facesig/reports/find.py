@@ -108,7 +108,7 @@ class FindReport:
             without=self._without,
             most_pictured=MOST_PICTURED,
             recipe=self._finder.extractor.recipe.name,
-            matcher=getattr(self._finder.matcher, "key", type(self._finder.matcher).__name__),
+            matcher=self._finder.matcher.key,
             clock=clock,
             name=lambda value: "the person" if value is None else printable(str(value)),
         )

@@ -10,14 +10,15 @@ import numpy as np
 
 from facesig._files import StrPath
 from facesig.gallery import Gallery
-from facesig.matcher import Matcher, Scorer
+from facesig.matcher import Matcher, Scorer, as_matcher
 from facesig.recipes import Extractor, Photo
 from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
 from facesig.reports.page import write_page
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import Progress, extract_cached
+from facesig.workflows.extraction import extract_cached
 from facesig.workflows.identify import Finding, Verdict
+from facesig.workflows.progress import Progress
 
 MOST_CARDS = 500  # of each status; at about 30 kB a card, more would choke a browser
 _SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
@@ -52,7 +53,7 @@ class IdentifyReport:
         cache: SignatureCache | None = None,
     ) -> None:
         self._gallery, self._extractor = gallery, extractor
-        self._matcher, self._cache = matcher, cache
+        self._matcher, self._cache = as_matcher(matcher), cache
         self._counts: Counter[str] = Counter()
         self._paths: set[Path] = set()
         self._pictured: list[tuple[Finding, Signatures | None]] = []
@@ -90,7 +91,7 @@ class IdentifyReport:
             people=len(set(self._gallery.labels)),
             most_cards=MOST_CARDS,
             recipe=self._extractor.recipe.name,
-            matcher=_name_of(self._matcher),
+            matcher=self._matcher.key,
             about=about,
             notice=notice,
         )
@@ -159,7 +160,9 @@ def write_verdict(
     }[verdict.same]
     evidence = None
     if verdict.same is not None:
-        evidence = weigh(a.faces[0].signature, b.faces[0].signature, matcher, extractor.recipe)
+        evidence = weigh(
+            a.faces[0].signature, b.faces[0].signature, as_matcher(matcher), extractor.recipe
+        )
     card = Card(
         heading,
         status,
@@ -179,9 +182,5 @@ def write_verdict(
         card=card,
         paths=(a.path, b.path),
         recipe=extractor.recipe.name,
-        matcher=_name_of(matcher),
+        matcher=as_matcher(matcher).key,
     )
-
-
-def _name_of(matcher: Scorer) -> str:
-    return str(getattr(matcher, "key", type(matcher).__name__))

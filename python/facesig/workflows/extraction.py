@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,19 +17,12 @@ from facesig.faces.decode import decode
 from facesig.recipes import Extractor, Photo
 from facesig.workflows.cache import SignatureCache, Stamp
 from facesig.workflows.packing import pack, unpack
+from facesig.workflows.progress import Progress
 
 T = TypeVar("T")
 Transform = Callable[[Path, NDArray[np.uint8]], NDArray[np.uint8]]
 
 _BLOCK = 256  # photos looked up at once: enough to keep the extractor's workers busy
-
-
-class Progress(Protocol):
-    """Passes items through, and shows how far they have come."""
-
-    def __call__(
-        self, items: Iterable[T], description: str, /, *, total: int | None = None
-    ) -> Iterator[T]: ...
 
 
 def extract_cached(

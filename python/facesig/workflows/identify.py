@@ -8,9 +8,8 @@ from typing import Any, Literal
 
 from facesig._arrays import Flags
 from facesig.gallery import Decision, Gallery
-from facesig.matcher import Scorer, only_patches, refuse_pairs
+from facesig.matcher import Scorer, as_matcher, only_patches
 from facesig.recipes import Face, Photo
-from facesig.recipes.vlad import NO_KEYPOINT
 from facesig.signatures import Signatures
 from facesig.workflows.extraction import blocks
 from facesig.workflows.subject import subject
@@ -103,7 +102,7 @@ def narrowed(photo: Photo, patches: Flags | None) -> Photo:
 
 
 def _finding(path: Path, face: Face, decision: Decision) -> Finding:
-    if face.flaw == NO_KEYPOINT:  # the recipe took the whole image for a face, and it is blank
+    if face.blank:
         return Finding(path, "no-face", reason=face.flaw)
     if decision.id < 0:
         return Finding(path, "unknown", face, reason=face.flaw or _NOTHING_SHARED)
@@ -117,7 +116,7 @@ def verify(
 ) -> Verdict:
     """Compare the main faces of two photos."""
     if matcher is not None:
-        refuse_pairs(matcher, "verify")
+        as_matcher(matcher).require_pairs("verify")
     faces = []
     for photo in (a, b):
         face = subject(photo)

@@ -10,7 +10,7 @@ from facesig.gallery import Gallery
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.enrolment import enrol
-from facesig.workflows.extraction import Progress
+from facesig.workflows.progress import Progress
 
 logger = logging.getLogger(__name__)
 

@@ -6,18 +6,14 @@ from pathlib import Path
 from facesig._files import replacing
 from facesig.errors import GalleryError
 from facesig.gallery.folder import RECIPE_SOURCE
-from facesig.recipes.registry import recipe_names
+from facesig.recipes.registry import absolute_recipe
 
 _FORMAT = 1
 
 
 def remember(folder: Path, recipe: str) -> None:
     """Note a `--recipe` that names a trained folder or a file. A built-in one needs no note."""
-    kind, _, source = recipe.partition(":")
-    if kind not in recipe_names():
-        kind, source = "", recipe
-    if source and (path := Path(source).expanduser()).exists():
-        absolute = f"{kind}:{path.resolve()}" if kind else str(path.resolve())
+    if absolute := absolute_recipe(recipe):
         with replacing(folder / RECIPE_SOURCE) as file:
             file.write(json.dumps({"format": _FORMAT, "recipe": absolute}).encode())
 

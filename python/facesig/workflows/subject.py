@@ -1,32 +1,18 @@
 """Picks the one face that a photo is of."""
 
-import logging
-
-from facesig import recipes
-from facesig.recipes import Face, Photo
-
-logger = logging.getLogger(__name__)
+from facesig.recipes import Face, Photo, main_face
 
 
-def subject(photo: Photo) -> Face | str:
+def subject(photo: Photo, *, drop_weak: bool = False) -> Face | str:
     """Give the one face that a photo is of, or the reason why there is none to rely on."""
     if photo.error is not None:
         return photo.error
     if not photo.faces:
         return "no face was found"
-    face = recipes.main_face(photo.faces)
+    face = main_face(photo.faces, drop_weak=drop_weak)
     if face is None:
         return f"it shows {len(photo.faces)} faces, and none is clearly the main one: crop it"
     return f"its face is not usable: {face.flaw}" if face.flaw else face
-
-
-def main_face(photo: Photo) -> Face | None:
-    """Give the face to enrol from a photo, or warn that it is skipped."""
-    face = subject(photo)
-    if isinstance(face, str):
-        logger.warning("skipped %s: %s", photo.path, face)
-        return None
-    return face
 
 
 def chosen_face(photo: Photo, number: int | None) -> Face | str:

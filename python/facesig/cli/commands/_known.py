@@ -37,14 +37,14 @@ def method(
     """Give the extractor and matcher that suit the options, and the gallery if `known` is one."""
     scorer = options.matcher(matcher)
     if held is None:
-        if recipe is None and matcher and not isinstance(scorer, Matcher) and scorer.space:
+        if recipe is None and matcher and scorer.space:
             recipe = _recipe_of(Path(matcher).expanduser(), scorer.space.recipe)
         extractor = options.extractor(recipe, device, no_attributes, attributes)
     elif len(held):
         extractor = extractor_for(held, recipe, device, no_attributes, attributes)
     else:
         raise FacesigError(f"nobody is in the gallery {known}: add people with `facesig enroll`")
-    if isinstance(scorer, Matcher):
+    if scorer.native:
         # A gallery's entries may have attributes even when the probes are to have none.
         scorer = options.matcher("patches" if no_attributes else matcher, extractor)
     elif scorer.space and scorer.space.recipe != extractor.recipe.name:

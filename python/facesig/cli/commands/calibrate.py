@@ -56,7 +56,7 @@ def command(
     from facesig.evaluation.calibrating import calibrate, check_recipe_folder, save_recipe
     from facesig.evaluation.labelled import from_gallery, from_npz, from_photos
     from facesig.gallery import Gallery, is_gallery
-    from facesig.recipes import recipe_names
+    from facesig.recipes import DEFAULT_RECIPE, recipe_names
 
     labelled.stat()
     with ExitStack() as stack:
@@ -77,7 +77,7 @@ def command(
             if held is not None and held.recipe is None:
                 raise ValueError(f"{gallery} holds another system's vectors: calibrate from a .npz")
             bare = no_attributes or (held is not None and held.attributes is None)
-            recipe = recipe or (held.recipe if held else "sface")
+            recipe = recipe or (held.recipe if held else DEFAULT_RECIPE)
             extractor = options.extractor(recipe, device, bare, attributes)
             if out and recipe:
                 check_recipe_folder(recipe, out)
@@ -108,10 +108,10 @@ def _maker(
     signatures: "Signatures", recipe: str | None, attributes: Path | None, *, required: bool
 ) -> "Extractor | None":
     """Find the recipe that made signatures. It knows how its matchers weigh the attributes."""
-    from facesig.recipes import Extractor
+    from facesig.recipes import DEFAULT_RECIPE, Extractor
 
     with suppress(ValueError):
-        found = Extractor(recipe or "sface", attributes=attributes or True)
+        found = Extractor(recipe or DEFAULT_RECIPE, attributes=attributes or True)
         if found.recipe.name == signatures.recipe:
             return found
     if required:

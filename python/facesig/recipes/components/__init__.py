@@ -50,6 +50,7 @@ def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> R
         shipped_calibration("components") if folder == SHIPPED else calibration_in(folder),
         concurrent=True,
         picture=finder.picture,
+        captions={"marks": "marks on the skin"},
     )
 
 

@@ -96,12 +96,13 @@ def fit_recipe(
     crop: bool = False,
     calibrate: bool = True,
     seed: int = 0,
+    device: str = "cpu",
     progress: Progress = silent,
     **options: Any,
 ) -> Recipe:
     """Train for a benchmark: in memory, and by default on whole images, as the paper does.
 
-    Each photo gives RGB when it is called.
+    Each photo gives RGB when it is called. It runs on the CPU, whatever the `device`.
     """
     encoder = VladEncoder(random_state=seed, **options)
     fit = _fit(

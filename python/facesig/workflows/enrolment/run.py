@@ -15,7 +15,8 @@ from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.changes import Changes, Enrolment, skipped
 from facesig.workflows.enrolment.layout import Layout
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
-from facesig.workflows.extraction import Progress, extract_cached
+from facesig.workflows.extraction import extract_cached
+from facesig.workflows.progress import Progress
 from facesig.workflows.subject import chosen_face
 
 Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]

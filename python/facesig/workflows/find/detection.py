@@ -10,7 +10,7 @@ from facesig.faces.detect import Detection, reduced
 from facesig.faces.video import Frame
 from facesig.recipes import Extractor
 
-Spotted = tuple[Frame, list[Detection]]
+Detected = tuple[Frame, list[Detection]]
 
 _QUICK = (320, 640)  # pixels along the longer side, for the quick looks
 _PLAIN = 22  # pixels of a face that the detector is sure to see
@@ -18,7 +18,7 @@ _SMALLEST = 14  # pixels; a smaller face can never be told
 _LIKELY = 0.7  # the confidence from which a small face is worth a larger look
 
 
-class Spotter:
+class FrameDetector:
     """Looks at the last frame of each run at full size, and at the others reduced.
 
     They are reduced only so far that the smallest face at either end of their run stays plain.
@@ -30,10 +30,10 @@ class Spotter:
         self._quick = {size: copy(extractor) for size in _QUICK}
         self._detects = extractor.detect and extractor.recipe.detector is not None
 
-    def __call__(self, runs: Iterable[list[Frame]]) -> Iterator[Spotted]:
+    def __call__(self, runs: Iterable[list[Frame]]) -> Iterator[Detected]:
         """The workers search one run while the caller decodes the next."""
-        ends: list[Future[Spotted]] = []
-        earlier: list[Future[Spotted]] = []
+        ends: list[Future[Detected]] = []
+        earlier: list[Future[Detected]] = []
         for *frames, last in runs:
             ends = [*ends[-1:], self._workers.submit(self._at_full_size, last)]
             # These wait only for jobs that were queued before them, so they can't all be stuck.
@@ -42,10 +42,10 @@ class Spotter:
             earlier = [*jobs, ends[-1]]
         yield from (job.result() for job in earlier)
 
-    def _at_full_size(self, frame: Frame) -> Spotted:
+    def _at_full_size(self, frame: Frame) -> Detected:
         return frame, [face for face in self._full.spot(frame.pixels) if face.side >= _SMALLEST]
 
-    def _between(self, frame: Frame, ends: list[Future[Spotted]]) -> Spotted:
+    def _between(self, frame: Frame, ends: list[Future[Detected]]) -> Detected:
         seen = [face.side for end in ends for face in end.result()[1] if face.confidence >= _LIKELY]
         for size in _QUICK if seen else _QUICK[-1:]:  # someone may pass by an empty scene, far off
             scale = size / max(frame.pixels.shape[:2])

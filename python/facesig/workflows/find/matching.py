@@ -10,7 +10,7 @@ from facesig._arrays import Flags
 from facesig.calibration import Calibration
 from facesig.decision.rule import ONE_PLACE, Rule, Side, judged_by
 from facesig.gallery import Decision, Gallery
-from facesig.matcher import Matcher, Scorer, only_patches
+from facesig.matcher import BaseMatcher, only_patches
 from facesig.signatures import Signatures
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class TrackMatcher:
         self,
         gallery: Gallery,
         calibration: Calibration | None,
-        matcher: Scorer,
+        matcher: BaseMatcher,
         threshold: float | None,
         patches: Flags | None,
     ) -> None:
@@ -46,10 +46,10 @@ class TrackMatcher:
         self._in_video = replace(rule, same_camera=ONE_PLACE)
         whole = Side(np.ones(entry.space.patches, np.bool_), np.zeros(()))
         self._lenient = threshold is not None and threshold < rule.lowest(whole)
-        if threshold is None and isinstance(self._scorer, Matcher):
+        if threshold is None and (native := self._scorer.native):
             chosen = whole if patches is None else whole._replace(visible=patches)
             needed = self._in_video.thresholds(chosen, whole)
-            if needed > 1 + self._scorer.attribute_weight * bool(entry.space.attributes):
+            if needed > 1 + native.attribute_weight * bool(entry.space.attributes):
                 logger.warning(
                     "no face can reach the %.2f that keeps strangers out of a video with this "
                     "recipe and these patches: use others, or give a threshold",
@@ -66,7 +66,7 @@ class TrackMatcher:
         count = max(photos, len(faces))
         return self._decide(faces, count, min(count, ONE_PLACE))
 
-    def sameness(self, face: Signatures, tracks: Signatures) -> list[float]:
+    def margins(self, face: Signatures, tracks: Signatures) -> list[float]:
         """Give the margin by which a face is each track's person; below 0 for a stranger's."""
         return list(self._in_video.margins(self._scorer.scores(face, tracks), face, tracks)[0])
 
@@ -75,7 +75,7 @@ class TrackMatcher:
 
         A very low threshold of the caller's passes strangers too, and those must stay apart.
         """
-        return not self._lenient or self.sameness(a, b)[0] >= 0
+        return not self._lenient or self.margins(a, b)[0] >= 0
 
     def _decide(self, probes: Signatures, strangers: float, same_camera: float) -> list[Decision]:
         return self._gallery.decide(

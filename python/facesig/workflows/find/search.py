@@ -19,26 +19,25 @@ from facesig.datasets.folders import VIDEO_SUFFIXES, find_photos
 from facesig.errors import FacesigError, VideoError
 from facesig.faces.video import Video
 from facesig.gallery import Decision, Gallery, is_gallery
-from facesig.matcher import Scorer
+from facesig.matcher import Scorer, as_matcher
 from facesig.recipes import Extractor, Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import Progress, blocks, extract_cached
-from facesig.workflows.find.detection import Spotter
+from facesig.workflows.extraction import blocks, extract_cached
+from facesig.workflows.find.detection import FrameDetector
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.results import Appearance, Miss, Searched
-from facesig.workflows.find.track import Glimpse, Track
-from facesig.workflows.find.tracking import ABSENCE, Sign, Tracker
+from facesig.workflows.find.track import Observation, Track
+from facesig.workflows.find.tracking import ABSENCE, Encode, Tracker
 from facesig.workflows.known import enrol_folder
 from facesig.workflows.photos import is_video
+from facesig.workflows.progress import Progress
 from facesig.workflows.recipe_source import recalled
 from facesig.workflows.subject import subject
 
 logger = logging.getLogger(__name__)
 
 _SAMPLES = 5  # a second
-# The detector's confidence. Beside a sure face, a weak one is more often a hand than the subject.
-_SURE, _WEAK = 0.85, 0.8
 _MOST_WORKERS = 8  # two seconds' frames are all that there is to share out
 # A new face's first checks follow one another, so one short clip can't keep the workers busy.
 _CLIP = 10.0  # seconds
@@ -80,10 +79,7 @@ def wanted(
         label, source = Path(known).stem, os.fspath(known)
     else:
         photo, label, source = Photo(None, extractor.extract(known)), None, None
-    faces = photo.faces
-    if any(face.confidence >= _SURE for face in faces):
-        faces = [face for face in faces if face.confidence >= _WEAK]
-    face = subject(photo._replace(faces=faces))
+    face = subject(photo, drop_weak=True)
     if isinstance(face, str):
         raise FacesigError(f"can't search for the person in {source or 'the photo'}: {face}")
     if len(photo.faces) > 1:
@@ -99,7 +95,7 @@ class Finder:
     Args:
         known: a photo's path or RGB array, a `Gallery` or its path, a folder of `Name/*.jpg` or
             `Name.jpg`, or `Signatures` of one person.
-        extractor: by default of the gallery's recipe, or else of sface.
+        extractor: by default of the gallery's recipe, or else of the default one.
         matcher: by default `combined`. One that is fitted must have been, on this gallery.
         threshold: the lowest score that is a match, in place of the calibrated one.
         patches: `(m,)` flags, such as `patches_called` gives, to compare on those alone.
@@ -138,7 +134,7 @@ class Finder:
                 "match: use one that finds faces, such as `facesig train vlad` makes, or "
                 "give a threshold of your own"
             )
-        self.matcher = matcher or recipe.matcher()
+        self.matcher = as_matcher(matcher or recipe.matcher())
         self._matching = TrackMatcher(
             self.gallery, recipe.calibration, self.matcher, threshold, patches
         )
@@ -161,7 +157,7 @@ class Finder:
         set_up = one_torch_thread if self.extractor.recipe.uses_torch else None
         workers = ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
         readers = ThreadPoolExecutor(min(runtime().threads, _MOST_CLIPS), "facesig")
-        search = partial(self._video, Spotter(self.extractor, workers), workers)
+        search = partial(self._video, FrameDetector(self.extractor, workers), workers)
         try:
             for moving, group in groupby(files, lambda file: file[1]):
                 paths = [path for path, _ in group]
@@ -187,9 +183,9 @@ class Finder:
         flaws = {face.flaw for face in photo.faces if face.flaw}
         yield Searched(photo.path, None, closest, photo.error, tuple(sorted(flaws)))
 
-    def _signer(self, workers: Executor, flaws: set[str]) -> Sign:
-        def sign(glimpse: Glimpse) -> Face | None:
-            sighting = self.extractor.sight(glimpse.frame.pixels, glimpse.spot)
+    def _encoder(self, workers: Executor, flaws: set[str]) -> Encode:
+        def encode(observation: Observation) -> Face | None:
+            sighting = self.extractor.sight(observation.frame.pixels, observation.detection)
             if sighting is None or (sighting.flaw and sighting.doubtful):
                 return None
             face = None if sighting.flaw else self.extractor.sign([sighting])[0]
@@ -197,10 +193,10 @@ class Finder:
                 flaws.add(flaw)
             return face
 
-        return lambda glimpses: list(workers.map(sign, glimpses))
+        return lambda observations: list(workers.map(encode, observations))
 
     def _video(
-        self, spotter: Spotter, workers: Executor, path: Path, progress: Progress | None
+        self, detector: FrameDetector, workers: Executor, path: Path, progress: Progress | None
     ) -> Iterator[Appearance | Searched]:
         try:
             video = Video(path)
@@ -208,16 +204,16 @@ class Finder:
             yield Searched(path, error=str(error))
             return
         flaws: set[str] = set()
-        tracker = Tracker(self._signer(workers, flaws), self._matching.sameness)
+        tracker = Tracker(self._encoder(workers, flaws), self._matching.margins)
         verdicts = _Verdicts(path, self._matching, tracker, video.duration or 0.0)
         with video:
             runs, now = blocks(video.frames(1 / _SAMPLES), _SAMPLES), None
             if progress:
                 total = math.ceil(video.duration) if video.duration else None
                 runs = progress(runs, printable(path.name), total=total)
-            for frame, spots in spotter(runs):
+            for frame, detections in detector(runs):
                 now = frame.end
-                tracker.see(frame, spots)
+                tracker.see(frame, detections)
                 yield from verdicts.until(now)
         tracker.finish()
         yield from verdicts.until(math.inf)

@@ -16,15 +16,15 @@ _STILL_SIDE = 112
 _STILL_REACH = 0.68  # face sides from the centre, which takes in the hair and the chin
 
 
-class Glimpse(NamedTuple):
+class Observation(NamedTuple):
     """What the detector saw in one frame."""
 
     frame: Frame
-    spot: Detection
+    detection: Detection
 
     def picture(self, reach: float) -> Image:
         """Give the pixels within `reach` face sides of the centre."""
-        pixels, (x, y), half = self.frame.pixels, self.spot.centre, self.spot.side * reach
+        pixels, (x, y), half = self.frame.pixels, self.detection.centre, self.detection.side * reach
         left = int(np.clip(x - half, 0, pixels.shape[1] - 1))
         top = int(np.clip(y - half, 0, pixels.shape[0] - 1))
         return pixels[top : max(int(y + half), top) + 1, left : max(int(x + half), left) + 1]
@@ -37,7 +37,7 @@ class Clearest(NamedTuple):
 
 
 class Track:
-    """Signed faces of one person. Its memory does not grow with its length.
+    """Encoded faces of one person. Its memory does not grow with its length.
 
     Attributes:
         end: when the last of them left the screen.
@@ -45,15 +45,15 @@ class Track:
         box: where they were last.
     """
 
-    def __init__(self, glimpse: Glimpse, face: Face) -> None:
-        self.start, self.end = glimpse.frame.start, glimpse.frame.end
+    def __init__(self, observation: Observation, face: Face) -> None:
+        self.start, self.end = observation.frame.start, observation.frame.end
         self.awaited, self.box = self.end, face.box
         self.pool = Pool(face.signature)
-        self.clearest = Clearest(_clarity(face), face.box, _still(glimpse))
+        self.clearest = Clearest(_clarity(face), face.box, _still(observation))
         self._stills = [self.clearest.still]
 
-    def add(self, glimpse: Glimpse, face: Face) -> None:
-        self.absorb(Track(glimpse, face))
+    def add(self, observation: Observation, face: Face) -> None:
+        self.absorb(Track(observation, face))
 
     def absorb(self, other: "Track") -> None:
         if other.end > self.end:
@@ -76,7 +76,7 @@ def _clarity(face: Face) -> float:
     return float(face.confidence * np.cos(turn) * face.signature.visible.mean())
 
 
-def _still(glimpse: Glimpse) -> Still:
-    picture = glimpse.picture(_STILL_REACH)
+def _still(observation: Observation) -> Still:
+    picture = observation.picture(_STILL_REACH)
     small, _ = reduced(picture, _STILL_SIDE / max(picture.shape[:2]))
-    return Still(glimpse.frame.start, small.copy())  # a view would keep the whole frame
+    return Still(observation.frame.start, small.copy())  # a view would keep the whole frame

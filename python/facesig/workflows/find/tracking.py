@@ -1,9 +1,9 @@
-"""Follows faces from frame to frame, signing few of them.
+"""Follows faces from frame to frame, encoding few of them.
 
-Boxes that overlap from one frame to the next make a trail. That is cheap, but at a cut or a
-crossing a trail runs into somebody else, so only signatures decide who joins a track. A trail's
-newest glimpse is signed every second or two. If it is still the same person, the glimpses since
-the last check need no signature; if not, each of them is signed to find where the change was.
+Boxes that overlap from one frame to the next make a tracklet. That is cheap, but at a cut or a
+crossing a tracklet runs into somebody else, so only signatures decide who joins a track. A
+tracklet's newest observation is encoded every second or two. If it is still the same person, those
+since the last check need no signature; if not, each of them is encoded to find where it changed.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,15 +18,15 @@ from facesig.faces.detect import Box, Detection
 from facesig.faces.video import Frame
 from facesig.recipes import Face
 from facesig.signatures import Signatures
-from facesig.workflows.find.track import Glimpse, Track
+from facesig.workflows.find.track import Observation, Track
 
-Sign = Callable[[Sequence[Glimpse]], list[Face | None]]
-Sameness = Callable[[Signatures, Signatures], list[float]]
+Encode = Callable[[Sequence[Observation]], list[Face | None]]
+Margins = Callable[[Signatures, Signatures], list[float]]
 
 ABSENCE = 0.99  # seconds out of sight that end a track: one, less a container's rounding
 _LONGEST_TURN = 3.0  # seconds for which a turned or covered head may keep a track open
-_CHECK = 0.8  # seconds from the oldest unsigned glimpse to the one that is signed
-_CHECK_IF_STILL = 1.8  # the same, while the face looks just as it did when it was signed
+_CHECK = 0.8  # seconds from the oldest pending observation to the one that is encoded
+_CHECK_IF_STILL = 1.8  # the same, while the face looks just as it did when it was encoded
 _FIRST_CHECKS, _FEW = 0.2, 5  # the same, while a track has too few faces to pool
 _OVERLAP = 0.2  # of two boxes' union
 # The correlation of small pictures of two faces. On Faces95 and Faces96, a cut to somebody else
@@ -37,19 +37,19 @@ _TURNED = 30  # degrees
 
 
 @dataclass(eq=False)
-class _Trail:
+class _Tracklet:
     box: Box
     look: Image
     end: float
-    signed_look: Image | None = None
-    unsigned: list[Glimpse] = field(default_factory=list)
+    encoded_look: Image | None = None
+    pending: list[Observation] = field(default_factory=list)
     track: Track | None = None
-    untellable: bool = False
+    unusable: bool = False
 
     def patience(self) -> float:
-        if not self.untellable and (not self.track or self.track.pool.count < _FEW):
+        if not self.unusable and (not self.track or self.track.pool.count < _FEW):
             return _FIRST_CHECKS
-        still = self.signed_look is not None and _likeness(self.signed_look, self.look) >= _STILL
+        still = self.encoded_look is not None and _likeness(self.encoded_look, self.look) >= _STILL
         return _CHECK_IF_STILL if still else _CHECK
 
 
@@ -57,43 +57,43 @@ class Tracker:
     """Turns one video's detections into tracks.
 
     Args:
-        sign: makes the glimpses' faces; None for one that is no face.
-        sameness: a face's margin against each of some pooled tracks.
+        encode: makes the observations' faces; None for one that is no face.
+        margins: a face's margin against each of some pooled tracks.
 
     Attributes:
         tracks: those that may yet go on.
     """
 
-    def __init__(self, sign: Sign, sameness: Sameness) -> None:
-        self._sign, self._sameness = sign, sameness
-        self._trails: list[_Trail] = []
+    def __init__(self, encode: Encode, margins: Margins) -> None:
+        self._encode, self._margins = encode, margins
+        self._tracklets: list[_Tracklet] = []
         self.tracks: list[Track] = []
 
-    def see(self, frame: Frame, spots: Sequence[Detection]) -> None:
-        followed = self._follow(frame, spots)
-        due = [trail for trail in self._trails if trail not in followed.values()]
-        self._trails = []
-        for index, spot in enumerate(spots):
-            glimpse = Glimpse(frame, spot)
-            look = _look(glimpse)
-            trail = followed.get(index) or _Trail(spot.box, look, frame.end)
-            jumped = _likeness(trail.look, look) < _JUMP and not trail.untellable
-            trail.box, trail.look, trail.end = spot.box, look, frame.end
-            trail.unsigned.append(glimpse)
-            self._trails.append(trail)
-            if jumped or frame.end - trail.unsigned[0].frame.start >= trail.patience():
-                trail.signed_look = look
-                due.append(trail)
+    def see(self, frame: Frame, detections: Sequence[Detection]) -> None:
+        followed = self._follow(frame, detections)
+        due = [tracklet for tracklet in self._tracklets if tracklet not in followed.values()]
+        self._tracklets = []
+        for index, detection in enumerate(detections):
+            observation = Observation(frame, detection)
+            look = _look(observation)
+            tracklet = followed.get(index) or _Tracklet(detection.box, look, frame.end)
+            jumped = _likeness(tracklet.look, look) < _JUMP and not tracklet.unusable
+            tracklet.box, tracklet.look, tracklet.end = detection.box, look, frame.end
+            tracklet.pending.append(observation)
+            self._tracklets.append(tracklet)
+            if jumped or frame.end - tracklet.pending[0].frame.start >= tracklet.patience():
+                tracklet.encoded_look = look
+                due.append(tracklet)
         self._check(due)
 
     def finish(self) -> None:
-        """Sign what is left at the video's end."""
-        self._check(self._trails)
-        self._trails = []
+        """Encode what is left at the video's end."""
+        self._check(self._tracklets)
+        self._tracklets = []
 
     def pop_ended(self, now: float) -> Track | None:
-        """Take out the earliest track that no glimpse, signed or still to come, can join."""
-        oldest = min((g.frame.start for t in self._trails for g in t.unsigned[:1]), default=now)
+        """Take out the earliest track that no observation, encoded or still to come, can join."""
+        oldest = min((g.frame.start for t in self._tracklets for g in t.pending[:1]), default=now)
         ended = [track for track in self.tracks if oldest - track.awaited >= ABSENCE]
         if not ended:
             return None
@@ -101,63 +101,65 @@ class Tracker:
         self.tracks.remove(track)
         return track
 
-    def _follow(self, frame: Frame, spots: Sequence[Detection]) -> dict[int, _Trail]:
-        """Give the trail that each spot continues, the best overlaps first."""
-        recent = [trail for trail in self._trails if frame.start - trail.end < ABSENCE]
+    def _follow(self, frame: Frame, detections: Sequence[Detection]) -> dict[int, _Tracklet]:
+        """Give the tracklet that each detection continues, the best overlaps first."""
+        recent = [tracklet for tracklet in self._tracklets if frame.start - tracklet.end < ABSENCE]
         pairs = [
-            (overlap, index, trail)
-            for index, spot in enumerate(spots)
-            for trail in recent
-            if (overlap := _overlap(spot.box, trail.box)) >= _OVERLAP
+            (overlap, index, tracklet)
+            for index, detection in enumerate(detections)
+            for tracklet in recent
+            if (overlap := _overlap(detection.box, tracklet.box)) >= _OVERLAP
         ]
-        followed: dict[int, _Trail] = {}
-        for _, index, trail in sorted(pairs, key=lambda pair: -pair[0]):
-            if index not in followed and trail not in followed.values():
-                followed[index] = trail
+        followed: dict[int, _Tracklet] = {}
+        for _, index, tracklet in sorted(pairs, key=lambda pair: -pair[0]):
+            if index not in followed and tracklet not in followed.values():
+                followed[index] = tracklet
         return followed
 
-    def _check(self, trails: Sequence[_Trail]) -> None:
-        trails = [trail for trail in trails if trail.unsigned]
-        changed: list[tuple[_Trail, Glimpse, Face | None]] = []
-        earlier: list[tuple[_Trail, Glimpse]] = []
-        for trail, face in zip(trails, self._sign([t.unsigned[-1] for t in trails]), strict=True):
-            (*before, last), trail.unsigned = trail.unsigned, []
+    def _check(self, tracklets: Sequence[_Tracklet]) -> None:
+        tracklets = [tracklet for tracklet in tracklets if tracklet.pending]
+        changed: list[tuple[_Tracklet, Observation, Face | None]] = []
+        earlier: list[tuple[_Tracklet, Observation]] = []
+        for tracklet, face in zip(
+            tracklets, self._encode([t.pending[-1] for t in tracklets]), strict=True
+        ):
+            (*before, last), tracklet.pending = tracklet.pending, []
             since = (before or [last])[0].frame.start
-            track = trail.track if trail.track in self.tracks else None
-            if _tellable(face) and track and self._whose(face, [track]):
+            track = tracklet.track if tracklet.track in self.tracks else None
+            if _usable(face) and track and self._whose(face, [track]):
                 track.add(last, face)
                 self._await(last, face, since)
                 continue
-            changed.append((trail, last, face))
-            if _tellable(face) or not trail.untellable:
-                earlier += [(trail, glimpse) for glimpse in before]
-            else:  # a far-off face is not worth signing in every frame
+            changed.append((tracklet, last, face))
+            if _usable(face) or not tracklet.unusable:
+                earlier += [(tracklet, observation) for observation in before]
+            else:  # a far-off face is not worth encoding in every frame
                 self._await(last, face, since)
-        faces = self._sign([glimpse for _, glimpse in earlier])
+        faces = self._encode([observation for _, observation in earlier])
         changed += [(*pair, face) for pair, face in zip(earlier, faces, strict=True)]
-        for trail, glimpse, face in sorted(changed, key=lambda one: one[1].frame.start):
-            trail.track = self._place(glimpse, face)
-            trail.untellable = trail.track is None
-            self._await(glimpse, face, glimpse.frame.start)
+        for tracklet, observation, face in sorted(changed, key=lambda one: one[1].frame.start):
+            tracklet.track = self._place(observation, face)
+            tracklet.unusable = tracklet.track is None
+            self._await(observation, face, observation.frame.start)
 
-    def _place(self, glimpse: Glimpse, face: Face | None) -> Track | None:
+    def _place(self, observation: Observation, face: Face | None) -> Track | None:
         """Add a face to its person's track, wherever in the frame that was, or else start one."""
-        if not _tellable(face):
+        if not _usable(face):
             return None
-        if track := self._whose(face, self._recent(glimpse.frame.start)):
-            track.add(glimpse, face)
+        if track := self._whose(face, self._recent(observation.frame.start)):
+            track.add(observation, face)
             return track
-        self.tracks.append(Track(glimpse, face))
+        self.tracks.append(Track(observation, face))
         return self.tracks[-1]
 
-    def _await(self, glimpse: Glimpse, face: Face | None, since: float) -> None:
+    def _await(self, observation: Observation, face: Face | None, since: float) -> None:
         """Keep open the tracks in whose place a turned, covered or blurred head has been."""
-        if _tellable(face) and not face.covered and np.hypot(*face.pose[:2]) <= _TURNED:
+        if _usable(face) and not face.covered and np.hypot(*face.pose[:2]) <= _TURNED:
             return
         for track in self._recent(since):
-            in_place = _overlap(track.box, glimpse.spot.box) >= _OVERLAP
-            if in_place and glimpse.frame.end - track.end <= _LONGEST_TURN:
-                track.awaited = max(track.awaited, glimpse.frame.end)
+            in_place = _overlap(track.box, observation.detection.box) >= _OVERLAP
+            if in_place and observation.frame.end - track.end <= _LONGEST_TURN:
+                track.awaited = max(track.awaited, observation.frame.end)
 
     def _recent(self, time: float) -> list[Track]:
         return [track for track in self.tracks if time - track.awaited < ABSENCE]
@@ -166,17 +168,17 @@ class Tracker:
         if not tracks:
             return None
         pooled = Signatures.concat(track.pool.signature() for track in tracks)
-        margins = self._sameness(face.signature, pooled)
+        margins = self._margins(face.signature, pooled)
         return tracks[int(np.argmax(margins))] if max(margins) >= 0 else None
 
 
-def _tellable(face: Face | None) -> TypeGuard[Face]:
+def _usable(face: Face | None) -> TypeGuard[Face]:
     return face is not None and face.flaw is None
 
 
-def _look(glimpse: Glimpse) -> Image:
+def _look(observation: Observation) -> Image:
     size = _LOOK_SIDE, _LOOK_SIDE
-    small = cv2.resize(glimpse.picture(_LOOK_REACH), size, interpolation=cv2.INTER_AREA)
+    small = cv2.resize(observation.picture(_LOOK_REACH), size, interpolation=cv2.INTER_AREA)
     return np.asarray(small, np.uint8)
 
 

@@ -1,7 +1,7 @@
 """`facesig train matcher`: fits a matcher to known people, and saves it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -41,16 +41,15 @@ def matcher(
     format: options.Format = "table",
 ) -> None:
     """Fit a matcher to known people, to use as --matcher DIR."""
-    from facesig.matcher import Matcher
-    from facesig.matchers import PersonMatcher, matcher_names
+    from facesig.matcher import Kind
+    from facesig.matchers import FittedMatcher, matcher_names
     from facesig.workflows.known import enrol_folder
     from facesig.workflows.recipe_source import recalled, remember
 
     found = options.matcher(matcher)
-    if isinstance(found, Matcher):
+    if not found.learns:
         raise typer.BadParameter(f"{matcher} has nothing to learn", param_hint="--matcher")
-    settings = found.settings()
-    chosen = type(found)(**settings | ({"seed": seed} if "seed" in settings else {}))
+    chosen = cast("FittedMatcher", found).seeded(seed)
     if is_gallery(out):
         raise typer.BadParameter(f"{out} is a gallery: give another folder", param_hint="--out")
     refuse_listing(known)
@@ -74,7 +73,7 @@ def matcher(
         remember(out, recipe)
     output.write_record(record | {"photos": len(labels)}, format)
     output.note(f"Use it with --matcher {as_folder(out, matcher_names())}")
-    named = "these people's names and " if isinstance(chosen, PersonMatcher) else ""
+    named = "these people's names and " if chosen.kind is Kind.PEOPLE else ""
     output.note(
         f"It holds {named}biometric data. After `facesig forget`, fit it again or delete it."
     )

@@ -1,0 +1,41 @@
+"""Says which of a photo's faces the photo is of."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from facesig.faces.detect import Box
+from facesig.faces.tuning import TUNED
+
+
+class _Placed(Protocol):
+    @property
+    def box(self) -> Box: ...
+    @property
+    def confidence(self) -> float: ...
+    @property
+    def prominence(self) -> float: ...
+
+
+F = TypeVar("F", bound=_Placed)
+
+
+def main_face(faces: Sequence[F], *, always: bool = False, drop_weak: bool = False) -> F | None:
+    """Give the face that the photo is clearly of, or None if there is no face or no telling.
+
+    Args:
+        always: take the most prominent even if there is no telling, as a benchmark must.
+        drop_weak: pass over weak detections beside a sure one, as they are often hands. A masked
+            face is weak too, so this may pick a bystander: it is not for giving a face a name.
+    """
+    if drop_weak and any(face.confidence >= TUNED.main_sure for face in faces):
+        faces = [face for face in faces if face.confidence >= TUNED.main_weak]
+    if not faces:
+        return None
+    first, *others = sorted(faces, key=lambda face: -face.prominence)
+    if always or not others:
+        return first
+    sizes = np.sqrt([(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (f.box for f in (first, *others))])
+    in_group = (sizes >= TUNED.group_size * sizes[0]).sum() >= TUNED.group_faces
+    return None if in_group or first.prominence < TUNED.main_lead * others[0].prominence else first
