@@ -1,4 +1,4 @@
-"""Runs every Python example, and the Python blocks of the README and the docs.
+"""Runs every Python example and the Python blocks of the README and the docs, and checks links.
 
 A page's blocks run in order, in one fresh process. `<!-- not run -->` on the line before a block
 leaves it out, though it must still parse. Code that names one of PHOTOS finds it in its folder.
@@ -7,7 +7,9 @@ leaves it out, though it must still parse. Code that names one of PHOTOS finds i
 import ast
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
@@ -47,10 +49,39 @@ def named(paths):
     return [pytest.param(path, id=path.relative_to(ROOT).as_posix()) for path in sorted(paths)]
 
 
-PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")] if any(blocks(page))]
+def anchors(page):
+    """Give each heading's anchor, as GitHub makes it."""
+    tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    titles = (title.content for start, title in pairwise(tokens) if start.type == "heading_open")
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def broken_links(page):
+    for token in MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8")):
+        for child in token.children or ():
+            link = child.attrGet("href") or child.attrGet("src")
+            if not link or (parts := urlsplit(link)).scheme:
+                continue
+            target = page.parent / unquote(parts.path) if parts.path else page
+            if not target.exists() or (parts.fragment and parts.fragment not in anchors(target)):
+                yield link
+
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 @pytest.mark.parametrize("page", named(PAGES))
+def test_links_resolve(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_broken_link_would_be_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# An `a`, b\n[1](#an-a-b) [2](page.md#c) ![3](no.svg) [4](https://x.test/#c)")
+    assert list(broken_links(page)) == ["page.md#c", "no.svg"]
+
+
+@pytest.mark.parametrize("page", named(page for page in PAGES if any(blocks(page))))
 def test_page(page, tmp_path, request):
     sources = []
     for source, runs in blocks(page):
