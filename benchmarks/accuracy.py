@@ -1,4 +1,4 @@
-"""Measure every recipe and matcher on the public sets, and write the tables of docs/accuracy.md.
+"""Measure every recipe and matcher on the public sets, for docs/accuracy.md and docs/ur2d.md.
 
     ./run bench accuracy ../shared/data --dprfs DIR --attributes DIR
 
@@ -24,7 +24,6 @@ from facesig.datasets import Dataset, Sample, Search
 from facesig.evaluation import OPENCV, Condition, Estimate, Experiment, compare
 from facesig.workflows.cache import SignatureCache
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "accuracy.md"
 MARGIN = 0.25  # CFP's and ORL's crops are so tight that OpenCV would miss faces
 ESSEX_PHOTOS = 6  # of each person's 20 video frames, evenly spaced
 LIFTED = ("prfs", "dprfs")
@@ -244,7 +243,6 @@ def main() -> None:
     parser.add_argument("--dprfs", type=Path, help="from `facesig train dprfs`")
     parser.add_argument("--attributes", type=Path, help="from `facesig train attributes`")
     parser.add_argument("--results", type=Path, help="keep each recipe's JSON here, and reuse it")
-    parser.add_argument("--page", type=Path, default=PAGE)
     arguments = parser.parse_args()
     data, results = arguments.data, arguments.results
     recipes = {"opencv": OPENCV, "sface": "sface", "prfs": "prfs", "dprfs": arguments.dprfs}
@@ -264,12 +262,8 @@ def main() -> None:
         "significance": significance_table(records),
         **kept(results and results / "celeba.json", partial(celeba_tables, data)),
     }
-    page = arguments.page.read_text(encoding="utf-8")
     for name, text in tables.items():
-        start, end = f"<!-- table: {name} -->\n", "<!-- end -->"
-        before, _, rest = page.partition(start)
-        page = f"{before}{start}{text}\n{rest[rest.index(end) :]}"
-    arguments.page.write_text(page, encoding="utf-8")
+        print(f"## {name}\n\n{text}\n")
 
 
 if __name__ == "__main__":

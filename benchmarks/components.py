@@ -1,6 +1,6 @@
 """Measure the components recipe: ./run bench components DATA WHOLE_FACE RESULTS
 
-Prints the tables of docs/components.md, and draws the ROC into RESULTS. DATA holds orl, faces95,
+Prints the figures of docs/components.md, and draws the ROC into RESULTS. DATA holds orl, faces95,
 pointing04 and lfw. WHOLE_FACE is the control's folder, which that page says how to train. Each
 run's result is kept in RESULTS, and a run that is there already is not repeated.
 """

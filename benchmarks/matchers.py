@@ -1,6 +1,6 @@
 """Count whom the fitted matchers name: ./run bench matchers ../shared/data [ALL_OF_LFW]
 
-Prints the tables of docs/matchers.md. No default was chosen on these people.
+Prints the figures of docs/matchers.md. No default was chosen on these people.
 """
 
 import argparse

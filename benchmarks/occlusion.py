@@ -1,6 +1,6 @@
 """Count the faces taken as covered: ./run bench occlusion ALL_OF_LFW ../shared/data
 
-Prints the tables of docs/occlusion.md. A photo in which no face is found counts against us.
+Prints the figures of docs/occlusion.md. A photo in which no face is found counts against us.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 Each folder has a folder for each person. The recipe is trained on a few of the people. The gallery
 holds either them or as many others, enrolled after the training, and everyone left is a stranger.
-The last column, on ORL and IMM, is where `training.vlad_thresholds.LOWEST` comes from.
+The last column, on ORL and IMM, is where `training.vlad.thresholds.LOWEST` comes from.
 """
 
 import argparse
