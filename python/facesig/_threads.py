@@ -1,9 +1,12 @@
-"""Spreads photos over threads, lazily and in order."""
+"""Spreads photos over threads, lazily and in order, and keeps forks safe."""
 
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -35,11 +38,50 @@ def ordered_map(
 
 def one_torch_thread() -> None:
     """Keep this thread's torch calls on this thread. Other threads keep their setting."""
-    import torch
+    if not (torch := sys.modules.get("torch")):  # no network that has been loaded runs on it
+        return
     from threadpoolctl import threadpool_limits
 
     torch.get_num_threads()  # torch sets a new thread's count at its first call: let that be now
     threadpool_limits(1, user_api="openmp")
+
+
+class _ForkGate:
+    """Counts the threads that a fork must wait for, and holds back new ones while it waits."""
+
+    def __init__(self) -> None:
+        self.reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._close, after_in_parent=self._open, after_in_child=self.reset
+            )
+
+    def reset(self) -> None:
+        self.entry, self.changed, self.inside = threading.Lock(), threading.Condition(), 0
+
+    def _close(self) -> None:
+        self.entry.acquire()
+        with self.changed:
+            self.changed.wait_for(lambda: not self.inside)
+
+    def _open(self) -> None:
+        self.entry.release()
+
+
+_gate = _ForkGate()
+
+
+@contextmanager
+def delaying_forks() -> Iterator[None]:
+    """Make any thread's fork wait for this block, which takes locks that a child would need."""
+    with _gate.entry, _gate.changed:
+        _gate.inside += 1
+    try:
+        yield
+    finally:
+        with _gate.changed:
+            _gate.inside -= 1
+            _gate.changed.notify_all()
 
 
 def fork_safe(function: Callable[[T], R], item: T) -> R:

@@ -11,7 +11,7 @@ from textured import write_people
 JOURNEY = """
     import json, os, sys
 
-    ABSENT = {"torch", "onnx", "onnxruntime", "huggingface_hub", "safetensors", "matplotlib"}
+    ABSENT = {"torch", "huggingface_hub", "safetensors", "matplotlib"}
 
     class Absent:
         def find_spec(self, name, path=None, target=None):

@@ -11,7 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import facesig as fs
 from facesig.faces.align import SIZE, warp
-from facesig.networks.graph import Graph
+from facesig.networks.torch_graph import TorchGraph
+from facesig.recipes import extractor
 from facesig.recipes.sface import regions
 
 
@@ -145,10 +146,8 @@ def test_no_threshold_is_guessed(tmp_path, photo):
 
 
 def test_what_cannot_run_is_named(tmp_path, monkeypatch):
-    with pytest.raises(fs.FacesigError, match="Softsign"):
-        fs.Extractor(IResNet(0).save(tmp_path / "odd.onnx", extra="Softsign")).load()
-    with pytest.raises(fs.FacesigError, match="112"):
-        fs.Extractor(IResNet(0).save(tmp_path / "large.onnx", side=160)).load()
+    with pytest.raises(fs.FacesigError, match="Unheard"):
+        fs.Extractor(IResNet(0).save(tmp_path / "odd.onnx", extra="Unheard")).load()
     (tmp_path / "page.onnx").write_text("<html>Not found</html>")
     with pytest.raises(fs.FacesigError, match="not an ONNX model"):
         fs.Extractor(tmp_path / "page.onnx").load()
@@ -163,6 +162,7 @@ def test_a_full_gpu_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     def full(*arguments):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr(Graph, "to", full)
+    monkeypatch.setattr(TorchGraph, "to", full)
+    monkeypatch.setattr(extractor, "pick_device", lambda name: "meta")
     with pytest.raises(fs.FacesigError, match="too little free memory for the recipe's networks"):
         fs.Extractor(IResNet(0).save(tmp_path / "net.onnx")).load()

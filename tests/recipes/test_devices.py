@@ -11,8 +11,9 @@ from facesig import Extractor, Matcher, Signatures
 from facesig.errors import ModelError
 from facesig.networks.backbones import VGG
 from facesig.networks.devices import full_precision, pick_device
-from facesig.networks.graph import Graph, Node
+from facesig.networks.graph import Builder
 from facesig.networks.pooling import average_pool
+from facesig.networks.runner import load_network
 from facesig.recipes import Encoded, Recipe, extractor
 from facesig.recipes.batching import BATCH
 from other_device import DEVICE, OtherDevice
@@ -106,17 +107,12 @@ def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, rec
 
 
 def test_a_shape_can_be_joined_to_a_constant_on_another_device():
-    nodes = [
-        Node("Shape", ("x",), "shape", {}),
-        Node("Gather", ("shape", "zero"), "count", {}),
-        Node("Unsqueeze", ("count",), "first", {"axes": [0]}),
-        Node("Concat", ("first", "rest"), "flat", {"axis": 0}),
-        Node("Expand", ("x", "shape"), "same", {}),
-        Node("Reshape", ("same", "flat"), "y", {}),
-    ]
-    graph = Graph(nodes, {"zero": torch.tensor(0), "rest": torch.tensor([-1])}, "x", ["y"])
+    add = Builder()
+    shape = add("Shape", "x")
+    flat = add("Concat", add("Unsqueeze", add("Gather", shape, 0), axes=[0]), [-1], axis=0)
+    graph = add.graph(["x"], [add("Reshape", add("Expand", "x", shape), flat)])
     with OtherDevice():
-        assert graph.to(DEVICE)(torch.ones(2, 3, 4).to(DEVICE)).shape == (2, 12)
+        assert load_network(graph, DEVICE)(np.ones((2, 3, 4), np.float32))[0].shape == (2, 12)
 
 
 def test_the_next_batch_is_read_while_the_device_works(elsewhere):

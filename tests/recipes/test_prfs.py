@@ -64,7 +64,7 @@ def test_the_shipped_thresholds_name_the_enrolled_and_leave_strangers_unknown(or
 
 def test_it_needs_neither_torch_nor_the_hub(data):
     script = (
-        "import sys, facesig; sys.modules.update(torch=None, huggingface_hub=None, onnx=None);"
+        "import sys, facesig; sys.modules.update(torch=None, huggingface_hub=None);"
         "print(len(facesig.Extractor('prfs').extract(sys.argv[1])))"
     )
     words = [sys.executable, "-c", script, data / "orl/s1/1.pgm"]

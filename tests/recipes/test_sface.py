@@ -1,15 +1,14 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 
+from child import run_code
 from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.evaluation import Condition
 from facesig.faces.decode import decode
-from facesig.networks.devices import has_fast_bfloat16
-from facesig.networks.graph import load_graph
 from facesig.networks.models import SFACE
-from facesig.recipes.sface import encoder as sface_encoder
+from facesig.networks.runner import load_network
+from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.regions import PATCHES, cell_weights
 
 
@@ -56,11 +55,8 @@ def test_the_cells_add_up_to_onnxruntimes_embedding(rng):
     session = onnxruntime.InferenceSession(SFACE.path(), options)
     unused = {i.name: np.zeros(i.shape, np.float32) for i in session.get_inputs()}
     expected = [session.run(None, unused | {"data": crop[None]})[0][0] for crop in crops]
-    trunk, head = load_graph(SFACE.path()).split_cells()
-    for plain_torch in (True, False):
-        with torch.set_grad_enabled(plain_torch):
-            shares = head(trunk(torch.from_numpy(crops)))
-        np.testing.assert_allclose(shares.sum((1, 2)), expected, atol=1e-4)
+    trunk, cells = map(load_network, pretrained())
+    np.testing.assert_allclose(cells(*trunk(crops))[0].sum((1, 2)), expected, atol=1e-4)
 
 
 def test_opposite_halves_share_out_the_whole():
@@ -122,14 +118,6 @@ def test_profiles_are_nearest_to_their_own_frontal_photo(extractor, gallery, dat
     assert (gallery.search(profiles, k=1).labels[:, 0] == list("abcdefgh")).sum() >= 7
 
 
-@pytest.mark.skipif(not has_fast_bfloat16(), reason="this CPU runs float32 only")
-def test_bfloat16_and_float32_make_one_signature(extractor, portrait, monkeypatch):
-    (usual,) = extractor.extract(portrait)
-    monkeypatch.setattr(sface_encoder, "has_fast_bfloat16", lambda: False)
-    (other,) = Extractor(device="cpu").extract(portrait)
-    assert 0.999 < Matcher(attribute_weight=0).paired(usual.signature, other.signature)[0] < 1
-
-
 def test_what_the_frame_cuts_off_is_hidden(extractor, portrait):
     nose = int(extractor.extract(portrait)[0].landmarks[2, 1])
     assert "lower face" in hidden(extractor.extract(portrait[: nose + 12])[0])
@@ -164,7 +152,11 @@ def test_the_shipped_thresholds_cover_every_matcher_and_size(extractor):
         assert thresholds(matcher.key, masked, masked, 1000) > by_size[3]
 
 
-def test_loading_leaves_torchs_random_state_alone():
-    before = torch.get_rng_state()
-    Extractor().load()
-    assert torch.equal(torch.get_rng_state(), before)
+def test_a_cpu_imports_no_torch(data):
+    code = """
+        import sys, facesig
+        photos = facesig.Extractor(device="cpu").extract_many(sys.argv[1:])
+        assert [len(photo.faces) for photo in photos] == [1]
+        assert "torch" not in sys.modules and "onnx" not in sys.modules
+    """
+    run_code(code, str(data / "orl/s1/1.pgm"))

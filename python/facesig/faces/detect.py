@@ -11,7 +11,7 @@ from facesig._arrays import Floats, Image
 from facesig.faces.align import Affine, invert, transform, warp
 from facesig.faces.tuning import TUNED
 from facesig.networks.models import BLAZEFACE, YUNET
-from facesig.networks.opencv import Nets
+from facesig.networks.runner import Nets
 
 Box = tuple[float, float, float, float]
 
@@ -58,27 +58,24 @@ class YuNet:
     def __init__(self) -> None:
         kinds = ("cls", "obj", "bbox", "kps")
         outputs = [f"{kind}_{stride}" for stride in self.STRIDES for kind in kinds]
-        # A change of input size costs as much as a run, so each fixed size has its own copies.
-        self._any_size, self._far_off, self._close_up, self._turning = (
-            Nets(YUNET, outputs) for _ in range(4)
-        )
+        self._nets = Nets(YUNET, outputs)
 
     def search(self, image: Image) -> list[Detection]:
         side = max(image.shape[:2])
         image, reduction = reduced(image, TUNED.yunet_side / side)
-        found = self._run(self._any_size, image)
+        found = self._run(image)
         # YuNet misses faces that are over about 300 pixels, or that fill the frame.
         surest = max((face.confidence for face in found), default=0)
         if side > TUNED.yunet_small_photo or surest < TUNED.yunet_rerun:
             small, shrink = reduced(image, 192 / max(image.shape[:2]), enlarge=True)
             padded = np.pad(small, ((48, 48), (48, 48), (0, 0)))
             back = invert(shrink + np.array([0, 0, 48]))
-            found += [face.moved(back) for face in self._run(self._far_off, padded)]
+            found += [face.moved(back) for face in self._run(padded)]
         return [face.moved(invert(reduction)) for face in distinct(found)]
 
     def confirm(self, image: Image, candidate: Detection) -> Detection | None:
         matrix = _window(candidate.centre, candidate.side * TUNED.yunet_context, 160)
-        again = self._run(self._close_up, warp(image, matrix, 160))
+        again = self._run(warp(image, matrix, 160))
         face = _best_of([face.moved(invert(matrix)) for face in again], candidate)
         if face and face.confidence < TUNED.yunet_upright:
             return self._right_way_up(image, face)
@@ -100,20 +97,20 @@ class YuNet:
         matrix = np.asarray(cv2.getRotationMatrix2D(face.centre, degrees, scale), np.float64)
         matrix[:, 2] += _TURNED_SIZE / 2 - np.array(face.centre)
         back = invert(matrix)
-        for found in self._run(self._turning, warp(image, matrix, _TURNED_SIZE)):
+        for found in self._run(warp(image, matrix, _TURNED_SIZE)):
             size = np.ptp(np.reshape(found.box, (2, 2)), axis=0) / scale
             box = _box(transform([found.centre], back)[0], size[::-1] if degrees % 180 else size)
             if same_face(box, face.box):
                 return Detection(box, found.confidence, transform(found.points, back))
         return face._replace(confidence=0.0)
 
-    def _run(self, nets: Nets, image: Image) -> list[Detection]:
+    def _run(self, image: Image) -> list[Detection]:
         height, width = image.shape[:2]
         bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
         # At least two cells each way: with one, OpenCV 4's convolutions give garbage.
         below, right = (max(-side % 32, 64 - side) for side in (height, width))
         padded = cv2.copyMakeBorder(bgr, 0, below, 0, right, cv2.BORDER_CONSTANT)
-        outputs, found = nets(padded), []
+        outputs, found = self._nets(padded), []
         for level, stride in enumerate(self.STRIDES):
             kind, thing, boxes, points = (o[0] for o in outputs[4 * level : 4 * level + 4])
             scores = np.sqrt(np.clip(kind, 0, 1) * np.clip(thing, 0, 1)).ravel()
@@ -165,8 +162,7 @@ class BlazeFace:
         return (_window(centre, side, self.SIZE) for centre in product(xs, ys))
 
     def _run(self, image: Image, matrix: Affine) -> list[Detection]:
-        outputs = self._nets(warp(image, matrix, self.SIZE) / np.float32(127.5) - 1)
-        logits, offsets = sorted(outputs, key=np.size)  # OpenCV's versions order them differently
+        offsets, logits = self._nets(warp(image, matrix, self.SIZE) / np.float32(127.5) - 1)
         scores = 1 / (1 + np.exp(-np.clip(logits.ravel(), -30, 30)))
         found = []
         for anchor in np.flatnonzero(scores >= TUNED.candidate):

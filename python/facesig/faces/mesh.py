@@ -10,7 +10,7 @@ from facesig.faces.align import invert, scale_of, transform, warp
 from facesig.faces.detect import Detection
 from facesig.faces.tuning import TUNED
 from facesig.networks.models import MESH
-from facesig.networks.opencv import Nets
+from facesig.networks.runner import Nets
 
 _SIZE = 192
 _MARGIN = 1.5  # the crop's side over the face's, as the mesh was trained
@@ -39,8 +39,7 @@ class Mesher:
         )
         matrix[:, 2] += _SIZE / 2 - np.array(face.centre)
         crop = warp(image, matrix, _SIZE, cv2.BORDER_REPLICATE)
-        # OpenCV's versions order the outputs differently.
-        presence, flat = sorted(self._nets(crop / np.float32(255)), key=np.size)
+        flat, presence = self._nets(crop / np.float32(255))
         points = flat.reshape(468, 3)
         mesh = np.c_[transform(points[:, :2], invert(matrix)), points[:, 2] / scale_of(matrix)]
         return mesh.astype(np.float32), float(presence.item())

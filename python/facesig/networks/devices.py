@@ -1,16 +1,21 @@
 """Chooses where the networks run."""
 
 import logging
+import os
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
 
 from facesig.errors import ModelError, needs_extra
 
 logger = logging.getLogger(__name__)
 
 _REMEDY = "use the device 'auto' or 'cpu', or install a torch that is built for your GPU"
+_GPU_DEVICES = ("nvidiactl", "nvmap", "dxg", "kfd")  # of NVIDIA, its Jetson, WSL and ROCm
 _changing_flags = threading.RLock()
 
 
@@ -35,8 +40,10 @@ def check_device(device: str) -> str:
 def pick_device(device: str = "auto") -> str:
     """Give a device that has been seen to work. "auto" is CUDA, then MPS, then the CPU."""
     device = check_device(device)
-    with needs_extra("vision"):
-        import torch
+    if device == "cpu" or (device == "auto" and not _may_have_gpu()):
+        return "cpu"
+    import torch
+
     if device == "auto":
         for gpu, backend in (("cuda", torch.cuda), ("mps", torch.backends.mps)):
             if backend.is_available():
@@ -46,12 +53,25 @@ def pick_device(device: str = "auto") -> str:
                     "the %s device is left unused, since torch fails on it: %s", gpu, fault
                 )
         return "cpu"
-    if device != "cpu" and (fault := _fault_of(device)):
+    if fault := _fault_of(device):
         raise ModelError(
             f"device {device!r} was asked for, but torch {torch.__version__} fails on it "
             f"({fault}): {_REMEDY}"
         )
     return device
+
+
+def _may_have_gpu() -> bool:
+    """Look for a driver before torch is imported to ask, which takes seconds."""
+    if sys.modules.get("torch"):
+        return True
+    if not find_spec("torch"):
+        return False
+    if sys.platform == "linux":
+        return any(Path("/dev", name).exists() for name in _GPU_DEVICES)
+    if sys.platform == "win32":
+        return Path(os.environ.get("SYSTEMROOT", ""), "System32", "nvcuda.dll").exists()
+    return True
 
 
 def _fault_of(device: str) -> str | None:
@@ -61,8 +81,7 @@ def _fault_of(device: str) -> str | None:
     try:
         ones = torch.ones(1, 2, 4, 4).to(device)
         row = torch.nn.functional.conv2d(ones, ones[..., :3, :3]).flatten(1)  # four times 18
-        product = row @ row.T
-        answer = (torch.complex(product, product) * 1j).imag.cpu().item()
+        answer = (row @ row.T).cpu().item()
     except Exception as error:  # each backend, and each version, has types of its own
         return str(error).strip().partition("\n")[0] or type(error).__name__
     return None if abs(answer - 4 * 18**2) < 1 else "it computes wrong numbers"
@@ -74,7 +93,7 @@ def _no_such(device: str, version: str) -> ModelError:
     )
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     """CUDA, MPS, cuBLAS and cuDNN share no type for it."""
     return bool(re.search("out of memory|_ALLOC_FAILED|_ALLOCATION_FAILED", str(error)))
 
@@ -109,4 +128,4 @@ def has_fast_bfloat16() -> bool:
     import torch
 
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
-    return bool(native and native() and hasattr(torch.ops.mkldnn, "_convolution_pointwise"))
+    return bool(native and native())

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from facesig.networks.onnx_file import FLOAT
+
 
 def _padded(x: Tensor, pads: Sequence[int], fill: float = 0) -> tuple[Tensor, tuple[int, int]]:
     """Torch pads both sides alike, so uneven pads are applied beforehand."""
@@ -20,7 +22,7 @@ def _padded(x: Tensor, pads: Sequence[int], fill: float = 0) -> tuple[Tensor, tu
     return functional.pad(x, (left, right, top, bottom), value=fill), (0, 0)
 
 
-def conv(
+def _conv(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
@@ -57,9 +59,10 @@ def _batch_norm(
     variance: Tensor,
     *,
     epsilon: float = 1e-5,
-    **training: Any,
+    training_mode: int = 0,
+    **unused: Any,
 ) -> Tensor:
-    return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
+    return functional.batch_norm(x, mean, variance, scale, bias, bool(training_mode), eps=epsilon)
 
 
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
@@ -73,15 +76,27 @@ def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, **how: float) -> Tensor
     return how.get("alpha", 1) * product + (0 if c is None else how.get("beta", 1) * c)
 
 
-def _dequantize(
-    x: Tensor, scale: Tensor, zero: Tensor | None = None, *, axis: int = 1, block_size: int = 0
+def _resize(
+    x: Tensor,
+    region: Any,
+    scales: Tensor,
+    *,
+    mode: bytes = b"nearest",
+    coordinate_transformation_mode: bytes = b"half_pixel",
+    nearest_mode: bytes = b"round_prefer_floor",
+    cubic_coeff_a: float = 0,
 ) -> Tensor:
-    def spread(values: Tensor) -> Tensor:
-        if block_size:
-            return values.repeat_interleave(block_size, axis).narrow(axis, 0, x.shape[axis])
-        return values.reshape([-1 if i == axis % x.ndim else 1 for i in range(x.ndim)])
+    how = mode, coordinate_transformation_mode, nearest_mode
+    if how != (b"nearest", b"asymmetric", b"floor") and how[:2] != (b"linear", b"half_pixel"):
+        raise ValueError(f"torch has no resizing like {how}")
+    kind = "nearest" if mode == b"nearest" else "bilinear"
+    return functional.interpolate(x, scale_factor=scales.tolist()[2:], mode=kind)
 
-    return (x.float() - (0 if zero is None else spread(zero.float()))) * spread(scale)
+
+def _depth_to_space(x: Tensor, *, blocksize: int, mode: bytes = b"DCR") -> Tensor:
+    if mode != b"CRD":
+        raise ValueError("torch has only the mode CRD")
+    return functional.pixel_shuffle(x, blocksize)
 
 
 def _reshape(x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
@@ -99,29 +114,27 @@ def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     return x[(slice(None),) * (axis % x.ndim) + (indices,)]
 
 
-def _norm(
-    x: Tensor, given: Tensor | None = None, *, axes: Any = None, keepdims: int = 1, **unused: int
-) -> Tensor:
-    return x.square().sum(axes if given is None else given.tolist(), bool(keepdims)).sqrt()
+def _reducing(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def reduce(
+        x: Tensor, given: Tensor | None = None, *, axes: Any = None, keepdims: int = 1, **_: int
+    ) -> Tensor:
+        return function(x, dim=axes if given is None else given.tolist(), keepdim=bool(keepdims))
+
+    return reduce
 
 
 def _clip(x: Tensor, low: Any = None, high: Any = None, **bounds: float) -> Tensor:
     return x.clamp(bounds.get("min", low), bounds.get("max", high))
 
 
-def _cast(x: Tensor, *, to: int, **unused: int) -> Tensor:
-    # ONNX's 1, 10, 11 and 16 are the float types; half-precision models run in float32 too.
-    return x.float() if to in (1, 10, 11, 16) else x.long()
-
-
-OPERATORS: dict[str, Callable[..., Tensor]] = {
+OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Add": torch.add,
     "BatchNormalization": _batch_norm,
-    "Cast": _cast,
+    "Cast": lambda x, to, **_: x.float() if to == FLOAT else x.long(),
     "Clip": _clip,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
-    "Conv": conv,
-    "DequantizeLinear": _dequantize,
+    "Conv": _conv,
+    "DepthToSpace": _depth_to_space,
     "Div": torch.div,
     "Dropout": lambda x, *training, **ratio: x,
     "Expand": lambda x, shape: x * x.new_ones(shape.tolist()),
@@ -135,11 +148,16 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "MaxPool": _max_pool,
     "Mul": torch.mul,
     "PRelu": _prelu,
-    "ReduceL2": _norm,
+    "ReduceL2": _reducing(torch.linalg.vector_norm),
+    "ReduceMean": _reducing(torch.mean),
+    "ReduceSum": _reducing(torch.sum),
     "Relu": torch.relu,
     "Reshape": _reshape,
+    "Resize": _resize,
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end], device=x.device),
     "Sigmoid": torch.sigmoid,
+    "Softmax": lambda x, axis: x.softmax(axis),
+    "Split": lambda x, *, num_outputs, axis=0: x.chunk(num_outputs, axis),
     "Sub": torch.sub,
     "Transpose": lambda x, perm: x.permute(perm),
     "Unsqueeze": _unsqueeze,

@@ -13,7 +13,7 @@ from facesig.recipes.trained import calibration_in, digest, read_record
 WEIGHTS = "weights.safetensors"
 
 _SHIPPED = Path(__file__).parents[1] / "shipped" / "sface"
-_VERSION = "1"  # raise it when the encoder's output changes: caches depend on it
+_VERSION = "2"  # raise it when the encoder's output changes: caches depend on it
 
 
 def recipe(source: Path | None = None) -> Recipe:
@@ -40,6 +40,6 @@ def recipe(source: Path | None = None) -> Recipe:
 def _load(weights: Path, expected: str, device: str) -> Encoder:
     if digest(weights) != expected:
         raise FormatError(f"{weights} is damaged, or is not the file that its recipe.json names")
-    with needs_extra("vision"):
+    with needs_extra("faces"):
         from facesig.recipes.sface.encoder import SFaceEncoder
     return SFaceEncoder(weights, device)

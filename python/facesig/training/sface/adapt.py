@@ -14,14 +14,15 @@ from torch.nn import functional
 
 from facesig._arrays import Flags, Image
 from facesig.faces.align import SIZE, outside, similarity, then, transform, warp
+from facesig.networks.torch_graph import TorchGraph
 from facesig.recipes.sface import regions
-from facesig.recipes.sface.adapter import FIRST, GREY, Adapter
-from facesig.recipes.sface.encoder import pretrained
-from facesig.recipes.sface.heads import TAPS, PatchHead, circumstances, pooled, with_context
-from facesig.recipes.sface.splitting import as_batch, run
+from facesig.recipes.sface.adapter import FIRST, GREY, adapted
+from facesig.recipes.sface.heads import TAPS, with_context
+from facesig.recipes.sface.network import pretrained
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.covers import BORDER, draw_shape, random_shape
 from facesig.training.sface.linear import MISLABELLED, others_mean
+from facesig.training.sface.modules import Adapter, PatchHead, as_batch, circumstances, pooled
 from facesig.training.sface.occlusion import jitter
 from facesig.training.sface.teacher import PRECISION
 
@@ -66,16 +67,16 @@ def _example(corpus: Corpus, row: int, rng: Generator) -> tuple[Image, Flags, Fl
 
 def _batches(corpus: Corpus, rng: Generator) -> Iterator[list[Tensor]]:
     trunk = pretrained()[0]
-    earlier = trunk.between(trunk.source, [TAPS[1], FIRST]).to(PRECISION)
+    earlier = TorchGraph(trunk.between(trunk.inputs, [TAPS[1], FIRST])).to(PRECISION)
     kept: list[list[Tensor]] = []
     while True:
         for rows in np.array_split(rng.permutation(len(corpus)), max(1, len(corpus) // _FRESH)):
             for row in rows:
                 crop, hidden, flags = _example(corpus, row, rng)
-                given = circumstances(torch.tensor([corpus.yaw[row]]), torch.tensor(hidden[None]))
+                given = circumstances(torch.tensor([corpus.yaw[row]]), hidden[None])
                 with torch.no_grad():
-                    tap, maps = run(earlier, as_batch(crop[None], "cpu").to(PRECISION))
-                bands = functional.adaptive_avg_pool2d(tap, (4, 1))
+                    tap, maps = earlier(as_batch(crop[None]).to(PRECISION))
+                bands = tap.mean(3, keepdim=True)
                 kept.append(
                     [torch.tensor([row]), torch.tensor(flags[None]), given.float(), bands, maps]
                 )
@@ -93,12 +94,13 @@ def train_adapter(
     score high. So the whole-face patch must also pick its person, by their other photos.
     """
     torch.manual_seed(0)
-    trunk, cells = pretrained()
+    trunk, last_layer = pretrained()
     adapter, head = Adapter(trunk), deepcopy(bare).requires_grad_(True)
-    middle = trunk.between(FIRST, [TAPS[2], "conv_12_relu"]).to(PRECISION)
-    strided = trunk.between("conv_12_relu", ["conv_13_dw_relu"])  # its bfloat16 gradient is slow
-    last = trunk.between("conv_13_dw_relu", [TAPS[3], trunk.outputs[-1]]).to(PRECISION)
-    cells.to(PRECISION)
+    middle = TorchGraph(trunk.between([FIRST], [TAPS[2], "conv_12_relu"])).to(PRECISION)
+    # This layer's bfloat16 gradient is slow.
+    strided = TorchGraph(trunk.between(["conv_12_relu"], ["conv_13_dw_relu"]))
+    last = TorchGraph(trunk.between(["conv_13_dw_relu"], [TAPS[3], *trunk.outputs])).to(PRECISION)
+    cells, unchanged = TorchGraph(last_layer).to(PRECISION), TorchGraph(trunk).constants
     targets = functional.normalize(targets, dim=2)
     own = functional.normalize(others_mean(targets[:, 0], people))
     trusted = ((own * targets[:, 0]).sum(1) > MISLABELLED).float()
@@ -120,10 +122,11 @@ def train_adapter(
     batches, recent, features, seen = _batches(corpus, np.random.default_rng(1)), [], [], []
     for step in range(1, steps + 1):
         rows, flags, given, bands, maps = next(batches)
-        constants = {name: value.to(PRECISION) for name, value in adapter.changed(trunk).items()}
-        tap, maps = middle.run(maps, constants)
-        late, maps = last.run(strided(maps.float()).to(PRECISION), constants)
-        vectors = head(cells(maps).float(), given)
+        changed = adapted(unchanged, dict(adapter.named_parameters()))
+        weights = {name: value.to(PRECISION) for name, value in changed.items()}
+        tap, maps = middle(maps, weights=weights)
+        late, maps = last(strided(maps.float())[0].to(PRECISION), weights=weights)
+        vectors = head(cells(maps)[0].float(), given)
         vectors = functional.normalize(with_context(vectors, vectors[:, 0]), dim=2)
         likeness = ((vectors * targets[rows]).sum(2) * flags).sum(1) / flags.sum(1)
         whole = vectors[:, 0]
@@ -138,7 +141,7 @@ def train_adapter(
         schedule.step()
         recent.append(losses.detach())
         if step > steps // 2:
-            features.append(pooled([bands, bands, tap.detach(), late.detach()])[:_FRESH].half())
+            features.append(pooled([bands, tap.detach(), late.detach()])[:_FRESH].half())
             seen.append(rows[:_FRESH])
         if step % 50 == 0:
             means = torch.stack(recent[-50:]).mean(0).tolist()

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from facesig.recipes.sface.heads import PatchHead, circumstances, with_context
+from facesig.recipes.sface.heads import with_context
+from facesig.training.sface.modules import PatchHead, circumstances
 
 MISLABELLED = 0.25  # a photo with a lower cosine to its person's others is of somebody else
 
@@ -26,7 +27,8 @@ def bare_patches(head: PatchHead, shares: Tensor, yaw: Tensor) -> Tensor:
         plain, mirrored = (head(some[:, crop].float(), given) for crop in (0, 1))
         parts.append((plain + mirrored[:, [0, 1, 2, 4, 3]]) / 2)
     vectors = torch.cat(parts)
-    return with_context(vectors, vectors[:, 0])
+    patches: Tensor = with_context(vectors, vectors[:, 0])
+    return patches
 
 
 @torch.no_grad()

@@ -13,13 +13,13 @@ from torch.nn import functional
 
 from facesig._arrays import Flags, Image
 from facesig.faces.align import SIZE, TEMPLATE, similarity, then, warp
-from facesig.recipes.sface import heads as sface_heads
-from facesig.recipes.sface.encoder import pretrained
-from facesig.recipes.sface.heads import TAPS, OcclusionHead
+from facesig.networks.torch_graph import TorchGraph
+from facesig.recipes.sface.heads import CELL_PLACES, TAPS
+from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.regions import mirrored
-from facesig.recipes.sface.splitting import as_batch, run
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.covers import random_shape
+from facesig.training.sface.modules import OcclusionHead, as_batch, voted_similarity
 from facesig.training.sface.paint import cover, degrade
 from facesig.training.sface.teacher import PRECISION
 
@@ -74,15 +74,15 @@ def _example(corpus: Corpus, row: int, rng: Generator) -> tuple[Image, Image, co
 
 
 def _batches(corpus: Corpus, chance: NDArray[np.float64], rng: Generator) -> Iterator[list[Tensor]]:
-    trunk = pretrained()[0]
-    trunk = trunk.between(trunk.source, TAPS).to(PRECISION)
+    graph = pretrained().trunk
+    trunk = TorchGraph(graph.between(graph.inputs, TAPS)).to(PRECISION)
     kept: list[list[Tensor]] = []
     while True:
         for row in rng.choice(len(corpus), _FRESH if kept else 8 * _BATCH, p=chance):
             crop, hidden, turn, shift = _example(corpus, row, rng)
-            pixels = as_batch(crop[None], "cpu").to(PRECISION)
+            pixels = as_batch(crop[None]).to(PRECISION)
             with torch.no_grad():
-                taps = run(trunk, pixels)
+                taps = trunk(pixels)
             fit = torch.tensor([[turn, shift]], dtype=torch.complex64)
             kept.append([torch.from_numpy(hidden[None]) / 255, fit, pixels, *taps])
         del kept[:-_KEPT]
@@ -97,17 +97,17 @@ def train_occlusion(corpus: Corpus, chance: NDArray[np.float64], steps: int) -> 
     optimiser = torch.optim.AdamW(head.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, steps, pct_start=0.08)
     five = torch.view_as_complex(torch.from_numpy(TEMPLATE))
-    places, recent = sface_heads.cell_places(), []
+    places, recent = torch.complex(*torch.from_numpy(CELL_PLACES)), []
     on_face = ((places - (56 + 64j)).abs() < 48).float()
     batches = _batches(corpus, chance, np.random.default_rng(0))
     for step in range(1, steps + 1):
         hidden, fit, pixels, *taps = next(batches)
         with torch.autocast("cpu", enabled=PRECISION is torch.bfloat16):
             logits, votes = head(pixels, taps)
-        turn, shift = sface_heads.voted_similarity(votes)
+        voted, turn, shift = voted_similarity(votes)
         true_turn, true_shift = fit[:, :1], fit[:, 1:]
         landed = turn[:, None] * (five - true_shift) / true_turn + shift[:, None]
-        each = (sface_heads.voted_places(votes) - (true_turn * places + true_shift)).abs()
+        each = (voted - (true_turn * places + true_shift)).abs()
         counts = on_face * (1 - functional.avg_pool2d(hidden, 4).flatten(1))
         losses = torch.stack(
             [

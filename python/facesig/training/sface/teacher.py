@@ -9,11 +9,12 @@ from torch import Tensor
 
 from facesig.faces.align import SIZE, similarity, warp
 from facesig.networks.devices import has_fast_bfloat16
-from facesig.recipes.sface.encoder import pretrained
-from facesig.recipes.sface.heads import pooled
+from facesig.networks.torch_graph import TorchGraph
+from facesig.recipes.sface.heads import TAPS
+from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.regions import mirrored
-from facesig.recipes.sface.splitting import as_batch, run
 from facesig.training.sface.corpus import Corpus
+from facesig.training.sface.modules import as_batch, pooled
 
 PRECISION = torch.bfloat16 if has_fast_bfloat16() else torch.float32
 
@@ -26,8 +27,9 @@ class Clean(NamedTuple):
 @torch.no_grad()
 def clean_activations(corpus: Corpus, cache: Path) -> Clean:
     if not cache.exists():
-        trunk, head = pretrained()
-        trunk.to(PRECISION)
+        graph, cells = pretrained()
+        trunk = TorchGraph(graph.between(graph.inputs, [*TAPS[1:], *graph.outputs])).to(PRECISION)
+        head = TorchGraph(cells)
         shares, features = [], []
         for rows in np.array_split(np.arange(len(corpus)), len(corpus) // 8 + 1):
             crops = []
@@ -35,8 +37,8 @@ def clean_activations(corpus: Corpus, cache: Path) -> Clean:
                 photo = corpus.photo(row)
                 crops.append(warp(photo, similarity(corpus.landmarks(row)), SIZE))
                 crops.append(warp(photo, mirrored(similarity(corpus.points[row])), SIZE))
-            *taps, last = run(trunk, as_batch(np.stack(crops), "cpu").to(PRECISION))
-            shares.append(head(last.float()).unflatten(0, (-1, 2)).half())
+            *taps, last = trunk(as_batch(np.stack(crops)).to(PRECISION))
+            shares.append(head(last.float())[0].unflatten(0, (-1, 2)).half())
             features.append(pooled([tap[::2] for tap in taps]).half())
         torch.save([torch.cat(shares), torch.cat(features)], cache)
     return Clean(*torch.load(cache, mmap=True, weights_only=True))

@@ -15,11 +15,12 @@ from facesig._files import replacing
 from facesig.datasets import read_celeba
 from facesig.datasets.celeba import Partition
 from facesig.recipes.sface import WEIGHTS
-from facesig.recipes.sface.encoder import Weights, pretrained
+from facesig.recipes.sface.network import pretrained
 from facesig.recipes.trained import digest, write_record
 from facesig.training.sface.adapt import train_adapter
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.linear import bare_patches, fit_attribute_head, fit_patch_head
+from facesig.training.sface.modules import Weights
 from facesig.training.sface.occlusion import chances, train_occlusion
 from facesig.training.sface.teacher import Clean, clean_activations
 

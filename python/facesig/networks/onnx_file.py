@@ -1,0 +1,166 @@
+"""Reads and writes ONNX's file format."""
+
+import sys
+from functools import cache
+from importlib import import_module, util
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig.errors import ModelError, needs_extra
+from facesig.networks.graph import Array, Graph, Node
+
+FLOAT = 1
+FLOATS = (FLOAT, 10, 11, 16)  # ONNX's numbers for them; every one is run in float32
+TYPES = {FLOAT: "<f4", 2: "u1", 3: "i1", 6: "<i4", 7: "<i8", 9: "?", 10: "<f2", 11: "<f8"}
+
+_NUMBERS = {np.dtype(kind): number for number, kind in TYPES.items()}
+_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}  # of attributes
+_IR_VERSION = 10
+
+
+@cache
+def _messages() -> Any:
+    """Give onnx's protobuf classes alone: the whole package takes longer to import than a run."""
+    with needs_extra("faces"):
+        package = None if "onnx" in sys.modules else util.find_spec("onnx")
+        path = Path(package.origin or "").with_name("onnx_ml_pb2.py") if package else None
+        spec = path and path.is_file() and util.spec_from_file_location("onnx.onnx_ml_pb2", path)
+        if not spec or not spec.loader:
+            return import_module("onnx")
+        module = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+
+def read_model(path: Path) -> Any:
+    """Give the file's `ModelProto`, without the weights that it keeps in other files."""
+    model = _messages().ModelProto()
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
+
+    try:
+        model.ParseFromString(path.read_bytes())
+    except DecodeError:
+        model.Clear()
+    if not model.graph.output:
+        raise ModelError(f"{path} is not an ONNX model, or is damaged")
+    return model
+
+
+def image_input(model: Any, path: Path) -> Any:
+    """Give the `ValueInfoProto` of the one input."""
+    # Older exporters list the weights among the inputs, and quantisers leave them there unused.
+    used = {name for node in model.graph.node for name in node.input}
+    used -= {tensor.name for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name in used]
+    if len(inputs) != 1:
+        raise ModelError(f"{path} must be a network with one input, but has {len(inputs)}")
+    return inputs[0]
+
+
+def side_file(tensor: Any, path: Path) -> Path | None:
+    """Give the file beside the model that holds this tensor, if the model itself does not."""
+    for entry in tensor.external_data:
+        if entry.key == "location":
+            file = path.parent / entry.value
+            if Path(entry.value).is_absolute() or ".." in Path(entry.value).parts:
+                raise ModelError(f"{path} names weights outside its folder: {entry.value}")
+            if not file.is_file():
+                raise ModelError(f"{path} keeps its weights in {file}, which is missing")
+            return Path(file)
+    return None
+
+
+def is_plain(model: Any) -> bool:
+    """Whether a `Graph` can hold it: no branch, loop, function or operator of a vendor's own."""
+    return not model.graph.sparse_initializer and all(
+        node.domain in ("", "ai.onnx") and all(each.type in _FIELDS for each in node.attribute)
+        for node in model.graph.node
+    )
+
+
+def read_onnx(path: Path, model: Any = None) -> Graph:
+    """Read a plain model with one input."""
+    model = model or read_model(path)
+    constants = {tensor.name: _array(tensor, path) for tensor in model.graph.initializer}
+    nodes = []
+    for proto in model.graph.node:
+        attributes = {each.name: _attribute(each, path) for each in proto.attribute}
+        if attributes.get("auto_pad") in (b"NOTSET", b"VALID"):
+            del attributes["auto_pad"]
+        if proto.op_type == "Cast" and attributes["to"] in FLOATS:
+            attributes["to"] = FLOAT
+        if proto.op_type == "Constant":
+            (value,) = attributes.values()
+            constants[proto.output[0]] = _single(np.asarray(value))
+        else:
+            nodes.append(Node(proto.op_type, tuple(proto.input), tuple(proto.output), attributes))
+    inputs, outputs = (image_input(model, path).name,), tuple(v.name for v in model.graph.output)
+    opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
+    return Graph(tuple(nodes), constants, inputs, outputs, opset)
+
+
+def to_model(graph: Graph) -> Any:
+    """Give a `ModelProto` whose inputs may have any shape."""
+    model = _messages().ModelProto(ir_version=_IR_VERSION, opset_import=[{"version": graph.opset}])
+    proto = model.graph
+    proto.name = "facesig"
+    for name in graph.inputs:
+        proto.input.add(name=name).type.tensor_type.elem_type = FLOAT
+    for name in graph.outputs:
+        proto.output.add(name=name)
+    for name, array in graph.constants.items():
+        _fill(proto.initializer.add(name=name), array)
+    for node in graph.nodes:
+        added = proto.node.add(op_type=node.op, input=node.inputs, output=node.outputs)
+        for name, value in node.attributes.items():
+            _set(added.attribute.add(name=name), value)
+    return model
+
+
+def _array(tensor: Any, path: Path) -> Array:
+    kind, file = TYPES.get(tensor.data_type), side_file(tensor, path)
+    try:
+        if kind and file:
+            offset = sum(int(e.value) for e in tensor.external_data if e.key == "offset")
+            array = np.fromfile(file, kind, int(np.prod(tensor.dims)), offset=offset)
+        elif kind and (raw := tensor.raw_data):
+            array = np.frombuffer(raw, kind)
+        elif tensor.data_type in (FLOAT, 7):
+            array = np.array(tensor.float_data or tensor.int64_data, kind)
+        else:
+            array = import_module("onnx.numpy_helper").to_array(tensor, str(path.parent))
+        array = array.astype(np.float32) if tensor.data_type == 16 else array
+        return _single(array.reshape(tuple(tensor.dims)))
+    except ValueError as error:
+        raise ModelError(f"the weights of {path} are damaged: {error}") from error
+
+
+def _single(array: Array) -> Array:
+    return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+
+
+def _attribute(proto: Any, path: Path) -> Any:
+    value = getattr(proto, field := _FIELDS[proto.type])
+    return _array(value, path) if field == "t" else value if len(field) == 1 else list(value)
+
+
+def _fill(tensor: Any, array: Array) -> None:
+    if array.dtype in _NUMBERS:
+        tensor.dims.extend(array.shape)
+        tensor.data_type, tensor.raw_data = _NUMBERS[array.dtype], array.tobytes()
+    else:
+        tensor.MergeFrom(import_module("onnx.numpy_helper").from_array(array))
+
+
+def _set(proto: Any, value: Any) -> None:
+    if isinstance(value, np.ndarray):
+        proto.type = proto.TENSOR
+        _fill(proto.t, value)
+    elif isinstance(value, list | tuple):
+        proto.type = {float: 6, int: 7, bytes: 8}[type(value[0]) if value else int]
+        getattr(proto, _FIELDS[proto.type]).extend(value)
+    else:
+        proto.type = {float: 1, int: 2, bytes: 3}[type(value)]
+        setattr(proto, _FIELDS[proto.type], value)

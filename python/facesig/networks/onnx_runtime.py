@@ -1,0 +1,85 @@
+"""Runs a graph on ONNX Runtime, on the calling thread alone."""
+
+import os
+from copy import deepcopy
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesig._threads import delaying_forks
+from facesig.networks.graph import Array, Builder, Graph
+from facesig.networks.onnx_file import TYPES, image_input, read_model, to_model
+
+_SIDE_FILES = "session.model_external_initializers_file_folder_path"
+
+
+@cache
+def onnx_runtime() -> Any:
+    """Give the module with its telemetry off, or None if it is not installed."""
+    # It reads this as it starts. The call below comes too late for that, but Windows needs it.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        module = import_module("onnxruntime")
+    except ModuleNotFoundError:
+        return None
+    module.disable_telemetry_events()
+    return module
+
+
+class Session:
+    """It starts no thread of its own, so any number of threads, and forked children, share it."""
+
+    def __init__(self, model: Any, folder: Path | None = None) -> None:
+        options = onnx_runtime().SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # it would keep a plan for every size of photo
+        options.log_severity_level = 4  # errors are raised, and need not be printed too
+        if folder:
+            options.add_session_config_entry(_SIDE_FILES, str(folder))
+        with delaying_forks():
+            self._session = onnx_runtime().InferenceSession(
+                model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        inputs = model.graph.input
+        self._types = {each.name: TYPES[each.type.tensor_type.elem_type] for each in inputs}
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        pairs = zip(self._types.items(), inputs, strict=True)
+        given = {name: x.astype(kind, copy=False) for (name, kind), x in pairs}
+        with delaying_forks():  # a child would find the lock of the runtime's memory pool held
+            return list(self._session.run(None, given))
+
+
+def graph_session(graph: Graph) -> Session:
+    return Session(to_model(_without_prelu(graph)))
+
+
+def file_session(path: Path) -> Session:
+    """Run a file with one input as it is, whatever its operators."""
+    model = read_model(path)
+    image = deepcopy(image_input(model, path))
+    del model.graph.input[:]
+    model.graph.input.append(image)
+    model.ir_version = max(model.ir_version, 4)  # before that, weights had to be inputs too
+    return Session(model, path.parent)
+
+
+def _without_prelu(graph: Graph) -> Graph:
+    """Write `prelu(x)` as `x + (1 - slope) relu(-x)`, in two 1 x 1 depthwise convolutions.
+
+    The runtime's own PRelu is slow, and leaves its blocked layout: SFace takes three times as long.
+    """
+    add = Builder(graph)
+    add.nodes.clear()
+    for node in graph.nodes:
+        slope = graph.constants.get(node.inputs[1]) if node.op == "PRelu" else None
+        if slope is None or slope.size == 1 or slope.shape[-3:] != (slope.size, 1, 1):
+            add.nodes.append(node)
+            continue
+        x, slope = node.inputs[0], slope.reshape(-1, 1, 1, 1)
+        below = add("Relu", add("Conv", x, -np.ones_like(slope), group=len(slope)))
+        add("Add", add("Conv", below, 1 - slope, group=len(slope)), x, name=node.output)
+    return add.graph(graph.inputs, graph.outputs)

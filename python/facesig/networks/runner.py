@@ -1,0 +1,82 @@
+"""Runs a graph where it is fastest: on ONNX Runtime for a CPU, and on torch for a GPU."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from facesig._arrays import Floats
+from facesig.errors import MissingExtraError
+from facesig.networks.folding import folded
+from facesig.networks.graph import Array, Graph
+from facesig.networks.models import Model
+from facesig.networks.onnx_file import read_onnx
+from facesig.networks.onnx_runtime import graph_session, onnx_runtime
+from facesig.networks.tflite_file import read_tflite
+
+Network = Callable[..., list[Array]]  # float32 arrays in, and one for each output
+
+
+def load_network(graph: Graph, device: str = "cpu") -> Network:
+    """Make a graph ready to run. On a CPU, any number of threads may call it at once."""
+    if device == "cpu" and onnx_runtime():
+        return graph_session(graph)
+    try:
+        from facesig.networks.torch_graph import on_torch
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            'this needs ONNX Runtime, which is not installed: pip install "facesig[faces]". '
+            'Where it has no wheel, as for Python 3.15, torch serves: pip install "facesig[vision]"'
+        ) from error
+    return on_torch(graph, device)
+
+
+def load_batched(graph: Graph, device: str) -> Network:
+    """Load a network of crops. On a CPU they go one by one, so each layer's map stays in cache."""
+    network = load_network(graph, device)
+    return one_by_one(network) if device == "cpu" else network
+
+
+def one_by_one(network: Network) -> Network:
+    def run(batch: Array) -> list[Array]:
+        outputs = zip(*(network(row[None]) for row in batch), strict=True)
+        return [np.concatenate([np.atleast_1d(y) for y in rows]) for rows in outputs]
+
+    return run
+
+
+def lazily(load: Callable[[], Network]) -> Network:
+    """Load a network at its first call, once."""
+    loaded = cache(load)
+    locks: dict[int, threading.Lock] = {}  # one a process, since a fork may come during the load
+
+    def run(*inputs: Array) -> list[Array]:
+        with locks.setdefault(os.getpid(), threading.Lock()):
+            network = loaded()
+        return network(*inputs)
+
+    return run
+
+
+def pretrained_graph(model: Model) -> Graph:
+    path = model.path()
+    return read_tflite(path) if path.suffix == ".tflite" else folded(read_onnx(path))
+
+
+def channels_first(images: Array) -> Floats:
+    """Turn `(n, h, w, 3)` pixels into the `(n, 3, h, w)` floats that a network takes."""
+    return np.ascontiguousarray(images.transpose(0, 3, 1, 2), np.float32)
+
+
+class Nets:
+    """A pretrained model on the CPU, for images of any size that it takes."""
+
+    def __init__(self, model: Model, outputs: Sequence[str] = ()) -> None:
+        graph = pretrained_graph(model)
+        self._network = load_network(graph.between(graph.inputs, outputs or graph.outputs))
+
+    def __call__(self, pixels: Array) -> list[Floats]:
+        """Run on one `(h, w, 3)` image."""
+        return self._network(channels_first(pixels[None]))
