@@ -70,7 +70,7 @@ def test_a_containers_quota(two_cores, files, limited):
 def test_memory_is_flat_over_100_000_calls():
     run_code(
         """
-        import contextlib, os, sys
+        import contextlib, gc, os, sys
         import numpy as np
         import facesig as fs
         import facesig.compat.faiss as faiss
@@ -104,6 +104,7 @@ def test_memory_is_flat_over_100_000_calls():
                 gallery.search(one, k=3)
                 if call % 4 == 0:
                     others[call // 4 % len(others)]()
+            gc.collect()  # which empties Python's own bounded lists of spare tuples
             with open("/proc/self/statm") as pages:
                 resident = int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
             return np.array([resident, sys.getallocatedblocks()])

@@ -134,13 +134,16 @@ def test_one_photo_under_two_names_is_too_few():
 
 
 def test_one_person_is_too_few(tmp_path):
+    people = write_people(tmp_path / "people", [0], range(3))
     with pytest.raises(ValueError, match="two or more, not of 1"):
-        train_vlad(write_people(tmp_path / "people", [0], range(3)), tmp_path / "vlad", **QUICK)
+        train_vlad(people, tmp_path / "vlad", crop=False, **QUICK)
+    with pytest.raises(ValueError, match=r"no face.*--whole-image"):
+        train_vlad(people, tmp_path / "vlad", denoise=True, **QUICK)
 
 
 def test_a_saved_recipe_is_the_fitted_one(tmp_path):
     people, out = write_people(tmp_path / "people", range(2), range(3)), tmp_path / "vlad"
-    train_vlad(people, out, denoise=True, **QUICK)
+    train_vlad(people, out, crop=False, denoise=True, **QUICK)
     read = [partial(decode, path) for path in sorted(people.glob("*/*"))]
     fitted = fit_recipe(read, list("aaabbb"), denoise=True, **QUICK)
     copy = pickle.loads(pickle.dumps(Extractor(out)))

@@ -87,7 +87,8 @@ def _matched(
     lowest = rule.lowest(side)
     chosen, floors = _choose(view, shortlist, rule, side, lowest)
     # An entry past the shortlist can still win: if it needs less, or if it alone has a label.
-    if (unsure := np.flatnonzero(shortlist[0][:, -1] >= floors - 1e-6)).size:
+    more = (shortlist[0][:, -1] >= floors - 1e-6) & (shortlist[2][:, -1] >= 0)
+    if (unsure := np.flatnonzero(more)).size:
         rivals = at_least(view, probes[unsure], lowest[unsure].min() - 1e-5, matcher, only)
         for row, (scores, ids, slots) in zip(unsure, rivals, strict=True):
             found = scores[None], ids[None], slots[None]

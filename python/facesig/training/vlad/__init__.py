@@ -138,6 +138,8 @@ def _fit(
     def readable() -> Iterator[Image]:
         return (image for image in map(read, rows) if image is not None)
 
+    if encoder.denoise and next(readable(), None) is None:
+        raise _too_few(0, failures)
     describer = encoder.learn_describer(readable(), rng)
     describe = encoder.remembering(describer)
 
@@ -154,15 +156,7 @@ def _fit(
         progress("Describing photos", done + 1, len(rows))
     names, people = np.unique([labels[row] for row in sets], return_inverse=True)
     if len(names) < 2:
-        why = (
-            f". {len(failures)} photos were left out, the first for: {failures[min(failures)]}"
-            if failures
-            else ""
-        )
-        raise ValueError(
-            "vlad learns what tells people apart, so it needs usable photos of two or more, "
-            f"not of {len(names)}{why}"
-        )
+        raise _too_few(len(names), failures)
     if len({found.tobytes() for found in sets.values()}) < 2:
         raise ValueError("vlad learns what tells people apart, but all have one and the same photo")
     learn = partial(encoder.learn_aggregator, rng=rng)
@@ -170,3 +164,13 @@ def _fit(
     if calibrate:
         calibration = cross_fitted(list(sets.values()), people, aggregator, learn, progress)
     return _Fit(describer, aggregator, calibration, list(sets), failures)
+
+
+def _too_few(people: int, failures: dict[int, str]) -> ValueError:
+    first = failures[min(failures)] if failures else None
+    why = f". {len(failures)} photos were left out, the first for: {first}" if failures else ""
+    hint = ". For photos that are cropped already, give --whole-image" if first == "no face" else ""
+    return ValueError(
+        "vlad learns what tells people apart, so it needs usable photos of two or more, "
+        f"not of {people}{why}{hint}"
+    )

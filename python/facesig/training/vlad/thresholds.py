@@ -26,6 +26,7 @@ LOWEST = 0.56
 _GROUPS = 4
 _MOST_PHOTOS = 1000
 _MOST_A_PERSON = 20
+_FEWEST_SCORES = 20  # from which a tail can be told
 _USUAL = (0.0, 0.35)
 
 
@@ -41,7 +42,7 @@ def cross_fitted(
     count = int(people.max()) + 1
     groups = min(_GROUPS, count if count < 4 else count // 2)
     # A stranger meets people who were trained on, and people who were enrolled later.
-    trained, later = [np.empty(0)], [np.empty(0)]
+    trained, later, every = [np.empty(0)], [np.empty(0)], [np.empty(0)]
     for group in range(groups):
         unseen = people % groups == group
         if (~unseen).sum() > 1:
@@ -50,13 +51,23 @@ def cross_fitted(
             offsets = offsets_of(fit_offsets(faces[seen], people[seen])[0], faces)
             pairs = pair_offsets(offsets[unseen, None], offsets)
             scores = PATCH_SCORE.scores(faces[unseen], faces) - pairs
-            trained.append(scores[:, seen].ravel())
-            later.append(scores[unseen & (people[unseen, None] != people)])
+            best = np.maximum.reduceat(scores, people.searchsorted(np.arange(count)), axis=1)
+            held = np.arange(count) % groups == group
+            trained.append(best[:, ~held].ravel())
+            later.append(best[held & (people[unseen, None] != np.arange(count))])
+            every.append(scores[people[unseen, None] != people])
         progress("Trying strangers", group + 1, groups)
     kinds = [kind for kind in map(np.concatenate, (trained, later)) if len(kind)]
-    rows = [thresholds_for(kind, count, DEFAULT_RATE) for kind in kinds]
+    # A person's photos are much alike, so together they give a stranger little over one chance.
+    chances = np.maximum(np.array(SIZES) * (count / len(people)) ** 0.5, 1)
+    rows = [
+        thresholds_for(kind, count, DEFAULT_RATE, chances)
+        if len(kind) >= _FEWEST_SCORES
+        else np.full(len(SIZES), kind.max())
+        for kind in kinds
+    ]
     row = np.max([*rows, np.full(len(SIZES), LOWEST)], axis=0)
-    usual = usual_scores(np.concatenate(kinds)) if count > 3 else _USUAL
+    usual = usual_scores(np.concatenate(every)) if count > 3 else _USUAL
     model = fit_offsets(Signatures(kept(sets)), people)[0]
     return Calibration(SIZES, {}, usual={"patches": usual}, offsets=model).with_rows(
         {"patches": [row]}
