@@ -131,6 +131,7 @@ def test_a_photo_as_people_save_it_gives_the_clean_result(demo, tmp_path):
     sideways = Image.Exif()
     sideways[ExifTags.Base.Orientation] = 6
     photo.rotate(90, expand=True).save(folder / "Zoë 李.JPG", exif=sideways, quality=95)
+    pytest.importorskip("pillow_heif").register_heif_opener()
     for suffix in ("webp", "avif", "heic"):
         photo.save(folder / f"photo.{suffix}", quality=90)
     for mode, suffix in (("CMYK", "jpg"), ("RGBA", "png"), ("P", "gif")):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from facesig.errors import PhotoError, needs_extra
-from facesig.faces.decode import SUFFIXES, decode
+from facesig.errors import needs_extra
+from facesig.faces.decode import HEAD, SUFFIXES, is_photo
 
 with needs_extra("photos"):
     from PIL import Image
@@ -20,8 +20,10 @@ def is_video(path: Path) -> bool:
 
 def _is_still(path: Path) -> bool:
     try:
-        decode(path)
-    except PhotoError:
+        with path.open("rb") as file:
+            if not is_photo(file.read(HEAD)):
+                return False
+    except OSError:
         return False
     try:
         with Image.open(path, formats=["GIF"]) as image:
