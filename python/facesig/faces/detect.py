@@ -1,21 +1,24 @@
 """Finds faces of any size in a photo, with YuNet or BlazeFace."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple, Protocol
+from math import atan2, degrees
+from statistics import median
+from typing import Any, NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
 from facesig._arrays import Floats, Image
-from facesig.faces.align import Affine, invert, transform, warp
+from facesig.faces.align import Affine, invert, scale_of, transform, warp
 from facesig.faces.tuning import TUNED
 from facesig.networks.models import BLAZEFACE, YUNET
 from facesig.networks.runner import Nets
 
 Box = tuple[float, float, float, float]
 
-_TURNED_SIZE = 96
+_CLOSE_SIZE, _TURNED_SIZE = 160, 96
 
 
 class Detection(NamedTuple):
@@ -33,10 +36,17 @@ class Detection(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return (self.box[0] + self.box[2]) / 2, (self.box[1] + self.box[3]) / 2
 
+    @property
+    def roll(self) -> float:
+        """Degrees clockwise, by the line from the eyes to the mouth."""
+        across, down = (self.points[3] + self.points[4] - self.points[0] - self.points[1]).tolist()
+        return -degrees(atan2(across, down))
+
     def moved(self, matrix: Affine) -> "Detection":
-        """Give this detection after a scale and shift."""
-        x1, y1, x2, y2 = transform(np.reshape(self.box, (2, 2)), matrix).ravel().tolist()
-        return Detection((x1, y1, x2, y2), self.confidence, transform(self.points, matrix))
+        """Give this detection after a scale, a shift and any quarter turns."""
+        x1, y1, x2, y2 = transform((self.box[:2], self.box[2:]), matrix).ravel().tolist()
+        box = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+        return Detection(box, self.confidence, transform(self.points, matrix))
 
 
 class Detector(Protocol):
@@ -45,8 +55,11 @@ class Detector(Protocol):
     def search(self, image: Image) -> list[Detection]:
         """Give the candidates in a whole photo."""
 
-    def confirm(self, image: Image, candidate: Detection) -> Detection | None:
-        """Look again at the size that the detector sees best. None if it is no face after all."""
+    def near(self, image: Image, candidate: Detection) -> list[Detection]:
+        """Look again round a candidate, at the size that the detector sees best."""
+
+    def right_way_up(self, image: Image, face: Detection) -> Detection:
+        """Give the face with its true points if it is tilted far, or else the same object."""
 
 
 class YuNet:
@@ -61,65 +74,72 @@ class YuNet:
         self._nets = Nets(YUNET, outputs)
 
     def search(self, image: Image) -> list[Detection]:
-        side = max(image.shape[:2])
-        image, reduction = reduced(image, TUNED.yunet_side / side)
-        found = self._run(image)
+        side, found = max(image.shape[:2]), self.scan(image)
         # YuNet misses faces that are over about 300 pixels, or that fill the frame.
         surest = max((face.confidence for face in found), default=0)
         if side > TUNED.yunet_small_photo or surest < TUNED.yunet_rerun:
             small, shrink = reduced(image, 192 / max(image.shape[:2]), enlarge=True)
             padded = np.pad(small, ((48, 48), (48, 48), (0, 0)))
             back = invert(shrink + np.array([0, 0, 48]))
-            found += [face.moved(back) for face in self._run(padded)]
-        return [face.moved(invert(reduction)) for face in distinct(found)]
+            found += [face.moved(back) for face in self.scan(padded)]
+        return distinct(found)
 
-    def confirm(self, image: Image, candidate: Detection) -> Detection | None:
-        matrix = _window(candidate.centre, candidate.side * TUNED.yunet_context, 160)
-        again = self._run(warp(image, matrix, 160))
-        face = _best_of([face.moved(invert(matrix)) for face in again], candidate)
-        if face and face.confidence < TUNED.yunet_upright:
-            return self._right_way_up(image, face)
-        return face
+    def near(self, image: Image, candidate: Detection) -> list[Detection]:
+        matrix = _round(candidate, TUNED.yunet_context, _CLOSE_SIZE)
+        again, back = self.scan(warp(image, matrix, _CLOSE_SIZE)), invert(matrix)
+        return [face.moved(back) for face in again]
 
-    def _right_way_up(self, image: Image, face: Detection) -> Detection:
+    def right_way_up(self, image: Image, face: Detection) -> Detection:
         """Try the face at every eighth of a turn.
 
         YuNet puts upright points on a face that is tilted far or upside down, and strangers who
         are aligned on such points look alike.
         """
-        upright, *turns = (self._turned(image, face, degrees) for degrees in range(0, 360, 45))
+        if face.confidence >= TUNED.yunet_upright and abs(face.roll) < 45:
+            return face
+        upright, *turns = (self._turned(image, face, angle) for angle in range(0, 360, 45))
         best = max(turns, key=lambda turned: turned.confidence)
         needed = max(face.confidence, upright.confidence) + TUNED.yunet_rotation_gain
         return best if best.confidence >= max(needed, TUNED.yunet_upright) else face
 
-    def _turned(self, image: Image, face: Detection, degrees: float) -> Detection:
-        scale = _TURNED_SIZE / max(face.side * TUNED.yunet_context, 1)
-        matrix = np.asarray(cv2.getRotationMatrix2D(face.centre, degrees, scale), np.float64)
-        matrix[:, 2] += _TURNED_SIZE / 2 - np.array(face.centre)
+    def _turned(self, image: Image, face: Detection, angle: float) -> Detection:
+        matrix = window(face.centre, face.side * TUNED.yunet_context, _TURNED_SIZE, angle)
         back = invert(matrix)
-        for found in self._run(warp(image, matrix, _TURNED_SIZE)):
-            size = np.ptp(np.reshape(found.box, (2, 2)), axis=0) / scale
-            box = _box(transform([found.centre], back)[0], size[::-1] if degrees % 180 else size)
+        for found in self.scan(warp(image, matrix, _TURNED_SIZE)):
+            size = np.ptp(np.reshape(found.box, (2, 2)), axis=0) / scale_of(matrix)
+            box = _box(transform([found.centre], back)[0], size[::-1] if angle % 180 else size)
             if same_face(box, face.box):
                 return Detection(box, found.confidence, transform(found.points, back))
         return face._replace(confidence=0.0)
 
-    def _run(self, image: Image) -> list[Detection]:
+    def scan(self, image: Image) -> list[Detection]:
+        """Give the candidates of about 10 to 300 pixels, in one pass."""
         height, width = image.shape[:2]
-        bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-        # At least two cells each way: with one, OpenCV 4's convolutions give garbage.
-        below, right = (max(-side % 32, 64 - side) for side in (height, width))
-        padded = cv2.copyMakeBorder(bgr, 0, below, 0, right, cv2.BORDER_CONSTANT)
-        outputs, found = self._nets(padded), []
-        for level, stride in enumerate(self.STRIDES):
-            kind, thing, boxes, points = (o[0] for o in outputs[4 * level : 4 * level + 4])
-            scores = np.sqrt(np.clip(kind, 0, 1) * np.clip(thing, 0, 1)).ravel()
-            for cell in np.flatnonzero(scores >= TUNED.candidate):
-                corner = np.array(divmod(cell, padded.shape[1] // stride))[::-1]
-                box = _box((corner + boxes[cell, :2]) * stride, np.exp(boxes[cell, 2:]) * stride)
-                five = (corner + points[cell].reshape(5, 2)) * stride
-                found.append(Detection(box, float(scores[cell]), five.astype(np.float32)))
-        return distinct(found)
+        padded = np.zeros((3, height + -height % 32, width + -width % 32), np.float32)
+        padded[::-1, :height, :width] = cv2.split(image)  # it takes BGR
+        outputs = self._nets(padded.transpose(1, 2, 0))
+        kind, thing, boxes, points = (np.concatenate(outputs[at::4], axis=1)[0] for at in range(4))
+        scores = np.sqrt(kind.clip(0, 1) * thing.clip(0, 1)).ravel()
+        cells = np.flatnonzero(scores >= TUNED.candidate)
+        if not cells.size:
+            return []
+        corners, strides = self._cells(cells, *padded.shape[1:])
+        centres = (corners + boxes[cells, :2]) * strides
+        halves = np.exp(boxes[cells, 2:]) * strides / 2
+        fives = (corners[:, None] + points[cells].reshape(-1, 5, 2)) * strides[:, None]
+        edges = map(tuple, np.hstack([centres - halves, centres + halves]).tolist())
+        return distinct(
+            list(map(Detection, edges, scores[cells].tolist(), fives.astype(np.float32)))
+        )
+
+    def _cells(self, cells: Any, height: int, width: int) -> tuple[Any, Any]:
+        """Give the column and row, and the stride, of cells that are counted through all levels."""
+        counts = [height * width // stride**2 for stride in self.STRIDES]
+        starts = np.cumsum([0, *counts[:-1]])
+        levels = starts.searchsorted(cells, "right") - 1
+        strides = np.array(self.STRIDES)[levels]
+        rows, columns = np.divmod(cells - starts[levels], width // strides)
+        return np.stack([columns, rows], axis=1), strides[:, None]
 
 
 class BlazeFace:
@@ -142,24 +162,27 @@ class BlazeFace:
         image, reduction = reduced(image, 512 / max(image.shape[:2]))
         height, width = image.shape[:2]
         centre, side = (width / 2, height / 2), max(height, width)
-        found = self._run(image, _window(centre, side, self.SIZE))
+        found = self._run(image, window(centre, side, self.SIZE))
         if not found:  # perhaps a tight crop
-            found = self._run(image, _window(centre, side * 1.6, self.SIZE))
+            found = self._run(image, window(centre, side * 1.6, self.SIZE))
         if max((face.side for face in found), default=0) < side / 3:
-            for window in self._tiles(width, height, side / 2.5):
-                found += self._run(image, window)
-        return [face.moved(invert(reduction)) for face in distinct(found)]
+            for tile in self._tiles(width, height, side / 2.5):
+                found += self._run(image, tile)
+        upright = [face for face in distinct(found) if abs(face.roll) < 45]  # the rest are errors
+        return [face.moved(invert(reduction)) for face in upright]
 
-    def confirm(self, image: Image, candidate: Detection) -> Detection | None:
-        window = _window(candidate.centre, candidate.side * TUNED.blazeface_context, self.SIZE)
-        return _best_of(self._run(image, window), candidate)
+    def near(self, image: Image, candidate: Detection) -> list[Detection]:
+        return self._run(image, _round(candidate, TUNED.blazeface_context, self.SIZE))
+
+    def right_way_up(self, image: Image, face: Detection) -> Detection:
+        return face  # it finds no face that is tilted far
 
     def _tiles(self, width: int, height: int, side: float) -> Iterator[Affine]:
         xs, ys = (
             np.linspace(side / 2, length - side / 2, max(1, round(2 * length / side - 1)))
             for length in (width, height)
         )
-        return (_window(centre, side, self.SIZE) for centre in product(xs, ys))
+        return (window(centre, side, self.SIZE) for centre in product(xs, ys))
 
     def _run(self, image: Image, matrix: Affine) -> list[Detection]:
         offsets, logits = self._nets(warp(image, matrix, self.SIZE) / np.float32(127.5) - 1)
@@ -186,13 +209,44 @@ def reduced(image: Image, scale: float, *, enlarge: bool = False) -> tuple[Image
     return small, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
 
 
+class Places:
+    """The boxes of different faces, filed in a grid so that a crowd costs no more for each face.
+
+    Args:
+        likely: faces of the sizes to come, which set the grid's.
+    """
+
+    def __init__(self, likely: Sequence[Detection]) -> None:
+        sides = [face.side for face in likely] or [1.0]
+        self._cell = max(2 * median(sides), max(sides) / 16, 1)
+        self._boxes: defaultdict[tuple[int, int], list[Box]] = defaultdict(list)
+
+    def take(self, box: Box) -> bool:
+        """File a box, unless it is of a face that has one. Say whether it was filed."""
+        x1, y1, x2, y2 = (int(edge // self._cell) for edge in box)
+        cells = [self._boxes[cell] for cell in product(range(x1, x2 + 1), range(y1, y2 + 1))]
+        if any(same_face(box, other) for cell in cells for other in cell):
+            return False
+        for cell in cells:
+            cell.append(box)
+        return True
+
+
 def distinct(found: list[Detection]) -> list[Detection]:
     """Keep the surest detection of each face."""
-    kept: list[Detection] = []
-    for face in sorted(found, key=lambda face: -face.confidence):
-        if not any(same_face(face.box, other.box) for other in kept):
-            kept.append(face)
-    return kept
+    places = Places(found)
+    return [face for face in sorted(found, key=lambda f: -f.confidence) if places.take(face.box)]
+
+
+def confirmed(detector: Detector, image: Image, candidate: Detection) -> Detection | None:
+    """Look again at a candidate. None if it is no face after all.
+
+    The close look's points are preferred, unless it was much less sure than the search.
+    """
+    again = detector.near(image, candidate)
+    close = next((face for face in again if same_face(face.box, candidate.box)), candidate)
+    best = close if close.confidence > candidate.confidence - TUNED.second_look_slack else candidate
+    return best if best.confidence >= TUNED.confirmed else None
 
 
 def side_of(box: Box) -> float:
@@ -205,18 +259,21 @@ def same_face(a: Box, b: Box) -> bool:
     return width > 0 and height > 0 and width * height > TUNED.same_face * smaller
 
 
-def _best_of(again: list[Detection], candidate: Detection) -> Detection | None:
-    """Prefer the close look's points, unless it was much less sure than the search."""
-    close = next((face for face in again if same_face(face.box, candidate.box)), candidate)
-    best = close if close.confidence > candidate.confidence - TUNED.second_look_slack else candidate
-    return best if best.confidence >= TUNED.confirmed else None
+def overlap(a: Box, b: Box) -> float:
+    """Give two boxes' intersection over their union."""
+    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
+    return shared and shared / (sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b)) - shared)
 
 
-def _window(centre: tuple[float, float], side: float, size: int) -> Affine:
-    scale = size / max(side, 1)
-    return np.array(
-        [[scale, 0, size / 2 - scale * centre[0]], [0, scale, size / 2 - scale * centre[1]]]
-    )
+def window(centre: tuple[float, float], side: float, size: int, roll: float = 0) -> Affine:
+    """Give the matrix that sets a square upright and scales it to `size`."""
+    matrix = np.asarray(cv2.getRotationMatrix2D(centre, roll, size / max(side, 1)), np.float64)
+    matrix[:, 2] += size / 2 - np.array(centre)
+    return matrix
+
+
+def _round(face: Detection, context: float, size: int) -> Affine:
+    return window(face.centre, face.side * context, size, 90 * round(face.roll / 90))
 
 
 def _box(centre: Floats, size: Floats) -> Box:

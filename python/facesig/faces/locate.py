@@ -1,19 +1,32 @@
 """Locates the faces in a photo: detection, the mesh and the pose, the main face first."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
 from facesig._arrays import Flags, Floats, Image
-from facesig.faces.align import SIZE, TEMPLATE, Affine, aligned_crop, invert, similarity, warp
+from facesig.faces.align import (
+    SIZE,
+    TEMPLATE,
+    Affine,
+    aligned_crop,
+    invert,
+    scale_of,
+    similarity,
+    warp,
+)
 from facesig.faces.cascade import Cascade
-from facesig.faces.detect import BlazeFace, Box, Detection, Detector, YuNet, reduced, same_face
+from facesig.faces.detect import BlazeFace, Box, Detection, Detector, Places, YuNet, confirmed
+from facesig.faces.given import meant
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
+from facesig.faces.picture import Picture
 from facesig.faces.quality import brightened, flaw_of, may_be_negative
+from facesig.faces.search import search
 from facesig.faces.tuning import TUNED
 
 DetectorName = Literal["yunet", "blazeface", "cascade"]
@@ -35,6 +48,7 @@ class Sighting:
         to_photo: the 2 x 3 matrix from this image's pixels to the photo's.
         doubtful: neither the detector nor the mesh is sure that this is a face. The Extractor
             keeps it only if it turns out to be covered, which would explain their doubt.
+        maybe_animal: the detector takes it for a face, but not as surely as a bare person's.
     """
 
     image: Image
@@ -49,14 +63,29 @@ class Sighting:
     prominence: float = 1.0
     to_photo: Affine = field(default_factory=lambda: np.eye(2, 3))
     doubtful: bool = False
+    maybe_animal: bool = False
+
+    def is_face(self, flaw: str | None, covered: tuple[str, ...] | None) -> bool:
+        """Settle any doubt by what a recipe saw. `covered` is None if it can't see covers."""
+        if not self.doubtful:
+            return not (self.maybe_animal and covered == ())
+        # Only a mask explains a very weak detection.
+        explained = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
+        return bool(covered) and explained and not flaw
 
     def crop(self, size: int = SIZE) -> Image:
         """Give the aligned RGB crop."""
         return aligned_crop(self.image, self.landmarks, size)
 
 
+class _Models(NamedTuple):
+    detector: Detector
+    mesher: Mesher
+    second: Detector | None = None  # for a second opinion
+
+
 class Locator:
-    """Finds faces with OpenCV alone. One serves many threads.
+    """Finds faces. One serves many threads.
 
     With `detect=False` each image is taken as a crop of one face, and always gives one. At
     112 x 112 it is taken as aligned. With no detector there is no mesh, and the image stays whole.
@@ -65,10 +94,11 @@ class Locator:
 
     def __init__(self, detector: DetectorName | None = "yunet", *, detect: bool = True) -> None:
         self._name, self._detect = detector, detect
-        self._models: tuple[Detector, Mesher] | None = None
-        if detector in ("yunet", "blazeface"):
-            self._models = YuNet() if detector == "yunet" else BlazeFace(), Mesher()
-        self._last_resort = BlazeFace() if detector == "yunet" and detect else None
+        self._models: _Models | None = None
+        if detector == "yunet":
+            self._models = _Models(YuNet(), Mesher(), BlazeFace() if detect else None)
+        elif detector == "blazeface":
+            self._models = _Models(BlazeFace(), Mesher())
         self._cascade = Cascade() if detector == "cascade" and detect else None
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -78,124 +108,175 @@ class Locator:
         self, photo: Image, *, mask: Flags | None = None, limit: int | None = None
     ) -> list[Sighting]:
         """Give up to `limit` faces of an RGB photo, the main one first."""
-        return list(islice(self.sightings(photo, mask), limit))
+        return list(islice(self.sightings(Picture.of(photo), mask), limit))
 
-    def sightings(self, photo: Image, mask: Flags | None = None) -> Iterator[Sighting]:
+    def sightings(self, picture: Picture, mask: Flags | None = None) -> Iterator[Sighting]:
         """Give the faces one by one, so that those not asked for cost nothing."""
         if self._cascade:
-            for found in sorted(self._cascade.search(photo), key=lambda d: -_prominence(d, photo)):
-                yield _boxed(photo, found, mask)
+            for found in _by_prominence(self._cascade.search(picture.pixels), picture):
+                yield _boxed(picture, found, mask)
         elif self._models is None:
-            whole = _as_crop(photo)
+            photo, whole = picture.pixels, _as_crop(picture)
             mesh, pose = np.empty((0, 3), np.float32), Pose(0, 0, 0)
             yield Sighting(photo, whole.box, 1, whole.points, mesh, whole.points, pose, mask)
         elif self._detect:
             face = None
-            for face in self._every_face(photo, mask, *self._models):
+            for face in _every_face(picture, mask, self._models):
                 yield face
             # YuNet misses one face in forty behind a bold pattern, and BlazeFace sees those.
-            if face is None and self._last_resort:
-                for face in self._every_face(photo, mask, self._last_resort, self._models[1]):
+            if face is None and self._models.second:
+                last_resort = _Models(self._models.second, self._models.mesher)
+                for face in _every_face(picture, mask, last_resort):
                     yield replace(face, doubtful=True)
         else:
-            yield self._only_face(photo, mask, *self._models)
+            yield _only_face(picture, mask, self._models)
 
-    def spot(self, photo: Image) -> list[Detection]:
-        """Give the detector's candidates, unconfirmed. Without detection, the whole image."""
+    def at(
+        self, picture: Picture, guesses: Sequence[Detection], mask: Flags | None = None
+    ) -> list[Sighting]:
+        """Give a sighting for each of another detector's faces, in their order."""
+        if self._models is None:
+            return [_boxed(picture, guess._replace(confidence=1.0), mask) for guess in guesses]
+        return [_given_face(picture, guess, mask, self._models) for guess in guesses]
+
+    def spot(self, picture: Picture) -> list[Detection]:
+        """Give an upright frame's candidates, unconfirmed. Without detection, the whole image."""
         if self._cascade:
-            return self._cascade.search(photo)
+            return self._cascade.search(picture.pixels)
         if self._models is None or not self._detect:
-            return [_as_crop(photo)]
-        return self._models[0].search(photo)
+            return [_as_crop(picture)]
+        return search(picture, self._models.detector, upright=True)
 
-    def sight(self, photo: Image, candidate: Detection) -> Sighting | None:
+    def sight(self, picture: Picture, candidate: Detection) -> Sighting | None:
         """Look closely at one of `spot`'s candidates. None if it is no face after all."""
         if self._cascade:
-            return _boxed(photo, candidate, None)
+            return _boxed(picture, candidate, None)
         if self._models is None or not self._detect:
-            return next(self.sightings(photo))
-        (detector, mesher), cut = self._models, _CutOut(photo, candidate)
-        face = detector.confirm(cut.image, candidate.moved(cut.matrix))
-        sure = candidate.confidence >= detector.SURE
-        return None if face is None else cut.sighting(face, mesher, None, sure=sure)
+            return next(self.sightings(picture))
+        cut = _CutOut(picture, candidate, None, self._models)
+        face = cut.confirmed()
+        return face and cut.sighting(face, sure=candidate.confidence >= self._models.detector.SURE)
 
-    def _every_face(
-        self, photo: Image, mask: Flags | None, detector: Detector, mesher: Mesher
-    ) -> Iterator[Sighting]:
-        boxes: list[Box] = []
-        for candidate in sorted(detector.search(photo), key=lambda d: -_prominence(d, photo)):
-            cut = _CutOut(photo, candidate)
-            face = detector.confirm(cut.image, candidate.moved(cut.matrix))
-            if face is None:
-                continue
-            box = face.moved(invert(cut.matrix)).box
-            if not any(same_face(box, other) for other in boxes):
-                boxes.append(box)
-                yield cut.sighting(face, mesher, mask, sure=candidate.confidence >= detector.SURE)
 
-    def _only_face(
-        self, photo: Image, mask: Flags | None, detector: Detector, mesher: Mesher
-    ) -> Sighting:
-        guess = _as_crop(photo)
-        cut = _CutOut(photo, guess)
-        guess = guess.moved(cut.matrix)
-        if photo.shape[:2] == (SIZE, SIZE):  # aligned already, so its pixels go on unchanged
-            return replace(cut.sighting(guess, mesher, mask), landmarks=TEMPLATE)
-        # Crops differ in their margins, so the detector's points are better, where it has any.
-        face = detector.confirm(cut.image, guess)
-        return cut.sighting(face if face and face.side > guess.side / 2.5 else guess, mesher, mask)
+def _every_face(picture: Picture, mask: Flags | None, models: _Models) -> Iterator[Sighting]:
+    candidates = search(picture, models.detector)
+    places = Places(candidates)
+    for candidate in _by_prominence(candidates, picture):
+        cut = _CutOut(picture, candidate, mask, models)
+        if (face := cut.confirmed()) and places.take(face.moved(cut.to_photo).box):
+            yield cut.sighting(face, sure=candidate.confidence >= models.detector.SURE)
+
+
+def _only_face(picture: Picture, mask: Flags | None, models: _Models) -> Sighting:
+    cut = _CutOut(picture, _as_crop(picture), mask, models)
+    guess = cut.candidate
+    if picture.shape == (SIZE, SIZE):  # aligned already, so its pixels go on unchanged
+        return replace(cut.sighting(guess), landmarks=TEMPLATE)
+    # Crops differ in their margins, so the detector's points are better, where it has any.
+    face = cut.confirmed()
+    return cut.sighting(face if face and face.side > guess.side / 2.5 else guess)
+
+
+def _given_face(
+    picture: Picture, guess: Detection, mask: Flags | None, models: _Models
+) -> Sighting:
+    """Detectors frame a face differently, so it is found afresh: its signature is then the same."""
+    loose = _CutOut(picture, guess, mask, models)
+    if found := meant(loose.candidate, models.detector.near(loose.image, loose.candidate)):
+        cut = _CutOut(picture, found.moved(loose.to_photo), mask, models)
+        if face := cut.confirmed():
+            return cut.sighting(face)
+    return loose.sighting(loose.candidate, sure=False)
+
+
+class _Fit(NamedTuple):
+    """The mesh on one detection, and whether it bears the detection out."""
+
+    face: Detection
+    mesh: Floats
+    presence: float
+    landmarks: Floats
+    pose: Pose
+    agrees: bool
 
 
 class _CutOut:
     """The part of a photo round one face, so that a large photo need not be kept or re-read."""
 
-    def __init__(self, photo: Image, face: Detection) -> None:
-        reach, (x, y) = face.side * TUNED.face_context, face.centre
-        left = int(np.clip(x - reach, 0, photo.shape[1] - 1))
-        top = int(np.clip(y - reach, 0, photo.shape[0] - 1))
-        self._part = np.s_[top : max(int(y + reach), top) + 1, left : max(int(x + reach), left) + 1]
-        self._scale = min(1.0, TUNED.largest_face / max(face.side, 1))
-        self._prominence = _prominence(face, photo)
-        image, self.matrix = reduced(photo[self._part], self._scale)
-        self.image = image.copy()
-        self.matrix[:, 2] -= self.matrix[:, :2] @ [left, top]
+    def __init__(
+        self, picture: Picture, face: Detection, mask: Flags | None, models: _Models
+    ) -> None:
+        side, reach, (x, y) = max(face.side, 1), face.side * TUNED.face_context, face.centre
+        left = int(min(max(x - reach, 0), picture.width - 1))
+        top = int(min(max(y - reach, 0), picture.height - 1))
+        right, bottom = max(int(x + reach), left) + 1, max(int(y + reach), top) + 1
+        scale, least = min(1.0, TUNED.largest_face / side), TUNED.enough_face / side
+        self.image, matrix = picture.part((left, top, right, bottom), scale, least)
+        self.candidate, self.to_photo = face.moved(matrix), invert(matrix)
+        self._models, self._prominence = models, _prominence(face, picture)
+        self._mask = None if mask is None else _resized(mask[top:bottom, left:right], self.image)
 
-    def sighting(
-        self, face: Detection, mesher: Mesher, mask: Flags | None, *, sure: bool = True
-    ) -> Sighting:
-        mesh, presence = mesher(self.image, face)
-        landmarks, pose = five_points(mesh), pose_of(mesh)
-        apart = np.linalg.norm(landmarks - face.points, axis=1).mean()
-        agree = apart < TUNED.mesh_agreement * face.side
-        plausible = agree and (presence > TUNED.mesh_presence or abs(pose.yaw) > TUNED.profile_yaw)
-        if mask is not None:
-            mask = reduced(mask[self._part].astype(np.uint8) * np.uint8(255), self._scale)[0] > 0
-        to_crop = similarity(landmarks)
+    def confirmed(self) -> Detection | None:
+        return confirmed(self._models.detector, self.image, self.candidate)
+
+    def sighting(self, face: Detection, *, sure: bool = True) -> Sighting:
+        fit = self._fit(face)
+        level = abs(fit.pose.roll) < TUNED.upright_roll
+        if not (level and fit.agrees and fit.presence > TUNED.upright_presence):
+            turned = self._models.detector.right_way_up(self.image, face)
+            fit = fit if turned is face else self._fit(turned)
+        to_crop = similarity(fit.landmarks)
         crop = warp(self.image, to_crop, SIZE, cv2.BORDER_REPLICATE)
-        flaw = flaw_of(self.image, crop, to_crop, self._scale)
+        flaw = flaw_of(self.image, crop, to_crop, 1 / scale_of(self.to_photo))
         # The mesh has the last word: it knows a face far better the right way round.
-        needed = max(presence + TUNED.negative_gain, TUNED.mesh_presence)
-        if may_be_negative(crop) and mesher(~self.image, face)[1] > needed:
+        needed = max(fit.presence + TUNED.negative_gain, TUNED.mesh_presence)
+        if may_be_negative(crop) and self._models.mesher(~self.image, fit.face)[1] > needed:
             flaw = "a negative"
+        profile = abs(fit.pose.yaw) > TUNED.profile_yaw
+        plausible = fit.agrees and (fit.presence > TUNED.mesh_presence or profile)
         return Sighting(
             brightened(self.image, crop),
-            face.box,
-            face.confidence,
-            face.points,
-            mesh,
-            landmarks,
-            pose,
-            mask,
+            fit.face.box,
+            fit.face.confidence,
+            fit.face.points,
+            fit.mesh,
+            fit.landmarks,
+            fit.pose,
+            self._mask,
             flaw,
             self._prominence,
-            invert(self.matrix),
-            not (sure or plausible),
+            self.to_photo,
+            doubtful=not (sure or plausible),
+            maybe_animal=not flaw and self._may_be_animal(fit),
         )
 
+    def _fit(self, face: Detection) -> _Fit:
+        mesh, presence = self._models.mesher(self.image, face)
+        landmarks = five_points(mesh)
+        apart = np.linalg.norm(landmarks - face.points, axis=1).mean()
+        agrees = bool(apart < TUNED.mesh_agreement * face.side)
+        return _Fit(face, mesh, presence, landmarks, pose_of(mesh), agrees)
 
-def _boxed(photo: Image, face: Detection, mask: Flags | None) -> Sighting:
+    def _may_be_animal(self, fit: _Fit) -> bool:
+        """Whether a face is in plain view, and yet none of three models is sure of it."""
+        face, second = fit.face, self._models.second
+        plain = face.side >= TUNED.animal_side and abs(fit.pose.yaw) < TUNED.animal_yaw
+        unsure = face.confidence < TUNED.yunet_upright and fit.presence < TUNED.animal_presence
+        if not (second and plain and unsure):
+            return False
+        again = second.near(self.image, face)
+        return not any(one.confidence >= TUNED.animal_blazeface for one in again)
+
+
+def _resized(mask: Flags, image: Image) -> Flags:
+    """Flag each of the image's pixels that a flagged one has a part in."""
+    levels = mask.astype(np.uint8) * np.uint8(255)
+    return np.asarray(cv2.resize(levels, image.shape[1::-1], interpolation=cv2.INTER_AREA) > 0)
+
+
+def _boxed(picture: Picture, face: Detection, mask: Flags | None) -> Sighting:
     """Give just the pixels in a face's box, with no mesh."""
-    corners = np.rint(np.reshape(face.box, (2, 2))).astype(int)
+    photo, corners = picture.pixels, np.rint(np.reshape(face.box, (2, 2))).astype(int)
     left, top = corners[0].clip(0, np.array(photo.shape[1::-1]) - 1)
     part = np.s_[top : max(corners[1, 1], top + 1), left : max(corners[1, 0], left + 1)]
     to_photo = np.array([[1.0, 0, left], [0, 1, top]])
@@ -209,23 +290,26 @@ def _boxed(photo: Image, face: Detection, mask: Flags | None) -> Sighting:
         points,
         Pose(0, 0, 0),
         None if mask is None else mask[part],
-        prominence=_prominence(face, photo),
+        prominence=_prominence(face, picture),
         to_photo=to_photo,
     )
 
 
-def _prominence(face: Detection, photo: Image) -> float:
+def _by_prominence(faces: list[Detection], picture: Picture) -> list[Detection]:
+    return sorted(faces, key=lambda face: -_prominence(face, picture))
+
+
+def _prominence(face: Detection, picture: Picture) -> float:
     """A face's size as a share of the photo, discounted by its distance from the centre."""
-    size = np.array(photo.shape[1::-1])
-    x1, y1, x2, y2 = face.box
-    away = np.linalg.norm((np.array(face.centre) - size / 2) / size.max())
-    share = np.sqrt(max((x2 - x1) * (y2 - y1), 0) / size.prod())
-    bonus = TUNED.centre_bonus * np.exp(-0.5 * (away / TUNED.centre_spread) ** 2)
-    return float(share * (1 - TUNED.centre_bonus + bonus))
+    (height, width), (x1, y1, x2, y2) = picture.shape, face.box
+    away = math.dist(face.centre, (width / 2, height / 2)) / max(height, width)
+    share = math.sqrt(max((x2 - x1) * (y2 - y1), 0) / (height * width))
+    bonus = TUNED.centre_bonus * math.exp(-0.5 * (away / TUNED.centre_spread) ** 2)
+    return share * (1 - TUNED.centre_bonus + bonus)
 
 
-def _as_crop(photo: Image) -> Detection:
-    height, width = photo.shape[:2]
+def _as_crop(picture: Picture) -> Detection:
+    height, width = picture.shape
     points = TEMPLATE * np.array([width, height], np.float32) / SIZE
     return Detection((0.0, 0.0, float(width), float(height)), 1.0, points.astype(np.float32))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from facesig._arrays import Floats, Image
 from facesig.faces.align import invert, scale_of, transform, warp
-from facesig.faces.detect import Detection
+from facesig.faces.detect import Detection, window
 from facesig.faces.tuning import TUNED
 from facesig.networks.models import MESH
 from facesig.networks.runner import Nets
@@ -32,12 +32,7 @@ class Mesher:
 
     def __call__(self, image: Image, face: Detection) -> tuple[Floats, float]:
         """Give `(468, 3)` points in pixels, and the logit that there is a face at all."""
-        down = face.points[3:].mean(axis=0) - face.points[:2].mean(axis=0)
-        roll = -float(np.degrees(np.arctan2(down[0], down[1])))
-        matrix = np.asarray(
-            cv2.getRotationMatrix2D(face.centre, roll, _SIZE / (face.side * _MARGIN)), np.float64
-        )
-        matrix[:, 2] += _SIZE / 2 - np.array(face.centre)
+        matrix = window(face.centre, face.side * _MARGIN, _SIZE, face.roll)
         crop = warp(image, matrix, _SIZE, cv2.BORDER_REPLICATE)
         flat, presence = self._nets(crop / np.float32(255))
         points = flat.reshape(468, 3)

@@ -16,9 +16,28 @@ class LeastContrast(NamedTuple):
 
 
 class Tuning(NamedTuple):
+    # Large photos.
+    large_photo: int = 2560  # pixels along the longer side; a longer JPEG is decoded at half size
+    enough_face: int = 112  # pixels there, as many as a crop has; a smaller face is decoded again
+
+    tiles_always: float = 0.25  # the least scale searched: it shows a face of 48 pixels
+    tiles_finest: float = 0.5  # shows every face that can be told; for no face or a small one
+    tiles_small_face: int = 32  # pixels as searched; beside such a face, smaller ones are likely
+    tile_margin: int = 48  # pixels; a face over twice this was plain at the scale before
+    tile_candidate: float = 0.7  # many tiles of leaves or gravel give many weak candidates
+
+    # A photo with no surely upright face is also searched on each side. Upside down, YuNet sees it.
+    sideways_side: int = 640  # pixels at most, since every photo without a face pays for it
+
+    # Another detector's faces.
+    template_box: tuple[int, ...] = (17, 9, 95, 115)  # YuNet's usual box, in the aligned crop
+    given_spread: float = 0.25  # of a given box: a face this far from its centre counts for 0.6
+    given_fit: float = 0.04  # overlap over union, so discounted: a box may be four times too wide
+
     # Detection. Confidences are the detector's own.
     candidate: float = 0.5  # low, since a second, closer look follows
     confirmed: float = 0.55  # at either look
+    covered_sure: float = 0.75  # from here any cover explains the doubt, and below it only a mask
     second_look_slack: float = 0.08  # its points are better, so it may be this much less sure
     same_face: float = 0.5  # of the smaller box, so that a box within another is no second face
     yunet_side: int = 1280  # pixels searched along the longer side; the time grows with the square
@@ -41,8 +60,15 @@ class Tuning(NamedTuple):
     largest_face: int = 224  # pixels kept; no model here reads more
     face_context: float = 1.3  # face sides kept from the centre, which holds any turn of the crop
     mesh_presence: float = 6  # its logit: bare faces have 10 to 35, animals and hands less
+    upright_presence: float = 14  # that logit; a face that is the wrong way up gets less,
+    upright_roll: float = 15  # and a tilted one more degrees: no other is tried at each turn
     mesh_agreement: float = 0.15  # face sides from the detector's points; further is another thing
     profile_yaw: float = 50  # degrees from which that logit is low for real faces too
+    # A dog's face may be as sure as 0.88. So a large, frontal one needs a second witness.
+    animal_side: int = 48  # pixels; a smaller person's face gets low marks from every model
+    animal_yaw: float = 25  # degrees; so does a turned one
+    animal_presence: float = 8  # the mesh's logit, which a dog's stays under
+    animal_blazeface: float = 0.8  # BlazeFace's confidence, likewise
     yaw_read: tuple[int, ...] = (0, 30, 47, 54, 58)  # the mesh reads large turns as smaller ones:
     yaw_true: tuple[int, ...] = (0, 32, 60, 75, 90)  # these are the turns that it read so
 

@@ -13,7 +13,7 @@ from facesig.signatures import Signatures
 
 BATCH = 32  # faces
 
-Signed = tuple[Signatures, tuple[str, ...]]
+Signed = tuple[Signatures, tuple[str, ...] | None]
 
 
 class Batcher(Halver):
@@ -28,7 +28,7 @@ class Batcher(Halver):
         )
 
     def __call__(self, faces: Sequence[Sighting]) -> Iterator[Signed]:
-        """Give each face's signature, and the parts of it that something hides."""
+        """Give each face's signature, and the parts of it that something hides, if it can tell."""
         for signed in self.map(lambda rows: self._sign(faces[rows]), len(faces)):
             yield from signed
 
@@ -38,4 +38,4 @@ class Batcher(Halver):
         made = Signatures(features, visible=visible, attributes=attributes)
         if len(made) != len(batch):
             raise ModelError(f"the recipe gave {len(made)} rows for {len(batch)} faces")
-        return zip(made, covered or [()] * len(made), strict=True)
+        return zip(made, covered, strict=True) if covered else ((one, None) for one in made)

@@ -15,8 +15,9 @@ from facesig._threads import fork_safe, one_torch_thread, ordered_map
 from facesig.errors import PhotoError
 from facesig.faces.align import transform
 from facesig.faces.detect import Detection
+from facesig.faces.given import guesses
 from facesig.faces.locate import Locator, Sighting
-from facesig.faces.pixels import hidden_pixels, rgb_pixels
+from facesig.faces.pixels import Channels, check_channels, hidden_pixels, picture_of
 from facesig.networks.devices import check_device, pick_device
 from facesig.recipes.batching import BATCH, Batcher
 from facesig.recipes.face import Face, Photo
@@ -24,9 +25,10 @@ from facesig.recipes.options import with_attributes
 from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe
 from facesig.signatures import Signatures
 
-_VERSION = 6  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_VERSION = 7  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
 _HIDDEN = "too hidden or unclear"
+_NO_FACE = "not plainly a face"
 
 _Located = tuple[Any, list[Sighting], str | None]  # a photo, its faces, and why it can't be read
 
@@ -86,48 +88,80 @@ class Extractor:
 
     def locate(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Sighting]:
         """Find the faces as `extract` does, the doubtful ones too, but make no signatures."""
-        return list(islice(self._sightings(photo, mask, limit), limit))
+        _check_limit(limit)
+        return list(islice(self._sightings(photo, mask), limit))
 
     def spot(self, photo: Any) -> list[Detection]:
         """Give what may be faces, at the cost of the detector alone."""
-        return self._loaded_locator().spot(rgb_pixels(photo))
+        return self._loaded_locator().spot(picture_of(photo))
 
     def sight(self, photo: Any, candidate: Detection) -> Sighting | None:
         """Locate one of `spot`'s candidates, for `sign`. None if it is no face after all."""
-        return self._loaded_locator().sight(rgb_pixels(photo), candidate)
+        return self._loaded_locator().sight(picture_of(photo), candidate)
 
-    def extract(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Face]:
+    def extract(
+        self,
+        image: Any = None,
+        boxes: Any = None,
+        landmarks: Any = None,
+        channels: Channels = "rgb",
+        *,
+        mask: Any = None,
+        limit: int | None = None,
+        photo: Any = None,
+    ) -> list[Face]:
         """Give a photo's faces, the main one first. Raises PhotoError if it can't be read.
 
+        With `boxes` or `landmarks`, give one face for each, in their order. Its own box and
+        landmarks are refined, and if there is no face in that place, it has a `flaw`.
+
         Args:
-            photo: a path, or a `(height, width, 3)` uint8 array in RGB order.
+            image: a path, a file's bytes, a Pillow image or a `(height, width, 3)` array.
+            boxes: `(n, 4)` x1, y1, x2, y2 from another detector. They may be loose.
+            landmarks: `(n, 5, 2)` eyes, nose and mouth corners, the image's left first.
+            channels: an array's order, "rgb" or OpenCV's "bgr".
             mask: `(height, width)` flags, True where you know that something hides a face.
             limit: the most faces to give; 1 spends no time on bystanders.
+            photo: another name for `image`.
         """
-        located = photo, self._candidates(photo, mask, limit), None
-        return fork_safe(partial(self._finish, limit=limit), [located])[0].faces
+        if image is not None and photo is not None:
+            raise TypeError("give the image once: `photo` is another name for it")
+        _check_limit(limit)
+        picture = picture_of(photo if image is None else image, channels)
+        if boxes is None and landmarks is None:
+            located = None, self._candidates(picture, mask, limit), None
+            return fork_safe(partial(self._finish, limit=limit), [located])[0].faces
+        given = guesses(boxes, landmarks, picture.shape)[:limit]
+        sightings = self._loaded_locator().at(picture, given, hidden_pixels(mask, picture))
+        return [face for face in fork_safe(partial(self._encode, keep=True), sightings) if face]
 
     def sign(self, sightings: Sequence[Sighting]) -> list[Face | None]:
         """Finish what `locate` found, in any photos. A doubtful one that is no face gives None."""
-        pairs = zip(sightings, fork_safe(self._encode, sightings), strict=True)
-        return [face if _is_face(one, face) else None for one, face in pairs]
+        return fork_safe(self._encode, sightings)
 
-    def extract_many(self, photos: Iterable[Any], *, limit: int | None = None) -> Iterator[Photo]:
-        """Give a `Photo` for each path or RGB array, lazily and in order, using every core.
+    def extract_many(
+        self, photos: Iterable[Any], *, limit: int | None = None, channels: Channels = "rgb"
+    ) -> Iterator[Photo]:
+        """Give a `Photo` for each path or array, lazily and in order, using every core.
 
         A photo that can't be read has an `error`, and the rest go on. An item may also be a
         function that makes the array: it is called on a worker thread.
         """
         if isinstance(photos, str | bytes | os.PathLike):
             raise TypeError("extract_many takes a list of photos: for one photo, call extract")
-        return self._many(iter(photos), limit)
+        _check_limit(limit)
+        check_channels(channels)
+        return self._many(iter(photos), limit, channels)
 
-    def _many(self, photos: Iterator[Any], limit: int | None) -> Iterator[Photo]:
+    def _many(
+        self, photos: Iterator[Any], limit: int | None, channels: Channels
+    ) -> Iterator[Photo]:
         if not (first := list(islice(photos, 1))):
             return
         self.load()
         photos, workers = chain(first, photos), min(runtime().threads, _MOST_WORKERS)
-        read, finish = partial(self._read, limit=limit), partial(self._finish, limit=limit)
+        read = partial(self._read, limit=limit, channels=channels)
+        finish = partial(self._finish, limit=limit)
         on_cpu = self._loaded_encoder().device == "cpu"
         if on_cpu and self.recipe.concurrent:
             # A photo to a core is faster than a layer over all cores, and no batch alters a result.
@@ -139,24 +173,23 @@ class Extractor:
         while batch := list(islice(located, BATCH)):
             yield from fork_safe(finish, batch)
 
-    def _read(self, photo: Any, limit: int | None) -> _Located:
+    def _read(self, photo: Any, limit: int | None, channels: Channels) -> _Located:
         try:
-            return photo, self._candidates(photo() if callable(photo) else photo, None, limit), None
+            picture = picture_of(photo() if callable(photo) else photo, channels)
+            return photo, self._candidates(picture, None, limit), None
         except PhotoError as error:
             return photo, [], str(error)
 
-    def _sightings(self, photo: Any, mask: Any, limit: int | None) -> Iterator[Sighting]:
-        if limit is not None and limit < 1:
-            raise ValueError(f"limit must be at least 1, or None for every face, not {limit}")
-        image = rgb_pixels(photo)
-        return self._loaded_locator().sightings(image, hidden_pixels(mask, image))
+    def _sightings(self, photo: Any, mask: Any) -> Iterator[Sighting]:
+        picture = picture_of(photo)
+        return self._loaded_locator().sightings(picture, hidden_pixels(mask, picture))
 
     def _candidates(self, photo: Any, mask: Any, limit: int | None) -> list[Sighting]:
         """Give enough sightings to have `limit` faces even if the doubtful ones are dropped."""
         found = []
-        for sighting in self._sightings(photo, mask, limit):
+        for sighting in self._sightings(photo, mask):
             found.append(sighting)
-            if sum(not one.doubtful for one in found) == limit:
+            if sum(not (one.doubtful or one.maybe_animal) for one in found) == limit:
                 break
         return found
 
@@ -164,17 +197,25 @@ class Extractor:
         faces = iter(self._encode([one for _, found, _ in batch for one in found]))
         photos = []
         for path, found, error in batch:
-            pairs = zip(found, islice(faces, len(found)), strict=True)
-            kept = [face for one, face in pairs if _is_face(one, face)]
+            kept = [face for face in islice(faces, len(found)) if face]
             photos.append(Photo(path, kept[:limit], error))
         return photos
 
-    def _encode(self, sightings: Sequence[Sighting]) -> list[Face]:
-        made = self._loaded_encoder()(sightings) if sightings else ()
-        return [self._face(one, *parts) for one, parts in zip(sightings, made, strict=True)]
+    def _encode(self, sightings: Sequence[Sighting], *, keep: bool = False) -> list[Face | None]:
+        """Give None for what is no face after all, or with `keep`, a face with a flaw."""
+        faces: list[Face | None] = []
+        encoded = self._loaded_encoder()(sightings) if sightings else ()
+        for one, (made, covered) in zip(sightings, encoded, strict=True):
+            flaw = one.flaw or (None if made.visible.any() else self.recipe.blank or _HIDDEN)
+            if one.is_face(flaw, covered):
+                faces.append(self._face(one, made, flaw, covered or ()))
+            else:
+                faces.append(self._face(one, made, flaw or _NO_FACE, ()) if keep else None)
+        return faces
 
-    def _face(self, sighting: Sighting, made: Signatures, covered: tuple[str, ...]) -> Face:
-        flaw = sighting.flaw or (None if made.visible.any() else self.recipe.blank or _HIDDEN)
+    def _face(
+        self, sighting: Sighting, made: Signatures, flaw: str | None, covered: tuple[str, ...]
+    ) -> Face:
         signature = Signatures(
             made.features,
             visible=made.visible & (flaw is None),
@@ -213,10 +254,6 @@ class Extractor:
         return self._encoder
 
 
-def _is_face(sighting: Sighting, face: Face) -> bool:
-    """A weak detection counts if a cover explains it. Only a mask explains a very weak one."""
-    if not sighting.doubtful:
-        return True
-    if face.flaw or not face.covered:
-        return False
-    return face.covered == ("lower face",) or face.confidence >= 0.75
+def _check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise ValueError(f"limit must be at least 1, or None for every face, not {limit}")

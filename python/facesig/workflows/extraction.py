@@ -14,6 +14,7 @@ from facesig import __version__
 from facesig._files import StrPath
 from facesig.errors import PhotoError
 from facesig.faces.decode import decode
+from facesig.faces.picture import Picture
 from facesig.recipes import Extractor, Photo
 from facesig.workflows.cache import SignatureCache, Stamp
 from facesig.workflows.packing import pack, unpack
@@ -95,8 +96,8 @@ def _extract_block(
 def _extract(
     extractor: Extractor, paths: Sequence[Path], limit: int | None, transform: Transform | None
 ) -> Iterator[Photo]:
-    def read(path: Path) -> NDArray[np.uint8]:
-        return transform(path, decode(path)) if transform else decode(path)
+    def read(path: Path) -> NDArray[np.uint8] | Picture:
+        return transform(path, decode(path)) if transform else Picture.open(path)
 
     # Unreadable files are never cached, and they alone should not cost the loading of the models.
     for start, path in enumerate(paths):

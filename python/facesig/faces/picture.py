@@ -1,0 +1,118 @@
+"""A photo of which only as much is decoded as its faces need."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, partial
+
+import cv2
+import numpy as np
+
+from facesig._arrays import Image
+from facesig._files import StrPath
+from facesig.faces import formats
+from facesig.faces.align import Affine, compose
+from facesig.faces.decode import MAX_PIXELS, decode, decode_jpeg, jpeg_shape, read_photo
+from facesig.faces.detect import reduced
+from facesig.faces.tuning import TUNED
+
+Window = tuple[int, int, int, int]  # left, top, right and bottom, in the photo's pixels
+
+_HUGE = 64_000_000  # pixels; such photos are decoded one at a time, however many workers there are
+_one_at_a_time = threading.Lock()
+
+
+class Picture:
+    """Gives parts of a photo at any scale, each with the matrix from the photo's own pixels.
+
+    Args:
+        read: gives the photo with so many of its pixels to one, each way.
+        coarse: the reduction that is read for the search and for large faces.
+        fine: the reduction that is read if a face is too small in that.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], read: Callable[[int], Image], coarse: int = 1, fine: int = 1
+    ) -> None:
+        self.height, self.width = self.shape = shape[:2]
+        self._read, self._coarse, self._fine = cache(read), coarse, fine
+        self._reductions = {coarse: self._read(coarse)}
+
+    @classmethod
+    def of(cls, pixels: Image) -> "Picture":
+        return cls(pixels.shape, lambda _: pixels)
+
+    @classmethod
+    def open(cls, source: StrPath | bytes) -> "Picture":
+        """Read a photo as `decode` does, but a large one at a reduced size."""
+        content = read_photo(source)
+        if content.startswith(formats.JPEG):
+            shape = jpeg_shape(content)
+            fine = 2 if shape[0] * shape[1] > MAX_PIXELS else 1
+            large = max(shape) > TUNED.large_photo and min(shape) >= 2 * fine
+            read = partial(_jpeg, content, huge=shape[0] * shape[1] > _HUGE)
+            return cls(shape, read, 2 * fine if large else 1, fine)
+        if not formats.is_heif(content):
+            return cls.of(decode(content))
+        with _one_at_a_time:  # no loss of speed: HEIC's decoder has threads of its own
+            pixels = decode(content)
+            if pixels.size <= 3 * MAX_PIXELS:
+                return cls.of(pixels)
+            shape, half = pixels.shape, _halved(pixels)
+            del pixels
+        return cls(shape, lambda reduction: half if reduction == 2 else decode(content), 2, 2)
+
+    @property
+    def search_scale(self) -> float:
+        """The largest scale that `whole` gives."""
+        return 1 / self._coarse
+
+    @property
+    def pixels(self) -> Image:
+        """The whole photo at its full size."""
+        return self._read(1)
+
+    def whole(self, scale: float) -> tuple[Image, Affine]:
+        """Give the whole photo, reduced to this scale."""
+        reduction = self._coarse
+        while 2 * reduction * scale <= 1 and min(self._reductions[reduction].shape[:2]) > 1:
+            if 2 * reduction not in self._reductions:  # halving is the one fast way to shrink
+                self._reductions[2 * reduction] = _halved(self._reductions[reduction])
+            reduction *= 2
+        image, matrix = reduced(self._reductions[reduction], scale * reduction)
+        return image, compose(matrix, _reducing(reduction))
+
+    def part(self, window: Window, scale: float, least: float) -> tuple[Image, Affine]:
+        """Copy a window at `scale`, or at no less than `least` if that saves decoding again."""
+        reduction = self._coarse if self._coarse * least <= 1 else self._fine
+        pixels = self._read(reduction)
+        left, top = np.minimum(np.array(window[:2]) // reduction, np.array(pixels.shape[1::-1]) - 1)
+        right, bottom = (-(-edge // reduction) for edge in window[2:])
+        image, matrix = reduced(pixels[top:bottom, left:right], scale * reduction)
+        return image.copy(), compose(matrix, _reducing(reduction) - [[0, 0, left], [0, 0, top]])
+
+
+def _jpeg(content: bytes, reduction: int, *, huge: bool) -> Image:
+    with _one_at_a_time if huge else nullcontext():
+        return decode_jpeg(content, reduction)
+
+
+def _halved(image: Image) -> Image:
+    height, width = image.shape[0] // 2, image.shape[1] // 2
+    even = image[: 2 * height, : 2 * width]
+    return np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def _reducing(reduction: int) -> Affine:
+    scale = 1 / reduction
+    return np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2]])
+
+
+def _unlock() -> None:
+    global _one_at_a_time
+    _one_at_a_time = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # the thread that holds the lock is not in the child
+    os.register_at_fork(after_in_child=_unlock)

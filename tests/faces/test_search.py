@@ -1,0 +1,82 @@
+from itertools import combinations
+
+import cv2
+import numpy as np
+import pytest
+
+from facesig.faces import detect
+from facesig.faces.decode import decode
+from facesig.faces.detect import Detection, YuNet, distinct, same_face
+from facesig.faces.picture import Picture
+from facesig.faces.search import search
+
+
+class Counting(YuNet):
+    pixels = 0
+
+    def scan(self, image):
+        self.pixels += image.shape[0] * image.shape[1]
+        return super().scan(image)
+
+
+@pytest.fixture(scope="module")
+def head(data):
+    return decode(data / "pointing04/Person01/person01146+0+0.jpg")[20:280, 60:320]
+
+
+def scene(size, head, places):
+    photo = np.full((size[1], size[0], 3), 120, np.uint8)
+    for x, y, side in places:
+        small = cv2.resize(head, (side, side), interpolation=cv2.INTER_AREA)
+        photo[y - side // 2 : y + side // 2, x - side // 2 : x + side // 2] = small
+    return Picture.of(photo)
+
+
+def assert_found_once(found, places):
+    assert len(found) == len(places)
+    for x, y, side in places:
+        assert sum(np.hypot(f.centre[0] - x, f.centre[1] - y) < side / 4 for f in found) == 1
+
+
+def test_small_faces_are_found_once_each_even_where_tiles_meet(head):
+    places = [(x, 300, 70) for x in (40, 1000, 2000, 3990, 6020, 7950)]
+    assert_found_once(search(scene((8000, 600), head, places), YuNet()), places)
+
+
+def test_a_large_face_does_not_hide_a_small_one(head):
+    places = [(3000, 500, 900), (7000, 300, 120)]
+    assert_found_once(search(scene((8000, 1000), head, places), YuNet()), places)
+
+
+def test_an_ordinary_portrait_is_searched_at_one_small_size(head):
+    detector = Counting()
+    assert len(search(scene((4000, 3000), head, [(2000, 1500, 1200)]), detector)) == 1
+    assert detector.pixels < 1_000_000
+
+
+@pytest.mark.parametrize(("turns", "roll"), [(1, -90), (3, 90)])
+def test_a_photo_on_its_side_is_searched_upright(head, turns, roll):
+    upright = scene((900, 400), head, [(200, 200, 200), (600, 150, 120)]).pixels
+    found = search(Picture.of(np.ascontiguousarray(np.rot90(upright, turns))), YuNet())
+    assert [face.roll for face in found] == pytest.approx([roll, roll], abs=12)
+
+
+def boxes(rng, count):
+    corners = rng.uniform(0, 60 * count**0.5, (count, 2))
+    edges = np.hstack([corners, corners + rng.uniform(5, 70, (count, 1))]).tolist()
+    return [Detection(tuple(box), rng.random(), np.zeros((5, 2))) for box in edges]
+
+
+def test_each_face_keeps_its_surest_box(rng):
+    found = [*boxes(rng, 300), Detection((0, 0, 400, 400), 0.5, np.zeros((5, 2)))]
+    kept = distinct(found)
+    assert not any(same_face(a.box, b.box) for a, b in combinations(kept, 2))
+    for face in found:
+        assert any(same_face(face.box, k.box) and k.confidence >= face.confidence for k in kept)
+
+
+def test_a_box_in_a_crowd_is_compared_with_its_neighbours_alone(rng, monkeypatch):
+    compared = []
+    monkeypatch.setattr(detect, "same_face", lambda a, b: compared.append(a) or same_face(a, b))
+    distinct(boxes(rng, 3000))
+    assert len(compared) < 10 * 3000
