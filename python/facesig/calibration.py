@@ -12,9 +12,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from facesig import _formats
+
 Table = tuple[tuple[float, ...], ...]
 
-_FORMAT = 2
 _SHIPPED = Path(__file__).with_name("recipes") / "shipped"
 _SHIPPED_NAMES = ("sface", "prfs", "components")
 _ARRAYS = {"axes": "i1", "hidden": "<f4", "output": "<f4", "curve": "<f4"}
@@ -184,18 +185,17 @@ class Calibration:
             names = "sizes", "tables", "views", "view_tables", "usual", "one_camera"
             data = {name: getattr(self, name) for name in names}
             data["offsets"] = self.offsets and self.offsets.to_dict()
-        return json.dumps({"format": _FORMAT, **data}, separators=(",", ":"))
+        return json.dumps(_formats.CALIBRATION.stamped(data), separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Calibration":
         """Read what `to_json` gave, in any release. Raises ValueError for anything else."""
         try:
             data = json.loads(text)
-            if data["format"] > _FORMAT:
-                raise ValueError(f"it has format {data['format']}: upgrade facesig to read it")
+            version = _formats.CALIBRATION.read(data, "it")
             if "shipped" in data:
                 return shipped_calibration(data["shipped"])
-            if data["format"] == 1 and (successor := _successor(data)):
+            if version == 1 and (successor := _successor(data)):
                 return successor
             tables, by_view = _tables(data["tables"]), _tables(data["view_tables"])
             usual = {key: tuple(map(float, two)) for key, two in data.get("usual", {}).items()}

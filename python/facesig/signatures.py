@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig import _formats
 from facesig._arrays import Flags, Floats, as_attributes, as_patches, as_visible
 from facesig._files import StrPath, replacing
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
 
-_FORMAT = 1
 _CHECKED_AT_ONCE = 1 << 22  # numbers; bounds the memory that validation takes
 
 
@@ -188,13 +188,13 @@ class Signatures:
     def save(self, path: StrPath, *, extra: Mapping[str, Any] | None = None) -> None:
         """Write a `.npz` of plain arrays, with any `extra` arrays beside ours."""
         ours = {
-            "format": _FORMAT,
             "features": self._features,
             "visible": self._visible,
             "attributes": self._attributes,
             "recipe": self.recipe,
             "calibration": self._calibration and self._calibration.to_json(),
         }
+        ours = _formats.SIGNATURES.stamped(ours)
         if taken := sorted(ours.keys() & (extra or {})):
             raise ValueError(f"extra arrays can't be called {', '.join(taken)}")
         arrays = {name: v for name, v in {**ours, **(extra or {})}.items() if v is not None}
@@ -210,8 +210,7 @@ class Signatures:
 
         try:
             with open_npz(path) as (arrays, _):
-                if (version := int(arrays.get("format", _FORMAT))) > _FORMAT:
-                    raise FormatError(f"{path} has format {version}: upgrade facesig to read it")
+                _formats.SIGNATURES.read(arrays, path)
                 recipe, text = arrays.get("recipe"), arrays.get("calibration")
                 return cls(
                     arrays["features"],

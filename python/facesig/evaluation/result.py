@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import __version__, runtime
+from facesig import __version__, _formats, runtime
 from facesig._files import StrPath, replacing
 from facesig.datasets import Dataset, Pairs, Sample, Template
 from facesig.datasets.records import items_of, splits_of
@@ -26,7 +26,6 @@ from facesig.evaluation.signing import Failure
 from facesig.evaluation.sweep import Sweep
 from facesig.evaluation.trials import Trials, headline_outcomes
 
-FORMAT = 1
 _XGBOOST = ("xgboost", "xgboost-cpu")
 _LIBRARIES = ("numpy", "scipy", "torch", "pillow", "scikit-learn", "lightgbm", *_XGBOOST)
 
@@ -113,7 +112,7 @@ class Result:
                 "resamples": RESAMPLES,
             },
             "versions": versions(),
-            "format": FORMAT,
+            "format": _formats.RESULT.version,
         }
 
     def to_json(self) -> str:

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig import _formats
 from facesig._files import StrPath
 from facesig.datasets._lists import open_text
 from facesig.datasets.records import Flags
 from facesig.errors import FormatError
-from facesig.evaluation.result import FORMAT, Result
+from facesig.evaluation.result import Result
 
 Figure = tuple[float, tuple[float, float] | None]
 
@@ -33,10 +34,7 @@ class Saved:
     def __init__(self, data: Any, source: str) -> None:
         self._data, self.source = data, source
         with self._reading():
-            if data.get("format", FORMAT) > FORMAT:
-                raise FormatError(
-                    f"{source} has format {data['format']}: upgrade facesig to read it"
-                )
+            _formats.RESULT.read(data, source)
             self.headline = str(data.get("headline", "rank1" if "rank1" in data else "accuracy"))
             if self.headline not in data:
                 raise ValueError("it has no accuracy and no rank1")

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from facesig import _formats
 from facesig._arrays import Flags, Ids
 from facesig._files import StrPath, replacing
 from facesig._npz import UNREADABLE, open_npz
@@ -26,7 +27,6 @@ from facesig.gallery.records import MAX_ID, Entries, as_entries
 from facesig.gallery.store import View
 from facesig.signatures import Signatures
 
-_FORMAT = 1  # that of Signatures.save, whose file this extends
 _NUMBERS_AT_ONCE = 1 << 22
 
 
@@ -44,7 +44,6 @@ def export(view: View, path: StrPath) -> int:
     count, entries = len(slots), view.entries(slots)
     pieces = [slots[start : start + step] for start in range(0, count, step)]
     small = {
-        "format": _FORMAT,
         "recipe": recipe,
         "calibration": view.calibration and view.calibration.to_json(),
         "ids": entries.ids,
@@ -58,7 +57,7 @@ def export(view: View, path: StrPath) -> int:
         zipfile.ZipFile(file, "w") as archive,
     ):
         _write_sheet(sheet, entries)
-        for name, value in small.items():
+        for name, value in _formats.SIGNATURES.stamped(small).items():
             if value is not None:
                 array = np.asarray(value)
                 _write(archive, name, array.shape, array.dtype, [array])
@@ -121,8 +120,7 @@ class Archive:
         with ExitStack() as stack, self._reading():
             arrays, self._zip = stack.enter_context(open_npz(path))
             self._arrays = arrays
-            if (version := int(arrays.get("format", _FORMAT))) > _FORMAT:
-                raise FormatError(f"{path} has format {version}: upgrade facesig to read it")
+            _formats.SIGNATURES.read(arrays, path)
             self.is_export, self.has_ids = "records" in arrays.files, "ids" in arrays.files
             self.last_id = min(int(arrays.get("last_id", -1)), MAX_ID)
             self._whole = None if self.is_export else Signatures.load(path)

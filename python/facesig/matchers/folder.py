@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig import _formats
 from facesig._files import replacing
 from facesig._npz import open_npz
 from facesig.errors import FormatError
@@ -22,7 +23,6 @@ Arrays = dict[str, NDArray[Any]]
 
 RECORD = "matcher.json"
 
-_FORMAT = 1
 _PART = re.compile(r"matcher-([0-9a-f]{16})\.(npz|ubj|txt)")
 
 
@@ -49,13 +49,13 @@ def write(folder: Path, name: str, settings: Mapping[str, Any], state: State) ->
         for suffix, content in {"npz": arrays.getvalue(), **state.models}.items()
     }
     record = {
-        "format": _FORMAT,
         "matcher": name,
         "settings": settings,
         "space": state.space._asdict(),
         "people": state.people,
         "parts": list(parts),
     }
+    record = _formats.MATCHER.stamped(record)
     folder.mkdir(parents=True, exist_ok=True)
     for part, content in {**parts, RECORD: json.dumps(record, indent=2).encode() + b"\n"}.items():
         with replacing(folder / part) as file:
@@ -74,16 +74,13 @@ def read(folder: Path) -> tuple[str, dict[str, Any], State]:
         )
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        if record["format"] != _FORMAT:
-            raise FormatError(
-                f"{folder} has format {record['format']!r}: upgrade facesig to read it"
-            )
+        _formats.MATCHER.read(record, folder)
         parts = dict(_part(folder, name) for name in record["parts"])
         with open_npz(parts.pop("npz")) as (arrays, _):
             people = tuple(as_labels(record["people"]))
             state = State(Space(**record["space"]), people, dict(arrays), parts)
         return str(record["matcher"]), dict(record["settings"]), state
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise FormatError(f"{folder / RECORD} is damaged: {cause}") from error
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from facesig import _formats
 from facesig._files import replacing
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
@@ -13,28 +14,25 @@ from facesig.errors import FormatError
 RECORD = "recipe.json"
 CALIBRATION = "calibration.json"
 
-_FORMAT = 1
-
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
     with replacing(path) as file:
-        file.write(json.dumps({"format": _FORMAT, **record}, indent=2).encode() + b"\n")
+        file.write(json.dumps(_formats.TRAINED.stamped(record), indent=2).encode() + b"\n")
 
 
 def read_record(path: Path, **kinds: type) -> dict[str, Any]:
     """Read a record that must have these keys, with values of these types."""
     try:
         record = json.loads(path.read_bytes())
+        if not isinstance(record, dict):
+            raise FormatError(f"{path} must hold a JSON object")
+        _formats.TRAINED.read(record, path)
     except (FileNotFoundError, NotADirectoryError):
         raise FormatError(
             f"{path.parent} has no {path.name}: give the --out folder of a finished `facesig train`"
         ) from None
     except ValueError as error:
         raise FormatError(f"{path} is damaged: {error}") from error
-    if not isinstance(record, dict):
-        raise FormatError(f"{path} must hold a JSON object")
-    if record.get("format", _FORMAT) != _FORMAT:
-        raise FormatError(f"{path} has format {record['format']!r}: upgrade facesig to read it")
     for key, kind in kinds.items():
         if not isinstance(record.get(key), kind):
             raise FormatError(f"{path} is damaged: {key!r} must be of type {kind.__name__}")

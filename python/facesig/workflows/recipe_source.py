@@ -3,19 +3,18 @@
 import json
 from pathlib import Path
 
+from facesig import _formats
 from facesig._files import replacing
 from facesig.errors import GalleryError
 from facesig.gallery.folder import RECIPE_SOURCE
 from facesig.recipes.registry import absolute_recipe
-
-_FORMAT = 1
 
 
 def remember(folder: Path, recipe: str) -> None:
     """Note a `--recipe` that names a trained folder or a file. A built-in one needs no note."""
     if absolute := absolute_recipe(recipe):
         with replacing(folder / RECIPE_SOURCE) as file:
-            file.write(json.dumps({"format": _FORMAT, "recipe": absolute}).encode())
+            file.write(json.dumps(_formats.RECIPE_SOURCE.stamped({"recipe": absolute})).encode())
 
 
 def recalled(folder: Path) -> str | None:
@@ -23,8 +22,9 @@ def recalled(folder: Path) -> str | None:
     path = folder / RECIPE_SOURCE
     try:
         note = json.loads(path.read_bytes())
-        return str(note["recipe"]) if note["format"] <= _FORMAT else None
+        _formats.RECIPE_SOURCE.read(note, path)
+        return str(note["recipe"])
     except FileNotFoundError:
         return None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise GalleryError(f"{path} is damaged: delete it, or give --recipe") from None

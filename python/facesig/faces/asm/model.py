@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from facesig import _formats
 from facesig._arrays import Floats, Image
 from facesig._files import StrPath, replacing
 from facesig._npz import UNREADABLE, open_npz
@@ -25,7 +26,6 @@ from facesig.faces.pixels import rgb_pixels
 from facesig.faces.tuning import TUNED
 
 FILE = "asm.npz"
-FORMAT = 1
 
 _SURE = 1.0  # the whole-face score that training asks of a face
 
@@ -163,15 +163,14 @@ class ActiveShapeModel:
         path = (Path(__file__).parent if folder is None else Path(folder)) / FILE
         try:
             with open_npz(path) as (arrays, _):
-                if (found := int(arrays["format"])) != FORMAT:
-                    raise FormatError(f"{path} has format {found}, not {FORMAT}: upgrade facesig")
+                _formats.SHAPE_MODEL.read(arrays, path)
                 return cls._from_arrays(dict(arrays))
         except UNREADABLE as error:
             raise FormatError(f"{path} is damaged, or is not a shape model: {error}") from None
 
     def _arrays(self) -> dict[str, Any]:
         return {
-            "format": np.array(FORMAT),
+            "format": np.array(_formats.SHAPE_MODEL.version),
             "mean": self.shapes.mean,
             "modes": self.shapes.modes,
             "variances": self.shapes.variances,

@@ -14,11 +14,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from facesig import _formats
 from facesig.errors import GalleryError
 from facesig.gallery.folder import CATALOGUE
 from facesig.signatures import Space
 
-FORMAT = 1
 DRAFT = f"{CATALOGUE}.new"
 
 _APPLICATION = int.from_bytes(b"fsig")
@@ -29,7 +29,7 @@ _SETTINGS = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_de
 _SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = {_formats.CATALOGUE.version};
 CREATE TABLE gallery (
     recipe TEXT, patches INTEGER, numbers INTEGER, attributes INTEGER, calibration TEXT,
     generation INTEGER, capacity INTEGER, slots INTEGER, size INTEGER, last_id INTEGER,
@@ -109,11 +109,7 @@ def read(folder: Path) -> State:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if application != _APPLICATION or version < 1:
             raise damaged(folder, f"{CATALOGUE} is empty, or is not facesig's")
-        if version > FORMAT:
-            raise GalleryError(
-                f"the gallery {folder} has format version {version}, but this facesig reads up to "
-                f"version {FORMAT}: upgrade facesig"
-            )
+        _formats.CATALOGUE.read({"format": version}, f"the gallery {folder}")
         rows = database.execute("SELECT * FROM gallery").fetchall()
         (pages,) = database.execute("PRAGMA page_count").fetchone()
         (page_size,) = database.execute("PRAGMA page_size").fetchone()

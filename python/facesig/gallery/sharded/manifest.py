@@ -7,14 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from facesig import _formats
 from facesig._files import sync, sync_folder
-from facesig.errors import GalleryError
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.folder import MANIFEST, shard_name
 from facesig.gallery.records import Label
 from facesig.signatures import Space
-
-FORMAT = 1
 
 
 class Place(NamedTuple):
@@ -74,7 +72,8 @@ def read(folder: Path) -> Manifest:
 
 def commit(folder: Path, manifest: Manifest) -> Manifest:
     state = manifest._asdict()
-    write_json(folder / MANIFEST, {"format": FORMAT, "checksum": _checksum(state), "state": state})
+    record = {"checksum": _checksum(state), "state": state}
+    write_json(folder / MANIFEST, _formats.MANIFEST.stamped(record))
     return manifest
 
 
@@ -93,17 +92,13 @@ def write_json(path: Path, value: Any) -> None:
 def _parse(folder: Path, data: bytes) -> Manifest:
     try:
         stored = json.loads(data)
-        if stored["format"] > FORMAT:
-            raise GalleryError(
-                f"the gallery {folder} has format version {stored['format']}, but this facesig "
-                f"reads up to version {FORMAT}: upgrade facesig"
-            )
+        _formats.MANIFEST.read(stored, f"the gallery {folder}")
         state = stored["state"]
         if stored["checksum"] != _checksum(state):
             raise damaged(folder, f"{MANIFEST} fails its checksum")
         fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in state.items()}
         return Manifest(**fields)._replace(space=state["space"] and Space(*state["space"]))
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise damaged(folder, f"{MANIFEST} is cut short, or is not facesig's") from None
 
 
