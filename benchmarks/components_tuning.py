@@ -15,12 +15,13 @@ from _tables import print_table
 import facesig as fs
 from facesig.matcher import only_patches
 from facesig.recipes import components
-from facesig.training.components.faces import Faces, find_faces, readers_of
+from facesig.training.components.faces import Faces, find_faces
 from facesig.training.components.run import SCHEDULE
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
-from facesig.training.progress import silent
-from facesig.training.ur2d.textures import some_of_each
+from facesig.training.samples import some_of_each
+from facesig.workflows.locating import readers_of
+from facesig.workflows.progress import silent
 
 PEOPLE = (2, 2, 2, 3, 3, 5, 5, 10, 20)
 PHOTOS = 4
@@ -36,7 +37,7 @@ def faces_in(folder: Path) -> Faces:
 def rows(folder: Path) -> Iterator[list[object]]:
     faces, rng = faces_in(folder), np.random.default_rng(0)
     first = components.networks_in(components.SHIPPED)
-    shipped, before = components.recipe().calibration, faces.signed(first)
+    shipped, before = components.recipe().calibration, faces.signatures(first)
     for count in PEOPLE:
         chosen = np.isin(faces.people, rng.choice(faces.people.max() + 1, count, replace=False))
         known, strangers = np.flatnonzero(chosen), np.flatnonzero(~chosen)
@@ -45,7 +46,9 @@ def rows(folder: Path) -> Iterator[list[object]]:
         with tempfile.TemporaryDirectory() as scratch:
             where = {"folder": Path(scratch), "settings": {}, "device": "cpu", "progress": silent}
             networks, _ = tuned(first, own.sheets, people, SCHEDULE, **where)
-        after = faces.signed(networks).with_calibration(after_tuning(shipped, first, networks, own))
+        after = faces.signatures(networks).with_calibration(
+            after_tuning(shipped, first, networks, own)
+        )
         was, now = (
             np.arctanh(np.quantile(fs.Matcher().scores(s[strangers], s[known]).max(axis=1), 0.99))
             for s in (before, after)

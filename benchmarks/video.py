@@ -29,7 +29,7 @@ from facesig.faces.decode import decode
 from facesig.faces.detect import reduced, side_of
 from facesig.faces.video import Video
 from facesig.matchers.pool import Pool
-from facesig.training.ur2d.textures import some_of_each
+from facesig.training.samples import some_of_each
 from facesig.workflows.find import find, wanted
 from facesig.workflows.find.matching import TrackMatcher
 

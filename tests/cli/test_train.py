@@ -13,6 +13,7 @@ from cli_runner import run
 from facesig.recipes.ur2d import prfs
 from facesig.recipes.ur2d.patch_networks import PatchNetworks
 from facesig.training.loop import Schedule
+from facesig.training.samples import choose_photos, hold_out
 from facesig.training.ur2d import textures
 from facesig.training.ur2d.dprfs import _describe, _settled, train_dprfs
 
@@ -33,7 +34,7 @@ def people(data, tmp_path_factory):
 
 def test_held_out_people_are_never_trained_on(people, tmp_path):
     shutil.copytree(people / "s2", tmp_path / "s2")
-    training, unseen = textures.hold_out(textures.choose_photos(people, 3, exclude=tmp_path))
+    training, unseen = hold_out(choose_photos(people, 3, exclude=tmp_path))
     first, second = ({sample.person for sample in part} for part in (training, unseen))
     assert not first & second
     assert first | second == {f"s{person}" for person in range(1, 21)} - {"s2"}
@@ -45,7 +46,7 @@ def test_dprfs_resumes_and_gives_a_calibrated_recipe(people, tmp_path, monkeypat
         if stage == "Training" and done == 7:
             raise KeyboardInterrupt
 
-    out, photos = tmp_path / "out", textures.choose_photos(people)
+    out, photos = tmp_path / "out", choose_photos(people)
     with pytest.raises(KeyboardInterrupt):
         train_dprfs(photos, out, Schedule(12, 16, 0.003), size=32, width=4, progress=stop)
     assert [path.stat().st_mode & 0o777 for path in out.iterdir()] == [0o700]
@@ -114,7 +115,7 @@ def test_dprfs_without_a_trained_folder_says_how_to_make_one():
 
 
 def test_people_with_one_photo_get_one_warning(people, caplog):
-    textures.choose_photos(people)
+    choose_photos(people)
     assert caplog.messages == [f"1 of 21 people in {people} have only one photo: left out"]
 
 

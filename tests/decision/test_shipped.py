@@ -14,7 +14,7 @@ from facesig.decision import margins
 from facesig.decision.offsets import offsets_of
 from facesig.faces.decode import decode
 from facesig.training.cohort.photos import poor
-from facesig.training.ur2d.textures import some_of_each
+from facesig.training.samples import some_of_each
 
 
 @pytest.mark.parametrize("name", ["sface", "prfs", "components"])

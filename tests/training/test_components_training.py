@@ -8,12 +8,13 @@ from facesig.datasets import list_people
 from facesig.recipes import components
 from facesig.recipes.components.windows import COMPONENTS, WHOLE_FACE, cut
 from facesig.training.components.distil import TrainingSet, distil, whiten
-from facesig.training.components.faces import Faces, find_faces, readers_of
+from facesig.training.components.faces import Faces, find_faces
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
 from facesig.training.loop import Schedule
-from facesig.training.progress import silent
 from facesig.training.run import recognition
+from facesig.workflows.locating import readers_of
+from facesig.workflows.progress import silent
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def test_tuning_to_a_few_people_lowers_nobodys_threshold(faces, tmp_path):
         gallery.add(signatures, labels=faces.people)
         return np.median([made.threshold for made in gallery.decide(signatures)])
 
-    before, after = faces.signed(first).with_calibration(shipped), faces.signed(networks)
+    before, after = faces.signatures(first).with_calibration(shipped), faces.signatures(networks)
     assert needed(after.with_calibration(shipped)) < needed(before) - 0.02  # they were pushed apart
     raised = after_tuning(shipped, first, networks, faces)
     assert needed(after.with_calibration(raised)) > needed(before) + 0.03

@@ -33,10 +33,12 @@ def noisy(rows, chance):
 def train(folder, *, stop=None, schedule=SCHEDULE, batches=noisy, device="cpu", **settings):
     model, steps = Regression(), []
 
-    def progress(stage, done, total):
-        steps.append(done)
-        if done == stop:
-            raise KeyboardInterrupt
+    def progress(numbers, description):
+        for number in numbers:
+            yield number
+            steps.append(number + 1)
+            if steps[-1] == stop:
+                raise KeyboardInterrupt
 
     folder.mkdir(exist_ok=True)
     how = {"folder": folder, "settings": settings, "device": device, "progress": progress}

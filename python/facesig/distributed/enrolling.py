@@ -21,6 +21,7 @@ from facesig.errors import FacesigError
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor, Photo
 from facesig.workflows import enrolment
+from facesig.workflows.extraction import extract_cached
 
 _PHOTOS_A_TASK = 32  # a GPU's batch, and all that a worker's death makes another do again
 _NO_USAGE = "RAY_DATA_USAGE_DISABLED"
@@ -69,7 +70,7 @@ class Reader:
             # The driver has just read them all, so this is no fault of the photos.
             if not any(path.parent.exists() for path in paths):
                 raise ClusterError(f"a node of the cluster can't see {paths[0].parent}")
-            found = list(self._extractor.extract_many(paths))
+            found = list(extract_cached(self._extractor, paths, cache=None))
         except (FacesigError, ValueError) as error:  # Ray would wrap it in a page of traceback
             found = error
         return {"first": [batch["number"][0].as_py()], "photos": [pickle.dumps(found)]}

@@ -2,11 +2,8 @@
 
 import logging
 import os
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pkgutil import resolve_name
 from typing import Any
 
@@ -21,7 +18,7 @@ from facesig.matchers import find_matcher
 from facesig.networks.devices import check_device
 from facesig.recipes import Extractor, Recipe
 from facesig.recipes.registry import trainers
-from facesig.workflows.progress import Progress
+from facesig.workflows.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +65,7 @@ class Untrained:
             [sample.person for sample in enrolled],
             detect=self.detect,
             seed=dataset.settings.get("seed", condition.seed) if self.seed is None else self.seed,
-            progress=_Stages(progress),
+            progress=progress or silent,
             device=self.device,
             **self.options,
         )
@@ -111,21 +108,3 @@ def warn_if_fitted(matcher: BaseMatcher) -> None:
             "probes. Its bare name would fit it on the gallery alone.",
             matcher.key,
         )
-
-
-class _Stages:
-    """Shows a trainer's `(stage, done, total)` reports on bars that are made for loops."""
-
-    def __init__(self, progress: Progress | None) -> None:
-        self._progress, self._stage, self._done = progress, "", 0
-        self._bar: Iterator[int] = iter(())
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        if self._progress is None:
-            return
-        if stage != self._stage:
-            deque(self._bar, 0)
-            self._bar = self._progress(range(total), stage, total=total)
-            self._stage, self._done = stage, 0
-        deque(islice(self._bar, max(done - self._done, 0) if done < total else None), 0)
-        self._done = done

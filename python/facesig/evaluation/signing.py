@@ -1,12 +1,11 @@
 """Gets the signatures of a data set's images, from a recipe or from a file of embeddings."""
 
 import hashlib
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from facesig.faces.decode import decode
 from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face
 from facesig.signatures import Signatures, trusted
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.extraction import Timing, extract_cached
 from facesig.workflows.progress import Progress
 
 _MISSING_SHOWN = 5
@@ -102,8 +101,15 @@ def from_photos(
     alike = condition.variant(probe=True) == condition.variant(probe=False)
     roles = {True: probes | references} if alike else {True: probes, False: references}
     wanted = [(item, probe) for probe in roles for item in np.flatnonzero(roles[probe]).tolist()]
-    timed = _Timed(extractor)
-    photos = _photos(samples, wanted, cast(Extractor, timed), condition, cache)
+    timing = Timing()
+    extract = partial(
+        _extract, extractor=extractor, condition=condition, cache=cache, timing=timing
+    )
+    photos: Iterator[tuple[int, bool, Photo]] = (
+        (item, probe, photo)
+        for probe, items in _calls(samples, wanted)
+        for item, photo in zip(items, extract([samples[at] for at in items], probe), strict=True)
+    )
     if progress:
         photos = progress(photos, "Reading photos", total=len(wanted))
     rows = {probe: np.full(len(samples), -1, np.int32) for probe in roles}
@@ -116,7 +122,7 @@ def from_photos(
         else:
             rows[probe][item] = store.add(face.signature)
     signed = Signed(store.signatures(), rows[True], rows.get(False, rows[True]))
-    return Signing(signed, failures, timed.seconds / timed.images if timed.images else None)
+    return Signing(signed, failures, timing.seconds / timing.photos if timing.photos else None)
 
 
 def _roles(dataset: Dataset) -> tuple[Flags, Flags]:
@@ -133,39 +139,29 @@ def _roles(dataset: Dataset) -> tuple[Flags, Flags]:
     return roles[0], roles[1]
 
 
-def _photos(
-    samples: Sequence[Sample],
-    wanted: Iterable[tuple[int, bool]],
-    extractor: Extractor,
-    condition: Condition,
-    cache: SignatureCache | None,
-) -> Iterator[tuple[int, bool, Photo]]:
-    # The cache shows a file in one way a call, so a file's second box waits for a second call.
+def _calls(
+    samples: Sequence[Sample], wanted: Iterable[tuple[int, bool]]
+) -> Iterator[tuple[bool, list[int]]]:
+    """The cache shows a file in one way a call, so a file's second box waits for a second call."""
     calls: dict[tuple[bool, bool, int], list[int]] = defaultdict(list)
     turns: dict[tuple[bool, object], int] = defaultdict(int)
     for item, probe in wanted:
         source = samples[item].source
         calls[probe, isinstance(source, Path), turns[probe, source]].append(item)
         turns[probe, source] += 1
-    for (probe, on_disk, _), items in calls.items():
-        some = [samples[item] for item in items]
-        if on_disk:
-            photos = _from_disk(some, probe, extractor, condition, cache)
-        else:
-            load = partial(pixels, condition=condition, probe=probe, detect=extractor.detect)
-            photos = extractor.extract_many([partial(load, sample) for sample in some], limit=1)
-        for item, photo in zip(items, photos, strict=True):
-            yield item, probe, photo
+    return ((probe, items) for (probe, _, _), items in calls.items())
 
 
-def _from_disk(
+def _extract(
     samples: Sequence[Sample],
     probe: bool,
     extractor: Extractor,
     condition: Condition,
     cache: SignatureCache | None,
+    timing: Timing,
 ) -> Iterator[Photo]:
-    by_path = {cast(Path, sample.source): sample for sample in samples}
+    by_path = {sample.source: sample for sample in samples if isinstance(sample.source, Path)}
+    read = partial(pixels, condition=condition, probe=probe, detect=extractor.detect)
     variant = condition.variant(probe=probe)
     if boxes := [(sample.name, sample.box) for sample in samples if sample.box]:
         variant += f",boxes={hashlib.sha256(ascii(boxes).encode()).hexdigest()}"
@@ -175,11 +171,12 @@ def _from_disk(
 
     return extract_cached(
         extractor,
-        by_path,
+        [s.source if isinstance(s.source, Path) else partial(read, s) for s in samples],
         cache=cache,
         limit=1,
         transform=transform if variant else None,
         variant=variant,
+        timing=timing,
     )
 
 
@@ -221,22 +218,3 @@ class _Store:
         features, visible, *logits = (array[: self._count] for array in self._arrays)
         attributes = logits[0] if logits else None
         return trusted(features, visible, attributes, self._first.recipe, self._first.calibration)
-
-
-class _Timed:
-    """Stands in for an extractor, to time what the cache did not hold. Loading is not counted."""
-
-    def __init__(self, extractor: Extractor) -> None:
-        self._extractor, self.seconds, self.images = extractor, 0.0, 0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._extractor, name)
-
-    def extract_many(self, photos: Sequence[Any], *, limit: int | None) -> Iterator[Photo]:
-        if photos:
-            self._extractor.load()
-        last = time.perf_counter()
-        for photo in self._extractor.extract_many(photos, limit=limit):
-            now = time.perf_counter()
-            self.seconds, self.images, last = self.seconds + now - last, self.images + 1, now
-            yield photo

@@ -18,7 +18,7 @@ from facesig._files import replacing
 from facesig.errors import FormatError, ModelError
 from facesig.networks.devices import is_out_of_memory
 from facesig.networks.memory import needs_memory, too_little_memory
-from facesig.training.progress import Progress, silent
+from facesig.workflows.progress import Progress, silent
 
 CHECKPOINT = "checkpoint.pt"
 TO_TRAIN = "to train this network"
@@ -95,7 +95,7 @@ def fit(
     order, pieces = None, 1
     seed = torch.default_generator.manual_seed if target.type == "cpu" else torch.manual_seed
     with torch.random.fork_rng([target] if target.type == "cuda" else []):
-        for step in range(len(losses), steps):
+        for step in progress(range(len(losses), steps), "Training"):
             # Chance comes from the step's number, so a checkpoint holds no generator.
             epoch, at = divmod(step, per_epoch)
             if order is None or not at:
@@ -123,7 +123,6 @@ def fit(
                 with replacing(folder / CHECKPOINT) as file:
                     torch.save({"run": run, "losses": losses, **states}, file)
                 saved_at = time.monotonic()
-            progress("Training", step + 1, steps)
     objective.eval()
     return [float(epoch.mean()) for epoch in np.reshape(losses, (schedule.epochs, -1))]
 

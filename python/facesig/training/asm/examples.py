@@ -24,7 +24,7 @@ from facesig.faces.asm.channels import normalised
 from facesig.faces.decode import decode
 from facesig.faces.detect import reduced
 from facesig.faces.locate import Locator, Sighting
-from facesig.training.progress import Progress, silent
+from facesig.workflows.progress import Progress, silent
 
 _LARGEST_EYES = 56  # pixels kept between the eyes
 _CONTEXT = 3.0  # eye distances kept round the face
@@ -154,10 +154,8 @@ def _gather(
             logger.warning("%s: %s", path, error)
             return []
 
-    examples: list[Example] = []
-    for done, found in enumerate(ordered_map(unless_unreadable, paths, runtime().threads), 1):
-        examples += found
-        progress(stage, done, len(paths))
+    read = ordered_map(unless_unreadable, paths, runtime().threads)
+    examples = [one for found in progress(read, stage, total=len(paths)) for one in found]
     if missing := expected - len(examples):
         logger.warning("%d of %d faces were left out: not found, or in profile", missing, expected)
     return examples

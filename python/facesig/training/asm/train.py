@@ -18,7 +18,7 @@ from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity, as_shape, pr
 from facesig.training.asm.augment import augmented, jittered
 from facesig.training.asm.examples import Example
 from facesig.training.asm.linear import Ridge, fit_svm
-from facesig.training.progress import Progress, silent
+from facesig.workflows.progress import Progress, silent
 
 FEWEST_FACES = 10
 
@@ -75,10 +75,9 @@ class _Trainer:
 
     def samples(self, stage: str, count: int) -> Iterator[tuple[Image, Shape, Similarity]]:
         rows = np.resize(self.rng.permutation(len(self.examples)), count).tolist()
-        for done, row in enumerate(rows, 1):
+        for row in self.progress(rows, stage):
             shape = as_shape(self.examples[row].shape)
             yield self.examples[row].image, shape, procrustes(self.shapes.mean, shape)
-            self.progress(stage, done, count)
 
     def views(self) -> Floats:
         """Tell faces from what lies round them, and then from what the scan mistakes for them."""

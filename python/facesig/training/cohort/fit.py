@@ -15,7 +15,7 @@ from facesig.matchers.pool import Pool
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.training.cohort.photos import calibrates, faces_of, utkface
-from facesig.training.ur2d.textures import some_of_each
+from facesig.training.samples import some_of_each
 from facesig.workflows.cache import SignatureCache
 
 Faces = tuple[Signatures, list[Sample]]

@@ -1,12 +1,14 @@
 """`python -m facesig.training.components`: the commands that make the shipped recipe."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from facesig.training.cohort.command import calibration
+from facesig.workflows.progress import logged
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, help=__doc__)
 logger = logging.getLogger("facesig")
@@ -42,18 +44,13 @@ def weights(
         Schedule(epochs, 64, 0.004),
         folder=work / layout,
         device=pick_device(device),
-        progress=_progress,
+        progress=partial(logged, say=logger.info, lines=20),
     )
     whiten(networks, training)
     save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(training.sheets)})
 
 
 app.command("calibration")(calibration)
-
-
-def _progress(stage: str, done: int, total: int) -> None:
-    if done % 250 == 0:
-        logger.info("%s: %d of %d", stage, done, total)
 
 
 if __name__ == "__main__":

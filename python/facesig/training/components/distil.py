@@ -17,10 +17,10 @@ from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import MARKS, WHISKERS, Layout, Sheet, mesh_anchors
 from facesig.training.components.augment import CLEAR, COVERED, view_of
 from facesig.training.loop import Schedule, fit
-from facesig.training.progress import Progress
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.linear import MISLABELLED, bare_patches, fit_patch_head, others_mean
 from facesig.training.sface.teacher import clean_activations
+from facesig.workflows.progress import Progress
 
 _TEACHER = 128
 _SHRINK = 1.0  # less helps with photos from the web, and harms with those from one camera

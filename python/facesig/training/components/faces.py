@@ -1,28 +1,22 @@
 """Turns labelled photos into the sheets that training reads."""
 
 import logging
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import runtime
-from facesig._arrays import Image
 from facesig._files import replacing
-from facesig._threads import ordered_map
-from facesig.datasets import Sample
-from facesig.errors import PhotoError
-from facesig.faces.decode import decode
-from facesig.faces.locate import Locator
+from facesig.faces.locate import Locator, Sighting
 from facesig.recipes.components.encoder import encode_sheets
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Sheet
 from facesig.signatures import Signatures
-from facesig.training.progress import Progress
+from facesig.workflows.locating import Reader, map_main_faces
+from facesig.workflows.progress import Progress
 
 _BATCH = 128
 
@@ -51,18 +45,14 @@ class Faces(NamedTuple):
         part = np.s_[:: -(-len(self.sheets) // most)]
         return type(self)(self.sheets[part], self.yaws[part], self.people[part])
 
-    def signed(self, networks: Networks) -> Signatures:
+    def signatures(self, networks: Networks) -> Signatures:
         parts = (np.s_[at : at + _BATCH] for at in range(0, len(self.sheets), _BATCH))
         encoded = (encode_sheets(networks, self.sheets[part], self.yaws[part]) for part in parts)
         return Signatures.concat(Signatures(e.features, visible=e.visible) for e in encoded)
 
 
-def readers_of(samples: Sequence[Sample]) -> tuple[list[Callable[[], Image]], list[str]]:
-    return [partial(decode, s.source or b"") for s in samples], [s.person for s in samples]
-
-
 def find_faces(
-    photos: Sequence[Callable[[], Image]],
+    photos: Sequence[Reader],
     labels: Sequence[str],
     finder: Finder,
     *,
@@ -71,20 +61,13 @@ def find_faces(
     progress: Progress,
 ) -> Faces:
     """Give each photo's main face. Those without a usable one are left out."""
-    locator = Locator(detect=detect)
 
-    def find(photo: Callable[[], Image]) -> tuple[Sheet, float] | None:
-        try:
-            faces = locator.locate(photo(), limit=1)
-        except PhotoError as error:
-            logger.warning("%s", error)
-            return None
-        return (finder.sheet(faces[0]), faces[0].pose.yaw) if faces and not faces[0].flaw else None
+    def describe(face: Sighting) -> tuple[Sheet, float]:
+        return finder.sheet(face), face.pose.yaw
 
-    found = []
-    for at, face in enumerate(ordered_map(find, photos, runtime().threads)):
-        found += [(*face, labels[at])] if face else []
-        progress(stage, at + 1, len(photos))
+    faces = map_main_faces(describe, Locator(detect=detect), photos, stage, progress)
+    pairs = zip(faces, labels, strict=True)
+    found = [(*face, label) for face, label in pairs if not isinstance(face, str)]
     hint = ": if they are tight crops, give --no-detect" if detect else ""
     if lost := len(photos) - len(found):
         logger.warning("%d of %d photos show no usable face%s", lost, len(photos), hint)

@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 
 from safetensors.torch import load
 
-from facesig._arrays import Image
 from facesig._files import StrPath
 from facesig.datasets import Sample
 from facesig.decision.fit import FEWEST_PEOPLE, fit_calibration
@@ -22,14 +21,15 @@ from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Layout
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.trained import RECORD, read_record, write_calibration
-from facesig.training.components.faces import Faces, find_faces, readers_of
+from facesig.training.components.faces import Faces, find_faces
 from facesig.training.components.saving import packed, save_recipe
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
 from facesig.training.loop import Schedule
-from facesig.training.progress import Progress, silent
 from facesig.training.run import unfinished
-from facesig.training.ur2d.textures import name_of
+from facesig.training.samples import name_of
+from facesig.workflows.locating import Reader, readers_of
+from facesig.workflows.progress import Progress, silent
 
 SCHEDULE = Schedule(epochs=20, batch_size=32, learning_rate=0.001)
 
@@ -89,7 +89,7 @@ def train_components(
         if calibrate_on:
             stage, given = "Finding components for thresholds", readers_of(calibrate_on)
             others = find_faces(*given, finder, detect=detect, stage=stage, progress=progress)
-            signatures = others.signed(networks).with_calibration(calibration)
+            signatures = others.signatures(networks).with_calibration(calibration)
             calibration = fit_calibration(signatures, others.people)
         if calibration:
             write_calibration(out, calibration)
@@ -108,7 +108,7 @@ def train_components(
 
 
 def fit_recipe(
-    photos: Sequence[Callable[[], Image]],
+    photos: Sequence[Reader],
     labels: Sequence[str],
     *,
     detect: bool = True,

@@ -44,7 +44,7 @@ def after_tuning(
 
 
 def _strangers(faces: Faces, networks: Networks) -> Any:
-    signatures = faces.signed(networks)
+    signatures = faces.signatures(networks)
     scores = PATCH_SCORE.scores(signatures, signatures)
     return scores[faces.people[:, None] != faces.people].clip(-1)
 

@@ -17,7 +17,7 @@ from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import MARKS, Layout, Sheet, cut
 from facesig.training.components.augment import COVERED, view_of
 from facesig.training.loop import Schedule, fit
-from facesig.training.progress import Progress
+from facesig.workflows.progress import Progress
 
 _SCALE, _MARGIN = 12.0, 0.2
 _LOYALTY = 2.0  # the weight of staying near the networks that it started from

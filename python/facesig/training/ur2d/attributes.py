@@ -24,10 +24,10 @@ from facesig.networks.weights import read_weights, save_weights
 from facesig.recipes.trained import digest, write_record
 from facesig.recipes.ur2d.attributes import CELEBA_FRAME, RECORD, WEIGHTS, network_input
 from facesig.training.loop import Schedule, fit
-from facesig.training.progress import Progress, silent
 from facesig.training.run import unfinished
+from facesig.training.samples import name_of
 from facesig.training.ur2d.augment import jitter
-from facesig.training.ur2d.textures import name_of
+from facesig.workflows.progress import Progress, silent
 
 PRETRAINED = {
     "resnet18": "timm/resnet18.a1_in1k",
@@ -91,11 +91,11 @@ def fine_tune(
         def guess(rows: slice) -> NDArray[np.bool_]:
             images = np.stack(list(read(validation.samples[rows])))
             with torch.inference_mode():
-                said = np.asarray((model(torch.from_numpy(images).to(device)) > 0).cpu())
-            progress("Validating", rows.stop, len(validation.samples))
-            return said
+                return np.asarray((model(torch.from_numpy(images).to(device)) > 0).cpu())
 
-        guesses = list(Halver(device, schedule.batch_size).map(guess, len(validation.samples)))
+        count = len(validation.samples)
+        parts = Halver(device, schedule.batch_size).map(guess, count)
+        guesses = list(progress((row for rows in parts for row in rows), "Validating", total=count))
 
         def accuracy(said: NDArray[np.bool_]) -> dict[str, float]:
             right = (said == validation.labels).mean(axis=0).tolist()
@@ -107,7 +107,7 @@ def fine_tune(
             "training_images": len(training.samples),
             "validation_images": len(validation.samples),
             "losses": losses,
-            "accuracy": accuracy(np.concatenate(guesses)),
+            "accuracy": accuracy(np.array(guesses)),
             "majority": accuracy(frequency > 0.5),
         }
         save_weights(model, out / WEIGHTS)

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from facesig._arrays import Floats
 from facesig._k_means import k_means
 from facesig.recipes.ur2d import dfd
-from facesig.training.progress import Progress, silent
 from facesig.training.ur2d.textures import Textures
+from facesig.workflows.progress import Progress, silent
 
 _Matrix = NDArray[np.float64]
 
@@ -33,27 +33,24 @@ def learn_descriptor(
         [patterns(r) for r in chance.permutation(len(faces))[:_WORD_FACES]], 1
     )
     words = np.empty((dfd.PLACES, filters.shape[2], dfd.WORDS), np.float32)
-    for place, found in enumerate(examples):
+    for place, found in enumerate(progress(examples, "Learning words")):
         points = found.reshape(-1, found.shape[-1])
         first = points[chance.choice(len(points), dfd.WORDS, replace=len(points) < dfd.WORDS)]
         words[place] = k_means(points, first, _WORD_ROUNDS, spherical=True).centres.T
-        progress("Learning words", place + 1, dfd.PLACES)
 
     rows = np.argsort(chance.permutation(faces.people.max() + 1)[faces.people])[:_WHITENING_FACES]
     counts = np.empty((dfd.PLACES, len(rows), 2, dfd.NUMBERS), np.float32)
-    for at, row in enumerate(rows):
+    for at, row in enumerate(progress(rows, "Counting words")):
         counts[:, at] = dfd.histograms(patterns(row), words)
-        progress("Counting words", at + 1, len(rows))
     seen = np.stack([dfd.seen(faces.visible[row]) for row in rows], axis=1)
     means, floors, nuisances = [], [], []
-    for place in range(dfd.PLACES):
+    for place in progress(range(dfd.PLACES), "Whitening"):
         # A place that the training photos hardly show is learned from what lies there instead.
         used = seen[place] | (seen[place].sum() < 2)
         visible, people = counts[place][used], faces.people[rows[used.nonzero()[0]]]
         means.append(visible.mean(axis=0))
         floors.append(np.quantile(visible @ means[-1], _UNLIKE_SHARE))
         nuisances.append(_nuisance(visible, people, chance))
-        progress("Whitening", place + 1, dfd.PLACES)
     return dfd.Descriptor(filters, words, np.array(means), np.array(floors), np.array(nuisances))
 
 
@@ -89,12 +86,11 @@ def _learn_filters(faces: Textures, chance: np.random.Generator, progress: Progr
     # Differences of pairs give the same scatters as differences from means, in a single pass.
     mated = chance.permutation(np.flatnonzero(np.diff(faces.people) == 0))[:_FILTER_PAIRS]
     scatters = np.zeros((2, dfd.PLACES, dfd.WINDOW**2, dfd.WINDOW**2))
-    for done, row in enumerate(mated, 1):
+    for row in progress(mated, "Learning filters"):
         stranger = chance.choice(np.flatnonzero(faces.people != faces.people[row]))
         gaps = np.array([standard(stranger), standard(row + 1)]) - standard(row)
         gaps -= gaps.mean(axis=3, keepdims=True)  # differences ignore it, but float32 would not
         scatters += gaps.transpose(0, 1, 3, 2) @ gaps
-        progress("Learning filters", done, len(mated))
     differences = difference_matrix()
     flat = differences.reshape(-1, dfd.WINDOW**2)
     kernels = []

@@ -19,10 +19,11 @@ from facesig.recipes.ur2d import dprfs
 from facesig.recipes.ur2d.patch_networks import NUMBERS, PatchNetworks
 from facesig.signatures import Signatures
 from facesig.training.loop import TO_TRAIN, Schedule, fit
-from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
+from facesig.training.samples import hold_out, name_of
 from facesig.training.ur2d.augment import jitter
-from facesig.training.ur2d.textures import Textures, hold_out, lift_for_training, name_of
+from facesig.training.ur2d.textures import Textures, lift_for_training
+from facesig.workflows.progress import Progress, silent
 
 _LOGIT_SCALE = 0.1  # or the classifiers learn each photo by heart before the networks learn faces
 _CENTRE_WEIGHT = 0.003

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from facesig._files import replacing
 from facesig.datasets import Sample
 from facesig.faces.shape import SHIPPED, MeanShape, place
-from facesig.training.progress import Progress, silent
 from facesig.training.ur2d.textures import main_faces
+from facesig.workflows.progress import Progress, silent
 
 _Points = NDArray[np.float64]
 
@@ -41,7 +41,8 @@ def train_shape(
     photos: Sequence[Sample], out: Path, *, progress: Progress = silent
 ) -> dict[str, int]:
     """Write `mean_shape.npz` into `out`, and give what it was made from."""
-    meshes = [face.mesh for _, face in main_faces(photos, "Fitting meshes", progress)]
+    found = main_faces(photos, lambda face: face.mesh, "Fitting meshes", progress)
+    meshes = [mesh for _, mesh in found]
     if not meshes:
         raise ValueError("no photo shows a usable face")
     shape = derive_shape(np.array(meshes))

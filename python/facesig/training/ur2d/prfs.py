@@ -12,10 +12,11 @@ from facesig.recipes.trained import RECORD, write_record
 from facesig.recipes.ur2d import prfs
 from facesig.recipes.ur2d.dfd import SIZE, Descriptor
 from facesig.signatures import Signatures
-from facesig.training.progress import Progress, silent
 from facesig.training.run import calibrate_into, recognition, unfinished
+from facesig.training.samples import hold_out
 from facesig.training.ur2d.dfd import learn_descriptor
-from facesig.training.ur2d.textures import Textures, hold_out, lift_for_training
+from facesig.training.ur2d.textures import Textures, lift_for_training
+from facesig.workflows.progress import Progress, silent
 
 
 def train_prfs(

@@ -1,7 +1,7 @@
 """Fits the vlad recipe to labelled photos."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,28 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facesig import runtime
 from facesig._arrays import Image
 from facesig._files import StrPath
-from facesig._threads import ordered_map
 from facesig.calibration import Calibration
 from facesig.datasets import list_people
-from facesig.errors import PhotoError
-from facesig.faces.decode import decode
-from facesig.faces.locate import Locator
+from facesig.faces.locate import Locator, Sighting
 from facesig.recipes import vlad
 from facesig.recipes.recipe import Recipe
 from facesig.recipes.trained import RECORD, write_calibration, write_record
 from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import Describer, Packed, grey_of
 from facesig.recipes.vlad.encoder import VladEncoder
-from facesig.training.progress import Progress, silent
 from facesig.training.run import unfinished
 from facesig.training.vlad.thresholds import cross_fitted
+from facesig.workflows.locating import Reader, locate_main, map_main_faces, readers_of
+from facesig.workflows.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
-
-Photo = Callable[[], Image]
 
 _FAILURES_LOGGED = 10
 
@@ -60,10 +55,9 @@ def train_vlad(
         options: those of `VladEncoder`.
     """
     samples, out = list_people(folder), Path(out)
-    encoder, labels = VladEncoder(random_state=seed, **options), [one.person for one in samples]
+    encoder, (photos, labels) = VladEncoder(random_state=seed, **options), readers_of(samples)
     encoder.begin()
     with unfinished(out, RECORD):
-        photos = [partial(decode, sample.source or b"") for sample in samples]
         fit = _fit(encoder, photos, labels, crop=crop, calibrate=True, progress=progress)
         for row, reason in sorted(fit.failures.items())[:_FAILURES_LOGGED]:
             logger.warning("%s is left out: %s", samples[row].name, reason)
@@ -89,7 +83,7 @@ def train_vlad(
 
 
 def fit_recipe(
-    photos: Sequence[Photo],
+    photos: Sequence[Reader],
     labels: Sequence[str],
     *,
     detect: bool = True,
@@ -114,7 +108,7 @@ def fit_recipe(
 
 def _fit(
     encoder: VladEncoder,
-    photos: Sequence[Photo],
+    photos: Sequence[Reader],
     labels: Sequence[str],
     *,
     crop: bool,
@@ -125,35 +119,27 @@ def _fit(
     rows = rng.permutation(len(photos))[: encoder.max_images].tolist()
     failures: dict[int, str] = {}
 
-    def read(row: int) -> Image | None:
-        try:
-            faces = locator.locate(photos[row](), limit=1)
-        except PhotoError as error:
-            failures[row] = str(error)
-            return None
-        if not faces:
-            failures[row] = "no face"
-        return faces[0].image if faces else None
+    def images() -> Iterator[Image]:
+        for row in rows:
+            if isinstance(face := locate_main(locator, photos[row]), str):
+                failures[row] = face
+            else:
+                yield face.image
 
-    def readable() -> Iterator[Image]:
-        return (image for image in map(read, rows) if image is not None)
-
-    if encoder.denoise and next(readable(), None) is None:
+    if encoder.denoise and next(images(), None) is None:
         raise _too_few(0, failures)
-    describer = encoder.learn_describer(readable(), rng)
+    describer = encoder.learn_describer(images(), rng)
     describe = encoder.remembering(describer)
 
-    def described(row: int) -> Packed | None:
-        image = read(row)
-        return None if image is None else describe(grey_of(image), None)
+    def described(face: Sighting) -> Packed | str:
+        found = describe(grey_of(face.image), None)
+        return found if len(found) else vlad.NO_KEYPOINT
 
-    sets = {}
-    for done, found in enumerate(ordered_map(described, rows, runtime().threads)):
-        if found is not None and len(found):
-            sets[rows[done]] = found
-        else:
-            failures.setdefault(rows[done], vlad.NO_KEYPOINT)
-        progress("Describing photos", done + 1, len(rows))
+    chosen = [photos[row] for row in rows]
+    results = map_main_faces(described, locator, chosen, "Describing photos", progress)
+    by_row = dict(zip(rows, results, strict=True))
+    failures |= {row: found for row, found in by_row.items() if isinstance(found, str)}
+    sets = {row: found for row, found in by_row.items() if not isinstance(found, str)}
     names, people = np.unique([labels[row] for row in sets], return_inverse=True)
     if len(names) < 2:
         raise _too_few(len(names), failures)

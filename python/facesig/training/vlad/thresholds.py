@@ -17,7 +17,7 @@ from facesig.matcher import PATCH_SCORE
 from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import Packed
 from facesig.signatures import Signatures
-from facesig.training.progress import Progress
+from facesig.workflows.progress import Progress
 
 # A few people say little about strangers, so no threshold is lower than what strangers reached on
 # the development sets. `./run bench vlad_strangers` measures that.
@@ -43,7 +43,7 @@ def cross_fitted(
     groups = min(_GROUPS, count if count < 4 else count // 2)
     # A stranger meets people who were trained on, and people who were enrolled later.
     trained, later, every = [np.empty(0)], [np.empty(0)], [np.empty(0)]
-    for group in range(groups):
+    for group in progress(range(groups), "Trying strangers"):
         unseen = people % groups == group
         if (~unseen).sum() > 1:
             seen = np.flatnonzero(~unseen)
@@ -56,7 +56,6 @@ def cross_fitted(
             trained.append(best[:, ~held].ravel())
             later.append(best[held & (people[unseen, None] != np.arange(count))])
             every.append(scores[people[unseen, None] != people])
-        progress("Trying strangers", group + 1, groups)
     kinds = [kind for kind in map(np.concatenate, (trained, later)) if len(kind)]
     # A person's photos are much alike, so together they give a stranger little over one chance.
     chances = np.maximum(np.array(SIZES) * (count / len(people)) ** 0.5, 1)

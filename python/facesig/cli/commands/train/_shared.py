@@ -1,18 +1,16 @@
 """The options, progress bars and closing words that the `train` sub-commands share."""
 
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from facesig._names import as_folder
 from facesig.cli import output
-
-if TYPE_CHECKING:
-    from facesig.training.progress import Progress
+from facesig.workflows.progress import Progress, logged
 
 command = typer.Typer(no_args_is_help=True, help="Train a recipe, a matcher or a part of one.")
 
@@ -53,27 +51,6 @@ def finish(record: Mapping[str, Any], format: output.FormatName, out: Path) -> N
         )
 
 
-@contextmanager
-def bars() -> Iterator["Progress"]:
-    """Show a bar for each stage on a terminal, and a line for each quarter of it in a log."""
-    from rich import progress as rich
-    from rich.console import Console
-
-    columns = rich.TextColumn("{task.description}"), rich.BarColumn(), rich.MofNCompleteColumn()
-    terminal = sys.stderr.isatty()
-    shown = rich.Progress(
-        *columns, rich.TimeRemainingColumn(), console=Console(stderr=True), disable=not terminal
-    )
-    tasks: dict[str, rich.TaskID] = {}
-    quarters: dict[str, int] = {}
-
-    def show(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            tasks[stage] = shown.add_task(stage, total=total, completed=done)
-        shown.update(tasks[stage], completed=done)
-        if not terminal and 4 * done // total > quarters.get(stage, 0):
-            quarters[stage] = 4 * done // total
-            output.note(f"{stage}: {done} of {total}")
-
-    with shown:
-        yield show
+def progress() -> Progress:
+    """Give bars on a terminal, and a line for each quarter of a stage in a log."""
+    return output.track if sys.stderr.isatty() else partial(logged, say=output.note)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands.train._shared import Exclude, Out, Seed, bars, command
+from facesig.cli.commands.train._shared import Exclude, Out, Seed, command, progress
 
 
 @command.command()
@@ -41,12 +41,11 @@ def asm(
     from facesig.training.run import refuse_taken
 
     refuse_taken(out, RECORD, FILE)
-    with bars() as progress:
-        examples, source = gather_examples(
-            folder, labels=labels, most=most, exclude=exclude, progress=progress
-        )
-        out.mkdir(parents=True, exist_ok=True)  # to fail now, and not after the training
-        model = train_asm(examples, samples=samples, seed=seed, progress=progress)
+    examples, source = gather_examples(
+        folder, labels=labels, most=most, exclude=exclude, progress=progress()
+    )
+    out.mkdir(parents=True, exist_ok=True)  # to fail now, and not after the training
+    model = train_asm(examples, samples=samples, seed=seed, progress=progress())
     model.save(out)
     record = {
         "labels": source,

@@ -17,9 +17,9 @@ from facesig.cli.commands.train._shared import (
     Out,
     People,
     Seed,
-    bars,
     command,
     finish,
+    progress,
 )
 
 
@@ -60,7 +60,7 @@ def components(
         from facesig.recipes.components import SHIPPED
         from facesig.training.components.run import train_components
         from facesig.training.loop import Schedule
-        from facesig.training.ur2d.textures import choose_photos
+        from facesig.training.samples import choose_photos
 
     if landmarks in ("asm", "mesh"):
         warn_if_hiding(landmarks, FILE)
@@ -68,16 +68,15 @@ def components(
     photos, device = choose_photos(folder, most, exclude=exclude), pick_device(device)
     if len({photo.person for photo in photos}) < 2:
         raise ValueError(f"{folder} needs at least 2 people with two or more photos each")
-    with bars() as progress:
-        record = train_components(
-            photos,
-            out,
-            schedule,
-            start=start or SHIPPED,
-            landmarks=landmarks,
-            detect=not no_detect,
-            calibrate_on=choose_photos(calibrate_on, 10) if calibrate_on else None,
-            device=device,
-            progress=progress,
-        )
+    record = train_components(
+        photos,
+        out,
+        schedule,
+        start=start or SHIPPED,
+        landmarks=landmarks,
+        detect=not no_detect,
+        calibrate_on=choose_photos(calibrate_on, 10) if calibrate_on else None,
+        device=device,
+        progress=progress(),
+    )
     finish(record, format, out)

@@ -17,9 +17,9 @@ from facesig.cli.commands.train._shared import (
     Out,
     People,
     Seed,
-    bars,
     command,
     finish,
+    progress,
 )
 
 
@@ -37,15 +37,14 @@ def prfs(
     format: options.Format = "table",
 ) -> None:
     """Learn DFD filters, words and whitening for the 64 patches of the lifted face."""
+    from facesig.training.samples import choose_photos
     from facesig.training.ur2d.prfs import train_prfs
-    from facesig.training.ur2d.textures import choose_photos
 
     photos = choose_photos(folder, most, exclude=exclude)
     others = choose_photos(calibrate_on, 10) if calibrate_on else None
-    with bars() as progress:
-        record = train_prfs(
-            photos, out, lifted=lifting, calibrate_on=others, seed=seed, progress=progress
-        )
+    record = train_prfs(
+        photos, out, lifted=lifting, calibrate_on=others, seed=seed, progress=progress()
+    )
     finish(record, format, out)
 
 
@@ -68,23 +67,22 @@ def dprfs(
     """Train a network for each of 8 lifted patches. Run it again to resume."""
     from facesig.networks.devices import pick_device
     from facesig.training.loop import Schedule
+    from facesig.training.samples import choose_photos
     from facesig.training.ur2d.dprfs import train_dprfs
-    from facesig.training.ur2d.textures import choose_photos
 
     schedule = Schedule(epochs, batch_size, learning_rate, seed=seed)
     photos, device = choose_photos(folder, most, exclude=exclude), pick_device(device)
     others = choose_photos(calibrate_on, 10) if calibrate_on else None
-    with bars() as progress:
-        record = train_dprfs(
-            photos,
-            out,
-            schedule,
-            size=size,
-            width=width,
-            calibrate_on=others,
-            device=device,
-            progress=progress,
-        )
+    record = train_dprfs(
+        photos,
+        out,
+        schedule,
+        size=size,
+        width=width,
+        calibrate_on=others,
+        device=device,
+        progress=progress(),
+    )
     finish(record, format, out)
 
 
@@ -121,17 +119,16 @@ def attributes(
 
     if learning_rate is None:
         learning_rate = 1e-4 if network == "vgg16" else 2e-3  # VGG has no batch norm to steady it
-    with bars() as progress:
-        record = fine_tune(
-            folder,
-            out,
-            Schedule(epochs, batch_size, learning_rate, seed=seed),
-            network=network,
-            weights=weights,
-            size=size,
-            device=pick_device(device),
-            progress=progress,
-        )
+    record = fine_tune(
+        folder,
+        out,
+        Schedule(epochs, batch_size, learning_rate, seed=seed),
+        network=network,
+        weights=weights,
+        size=size,
+        device=pick_device(device),
+        progress=progress(),
+    )
     columns = ("accuracy", "majority")
     means = {f"mean_{key}": fmean(record[key].values()) for key in columns}
     if format == "json":
@@ -154,9 +151,8 @@ def shape(
     format: options.Format = "table",
 ) -> None:
     """Derive the mean 3D face and the UV map that facesig ships."""
+    from facesig.training.samples import choose_photos
     from facesig.training.ur2d.mean_shape import train_shape
-    from facesig.training.ur2d.textures import choose_photos
 
-    with bars() as progress:
-        record = train_shape(choose_photos(folder, most, exclude=exclude), out, progress=progress)
+    record = train_shape(choose_photos(folder, most, exclude=exclude), out, progress=progress())
     output.write_record(record, format)

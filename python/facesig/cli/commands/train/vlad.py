@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands.train._shared import Out, People, Seed, bars, command, note_use
+from facesig.cli.commands.train._shared import Out, People, Seed, command, note_use, progress
 
 
 @command.command()
@@ -27,17 +27,16 @@ def vlad(
     """Learn a codebook of AKAZE descriptors, a PCA and thresholds. Nothing is downloaded."""
     from facesig.training.vlad import train_vlad
 
-    with bars() as progress:
-        record = train_vlad(
-            folder,
-            out,
-            size=size,
-            words=words,
-            denoise=denoise,
-            crop=crop,
-            seed=seed,
-            progress=progress,
-        )
+    record = train_vlad(
+        folder,
+        out,
+        size=size,
+        words=words,
+        denoise=denoise,
+        crop=crop,
+        seed=seed,
+        progress=progress(),
+    )
     output.write_record(record, format)
     note_use(out)
     output.note("Its thresholds hold for photos like these. For other photos, train it on those.")
