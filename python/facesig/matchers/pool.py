@@ -48,7 +48,7 @@ class Pool:
 
     def signature(self) -> Signatures:
         shown = self._seen >= np.maximum(1, _SELDOM * self._seen.max(axis=1, keepdims=True))
-        logits = (self._logits / self._frames).mean(axis=0, keepdims=True)
+        logits = (self._logits / self._frames).sum(axis=0, keepdims=True) / max(len(shown), 1)
         mean = Signatures(
             np.einsum("kmd,km->md", self._patches, shown / np.maximum(self._seen, 1))[None],
             visible=shown.any(axis=0, keepdims=True),
