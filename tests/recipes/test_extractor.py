@@ -2,6 +2,7 @@ import itertools
 import json
 import pickle
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -113,6 +114,18 @@ def test_only_a_clear_subject_is_the_main_face(extractor, portraits):
     assert main_face(faces) is faces[0]
     assert likeness(faces[0], extractor.extract(portraits[0])[0]) > 0.9
     assert main_face([]) is None
+
+
+def test_a_benchmark_always_gets_a_face_and_find_passes_over_a_weak_one():
+    def face(prominence, confidence):
+        return SimpleNamespace(box=(0, 0, 90, 90), prominence=prominence, confidence=confidence)
+
+    near, far, hand = face(1, 0.9), face(0.8, 0.9), face(3, 0.7)
+    assert main_face([far, near]) is None
+    assert main_face([far, near], always=True) is near
+    assert main_face([hand, near]) is hand
+    assert main_face([hand, near], drop_weak=True) is near
+    assert main_face([hand], drop_weak=True) is hand
 
 
 def test_dogs_are_not_faces(extractor, data):
