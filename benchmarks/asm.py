@@ -21,7 +21,7 @@ from _tables import print_table
 from _timing import timed
 
 from facesig._arrays import Floats, Image
-from facesig.datasets.landmarks import Labelled, read_landmarks
+from facesig.datasets.landmarks import Annotation, read_landmarks
 from facesig.evaluation.conditions import side_light
 from facesig.evaluation.textures import texture
 from facesig.faces import landmarks
@@ -51,7 +51,7 @@ class Face(NamedTuple):
         return float(100 * away * scale_of(landmarks.to_face(self.mesh)))
 
 
-def load(items: Iterable[Path | Labelled]) -> list[Face]:
+def load(items: Iterable[Path | Annotation]) -> list[Face]:
     """Read photos with their labels, which are the mesh's points where there are no others."""
     locator, faces = Locator(), []
     for item in items:
@@ -107,7 +107,7 @@ def shipped(sets: dict[str, list[Face]]) -> Iterator[list[object]]:
         yield [name, len(faces), *cells, f"{np.mean(found):.0%}"]
 
 
-def from_files(name: str, train: list[Labelled], test: list[Face]) -> list[object]:
+def from_files(name: str, train: list[Annotation], test: list[Face]) -> list[object]:
     """Train on some people's landmark files, and score all the points of other people's."""
     model = train_asm(examples_from_files(train))
     mean, boxed, errors = as_points(model.shapes.mean), in_box(test), []

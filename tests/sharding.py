@@ -7,7 +7,7 @@ from facesig.gallery.sharded.store import ShardedStore
 from galleries import contents
 from reference import matchers, random_signatures
 
-# Fewer shared patches need more, larger galleries need more, and look-alikes add an allowance.
+# Fewer shared patches need more, larger galleries need more, and look-alikes add an offset.
 CALIBRATION = fs.Calibration(
     (1, 1000),
     {"combined": ((0.5, 0.6), (0.4, 0.5), (0.2, 0.3), (0.1, 0.2))},

@@ -11,7 +11,7 @@ from facesig import Matcher, Signatures, datasets
 from facesig.datasets import Attributes, Template
 from facesig.evaluation import Condition, evaluate, write_scores
 from facesig.evaluation.pooling import pool
-from facesig.evaluation.trials import Signed
+from facesig.evaluation.trials import ItemSignatures
 from made_up_sets import cosines, crowd, embedded, write, write_lfw
 
 
@@ -129,8 +129,8 @@ def test_a_video_counts_as_one_photo_in_a_template():
     signatures = Signatures(features, visible=np.isfinite(features).all(axis=2))
     rows = np.array([0, 1, 2, 3, -1])
     templates = [Template("t", "a", ((0, 1, 2, 4), (3,))), Template("no face", "b", ((4,),))]
-    pooled = pool(templates, Signed(signatures, rows, rows))
-    np.testing.assert_allclose(pooled.signatures.features[0], [[0.5, 0.5], [1, 0]])
+    pooled = pool(templates, ItemSignatures(signatures, rows, rows))
+    np.testing.assert_allclose(pooled.signatures.features[0], [[0.5**0.5] * 2, [1, 0]])
     assert pooled.as_probe.tolist() == [0, -1]
 
 

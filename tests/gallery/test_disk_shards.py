@@ -17,10 +17,9 @@ import pytest
 import facesig as fs
 from facesig.errors import GalleryError
 from facesig.gallery import is_gallery
-from facesig.gallery.sharded import manifest
-from facesig.gallery.sharded.crew import LocalCrew
 from facesig.gallery.sharded.part import Part
 from facesig.gallery.sharded.store import ShardedStore
+from facesig.gallery.sharded.workers import LocalWorkers
 from facesig.matchers import SubspaceMatcher
 from galleries import Child, all_bytes, assert_holds, contents, enrol, name, signature, traces
 from reference import random_signatures
@@ -106,7 +105,7 @@ def test_the_sample_behind_the_thresholds_is_one_gallerys(folder, rng):
 
 
 def test_the_caller_handles_nothing_that_grows_with_the_gallery(folder, rng):
-    class Counting(LocalCrew):
+    class Counting(LocalWorkers):
         peak = 0
 
         def call(self, *question):  # all memory but the shards' own
@@ -117,9 +116,9 @@ def test_the_caller_handles_nothing_that_grows_with_the_gallery(folder, rng):
 
     calibration = fs.Calibration((1,), {"patches": ((0.999,),)}, usual={"patches": (0.0, 0.2)})
     rows = fs.Signatures(rng.normal(size=(100_000, 16)), calibration=calibration)
-    gallery, crew = sharded(folder), Counting()
+    gallery, workers = sharded(folder), Counting()
     gallery.add(rows)
-    gallery._store = ShardedStore.open(folder, crew=crew)
+    gallery._store = ShardedStore.open(folder, workers=workers)
 
     def use():
         gallery.add(rows[:2], labels="Bo")
@@ -133,7 +132,7 @@ def test_the_caller_handles_nothing_that_grows_with_the_gallery(folder, rng):
         use()
     finally:
         tracemalloc.stop()
-    assert 0 < crew.peak < len(rows)  # less than a byte an entry
+    assert 0 < workers.peak < len(rows)  # less than a byte an entry
 
 
 def test_each_shard_is_an_ordinary_gallery_for_its_owner_alone(gallery, folder):
@@ -317,7 +316,7 @@ def test_a_creation_or_first_add_that_dies_fixes_nothing(folder):
 
 
 def test_a_call_is_applied_once_and_never_after_its_writer_has_gone(gallery, folder):
-    class Repeating(LocalCrew):
+    class Repeating(LocalWorkers):
         def call(self, method, *question):
             if method == "add":
                 self.late = partial(super().call, method, *question)
@@ -327,15 +326,15 @@ def test_a_call_is_applied_once_and_never_after_its_writer_has_gone(gallery, fol
                     raise KeyboardInterrupt
             return super().call(method, *question)
 
-    writer, crew, expected = fs.Gallery(), Repeating(), TWENTY
-    writer._store = ShardedStore.open(folder, crew=crew)
-    crew.fail = True
+    writer, workers, expected = fs.Gallery(), Repeating(), TWENTY
+    writer._store = ShardedStore.open(folder, workers=workers)
+    workers.fail = True
     with pytest.raises(KeyboardInterrupt):
         enrol(writer, [30, 31])
     with pytest.raises(GalleryError, match="taken this change over"):
-        crew.late()
+        workers.late()
     assert not traces(folder, [30, 31])
-    crew.fail = False
+    workers.fail = False
     enrol(writer, [30, 31])
     writer.remove([0, 1])
     assert_holds(gallery, {n: name(n) for n in [*range(2, 20), 30, 31]})
@@ -364,7 +363,7 @@ def test_readers_see_whole_states_while_several_clients_write(folder):
 
 def test_format_1_is_as_documented(gallery, folder):
     stored = json.loads((folder / "shards.json").read_text())
-    assert stored["format"] == manifest.FORMAT == 1
+    assert stored["format"] == 1
     assert stored["state"] | {"identity": ""} == {
         "identity": "",
         "sizes": [7, 7, 6],

@@ -26,7 +26,7 @@ def extractor():
     return Extractor("components")
 
 
-def signed(extractor, photos):
+def signatures_of(extractor, photos):
     found = extractor.extract_many(photos, limit=1)
     return Signatures.concat(photo.faces[0].signature for photo in found)
 
@@ -43,7 +43,7 @@ def shown(face):
 def gallery(extractor, data):
     gallery = Gallery()
     for number in (1, 2, 3):
-        gallery.add(signed(extractor, orl(data, number)), labels=list(PEOPLE))
+        gallery.add(signatures_of(extractor, orl(data, number)), labels=list(PEOPLE))
     return gallery
 
 
@@ -73,7 +73,9 @@ def test_light_that_varies_slowly_leaves_the_detail(rng):
 @pytest.mark.parametrize("side_light", [False, True])
 def test_people_are_ranked_first_in_any_light(extractor, gallery, data, side_light):
     light = Condition(side_light=side_light)
-    probes = signed(extractor, [light.apply(p, str(at)) for at, p in enumerate(orl(data, 7))])
+    probes = signatures_of(
+        extractor, [light.apply(p, str(at)) for at, p in enumerate(orl(data, 7))]
+    )
     matcher = PeculiarityMatcher().fit_gallery(gallery)
     assert (gallery.search(probes, k=1, matcher=matcher).labels[:, 0] == PEOPLE).sum() >= 7
 
@@ -81,7 +83,7 @@ def test_people_are_ranked_first_in_any_light(extractor, gallery, data, side_lig
 @pytest.mark.parametrize("words", [NAMES, ["eyes", "brows"], ["nose"]])
 def test_strangers_get_no_name_by_any_components(extractor, gallery, data, words):
     chosen = patches_called(words, NAMES)
-    strangers = only_patches(signed(extractor, orl(data, 1, range(20, 32))), chosen)
+    strangers = only_patches(signatures_of(extractor, orl(data, 1, range(20, 32))), chosen)
     assert gallery.identify(strangers) == [None] * 12
     own = only_patches(gallery.get(gallery.ids[:8]), chosen)
     assert gallery.identify(own) == list(PEOPLE)
@@ -119,7 +121,9 @@ def test_a_mark_is_found_compared_by_its_place_and_drawn(extractor, data):
         return cv2.circle(bare.copy(), (x, y), 4, (40, 40, 40), -1, cv2.LINE_AA)
 
     left, again, right = with_mole(0), with_mole(0)[5:, 3:], with_mole(1)
-    marks = only_patches(signed(extractor, [left, again, right]), patches_called(["marks"], NAMES))
+    marks = only_patches(
+        signatures_of(extractor, [left, again, right]), patches_called(["marks"], NAMES)
+    )
     _, same_place, other_cheek = Matcher().scores(marks[0], marks)[0]
     assert "marks" not in shown(face) and marks.visible.any(axis=1).all()
     assert same_place > 0.8 > 0.5 > other_cheek > -1
@@ -131,20 +135,22 @@ def test_the_mesh_gives_signatures_for_the_same_gallery(extractor, data):
     by_mesh = Extractor(components.recipe(landmarks="mesh"))
     assert by_mesh.recipe.name == extractor.recipe.name
     assert by_mesh.cache_key != extractor.cache_key
-    scores = Matcher().paired(*(signed(one, orl(data, 1)) for one in (extractor, by_mesh)))
+    scores = Matcher().paired(*(signatures_of(one, orl(data, 1)) for one in (extractor, by_mesh)))
     assert 0.8 < scores.min() < 0.999
 
 
 def test_tight_crops_need_no_detector(gallery, data):
     crops = [photo[28:104, 8:84] for photo in orl(data, 7)]
-    probes = signed(Extractor("components", detect=False), crops)
+    probes = signatures_of(Extractor("components", detect=False), crops)
     assert (gallery.search(probes, k=1).labels[:, 0] == PEOPLE).sum() >= 7
 
 
 def test_it_pickles(extractor, data):
     photos = orl(data, 1, [1])
     copy = pickle.loads(pickle.dumps(extractor))
-    np.testing.assert_array_equal(signed(copy, photos).features, signed(extractor, photos).features)
+    np.testing.assert_array_equal(
+        signatures_of(copy, photos).features, signatures_of(extractor, photos).features
+    )
 
 
 def test_changed_weights_are_refused(tmp_path):

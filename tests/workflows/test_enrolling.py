@@ -50,7 +50,7 @@ def test_one_file_name_used_for_two_people_keeps_both(home):
 
 
 def test_it_resumes_after_an_interruption(home, monkeypatch):
-    monkeypatch.setattr(run, "_JUDGED_TOGETHER", 2)
+    monkeypatch.setattr(run, "_COMPARED_TOGETHER", 2)
     home.draw({f"Bo/{n}": 10 for n in range(6)})
     rows = home.start()
     next(row for row in rows if row.status == "added")

@@ -1,4 +1,4 @@
-"""The tracker, on made-up faces that all look alike until they are signed."""
+"""The tracker, on made-up faces that all look alike until they are encoded."""
 
 import math
 import weakref
@@ -21,14 +21,14 @@ class Run:
     """Each frame is a list of `(who, x)`. "?" can't be told, and "~" is an unknown profile."""
 
     def __init__(self, frames, step=0.2):
-        self.signed, self.tracks, self.most_frames = 0, [], 0
-        tracker, alive = Tracker(self.sign, self.sameness), []
+        self.encoded, self.tracks, self.most_frames = 0, [], 0
+        tracker, alive = Tracker(self.encode, self.margins), []
         for number, faces in enumerate(frames):
             pixels = np.zeros((40, 400, 3), np.uint8)
             for _, x in faces:
                 pixels[:, x : x + 40] = TEXTURE
-            spots = [Detection((x, 0, x + 40, 40), 0.9, who) for who, x in faces]
-            tracker.see(Frame(number * step, (number + 1) * step, pixels), spots)
+            detections = [Detection((x, 0, x + 40, 40), 0.9, who) for who, x in faces]
+            tracker.see(Frame(number * step, (number + 1) * step, pixels), detections)
             self.take(tracker, (number + 1) * step)
             alive = [one for one in (*alive, weakref.ref(pixels)) if one() is not None]
             self.most_frames = max(self.most_frames, len(alive))
@@ -42,15 +42,20 @@ class Run:
             self.tracks.append((who, round(track.start, 1), round(track.end, 1)))
             self.stills = track.stills()
 
-    def sign(self, glimpses):
-        self.signed += len(glimpses)
-        return [None if spot.points == "?" else self.face(spot) for _, spot in glimpses]
+    def encode(self, observations):
+        self.encoded += len(observations)
+        return [
+            None if detection.points == "?" else self.face(detection)
+            for _, detection in observations
+        ]
 
-    def face(self, spot):
-        signature = fs.Signatures([[who == spot.points for who in PEOPLE + "~"]] * np.ones(1))
-        return fs.Face(spot.box, 0.9, None, Pose(80 * (spot.points == "~"), 0, 0), signature)
+    def face(self, detection):
+        signature = fs.Signatures([[who == detection.points for who in PEOPLE + "~"]] * np.ones(1))
+        return fs.Face(
+            detection.box, 0.9, None, Pose(80 * (detection.points == "~"), 0, 0), signature
+        )
 
-    def sameness(self, face, tracks):
+    def margins(self, face, tracks):
         return list(fs.Matcher().scores(face, tracks)[0] - 0.5)
 
 
@@ -101,7 +106,7 @@ def test_frames_that_stay_long_are_one_track():
 @pytest.mark.parametrize("who", "a?")
 def test_a_long_stay_costs_few_signatures_and_keeps_few_frames(who):
     run = Run(in_one_place(who * 600))
-    assert run.signed < 600 / 8
+    assert run.encoded < 600 / 8
     assert run.most_frames <= 11
     if who == "a":
         times = [still.time for still in run.stills]
@@ -123,3 +128,14 @@ def test_a_pool_is_the_mean_of_visible_unit_patches(rng):
     assert pooled.visible.tolist() == [[True, True, False]]  # once in eight is too seldom
     np.testing.assert_allclose(pooled.features[0, :2], mean[:2], atol=1e-6)
     np.testing.assert_allclose(pooled.attributes[0], faces.attributes.mean(axis=0), atol=1e-6)
+
+
+def test_a_video_counts_as_one_photo_and_only_it_hides_what_it_seldom_shows():
+    frames, photo = [[[1, 0], [1, 0], [1, 0]]] * 8, [[[0, 1], [0, 1], [0, 1]]]
+    visible = [[True, row == 0, row == 0] for row in range(8)] + [[True, True, False]]
+    faces = fs.Signatures(frames + photo, visible=visible, attributes=[[2.0]] * 8 + [[4.0]])
+    pooled = Pool(faces, media=[0] * 8 + [1]).signature()
+    assert pooled.visible.tolist() == [[True, True, False]]
+    np.testing.assert_allclose(pooled.features[0, :2], [[0.5**0.5] * 2, [0, 1]], atol=1e-6)
+    assert pooled.attributes.tolist() == [[3]]
+    assert Pool(faces, media=range(9)).signature().visible.all()

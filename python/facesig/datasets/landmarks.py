@@ -21,7 +21,7 @@ from facesig.faces.decode import SUFFIXES
 FEWEST_POINTS = 4
 
 
-class Labelled(NamedTuple):
+class Annotation(NamedTuple):
     """One face's `(m, 2)` points: in pixels, or if `relative`, in shares of the photo's sides."""
 
     photo: Path
@@ -33,7 +33,7 @@ class Labelled(NamedTuple):
         return self.points * np.array([width, height], np.float32) if self.relative else self.points
 
 
-def read_landmarks(root: StrPath) -> list[Labelled]:
+def read_landmarks(root: StrPath) -> list[Annotation]:
     """Read one landmark file, or all below a folder. Gives `[]` if it has none.
 
     A `.pts`, `.asf` or `.txt` file lies beside its photo and has its name, or lies in `Fiducials`
@@ -41,7 +41,7 @@ def read_landmarks(root: StrPath) -> list[Labelled]:
     """
     root = existing(root)
     beside = cache(_photos_in)
-    faces: list[Labelled] = []
+    faces: list[Annotation] = []
     for path in files_below(root, {".xml", *_READERS}) if root.is_dir() else [root]:
         kind = path.suffix.lower()
         if kind == ".xml":
@@ -53,7 +53,7 @@ def read_landmarks(root: StrPath) -> list[Labelled]:
             if photos := beside(folder).get(normal(path.stem)):
                 if len(photos) > 1:
                     raise FormatError(f"{path} may label {photos[0].name} or {photos[1].name}")
-                faces.append(Labelled(photos[0], _READERS[kind](path), path, kind == ".asf"))
+                faces.append(Annotation(photos[0], _READERS[kind](path), path, kind == ".asf"))
             elif kind != ".txt" or folder != path.parent or path == root:  # else just some text
                 raise FormatError(f"{path} has no photo: expected one of its name in {folder}")
     _check_counts(faces)
@@ -76,7 +76,7 @@ def _photos_in(folder: Path) -> dict[str, list[Path]]:
     return photos
 
 
-def _check_counts(faces: list[Labelled]) -> None:
+def _check_counts(faces: list[Annotation]) -> None:
     for usual, _ in Counter(len(face.points) for face in faces).most_common(1):
         for face in faces:
             if len(face.points) != usual:
@@ -137,7 +137,7 @@ def _read_asf(path: Path) -> Floats:
     return found
 
 
-def _read_xml(path: Path) -> Iterator[Labelled]:
+def _read_xml(path: Path) -> Iterator[Annotation]:
     # imglab declares ISO-8859-1 whatever it writes, so the declaration is not heeded.
     with open_text(path) as file:
         try:
@@ -156,7 +156,7 @@ def _read_xml(path: Path) -> Iterator[Labelled]:
             parts = sorted(box.iterfind("part"), key=lambda part: part.get("name", "").zfill(9))
             try:
                 points = np.array([[p.get("x", ""), p.get("y", "")] for p in parts], np.float32)
-                yield Labelled(photo, np.asarray_chkfinite(points), path)
+                yield Annotation(photo, np.asarray_chkfinite(points), path)
             except ValueError:
                 raise FormatError(f"{path}: each part in {name!r} needs numbers x and y") from None
 

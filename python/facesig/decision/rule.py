@@ -148,7 +148,7 @@ class Rule:
         return np.maximum(self.size * share, _COUNTED_IN_FULL) * self.strangers
 
 
-def judged_by(matcher: BaseMatcher) -> BaseMatcher:
+def decisive_matcher(matcher: BaseMatcher) -> BaseMatcher:
     """Give the matcher whose scores meet the thresholds. A fitted one only picks the person."""
     return matcher if matcher.kind is Kind.PAIRS else PATCH_SCORE
 

@@ -14,8 +14,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from facesig import _core
 from facesig.distributed.cluster import Cluster, Session
-from facesig.gallery.sharded.crew import Caller, Job, LocalCrew, ShardAwayError
 from facesig.gallery.sharded.store import MOST_SHARDS
+from facesig.gallery.sharded.workers import Caller, Job, LocalWorkers, ShardAwayError
 
 _MANY_PROBES = 32  # for fewer, taking turns costs more in calls than it saves in scoring
 _TRIES = 4  # actors that one call may use up for one shard
@@ -29,18 +29,18 @@ class Shard:
     """The actor. It keeps nothing but open files, so a new one is as good as the old."""
 
     def __init__(self, threads: int) -> None:
-        self._crew, self._threads = LocalCrew(), threads
+        self._workers, self._threads = LocalWorkers(), threads
 
     def run(self, method: str, common: bytes, job: Job) -> tuple[Any, Any]:
         """Give a result and None, or None and an error, which Ray would wrap and print."""
         try:
             _core.set_threads(self._threads)
-            return self._crew.call(method, pickle.loads(common), [job])[0], None
+            return self._workers.call(method, pickle.loads(common), [job])[0], None
         except Exception as error:
             return None, error
 
     def release(self, gallery: Path) -> None:
-        self._crew.release(gallery)
+        self._workers.release(gallery)
 
     @ray.method(concurrency_group="pulse")
     def pulse(self, folder: Path) -> bool:
@@ -71,7 +71,7 @@ class _Call:
         return ShardAwayError(f"shard {place.number} of the gallery {place.gallery} is away: {why}")
 
 
-class RayCrew:
+class RayWorkers:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self._used: set[Path] = set()

@@ -4,7 +4,7 @@ from typing import Self
 
 from facesig._arrays import as_number
 from facesig._files import StrPath
-from facesig.distributed.actors import RayCrew
+from facesig.distributed.actors import RayWorkers
 from facesig.distributed.cluster import Cluster
 from facesig.gallery import Gallery
 from facesig.gallery.folder import is_sharded
@@ -45,13 +45,15 @@ class ShardedGallery(Gallery):
         """
         limit = None if timeout is None else as_number(timeout, "timeout", low=0)
         count = None if shards is None else shard_count(shards)
-        gallery, crew = cls.__new__(cls), RayCrew(Cluster(address))
+        gallery, workers = cls.__new__(cls), RayWorkers(Cluster(address))
         try:
             if create or is_sharded(path):  # a wrong address must not leave a new folder behind
-                crew.cluster.session()
-            gallery._store = ShardedStore.open(path, limit, create=create, shards=count, crew=crew)
+                workers.cluster.session()
+            gallery._store = ShardedStore.open(
+                path, limit, create=create, shards=count, workers=workers
+            )
         except BaseException:
-            crew.close()
+            workers.close()
             raise
         return gallery
 

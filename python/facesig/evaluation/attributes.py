@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from facesig.datasets.records import Attributes, Flags, Rows
 from facesig.evaluation.resampling import Draws, Resampler
-from facesig.evaluation.trials import Measured, Mistake, Signed
+from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +65,10 @@ class AttributeTrials:
 
 
 def score_attributes(
-    dataset: Attributes, signed: Signed, people: Rows, names: Sequence[str]
+    dataset: Attributes, extracted: ItemSignatures, people: Rows, names: Sequence[str]
 ) -> AttributeTrials:
     """Compare logits with labels. Logits without `names` are taken to be in the set's order."""
-    logits, found = signed.signatures.attributes, signed.as_probe >= 0
+    logits, found = extracted.signatures.attributes, extracted.as_probe >= 0
     right = np.zeros_like(dataset.labels)
     if found.any():
         if logits is None:
@@ -78,7 +78,9 @@ def score_attributes(
         ours = [_plain(name) for name in names or dataset.names]
         if absent := [name for name in dataset.names if _plain(name) not in ours]:
             raise ValueError(f"the recipe has no attribute {absent[0]!r}")
-        logits = logits[signed.as_probe[found]][:, [ours.index(_plain(n)) for n in dataset.names]]
+        logits = logits[extracted.as_probe[found]][
+            :, [ours.index(_plain(n)) for n in dataset.names]
+        ]
         right[found] = np.where(dataset.labels[found], logits > 0, logits < 0)
     return AttributeTrials(dataset, right, people, found)
 

@@ -11,8 +11,8 @@ from facesig._files import StrPath
 from facesig.datasets import Dataset, Pairs, Search
 from facesig.datasets.records import splits_of
 from facesig.evaluation.conditions import Condition
-from facesig.evaluation.signing import require_files
-from facesig.evaluation.views import pixels
+from facesig.evaluation.extraction import require_files
+from facesig.evaluation.images import pixels
 from facesig.matcher import BaseMatcher, Kind, Scorer, as_matcher
 from facesig.matchers import find_matcher
 from facesig.networks.devices import check_device

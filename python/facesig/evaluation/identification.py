@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
-from facesig.decision.rule import Rule, judged_by
+from facesig.decision.rule import Rule, decisive_matcher
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Side, rejecting, resampled, supported_rates, threshold_at
-from facesig.evaluation.trials import Measured, Mistake, Signed
+from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
 from facesig.evaluation.verification import add_roc
 from facesig.gallery import Gallery
 from facesig.gallery.records import as_labels
@@ -158,15 +158,15 @@ class SearchTrials:
 
 def score_search(
     search: Search,
-    signed: Signed,
+    extracted: ItemSignatures,
     matcher: BaseMatcher,
     people: Rows,
     names: Sequence[str],
     threshold: float | None = None,
 ) -> SearchTrials:
     """Score every probe against the gallery. A matcher with `fit` first sees the gallery alone."""
-    entries, probes = signed.as_reference[search.gallery], signed.as_probe[search.probes]
-    gallery = signed.signatures[entries[entries >= 0]]
+    entries, probes = extracted.as_reference[search.gallery], extracted.as_probe[search.probes]
+    gallery = extracted.signatures[entries[entries >= 0]]
     labels = people[search.gallery][entries >= 0]
     owners = [names[person] for person in labels]
     start = time.perf_counter()
@@ -175,13 +175,13 @@ def score_search(
 
     def blocks() -> Iterator[Values]:
         nonlocal score_seconds
-        space = signed.signatures.space
+        space = extracted.signatures.space
         step = max(64, _CELLS_AT_ONCE // max(len(entries), space.patches * space.numbers))
         for first in range(0, len(probes), step):
             rows = probes[first : first + step]
             block = np.full((len(rows), len(entries)), np.nan, np.float32)
             if len(gallery) and (rows >= 0).any():
-                some, start = signed.signatures[rows[rows >= 0]], time.perf_counter()
+                some, start = extracted.signatures[rows[rows >= 0]], time.perf_counter()
                 scores = scorer.entry_scores(some, gallery, owners)
                 score_seconds += time.perf_counter() - start
                 block[np.ix_(rows >= 0, entries >= 0)] = scores
@@ -190,14 +190,14 @@ def score_search(
     trials = _ranked(search, people, blocks())
     trials = replace(trials, fit_seconds=fit_seconds, score_seconds=score_seconds)
     try:
-        Rule.of(gallery.calibration, judged_by(scorer), gallery, threshold)
+        Rule.of(gallery.calibration, decisive_matcher(scorer), gallery, threshold)
     except ValueError:  # there is nothing to decide by
         return trials
     # What a user would be told: the gallery's own decision.
     deciding, named = Gallery(), np.full(len(probes), -1, np.int32)
     deciding.add(gallery, labels=owners)
     number = dict(zip(as_labels(owners), labels, strict=True))
-    asked = signed.signatures[probes[probes >= 0]]
+    asked = extracted.signatures[probes[probes >= 0]]
     decided = deciding.identify(asked, threshold=threshold, matcher=scorer)
     named[probes >= 0] = [number.get(label, -1) for label in decided]
     return replace(trials, named=named, picked=scorer.kind is not Kind.PAIRS)

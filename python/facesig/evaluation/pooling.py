@@ -5,21 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from facesig.datasets.records import Rows, Template, as_rows
-from facesig.evaluation.trials import Signed
+from facesig.evaluation.trials import ItemSignatures
 from facesig.matchers.pool import Pool
 from facesig.signatures import Signatures
 
 
-def pool(templates: Sequence[Template], signed: Signed) -> Signed:
+def pool(templates: Sequence[Template], extracted: ItemSignatures) -> ItemSignatures:
     """Give the templates' signatures and rows, from those of their images."""
-    roles = [signed.as_probe]
-    if not np.array_equal(signed.as_probe, signed.as_reference):
-        roles.append(signed.as_reference)
+    roles = [extracted.as_probe]
+    if not np.array_equal(extracted.as_probe, extracted.as_reference):
+        roles.append(extracted.as_reference)
     pooled = Signatures.concat(
-        _pooled(template, signed.signatures, rows) for rows in roles for template in templates
+        _pooled(template, extracted.signatures, rows) for rows in roles for template in templates
     )
     rows = as_rows(np.where(pooled.visible.any(axis=1), np.arange(len(pooled)), -1))
-    return Signed(pooled, rows[: len(templates)], rows[-len(templates) :])
+    return ItemSignatures(pooled, rows[: len(templates)], rows[-len(templates) :])
 
 
 def _pooled(template: Template, signatures: Signatures, rows: Rows) -> Signatures:

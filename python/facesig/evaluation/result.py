@@ -21,8 +21,8 @@ from facesig._files import StrPath, replacing
 from facesig.datasets import Dataset, Pairs, Sample, Template
 from facesig.datasets.records import items_of, splits_of
 from facesig.evaluation.conditions import Condition
+from facesig.evaluation.extraction import Failure
 from facesig.evaluation.resampling import CONFIDENCE, RESAMPLES, Estimate
-from facesig.evaluation.signing import Failure
 from facesig.evaluation.sweep import Sweep
 from facesig.evaluation.trials import Trials, headline_outcomes
 

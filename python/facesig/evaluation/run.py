@@ -29,18 +29,18 @@ from facesig.datasets.records import Rows, as_rows, items_of, splits_of
 from facesig.evaluation import summary
 from facesig.evaluation.attributes import score_attributes
 from facesig.evaluation.conditions import Condition
-from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for, warn_if_fitted
-from facesig.evaluation.identification import SearchTrials, score_search, search_in_scores
-from facesig.evaluation.pooling import pool
-from facesig.evaluation.resampling import Resampler, average
-from facesig.evaluation.result import Result
-from facesig.evaluation.signing import (
-    Signing,
+from facesig.evaluation.extraction import (
+    Extraction,
     extractor_for,
     from_embeddings,
     from_photos,
     from_scores,
 )
+from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for, warn_if_fitted
+from facesig.evaluation.identification import SearchTrials, score_search, search_in_scores
+from facesig.evaluation.pooling import pool
+from facesig.evaluation.resampling import Resampler, average
+from facesig.evaluation.result import Result
 from facesig.evaluation.sweep import sweep_weight
 from facesig.evaluation.trials import Trials
 from facesig.evaluation.verification import PairTrials, score_pairs
@@ -145,8 +145,8 @@ class Experiment:
         if sweep and (isinstance(dataset, Scores | Attributes) or not scorer.native):
             raise ValueError("a sweep needs signatures to match, and one of the built-in matchers")
         grouping = _grouping(groups, dataset)
-        signing = self._signing
-        if sweep and signing.signed.signatures.attributes is None:
+        extraction = self._extraction
+        if sweep and extraction.extracted.signatures.attributes is None:
             raise ValueError("a sweep of the attribute weight needs signatures with attributes")
         trials = self._trials(scorer, threshold)
         headline = trials[-1 if isinstance(dataset, Templates) else 0].headline
@@ -179,8 +179,8 @@ class Experiment:
             by=summary.by_protocol(dataset, trials, splits, resampler),
             groups=summary.by_group(dataset, grouping, trials, resampler),
             sweep=sweep_weight(weighted, headline, resampler, seed) if sweep else None,
-            failures=signing.failures,
-            seconds_per_image=signing.seconds_per_image,
+            failures=extraction.failures,
+            seconds_per_image=extraction.seconds_per_image,
             seconds_per_probe=sum(s.score_seconds for s in searches) / probes if probes else None,
             fit_seconds=self._fit_seconds + sum(one.fit_seconds for one in searches) or None,
             settings=settings,
@@ -205,41 +205,41 @@ class Experiment:
         return extractor
 
     @cached_property
-    def _signing(self) -> Signing:
+    def _extraction(self) -> Extraction:
         dataset, source = self.dataset, self._source
         if isinstance(source, Extractor):
-            signing = from_photos(dataset, source, self.condition, self._cache, self._progress)
+            extraction = from_photos(dataset, source, self.condition, self._cache, self._progress)
         elif source is not None:
-            signing = from_embeddings(dataset.samples, source)
+            extraction = from_embeddings(dataset.samples, source)
         else:
             assert isinstance(dataset, Scores)
-            signing = from_scores(dataset)
-        for failure in signing.failures[:_FAILURES_LOGGED]:
+            extraction = from_scores(dataset)
+        for failure in extraction.failures[:_FAILURES_LOGGED]:
             logger.warning("%s counts as an error: %s", failure.name, failure.reason)
-        if (more := len(signing.failures) - _FAILURES_LOGGED) > 0:
+        if (more := len(extraction.failures) - _FAILURES_LOGGED) > 0:
             logger.warning("so do %d more, which the result lists", more)
         if isinstance(dataset, Templates):
-            return signing._replace(signed=pool(dataset.templates, signing.signed))
-        return signing
+            return extraction._replace(extracted=pool(dataset.templates, extraction.extracted))
+        return extraction
 
     def _trials(self, matcher: BaseMatcher, threshold: float | None) -> list[Trials]:
-        dataset, signed, people = self.dataset, self._signing.signed, self._people
+        dataset, extracted, people = self.dataset, self._extraction.extracted, self._people
         if isinstance(dataset, Scores):
             search = search_in_scores(dataset, people)
             return [PairTrials(dataset, dataset.scores, people, threshold), *filter(None, [search])]
         if isinstance(dataset, Attributes):
             source = self._source
             names = source.recipe.attribute_names if isinstance(source, Extractor) else ()
-            return [score_attributes(dataset, signed, people, names)]
+            return [score_attributes(dataset, extracted, people, names)]
         return [
-            PairTrials(split, score_pairs(split, signed, matcher), people, threshold)
+            PairTrials(split, score_pairs(split, extracted, matcher), people, threshold)
             if isinstance(split, Pairs)
-            else score_search(split, signed, matcher, people, self._names, threshold)
+            else score_search(split, extracted, matcher, people, self._names, threshold)
             for split in splits_of(dataset)
         ]
 
     def _settings(self, matcher: BaseMatcher) -> dict[str, Any]:
-        source, signatures = self._source, self._signing.signed.signatures
+        source, signatures = self._source, self._extraction.extracted.signatures
         settings: dict[str, Any] = {"recipe": signatures.recipe, "matcher": None}
         if not isinstance(self.dataset, Scores | Attributes):
             settings["matcher"] = matcher.key_for(signatures)
@@ -259,7 +259,7 @@ class Experiment:
         if isinstance(self._given, Untrained):  # `compare` must know it again on another set
             source = str(self._given)
         matcher = settings["matcher"]
-        if self._signing.signed.signatures.attributes is None and matcher == "patches":
+        if self._extraction.extracted.signatures.attributes is None and matcher == "patches":
             return str(source)
         return (
             " ".join(filter(None, (source, matcher))) or Path(self.dataset.settings["scores"]).stem

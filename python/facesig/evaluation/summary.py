@@ -72,17 +72,17 @@ def by_group(
         if isinstance(dataset, Templates):
             of_item = [of_sample[template.media[0][0]] for template in dataset.templates]
         names, numbers = np.unique(of_item, return_inverse=True)
-        labelled = [(one, one.labels(numbers, len(names))) for one in trials]
-        found[way] = _parts([*names.tolist(), MIXED], labelled, resampler)
+        grouped = [(one, one.labels(numbers, len(names))) for one in trials]
+        found[way] = _parts([*names.tolist(), MIXED], grouped, resampler)
     return found
 
 
 def _parts(
-    names: Sequence[str], labelled: Sequence[tuple[Trials, NDArray[np.intp]]], resampler: Resampler
+    names: Sequence[str], grouped: Sequence[tuple[Trials, NDArray[np.intp]]], resampler: Resampler
 ) -> Mapping[str, Part]:
     parts = {}
     for number, name in enumerate(names):
-        among = [(one, labels == number) for one, labels in labelled]
+        among = [(one, labels == number) for one, labels in grouped]
         if count := sum(int(part.sum()) for _, part in among):
             parts[name] = Part(count, average(one.rates(part, resampler) for one, part in among))
     return parts

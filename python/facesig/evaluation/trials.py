@@ -15,7 +15,7 @@ from facesig.signatures import Signatures
 _CURVE_POINTS = 120
 
 
-class Signed(NamedTuple):
+class ItemSignatures(NamedTuple):
     """Signatures, and each item's row in them as a probe and as a reference: -1 if it has none."""
 
     signatures: Signatures

@@ -10,7 +10,7 @@ from facesig.datasets.records import Flags, Pairs, Rows, as_rows
 from facesig.decision import reaches
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Scores, Side, resampled, supported_rates, threshold_at
-from facesig.evaluation.trials import Measured, Mistake, Signed
+from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
 from facesig.matcher import BaseMatcher
 
 _FOLDS = 10
@@ -19,10 +19,10 @@ _NUMBERS_AT_ONCE = 1 << 24
 _MATRIX_GAIN = 30  # about how much less a score costs in a matrix than in a gathered pair
 
 
-def score_pairs(pairs: Pairs, signed: Signed, matcher: BaseMatcher) -> Scores:
+def score_pairs(pairs: Pairs, extracted: ItemSignatures, matcher: BaseMatcher) -> Scores:
     """Give each pair's score, in flat memory: NaN if either side has no signature."""
-    signatures = signed.signatures
-    probe, reference = signed.as_probe[pairs.probe], signed.as_reference[pairs.reference]
+    signatures = extracted.signatures
+    probe, reference = extracted.as_probe[pairs.probe], extracted.as_reference[pairs.reference]
     probe[reference < 0] = -1
     order = probe.argsort()
     edges = probe[order].searchsorted(

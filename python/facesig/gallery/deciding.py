@@ -6,7 +6,7 @@ import numpy as np
 
 from facesig._arrays import Ids
 from facesig.decision.offsets import Values
-from facesig.decision.rule import SAMPLE, Rule, Side, judged_by, pair_offsets
+from facesig.decision.rule import SAMPLE, Rule, Side, decisive_matcher, pair_offsets
 from facesig.gallery.records import Label
 from facesig.gallery.searching import Found, at_least, best
 from facesig.gallery.store import View
@@ -55,7 +55,7 @@ def rule_for(
     view: View, probes: Signatures, threshold: float | None, matcher: BaseMatcher, only: Ids | None
 ) -> Rule:
     """Give the rule for the gallery, or for `only` some of its slots as if they were all."""
-    scorer = judged_by(matcher)
+    scorer = decisive_matcher(matcher)
     rule = Rule.of(view.calibration or probes.calibration, scorer, probes, threshold)
     size = view.size if only is None else len(only)
     if rule.calibration is None or not size:
@@ -117,7 +117,7 @@ def _confirmed(
         elif made.id != ids[row] and (label is None or made.nearest != label):
             elsewhere.setdefault((label, slots[row] if label is None else -1), []).append(row)
     for (label, slot), rows in elsewhere.items():
-        own = np.array([slot]) if label is None else view.labelled(np.array([label], object))
+        own = np.array([slot]) if label is None else view.with_labels(np.array([label], object))
         own = own if only is None else np.intersect1d(own, only, assume_unique=True)
         theirs = _matched(view, probes[rows], rule, PATCH_SCORE, own)
         for row, made in zip(rows, theirs, strict=True):

@@ -13,7 +13,7 @@ from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.decision.offsets import Values
-from facesig.decision.rule import judged_by
+from facesig.decision.rule import decisive_matcher
 from facesig.errors import GalleryError
 from facesig.gallery import searching
 from facesig.gallery.deciding import Decision, decide, rule_for
@@ -340,7 +340,7 @@ class Gallery:
 
     def margins(self, probes: Signatures, ids: Any, *, matcher: Scorer | None = None) -> Values:
         """Give `(q, len(ids))` scores less the thresholds that `decide` would hold them to."""
-        matcher = judged_by(_checked(probes, matcher))
+        matcher = decisive_matcher(_checked(probes, matcher))
         with self._store.read() as view:
             rule = rule_for(view, probes, None, matcher, None)
             entries = view.verified(view.require(as_ids(ids)))
@@ -384,9 +384,9 @@ def _only(view: View, ids: Any, labels: Any) -> Ids | None:
     if ids is None and labels is None:
         return None
     if ids is None:
-        return view.labelled(as_labels(labels))
+        return view.with_labels(as_labels(labels))
     slots = np.sort(view.find(as_ids(ids)))
     slots = slots[np.diff(slots, prepend=-1) > 0]  # each once, and none of the -1s
     if labels is not None:
-        slots = np.intersect1d(slots, view.labelled(as_labels(labels)), assume_unique=True)
+        slots = np.intersect1d(slots, view.with_labels(as_labels(labels)), assume_unique=True)
     return slots

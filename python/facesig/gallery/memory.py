@@ -84,7 +84,7 @@ class _MemoryView(RowsView):
         slots = np.unique(self.find(ids))  # nothing is damaged here, so the index will do
         return slots[slots >= 0]
 
-    def labelled(self, labels: Objects) -> Ids:
+    def with_labels(self, labels: Objects) -> Ids:
         slots, wanted = self.slots(), set(labels)
         return slots[np.fromiter(map(wanted.__contains__, self.labels(slots)), np.bool_)]
 

@@ -53,7 +53,7 @@ class View(ABC):
         """Give the slots of all entries that read as having any of the ids, ascending."""
 
     @abstractmethod
-    def labelled(self, labels: Objects) -> Ids:
+    def with_labels(self, labels: Objects) -> Ids:
         """Give the slots of the entries that have any of the labels, ascending."""
 
     @abstractmethod

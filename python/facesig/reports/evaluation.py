@@ -11,7 +11,7 @@ from facesig._files import StrPath
 from facesig.datasets import Sample, Search, Templates
 from facesig.errors import PhotoError
 from facesig.evaluation import Comparison, Result
-from facesig.evaluation.views import pixels
+from facesig.evaluation.images import pixels
 from facesig.reports import plots, wording
 from facesig.reports.page import image_uri, write_page
 

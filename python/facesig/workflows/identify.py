@@ -77,7 +77,7 @@ def identify(
 
     With `patches`, only those that it flags are compared.
     """
-    for block in blocks((narrowed(photo, patches) for photo in photos), _BLOCK):
+    for block in blocks((with_patches(photo, patches) for photo in photos), _BLOCK):
         probes = [face.signature for photo in block for face in photo.faces]
         decisions = iter(
             gallery.decide(Signatures.concat(probes), threshold=threshold, matcher=matcher)
@@ -93,7 +93,7 @@ def identify(
                 yield _finding(photo.path, face, next(decisions))
 
 
-def narrowed(photo: Photo, patches: Flags | None) -> Photo:
+def with_patches(photo: Photo, patches: Flags | None) -> Photo:
     """Give a photo whose faces show only the patches that are flagged; with None, all."""
     if patches is None:
         return photo

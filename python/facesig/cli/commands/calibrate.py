@@ -54,7 +54,7 @@ def command(
         raise typer.BadParameter("--false-match-rate is a share between 0 and 1, such as 0.001")
 
     from facesig.evaluation.calibrating import calibrate, check_recipe_folder, save_recipe
-    from facesig.evaluation.labelled import from_gallery, from_npz, from_photos
+    from facesig.evaluation.calibration_set import from_gallery, from_npz, from_photos
     from facesig.gallery import Gallery, is_gallery
     from facesig.recipes import DEFAULT_RECIPE, recipe_names
 

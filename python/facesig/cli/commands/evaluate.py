@@ -223,8 +223,8 @@ def command(
 
     from facesig.cli.figures import print_result
     from facesig.evaluation import Condition, evaluate, write_scores
+    from facesig.evaluation.extraction import extractor_for
     from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for
-    from facesig.evaluation.signing import extractor_for
 
     if report:  # a missing extra should stop the run before it starts
         from facesig.reports.evaluation import write_evaluation

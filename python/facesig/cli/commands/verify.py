@@ -31,13 +31,13 @@ def command(
     Exits with 0 only for the same person, 1 for different people, and 2 when it can't tell.
     """
     from facesig.workflows.extraction import extract_cached
-    from facesig.workflows.identify import narrowed, verify
+    from facesig.workflows.identify import verify, with_patches
 
     extractor = options.extractor(recipe, device, no_attributes, attributes)
     scorer = options.pair_matcher(matcher, extractor, "verify")
     chosen = options.patches(patches, extractor)
     first, second = extract_cached(extractor, (a, b), cache=options.cache(no_cache))
-    first = narrowed(first, chosen)
+    first = with_patches(first, chosen)
     verdict = verify(first, second, threshold=threshold, matcher=scorer)
     unclear = {"same": "can't tell"} if verdict.same is None and format == "table" else {}
     output.write_record(asdict(verdict) | unclear, format)

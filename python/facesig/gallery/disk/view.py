@@ -199,7 +199,7 @@ class DiskView(RowsView):
             slots[rows] = [by_id.get(id_, -1) for id_ in ids[rows].tolist()]
         return slots
 
-    def labelled(self, labels: Objects) -> Ids:
+    def with_labels(self, labels: Objects) -> Ids:
         wanted = set(labels)
         checksums = np.array([crc32(text.label_bytes(label)) for label in wanted], np.uint32)
         slots = np.flatnonzero(np.isin(self.records["label"]["checksum"], checksums))

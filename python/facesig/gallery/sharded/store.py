@@ -23,9 +23,9 @@ from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.folder import MANIFEST, is_sharded, shard_generation
 from facesig.gallery.records import Entries, Objects, Problem
 from facesig.gallery.sharded import manifest, shard
-from facesig.gallery.sharded.crew import Crew, Job, LocalCrew, ShardAwayError
 from facesig.gallery.sharded.manifest import Manifest
 from facesig.gallery.sharded.view import ShardedView
+from facesig.gallery.sharded.workers import Job, LocalWorkers, ShardAwayError, ShardWorkers
 from facesig.gallery.store import IdMode, pieces_of
 from facesig.signatures import Signatures
 
@@ -42,9 +42,9 @@ def shard_count(shards: int) -> int:
 
 
 class ShardedStore(FolderStore):
-    def __init__(self, folder: Path, timeout: float | None, crew: Crew) -> None:
+    def __init__(self, folder: Path, timeout: float | None, workers: ShardWorkers) -> None:
         super().__init__(folder, timeout)
-        self._crew = crew
+        self._workers = workers
         self._view: ShardedView | None = None
         self._new_shards = DEFAULT_SHARDS
 
@@ -56,10 +56,10 @@ class ShardedStore(FolderStore):
         *,
         create: bool = False,
         shards: int | None = None,
-        crew: Crew | None = None,
+        workers: ShardWorkers | None = None,
     ) -> Self:
         """Open it, and make sure that every shard is there. `shards` is for a new one."""
-        store = cls(Path(os.path.realpath(path)), timeout, crew or LocalCrew())
+        store = cls(Path(os.path.realpath(path)), timeout, workers or LocalWorkers())
         store._new_shards = shard_count(DEFAULT_SHARDS if shards is None else shards)
         store._find(path, create)
         if not is_sharded(store._folder):
@@ -68,18 +68,18 @@ class ShardedStore(FolderStore):
                 "one, as with `facesig import --shards N`"
             )
         with store.read() as view:
-            store._crew.call("verify", (), [(place, ()) for place in view.places])
+            store._workers.call("verify", (), [(place, ()) for place in view.places])
         if shards is not None and store.shards != shards:
             message = "%s keeps its %d shards: `reshard` changes their number"
             logger.warning(message, path, store.shards)
         return store
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ShardedStore, (self._folder, self._timeout, self._crew)
+        return ShardedStore, (self._folder, self._timeout, self._workers)
 
     def close(self) -> None:
         self._closed, self._view = True, None
-        self._crew.close()
+        self._workers.close()
 
     @property
     def shards(self) -> int:
@@ -103,7 +103,7 @@ class ShardedStore(FolderStore):
 
     def check(self) -> list[Problem]:
         with self.scan() as view:
-            found = self._crew.call("check", (), [(place, ()) for place in view.places])
+            found = self._workers.call("check", (), [(place, ()) for place in view.places])
             return list(chain.from_iterable(found))
 
     def add(
@@ -126,7 +126,7 @@ class ShardedStore(FolderStore):
                     (places[number], (signatures[rows], some.take(rows), serials[rows]))
                     for number, rows in view.shares(serials).items()
                 ]
-                self._crew.call("add", (), jobs)
+                self._workers.call("add", (), jobs)
             state = _counted(state, np.arange(state.serials, end), +1)
             state = state.settled()._replace(
                 space=space,
@@ -174,7 +174,7 @@ class ShardedStore(FolderStore):
         with self._explained("read"):
             state, view = manifest.read(self._folder), self._view
         if view is None or view.manifest != state:
-            view = self._view = ShardedView(self._folder, state, self._crew)
+            view = self._view = ShardedView(self._folder, state, self._workers)
         return view
 
     def _commit(self, state: Manifest, **changed: Any) -> Manifest:
@@ -209,7 +209,7 @@ class ShardedStore(FolderStore):
         if state.space is None:  # a failed first add may have fixed some shards' space
             self._rebuild(state, len(state.sizes))
         elif state.pending == "add":
-            self._crew.call("drop", (), [(place, ()) for place in state.places(self._folder)])
+            self._workers.call("drop", (), [(place, ()) for place in state.places(self._folder)])
             self._commit(state.settled(), serials=state.slots[1])
         else:
             self._delete_others(state)
@@ -228,7 +228,7 @@ class ShardedStore(FolderStore):
                 ) from error
         view = self._current()
         try:
-            self._crew.call("compact", (), [(view.places[n], ()) for n in view.shares(slots)])
+            self._workers.call("compact", (), [(view.places[n], ()) for n in view.shares(slots)])
         except (GalleryError, OSError) as error:
             logger.warning("%s is not compacted yet: %s", self._folder, error)
         return len(slots)
@@ -244,7 +244,7 @@ class ShardedStore(FolderStore):
             (view.places[number], tuple(column[rows] for column in columns))
             for number, rows in view.shares(slots).items()
         ]
-        self._crew.call(str(state.pending), (), jobs)
+        self._workers.call(str(state.pending), (), jobs)
         self._commit(_counted(state, slots, -1 if removing else 0).settled())
 
     def _rebuild(self, old: Manifest, shards: int) -> None:
@@ -256,7 +256,7 @@ class ShardedStore(FolderStore):
         for place in places:
             shard.create(place)
         if old.space is not None:
-            sizes = self._crew.call("fill", (old,), [(place, ()) for place in places])
+            sizes = self._workers.call("fill", (old,), [(place, ()) for place in places])
             new = new._replace(sizes=tuple(sizes))
         with self._unread():
             self._commit(new)

@@ -12,9 +12,9 @@ from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery.records import Entries, Objects
-from facesig.gallery.sharded.crew import Crew, Job
 from facesig.gallery.sharded.manifest import Manifest
 from facesig.gallery.sharded.part import Names
+from facesig.gallery.sharded.workers import Job, ShardWorkers
 from facesig.gallery.store import Found, Query, Ranges, View
 from facesig.signatures import Signatures, trusted
 
@@ -24,14 +24,14 @@ _CUTS = 32  # places at which one round of `slots_at` splits each interval
 class ShardedView(View):
     """A slot is a serial number. Nothing here grows with the gallery, but for what is asked for."""
 
-    def __init__(self, folder: Path, manifest: Manifest, crew: Crew) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, workers: ShardWorkers) -> None:
         try:
             text = manifest.calibration
             calibration = None if text is None else Calibration.from_json(text)
         except ValueError as error:
             raise GalleryError(f"can't read the gallery {folder}: {error}") from error
         super().__init__(manifest.space, calibration, sum(manifest.sizes), manifest.last_id)
-        self.manifest, self._crew = manifest, crew
+        self.manifest, self._workers = manifest, workers
         # Until the first add is committed, the shards may be half made.
         self.places = manifest.places(folder) if manifest.space else []
         self._names: Names = {}  # those that came with the latest search
@@ -61,8 +61,8 @@ class ShardedView(View):
     def find(self, ids: Ids) -> Ids:
         return np.asarray(np.max([np.full(len(ids), -1), *self._ask("find", ids)], axis=0))
 
-    def labelled(self, labels: Objects) -> Ids:
-        return _merged(self._ask("select", "labelled", labels))
+    def with_labels(self, labels: Objects) -> Ids:
+        return _merged(self._ask("select", "with_labels", labels))
 
     def holders(self, ids: Ids) -> Ids:
         return _merged(self._ask("select", "holders", ids))
@@ -110,7 +110,7 @@ class ShardedView(View):
     def top(self, query: Query, k: int, only: Ids | None) -> Found:
         """Shards that share CPUs take turns, so that each can prune by what was found before it."""
         shape, jobs = (len(query[0][0]), k), self._jobs(only)
-        call, width = self._crew.caller("read", ("top", query, k)), self._crew.width(shape[0])
+        call, width = self._workers.caller("read", ("top", query, k)), self._workers.width(shape[0])
         found: Found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
         names: Names = {}
         for start in range(0, len(jobs), width):
@@ -128,7 +128,7 @@ class ShardedView(View):
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
         probes, none = np.arange(len(query[0][0]) + 1), np.zeros(0, np.int64)
         parts = [(none, none.astype(np.float32), none, none)]
-        answers = self._crew.call("read", ("at_least", query, floor), self._jobs(only))
+        answers = self._workers.call("read", ("at_least", query, floor), self._jobs(only))
         for ends, scores, ids, slots in filter(None, answers):
             parts.append((probes[:-1].repeat(np.diff(ends)), scores, ids, slots))
         owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
@@ -143,7 +143,7 @@ class ShardedView(View):
         return {number: rows for number, rows in enumerate(shares[1:]) if rows.size}
 
     def _ask(self, question: str, *arguments: Any) -> list[Any]:
-        return self._crew.call("read", (question, *arguments), self._jobs(None))
+        return self._workers.call("read", (question, *arguments), self._jobs(None))
 
     def _jobs(self, only: Ids | None) -> list[Job]:
         if only is None:
@@ -154,7 +154,7 @@ class ShardedView(View):
         """Ask each shard about its own among some slots."""
         shares = self.shares(slots)
         jobs = [(self.places[number], (slots[rows],)) for number, rows in shares.items()]
-        return zip(shares.values(), self._crew.call("read", question, jobs), strict=True)
+        return zip(shares.values(), self._workers.call("read", question, jobs), strict=True)
 
     def _gather(self, out: NDArray[Any], slots: Ids, *question: Any) -> NDArray[Any]:
         for rows, values in self._each(slots, *question):

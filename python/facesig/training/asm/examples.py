@@ -15,7 +15,7 @@ from facesig._files import StrPath
 from facesig._threads import ordered_map
 from facesig.datasets._lists import normal
 from facesig.datasets.folders import files_below
-from facesig.datasets.landmarks import Labelled, read_landmarks
+from facesig.datasets.landmarks import Annotation, read_landmarks
 from facesig.datasets.people import list_people
 from facesig.errors import FormatError, PhotoError
 from facesig.faces import landmarks
@@ -111,7 +111,7 @@ def examples_from_mesh(paths: Sequence[StrPath], *, progress: Progress = silent)
 
 
 def examples_from_files(
-    labels: StrPath | Sequence[Labelled], *, progress: Progress = silent
+    labels: StrPath | Sequence[Annotation], *, progress: Progress = silent
 ) -> list[Example]:
     """Take the faces of a landmark file, of a folder of them, or of `read_landmarks`.
 
@@ -119,7 +119,7 @@ def examples_from_files(
     """
     faces = read_landmarks(labels) if isinstance(labels, str | os.PathLike) else labels
     locator = None if _are_ours(faces) else Locator()
-    by_photo: dict[StrPath, list[Labelled]] = defaultdict(list)
+    by_photo: dict[StrPath, list[Annotation]] = defaultdict(list)
     for face in faces:
         by_photo[face.photo].append(face)
 
@@ -174,7 +174,7 @@ def _same_face(shape: Floats, points: Floats) -> bool:
     return bool(np.linalg.norm(middle - landmarks.mean_points().mean(axis=0)) < 1)
 
 
-def _are_ours(faces: Sequence[Labelled]) -> bool:
+def _are_ours(faces: Sequence[Annotation]) -> bool:
     """Other schemes have 68 points too, in other orders."""
     if not faces or any(face.relative or len(face.points) != landmarks.COUNT for face in faces):
         return False

@@ -65,14 +65,14 @@ class _Classification(nn.Module):
         return super().train(False)
 
     def forward(self, windows: Tensor, usable: Tensor, people: Tensor) -> Tensor:
-        (vectors, logits), (before, judged) = self.networks(windows), self.start(windows)
+        (vectors, logits), (before, old_logits) = self.networks(windows), self.start(windows)
         looks = functional.normalize(self.looks, dim=2)
         cosines = torch.einsum("nmd,pmd->npm", functional.normalize(vectors, dim=2), looks).float()
         own = (people[:, None] == torch.arange(len(looks), device=people.device))[..., None]
         wrong = -((_SCALE * (cosines - _MARGIN * own)).log_softmax(dim=1) * own).sum(dim=1)
         drift = 1 - functional.cosine_similarity(vectors, before, dim=2)
-        rejudged = functional.smooth_l1_loss(logits, judged)
-        return (wrong * usable + _LOYALTY * drift).mean() + rejudged
+        logit_drift = functional.smooth_l1_loss(logits, old_logits)
+        return (wrong * usable + _LOYALTY * drift).mean() + logit_drift
 
 
 def _looks(networks: Networks, sheets: Sequence[Sheet], people: NDArray[np.intp]) -> Tensor:

@@ -23,7 +23,7 @@ Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]
 
 _BLOCK = 16  # photos a commit, rounded up to whole people: about a second's work
 _BLOCK_IN_MEMORY = 256  # nothing there outlasts Ctrl-C
-_JUDGED_TOGETHER = 64  # of one person's photos; later ones are compared with those enrolled
+_COMPARED_TOGETHER = 64  # of one person's photos; later ones are compared with those enrolled
 
 
 def enrol(
@@ -147,7 +147,7 @@ def _by_person(requests: Iterable[Request]) -> Iterator[list[Request]]:
     for request in requests:
         people[request.label].append(request)
     for photos in people.values():
-        parts = -(-len(photos) // _JUDGED_TOGETHER)
+        parts = -(-len(photos) // _COMPARED_TOGETHER)
         yield from (photos[start::parts] for start in range(parts))
 
 

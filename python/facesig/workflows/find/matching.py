@@ -8,7 +8,7 @@ import numpy as np
 
 from facesig._arrays import Flags
 from facesig.calibration import Calibration
-from facesig.decision.rule import ONE_PLACE, Rule, Side, judged_by
+from facesig.decision.rule import ONE_PLACE, Rule, Side, decisive_matcher
 from facesig.gallery import Decision, Gallery
 from facesig.matcher import BaseMatcher, only_patches
 from facesig.signatures import Signatures
@@ -35,7 +35,7 @@ class TrackMatcher:
         patches: Flags | None,
     ) -> None:
         self._gallery, self._matcher, self._patches = gallery, matcher, patches
-        self._threshold, self._scorer = threshold, judged_by(matcher)
+        self._threshold, self._scorer = threshold, decisive_matcher(matcher)
         entry = gallery.get(gallery.ids[:1])
         gallery.decide(entry.with_calibration(calibration), threshold=threshold, matcher=matcher)
         known = gallery.calibration or calibration

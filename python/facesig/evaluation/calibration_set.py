@@ -10,7 +10,7 @@ from facesig.datasets import list_people, read_embeddings
 from facesig.datasets._lists import normal
 from facesig.datasets.folders import named_photos
 from facesig.errors import FacesigError, FormatError
-from facesig.evaluation.signing import require_files
+from facesig.evaluation.extraction import require_files
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
@@ -21,12 +21,12 @@ from facesig.workflows.subject import subject
 
 logger = logging.getLogger(__name__)
 
-Labelled = tuple[Signatures, list[Any]]
+CalibrationSet = tuple[Signatures, list[Any]]
 
 
 def from_photos(
     source: Path, extractor: Extractor, cache: SignatureCache | None, progress: Progress | None
-) -> Labelled:
+) -> CalibrationSet:
     """Take the faces that enrolling would, from a folder or a CSV list of path and person."""
     if source.is_dir():
         labels = {photo.path: photo.label for photo in named_photos([source])}
@@ -44,7 +44,7 @@ def from_photos(
     return Signatures.concat(signature for signature, _ in found), [label for _, label in found]
 
 
-def from_npz(path: Path) -> Labelled:
+def from_npz(path: Path) -> CalibrationSet:
     """Take the array `labels`, or else each path's folder. Bystanders in a photo are left out."""
     _, paths, signatures = read_embeddings(path, numbered=True)
     with np.load(path) as arrays:
@@ -56,7 +56,7 @@ def from_npz(path: Path) -> Labelled:
     return signatures[main], [labels[row] for row in main]
 
 
-def from_gallery(gallery: Gallery) -> Labelled:
+def from_gallery(gallery: Gallery) -> CalibrationSet:
     if not len(gallery):
         raise FacesigError("the gallery is empty")
     return gallery.get(gallery.ids), gallery.labels.tolist()

@@ -14,8 +14,8 @@ from facesig.datasets.records import Flags, as_rows, items_of, splits_of
 from facesig.errors import FormatError, PhotoError
 from facesig.evaluation.baseline import BASELINES
 from facesig.evaluation.conditions import Condition, Pixels
-from facesig.evaluation.trials import Signed
-from facesig.evaluation.views import pixels, shown
+from facesig.evaluation.images import pixels, shown
+from facesig.evaluation.trials import ItemSignatures
 from facesig.faces.align import SIZE
 from facesig.faces.decode import decode
 from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face
@@ -36,10 +36,10 @@ class Failure(NamedTuple):
     probe: bool = True
 
 
-class Signing(NamedTuple):
+class Extraction(NamedTuple):
     """`seconds_per_image` is None if no image had to be extracted."""
 
-    signed: Signed
+    extracted: ItemSignatures
     failures: list[Failure]
     seconds_per_image: float | None = None
 
@@ -61,7 +61,7 @@ def _is_aligned(dataset: Dataset) -> bool:
         return False
 
 
-def from_scores(scores: Scores) -> Signing:
+def from_scores(scores: Scores) -> Extraction:
     """A score file has no signatures, and tells of failed pairs, not of failed images."""
     failures = []
     for row in np.flatnonzero(np.isnan(scores.scores)):
@@ -69,10 +69,10 @@ def from_scores(scores: Scores) -> Signing:
         failures.append(
             Failure(" against ".join(names) if names[0] else f"pair {row + 1}", "no score")
         )
-    return Signing(Signed(_Store(0).signatures(), as_rows([]), as_rows([])), failures)
+    return Extraction(ItemSignatures(_Store(0).signatures(), as_rows([]), as_rows([])), failures)
 
 
-def from_embeddings(samples: Sequence[Sample], embeddings: Embeddings) -> Signing:
+def from_embeddings(samples: Sequence[Sample], embeddings: Embeddings) -> Extraction:
     usable = np.asarray(embeddings.signatures.visible.any(axis=1))
     found = embeddings.rows_of(samples)
     rows = as_rows([row if row is not None and usable[row] else -1 for row in found])
@@ -81,7 +81,7 @@ def from_embeddings(samples: Sequence[Sample], embeddings: Embeddings) -> Signin
         for sample, row, kept in zip(samples, found, rows, strict=True)
         if kept < 0
     ]
-    return Signing(Signed(embeddings.signatures, rows, rows), failures)
+    return Extraction(ItemSignatures(embeddings.signatures, rows, rows), failures)
 
 
 def _no_vector(sample: Sample) -> str:
@@ -94,7 +94,7 @@ def from_photos(
     condition: Condition,
     cache: SignatureCache | None,
     progress: Progress | None,
-) -> Signing:
+) -> Extraction:
     """Extract the main face of each sample, once for each way that the condition shows it."""
     samples, (probes, references) = dataset.samples, _roles(dataset)
     require_files(samples)
@@ -121,8 +121,10 @@ def from_photos(
             failures.append(Failure(samples[item].name, reason, samples[item], probe))
         else:
             rows[probe][item] = store.add(face.signature)
-    signed = Signed(store.signatures(), rows[True], rows.get(False, rows[True]))
-    return Signing(signed, failures, timing.seconds / timing.photos if timing.photos else None)
+    extracted = ItemSignatures(store.signatures(), rows[True], rows.get(False, rows[True]))
+    return Extraction(
+        extracted, failures, timing.seconds / timing.photos if timing.photos else None
+    )
 
 
 def _roles(dataset: Dataset) -> tuple[Flags, Flags]:

@@ -19,7 +19,7 @@ class ShardAwayError(GalleryError):
     """A shard does not answer."""
 
 
-class Crew(Protocol):
+class ShardWorkers(Protocol):
     def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
         """Give `Shard.method(place, *common, *own)` for every job, or raise if any fails."""
 
@@ -32,14 +32,14 @@ class Crew(Protocol):
     def close(self) -> None: ...
 
 
-class LocalCrew:
+class LocalWorkers:
     """Takes the shards in turn, each with all of this process's threads."""
 
     def __init__(self) -> None:
         self._shards: dict[tuple[Path, int], Shard] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LocalCrew, ()
+        return LocalWorkers, ()
 
     def call(self, method: str, common: tuple[Any, ...], jobs: Sequence[Job]) -> list[Any]:
         try:
