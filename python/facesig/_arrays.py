@@ -115,3 +115,9 @@ def as_number(value: Any, name: str, low: float = -math.inf, high: float = math.
         limits = "a number" if math.isinf(low) else f"from {low:g} to {high:g}"
         raise ValueError(f"{name} must be {limits}, not {value}")
     return float(value)
+
+
+def unit_rows(rows: NDArray[Any]) -> NDArray[Any]:
+    """Scale to length 1 along the last axis. Zeros stay zeros."""
+    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+    return np.asarray(rows / np.where(lengths > 0, lengths, 1))

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig._arrays import unit_rows
+
 _SCORES_AT_ONCE = 1 << 20
 
 _Rows = NDArray[np.floating[Any]]
@@ -22,14 +24,14 @@ def k_means(points: _Rows, centres: _Rows, rounds: int, *, spherical: bool = Fal
     An empty cluster starts again at the origin. With `spherical`, points are grouped by direction
     and centres have unit length; the origin has no direction, so an empty cluster stays put.
     """
-    centres = _unit(centres) if spherical else centres
+    centres = unit_rows(centres) if spherical else centres
     for _ in range(rounds):
         bias = 0 if spherical else np.square(centres).sum(axis=1) / 2
         blocks = _blocks(len(points), len(centres))
         labels = np.concatenate([(points[at] @ centres.T - bias).argmax(axis=1) for at in blocks])
         means = _means(points, labels, len(centres))
         found = means.any(axis=1, keepdims=True)
-        centres = np.where(found, _unit(means), centres) if spherical else means
+        centres = np.where(found, unit_rows(means), centres) if spherical else means
     return Clusters(labels, centres)
 
 
@@ -51,7 +53,3 @@ def _means(points: _Rows, labels: NDArray[np.intp], count: int) -> _Rows:
 def _blocks(rows: int, count: int) -> Iterator[slice]:
     step = max(1, _SCORES_AT_ONCE // count)
     return (slice(start, start + step) for start in range(0, rows, step))
-
-
-def _unit(rows: _Rows) -> _Rows:
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12))

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -42,8 +43,9 @@ def test_held_out_people_are_never_trained_on(people, tmp_path):
 
 
 def test_dprfs_resumes_and_gives_a_calibrated_recipe(people, tmp_path, monkeypatch):
-    def stop(stage, done, total):
-        if stage == "Training" and done == 7:
+    def stop(items, stage, total=None):
+        yield from islice(items, 7 if stage == "Training" else None)
+        if stage == "Training":
             raise KeyboardInterrupt
 
     out, photos = tmp_path / "out", choose_photos(people)
@@ -85,7 +87,7 @@ def test_thresholds_can_come_from_other_people(people, tmp_path):
 def test_prfs_trains_into_a_recipe_of_its_own(people, tmp_path):
     result = run("train", "prfs", people, "--out", tmp_path, "--no-lifting")
     assert result.code == 0, result.err
-    assert "s1/broken.jpg can't be read" in result.err
+    assert "s1/broken.jpg is left out: the file is damaged" in result.err
     assert "Whitening: 32 of 32" in result.err
     record = json.loads((tmp_path / "recipe.json").read_text())
     assert record["trained"]["rank1"] > 0.7

@@ -49,6 +49,10 @@ def _finite(value: float | None) -> float | None:
     return value
 
 
+Known = Annotated[
+    Path,
+    typer.Argument(metavar="KNOWN", help="A gallery, or a folder of `Name/*.jpg` or `Name.jpg`."),
+]
 Photos = Annotated[
     list[Path],
     typer.Argument(

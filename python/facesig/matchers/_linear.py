@@ -1,9 +1,11 @@
-"""The little linear algebra that the boosted trees' table and their start share."""
+"""The little linear algebra that the fitted matchers share."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig._arrays import Floats
+from facesig._arrays import Floats, Ids
 
 
 def directions(rows: Floats, count: int) -> tuple[Floats, NDArray[np.float64]]:
@@ -19,3 +21,10 @@ def directions(rows: Floats, count: int) -> tuple[Floats, NDArray[np.float64]]:
         found = found @ x / np.sqrt(squares[best, None])
     padding = (0, count - len(best))
     return np.pad(found, (padding, (0, 0))).astype(np.float32), np.pad(squares[best], padding)
+
+
+def sums_by(rows: NDArray[Any], groups: Ids, count: int) -> NDArray[Any]:
+    """Add up the rows of each of `count` groups."""
+    sums = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    np.add.at(sums, groups, rows)
+    return sums

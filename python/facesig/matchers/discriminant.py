@@ -7,8 +7,8 @@ person's mean, taken after damping the ways in which one person's photos differ.
 
 import numpy as np
 
-from facesig._arrays import Flags, Floats, Ids
-from facesig.matchers._linear import directions
+from facesig._arrays import Flags, Floats, Ids, unit_rows
+from facesig.matchers._linear import directions, sums_by
 from facesig.matchers.folder import Arrays
 from facesig.signatures import Signatures
 
@@ -25,7 +25,7 @@ def fit(signatures: Signatures, people: Ids) -> Arrays:
         for patch, shown in enumerate(signatures.visible.T)
     ]
     arrays = {"damping": np.array(damping, np.float32)}
-    return arrays | {"sums": _sums(_damped(arrays, features), people, count)}
+    return arrays | {"sums": sums_by(_damped(arrays, features), people, count)}
 
 
 def logits(arrays: Arrays, features: Floats, visible: Flags, people: Ids | None = None) -> Floats:
@@ -43,7 +43,7 @@ def logits(arrays: Arrays, features: Floats, visible: Flags, people: Ids | None 
         others = sums[people] - damped
         theirs = visible & (np.linalg.norm(others, axis=2) > 1e-3)
         rows = np.flatnonzero(theirs.any(axis=1))  # an only photo has to stay in
-        total[rows, people[rows]] = ((damped * _unit(others)).sum(axis=2) * theirs)[rows].sum(
+        total[rows, people[rows]] = ((damped * unit_rows(others)).sum(axis=2) * theirs)[rows].sum(
             axis=1
         )
         shared[rows, people[rows]] = theirs[rows].sum(axis=1)
@@ -53,7 +53,7 @@ def logits(arrays: Arrays, features: Floats, visible: Flags, people: Ids | None 
 def _damping(x: Floats, people: Ids, count: int) -> Floats:
     """Give `D` such that `x - x D' D` whitens the strongest differences within one person."""
     photos = np.bincount(people, minlength=count)
-    spread = np.asarray(x - _sums(x, people, count)[people] / photos[people, None], np.float32)
+    spread = np.asarray(x - sums_by(x, people, count)[people] / photos[people, None], np.float32)
     axes, squares = directions(spread, min(_MOST_DAMPED, x.shape[1]))
     freedom = np.clip(len(x) - np.count_nonzero(photos), 1, x.shape[1])
     floor = _SHRINKAGE * np.square(spread).sum() / freedom + 1e-8
@@ -62,15 +62,4 @@ def _damping(x: Floats, people: Ids, count: int) -> Floats:
 
 def _damped(arrays: Arrays, features: Floats) -> Floats:
     x, damping = features.swapaxes(0, 1), arrays["damping"]
-    return _unit((x - x @ damping.swapaxes(1, 2) @ damping).swapaxes(0, 1))
-
-
-def _sums(x: Floats, people: Ids, count: int) -> Floats:
-    sums = np.zeros((count, *x.shape[1:]), np.float32)
-    np.add.at(sums, people, x)
-    return sums
-
-
-def _unit(x: Floats) -> Floats:
-    lengths = np.linalg.norm(x, axis=-1, keepdims=True)
-    return np.asarray(x / np.where(lengths > 0, lengths, 1))
+    return unit_rows((x - x @ damping.swapaxes(1, 2) @ damping).swapaxes(0, 1))

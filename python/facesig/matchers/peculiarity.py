@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from facesig import kernels
 from facesig._arrays import Flags, Floats, Ids, as_number
 from facesig._k_means import k_means
-from facesig.matcher import Explanation, Matcher
+from facesig.matcher import PATCH_SCORE, Explanation
+from facesig.matchers._linear import sums_by
 from facesig.matchers.base import FittedMatcher, checked
 from facesig.matchers.folder import Arrays
 from facesig.signatures import Signatures, require_signatures
@@ -119,12 +120,12 @@ class PeculiarityMatcher(FittedMatcher):
         """Score row `i` of `a`, as the probe, against row `i` of `b`: `(n,)` float32."""
         a, b = self._pairs(a, b)
         similarity = _votes(*self._profiles(a, b)).sum(axis=1)
-        return self._untied(similarity, Matcher(attribute_weight=0).paired(a, b))
+        return self._untied(similarity, PATCH_SCORE.paired(a, b))
 
     def explain(self, a: Signatures, b: Signatures) -> FusionExplanation:
         """Split the score of one probe and one signature among the components."""
         a, b = self._pairs(a, b)
-        plain = Matcher(attribute_weight=0).explain(a, b)
+        plain = PATCH_SCORE.explain(a, b)
         probe, entry = (Profile._make(part[0] for part in both) for both in self._profiles(a, b))
         votes = _votes(probe, entry)
         score, shares = float(self.paired(a, b)[0]), votes + self._tie_break * plain.patches
@@ -138,11 +139,11 @@ class PeculiarityMatcher(FittedMatcher):
         _, patches, numbers = signatures.features.shape
         patterns = np.zeros((patches, min(count, self._patterns), numbers), np.float32)
         for patch in range(patches):
-            sums = _summed(signatures.features[:, patch], people, count)
+            sums = sums_by(signatures.features[:, patch].astype(np.float64), people, count)
             faces = np.bincount(people, signatures.visible[:, patch], count)
             if count > self._patterns:
                 kinds = _clustered(sums, self._patterns)
-                sums = _summed(sums, kinds, self._patterns)
+                sums = sums_by(sums, kinds, self._patterns)
                 faces = np.bincount(kinds, faces, self._patterns)
             # Without the 1, a pattern from one photo would be at distance 0 from that photo, and
             # whiskers that were seen once would take all of its weight.
@@ -218,12 +219,6 @@ def _checked(fuzziness: float) -> float:
     if not 1 < value < np.inf:
         raise ValueError(f"fuzziness must be finite and above 1, not {fuzziness}")
     return value
-
-
-def _summed(vectors: NDArray[Any], groups: Ids, count: int) -> Doubles:
-    sums = np.zeros((count, vectors.shape[1]))
-    np.add.at(sums, groups, vectors)
-    return sums
 
 
 def _clustered(looks: Doubles, count: int) -> Ids:

@@ -1,5 +1,7 @@
 """Gathers what a page shows of a face: its pictures, and the parts of its score."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +11,15 @@ from facesig.errors import ModelError, PhotoError
 from facesig.faces.align import transform
 from facesig.faces.decode import decode
 from facesig.faces.lifting import lift
-from facesig.matcher import BaseMatcher, Matcher
+from facesig.gallery import Gallery
+from facesig.matcher import PATCH_SCORE, BaseMatcher, Matcher
 from facesig.recipes import Extractor, Face, Patch, Recipe, Sighting
 from facesig.reports.page import face_uri, image_uri
 from facesig.signatures import Signatures
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.extraction import extract_cached
+
+_SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,24 @@ class Camera:
             except PhotoError:  # moved since it was extracted, or a pipe
                 return None
         return face_uri(self._rgb, face.box, side=208)
+
+    def enrolled(
+        self, gallery: Gallery, entries: Mapping[int, Signatures], cache: SignatureCache | None
+    ) -> dict[int, str | None]:
+        """Picture each entry, by id, whose photo is still there and still shows that face."""
+        records = gallery.entries(ids=list(entries))
+        sources = {
+            int(id_): source
+            for id_, source in zip(records.ids, records.sources, strict=True)
+            if source and os.path.isfile(source)  # noqa: PTH113 - Path's raises on a refusal
+        }
+        photos = extract_cached(self._extractor, sources.values(), cache=cache)
+        return {
+            id_: self.portrait(photo.path, face)
+            for id_, photo in zip(sources, photos, strict=True)
+            for face in photo.faces
+            if PATCH_SCORE.paired(face.signature, entries[id_])[0] > _SAME_SIGNATURE
+        }
 
     def pictures(self, path: Path, face: Face) -> Pictures:
         portrait = self.portrait(path, face)

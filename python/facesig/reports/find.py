@@ -1,30 +1,25 @@
 """The page of `find`: a timeline for each video, and thumbnails of each appearance."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, takewhile
-from pathlib import Path
 from typing import Any
 
 from facesig._files import StrPath
 from facesig._text import printable
 from facesig.errors import PhotoError
 from facesig.faces.decode import decode
-from facesig.faces.detect import Box
 from facesig.gallery.records import Label
-from facesig.matcher import Matcher
+from facesig.reports.evidence import Camera
 from facesig.reports.page import face_uri, image_uri, write_page
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
 from facesig.workflows.find import Appearance, Finder, Searched
 from facesig.workflows.find.results import clock
 
 MOST_PICTURED = 300  # appearances, at up to 35 kB each; the rest are listed without thumbnails
 _MOST_PORTRAITS = 24
 _MOST_WITHOUT = 200  # files with nobody that are named
-_SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
 _STEPS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)  # seconds between ticks
 _MOST_TICKS = 9
 
@@ -131,28 +126,17 @@ class FindReport:
         """Picture a person, if their first photo is still there and still shows that face."""
         if label is None:
             return None
-        gallery = self._finder.gallery
-        records = gallery.entries(labels=[label])
-        source = next(iter(records.sources), None)
-        if not source or not os.path.isfile(source):  # noqa: PTH113 - Path's raises on a refusal
-            return None
-        (photo,) = extract_cached(self._finder.extractor, [source], cache=self._cache)
-        entry, by_patches = gallery.get(records.ids[:1]), Matcher(attribute_weight=0)
-        for face in photo.faces:
-            if by_patches.paired(face.signature, entry)[0] > _SAME_SIGNATURE:
-                return _face_in(photo.path, face.box)
-        return None
+        gallery, camera = self._finder.gallery, Camera(self._finder.extractor)
+        first = {
+            id_: gallery.get([id_]) for id_ in gallery.entries(labels=[label]).ids[:1].tolist()
+        }
+        return next(iter(camera.enrolled(gallery, first, self._cache).values()), None)
 
 
 def _thumbnails(found: Appearance) -> tuple[tuple[float | None, str], ...]:
     if found.stills:
         return tuple((round(still.time, 3), image_uri(still.picture)) for still in found.stills)
-    uri = _face_in(found.path, found.box)
-    return ((None, uri),) if uri else ()
-
-
-def _face_in(path: Path, box: Box) -> str | None:
     try:
-        return face_uri(decode(path), box) if path.is_file() else None
+        return ((None, face_uri(decode(found.path), found.box)),) if found.path.is_file() else ()
     except PhotoError:  # it has changed since it was searched
-        return None
+        return ()

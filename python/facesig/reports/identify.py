@@ -1,6 +1,5 @@
 """The pages of `identify` and `verify`: each face beside its match, and why they matched."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,18 +9,16 @@ import numpy as np
 
 from facesig._files import StrPath
 from facesig.gallery import Gallery
-from facesig.matcher import Matcher, Scorer, as_matcher
-from facesig.recipes import Extractor, Photo
+from facesig.matcher import Scorer, as_matcher
+from facesig.recipes import Extractor, Photo, main_face
 from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
 from facesig.reports.page import write_page
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
 from facesig.workflows.identify import Finding, Verdict
 from facesig.workflows.progress import Progress
 
 MOST_CARDS = 500  # of each status; at about 30 kB a card, more would choke a browser
-_SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,9 @@ class IdentifyReport:
         notice: str | None = None,
         progress: Progress | None = None,
     ) -> None:
-        camera, portraits = Camera(self._extractor), self._enrolled_portraits()
+        camera = Camera(self._extractor)
+        entries = {f.decision.id: entry for f, entry in self._pictured if f.decision and entry}
+        portraits = camera.enrolled(self._gallery, entries, self._cache)
         pictured = progress(self._pictured, "Drawing the report") if progress else self._pictured
         cards = [self._card(finding, entry, camera, portraits) for finding, entry in pictured]
         write_page(
@@ -101,24 +100,6 @@ class IdentifyReport:
             return self._gallery.get([finding.decision.id]) if finding.decision else None
         except ValueError:  # another process has removed it since the search
             return None
-
-    def _enrolled_portraits(self) -> dict[int, str | None]:
-        """Picture each entry whose photo is still there, and still shows the enrolled face."""
-        entries = {f.decision.id: entry for f, entry in self._pictured if f.decision and entry}
-        records = self._gallery.entries(ids=list(entries))
-        sources = {
-            int(id_): source
-            for id_, source in zip(records.ids, records.sources, strict=True)
-            if source and os.path.isfile(source)  # noqa: PTH113 - Path's raises on a refusal
-        }
-        photos = extract_cached(self._extractor, sources.values(), cache=self._cache)
-        camera, by_patches = Camera(self._extractor), Matcher(attribute_weight=0)
-        portraits = {}
-        for id_, photo in zip(sources, photos, strict=True):
-            for face in photo.faces:
-                if np.all(by_patches.paired(face.signature, entries[id_]) > _SAME_SIGNATURE):
-                    portraits[id_] = camera.portrait(photo.path, face)
-        return portraits
 
     def _card(
         self,
@@ -158,21 +139,20 @@ def write_verdict(
         False: ("Different people", "different"),
         None: ("Can't tell", "unclear"),
     }[verdict.same]
-    evidence = None
-    if verdict.same is not None:
-        evidence = weigh(
-            a.faces[0].signature, b.faces[0].signature, as_matcher(matcher), extractor.recipe
-        )
+    first, second = (main_face(photo.faces, always=True) for photo in (a, b))
+    matcher, evidence = as_matcher(matcher), None
+    if first and second and verdict.same is not None:
+        evidence = weigh(first.signature, second.signature, matcher, extractor.recipe)
     card = Card(
         heading,
         status,
         a.path,
-        camera.pictures(a.path, a.faces[0]) if a.faces else Pictures(),
+        camera.pictures(a.path, first) if first else Pictures(),
         verdict.reason or "",
         verdict.score,
         verdict.threshold,
         b.path.name,
-        camera.portrait(b.path, b.faces[0]) if b.faces else None,
+        camera.portrait(b.path, second) if second else None,
         evidence,
     )
     write_page(
@@ -182,5 +162,5 @@ def write_verdict(
         card=card,
         paths=(a.path, b.path),
         recipe=extractor.recipe.name,
-        matcher=as_matcher(matcher).key,
+        matcher=matcher.key,
     )

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from facesig.datasets import Sample, list_people
 from facesig.decision.fit import FEWEST_PEOPLE
 
 _MOST_UNSEEN_PHOTOS = 10  # a person
+_MOST_WARNINGS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,14 @@ def name_of(samples: Sequence[Sample]) -> str:
     paths = [sample.source for sample in samples if isinstance(sample.source, Path)]
     sizes = [path.stat().st_size if path.is_file() else -1 for path in paths]
     return _hashed(repr(([(sample.person, sample.name) for sample in samples], sizes)))
+
+
+def warn_left_out(names: Sequence[str], reasons: Mapping[int, str], hint: str = "") -> None:
+    """Tell of the photos, by their rows, in which training found no usable face."""
+    for row in sorted(reasons)[:_MOST_WARNINGS]:
+        logger.warning("%s is left out: %s", names[row], reasons[row])
+    if reasons:
+        logger.warning("%d of %d photos show no usable face%s", len(reasons), len(names), hint)
 
 
 def _hashed(text: str) -> str:

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from facesig.cli import options, output
 from facesig.cli.commands._gallery import Ray, stored
@@ -34,12 +32,7 @@ _TABLE = ("path", "status", "label", "score", "threshold", "box", "note")
 
 
 def command(
-    known: Annotated[
-        Path,
-        typer.Argument(
-            metavar="KNOWN", help="A gallery, or a folder of `Name/*.jpg` or `Name.jpg`."
-        ),
-    ],
+    known: options.Known,
     photos: options.Photos,
     recipe: options.Recipe = None,
     matcher: options.MatcherName = None,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig import kernels
-from facesig._arrays import Floats
+from facesig._arrays import Floats, unit_rows
 from facesig.errors import needs_extra
 from facesig.recipes.vlad.akaze import BITS, Packed, unpacked
 
@@ -60,9 +60,7 @@ class Aggregator:
             vectors = _vlad(sets[at : at + _IMAGES_AT_ONCE], self.codebook, self.power)
             result[at : at + len(vectors)] = (vectors - self.mean) @ self.projection.T
         result[[not len(descriptors) for descriptors in sets]] = 0
-        lengths = np.linalg.norm(result, axis=1, keepdims=True)
-        np.divide(result, lengths, out=result, where=lengths > 0)
-        return result
+        return unit_rows(result)
 
 
 def _codebook(

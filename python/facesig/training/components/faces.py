@@ -1,6 +1,5 @@
 """Turns labelled photos into the sheets that training reads."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -15,12 +14,11 @@ from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Sheet
 from facesig.signatures import Signatures
+from facesig.training.samples import warn_left_out
 from facesig.workflows.locating import Reader, map_main_faces
 from facesig.workflows.progress import Progress
 
 _BATCH = 128
-
-logger = logging.getLogger(__name__)
 
 
 class Faces(NamedTuple):
@@ -65,12 +63,11 @@ def find_faces(
     def describe(face: Sighting) -> tuple[Sheet, float]:
         return finder.sheet(face), face.pose.yaw
 
-    faces = map_main_faces(describe, Locator(detect=detect), photos, stage, progress)
-    pairs = zip(faces, labels, strict=True)
-    found = [(*face, label) for face, label in pairs if not isinstance(face, str)]
+    faces = list(map_main_faces(describe, Locator(detect=detect), photos, stage, progress))
+    found = [(*face, labels[row]) for row, face in enumerate(faces) if not isinstance(face, str)]
+    lost = {row: face for row, face in enumerate(faces) if isinstance(face, str)}
     hint = ": if they are tight crops, give --no-detect" if detect else ""
-    if lost := len(photos) - len(found):
-        logger.warning("%d of %d photos show no usable face%s", lost, len(photos), hint)
+    warn_left_out([f"a photo of {label}" for label in labels], lost, hint)
     if (count := len({label for _, _, label in found})) < 2:
         raise ValueError(f"training needs the faces of 2 people, but the photos show {count}{hint}")
     sheets, yaws, names = zip(*found, strict=True)

@@ -1,6 +1,5 @@
 """Lifts the faces of labelled photos, and keeps them on disk until training has finished."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,13 +14,11 @@ from facesig._files import replacing
 from facesig.datasets import Sample
 from facesig.faces.lifting import Texture
 from facesig.faces.locate import Locator, Sighting
-from facesig.training.samples import name_of
+from facesig.training.samples import name_of, warn_left_out
 from facesig.workflows.locating import map_main_faces, readers_of
 from facesig.workflows.progress import Progress
 
 T = TypeVar("T")
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,19 +41,15 @@ def main_faces(
 ) -> Iterator[tuple[str, T]]:
     """Yield the person and the described main face of each photo that has a usable one."""
     photos, people = readers_of(samples)
-    found, lost = map_main_faces(describe, Locator("blazeface"), photos, stage, progress), []
-    for sample, person, face in zip(samples, people, found, strict=True):
+    lost = {}
+    for row, face in enumerate(
+        map_main_faces(describe, Locator("blazeface"), photos, stage, progress)
+    ):
         if isinstance(face, str):
-            lost.append(f"{sample.name}: {face}")
+            lost[row] = face
         else:
-            yield person, face
-    if lost:
-        logger.warning(
-            "%d of %d photos show no usable face: left out, such as %s",
-            len(lost),
-            len(samples),
-            lost[0],
-        )
+            yield people[row], face
+    warn_left_out([sample.name for sample in samples], lost)
 
 
 def lift_photos(

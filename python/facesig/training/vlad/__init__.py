@@ -1,6 +1,5 @@
 """Fits the vlad recipe to labelled photos."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,13 +20,10 @@ from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import Describer, Packed, grey_of
 from facesig.recipes.vlad.encoder import VladEncoder
 from facesig.training.run import unfinished
+from facesig.training.samples import warn_left_out
 from facesig.training.vlad.thresholds import cross_fitted
 from facesig.workflows.locating import Reader, locate_main, map_main_faces, readers_of
 from facesig.workflows.progress import Progress, silent
-
-logger = logging.getLogger(__name__)
-
-_FAILURES_LOGGED = 10
 
 
 class _Fit(NamedTuple):
@@ -59,10 +55,7 @@ def train_vlad(
     encoder.begin()
     with unfinished(out, RECORD):
         fit = _fit(encoder, photos, labels, crop=crop, calibrate=True, progress=progress)
-        for row, reason in sorted(fit.failures.items())[:_FAILURES_LOGGED]:
-            logger.warning("%s is left out: %s", samples[row].name, reason)
-        if (more := len(fit.failures) - _FAILURES_LOGGED) > 0:
-            logger.warning("so are %d more", more)
+        warn_left_out([sample.name for sample in samples], fit.failures)
         assert fit.calibration is not None
         vlad.save(fit.describer, fit.aggregator, out)
         write_calibration(out, fit.calibration)

@@ -7,26 +7,13 @@ import typer
 
 from facesig._names import warn_if_hiding
 from facesig.cli import options
-from facesig.cli.commands.train._shared import (
-    BatchSize,
-    CalibrateOn,
-    Epochs,
-    Exclude,
-    LearningRate,
-    Most,
-    Out,
-    People,
-    Seed,
-    command,
-    finish,
-    progress,
-)
+from facesig.cli.commands.train import _shared as shared
 
 
-@command.command()
+@shared.command.command()
 def components(
-    folder: People,
-    out: Out,
+    folder: shared.People,
+    out: shared.Out,
     landmarks: Annotated[
         str,
         typer.Option(
@@ -41,13 +28,13 @@ def components(
         Path | None,
         typer.Option(metavar="DIR", help="Start from this trained recipe, not the shipped one."),
     ] = None,
-    epochs: Epochs = 20,
-    batch_size: BatchSize = 32,
-    learning_rate: LearningRate = 0.001,
-    most: Most = None,
-    exclude: Exclude = None,
-    calibrate_on: CalibrateOn = None,
-    seed: Seed = 0,
+    epochs: shared.Epochs = 20,
+    batch_size: shared.BatchSize = 32,
+    learning_rate: shared.LearningRate = 0.001,
+    most: shared.Most = None,
+    exclude: shared.Exclude = None,
+    calibrate_on: shared.CalibrateOn = None,
+    seed: shared.Seed = 0,
     device: options.Device = "auto",
     format: options.Format = "table",
 ) -> None:
@@ -77,6 +64,6 @@ def components(
         detect=not no_detect,
         calibrate_on=choose_photos(calibrate_on, 10) if calibrate_on else None,
         device=device,
-        progress=progress(),
+        progress=shared.progress(),
     )
-    finish(record, format, out)
+    shared.finish(record, format, out)

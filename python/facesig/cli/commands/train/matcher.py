@@ -1,6 +1,5 @@
 """`facesig train matcher`: fits a matcher to known people, and saves it."""
 
-from pathlib import Path
 from typing import Annotated, cast
 
 import typer
@@ -13,10 +12,6 @@ from facesig.cli.commands.train._shared import Out, Seed, command
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery, is_gallery
 
-Known = Annotated[
-    Path,
-    typer.Argument(metavar="KNOWN", help="A gallery, or a folder of `Name/*.jpg` or `Name.jpg`."),
-]
 Name = Annotated[
     str,
     typer.Option(
@@ -30,7 +25,7 @@ Name = Annotated[
 
 @command.command("matcher")
 def matcher(
-    known: Known,
+    known: options.Known,
     out: Out,
     matcher: Name = "xgboost",
     recipe: options.Recipe = None,

@@ -7,33 +7,20 @@ from typing import Annotated, Literal
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands.train._shared import (
-    BatchSize,
-    CalibrateOn,
-    Epochs,
-    Exclude,
-    LearningRate,
-    Most,
-    Out,
-    People,
-    Seed,
-    command,
-    finish,
-    progress,
-)
+from facesig.cli.commands.train import _shared as shared
 
 
-@command.command()
+@shared.command.command()
 def prfs(
-    folder: People,
-    out: Out,
-    most: Most = 5,
-    exclude: Exclude = None,
-    calibrate_on: CalibrateOn = None,
+    folder: shared.People,
+    out: shared.Out,
+    most: shared.Most = 5,
+    exclude: shared.Exclude = None,
+    calibrate_on: shared.CalibrateOn = None,
     lifting: Annotated[
         bool, typer.Option(help="Without lifting, the same features of the flat photo: a control.")
     ] = True,
-    seed: Seed = 0,
+    seed: shared.Seed = 0,
     format: options.Format = "table",
 ) -> None:
     """Learn DFD filters, words and whitening for the 64 patches of the lifted face."""
@@ -43,24 +30,24 @@ def prfs(
     photos = choose_photos(folder, most, exclude=exclude)
     others = choose_photos(calibrate_on, 10) if calibrate_on else None
     record = train_prfs(
-        photos, out, lifted=lifting, calibrate_on=others, seed=seed, progress=progress()
+        photos, out, lifted=lifting, calibrate_on=others, seed=seed, progress=shared.progress()
     )
-    finish(record, format, out)
+    shared.finish(record, format, out)
 
 
-@command.command()
+@shared.command.command()
 def dprfs(
-    folder: People,
-    out: Out,
-    epochs: Epochs = 10,
-    batch_size: BatchSize = 64,
-    learning_rate: LearningRate = 0.003,
+    folder: shared.People,
+    out: shared.Out,
+    epochs: shared.Epochs = 10,
+    batch_size: shared.BatchSize = 64,
+    learning_rate: shared.LearningRate = 0.003,
     size: Annotated[int, typer.Option(help="The texture's side: 32, 48, 64 and so on.")] = 80,
     width: Annotated[int, typer.Option(min=1, help="Channels in each first layer.")] = 32,
-    most: Most = None,
-    exclude: Exclude = None,
-    calibrate_on: CalibrateOn = None,
-    seed: Seed = 0,
+    most: shared.Most = None,
+    exclude: shared.Exclude = None,
+    calibrate_on: shared.CalibrateOn = None,
+    seed: shared.Seed = 0,
     device: options.Device = "auto",
     format: options.Format = "table",
 ) -> None:
@@ -81,17 +68,17 @@ def dprfs(
         width=width,
         calibrate_on=others,
         device=device,
-        progress=progress(),
+        progress=shared.progress(),
     )
-    finish(record, format, out)
+    shared.finish(record, format, out)
 
 
-@command.command()
+@shared.command.command()
 def attributes(
     folder: Annotated[
         Path, typer.Argument(metavar="FOLDER", help="CelebA: aligned images, labels, partition.")
     ],
-    out: Out,
+    out: shared.Out,
     network: Annotated[
         Literal["resnet18", "resnet50", "vgg16"], typer.Option(help="The architecture.")
     ] = "resnet18",
@@ -102,13 +89,13 @@ def attributes(
             help="Where to start: a file, or a Hugging Face repository. By default, ImageNet's.",
         ),
     ] = None,
-    epochs: Epochs = 3,
-    batch_size: BatchSize = 64,
+    epochs: shared.Epochs = 3,
+    batch_size: shared.BatchSize = 64,
     learning_rate: Annotated[
         float | None, typer.Option(help="AdamW's peak: 0.002 for ResNet, 0.0001 for VGG.")
     ] = None,
     size: Annotated[int, typer.Option(min=32, help="The input's side, in pixels.")] = 128,
-    seed: Seed = 0,
+    seed: shared.Seed = 0,
     device: options.Device = "auto",
     format: options.Format = "table",
 ) -> None:
@@ -127,7 +114,7 @@ def attributes(
         weights=weights,
         size=size,
         device=pick_device(device),
-        progress=progress(),
+        progress=shared.progress(),
     )
     columns = ("accuracy", "majority")
     means = {f"mean_{key}": fmean(record[key].values()) for key in columns}
@@ -142,17 +129,19 @@ def attributes(
     output.note(f"Use it with --attributes {out}")
 
 
-@command.command()
+@shared.command.command()
 def shape(
-    folder: People,
-    out: Out,
-    most: Most = 5,
-    exclude: Exclude = None,
+    folder: shared.People,
+    out: shared.Out,
+    most: shared.Most = 5,
+    exclude: shared.Exclude = None,
     format: options.Format = "table",
 ) -> None:
     """Derive the mean 3D face and the UV map that facesig ships."""
     from facesig.training.samples import choose_photos
     from facesig.training.ur2d.mean_shape import train_shape
 
-    record = train_shape(choose_photos(folder, most, exclude=exclude), out, progress=progress())
+    record = train_shape(
+        choose_photos(folder, most, exclude=exclude), out, progress=shared.progress()
+    )
     output.write_record(record, format)
