@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future
-from copy import copy
 
 from facesig.faces.align import invert
 from facesig.faces.detect import Detection, reduced
@@ -25,25 +24,25 @@ class FrameDetector:
     """
 
     def __init__(self, extractor: Extractor, workers: Executor) -> None:
-        self._full, self._workers = extractor, workers
-        # A detector is slow to change its input's size, so each size has its own.
-        self._quick = {size: copy(extractor) for size in _QUICK}
+        self._extractor, self._workers = extractor, workers
         self._detects = extractor.detect and extractor.recipe.detector is not None
 
-    def __call__(self, runs: Iterable[list[Frame]]) -> Iterator[Detected]:
-        """The workers search one run while the caller decodes the next."""
+    def __call__(self, runs: Iterable[list[Frame]], *, live: bool = False) -> Iterator[Detected]:
+        """The workers search one run while the caller decodes the next, unless that is `live`."""
         ends: list[Future[Detected]] = []
         earlier: list[Future[Detected]] = []
         for *frames, last in runs:
             ends = [*ends[-1:], self._workers.submit(self._at_full_size, last)]
             # These wait only for jobs that were queued before them, so they can't all be stuck.
             jobs = [self._workers.submit(self._between, frame, ends) for frame in frames]
-            yield from (job.result() for job in earlier)
-            earlier = [*jobs, ends[-1]]
+            jobs.append(ends[-1])
+            ready, earlier = (jobs, []) if live else (earlier, jobs)
+            yield from (job.result() for job in ready)
         yield from (job.result() for job in earlier)
 
     def _at_full_size(self, frame: Frame) -> Detected:
-        return frame, [face for face in self._full.spot(frame.pixels) if face.side >= _SMALLEST]
+        found = self._extractor.spot(frame.pixels)
+        return frame, [face for face in found if face.side >= _SMALLEST]
 
     def _between(self, frame: Frame, ends: list[Future[Detected]]) -> Detected:
         seen = [face.side for end in ends for face in end.result()[1] if face.confidence >= _LIKELY]
@@ -51,6 +50,6 @@ class FrameDetector:
             scale = size / max(frame.pixels.shape[:2])
             if self._detects and scale < 1 and min(seen, default=math.inf) * scale >= _PLAIN:
                 small, reduction = reduced(frame.pixels, scale)
-                found = self._quick[size].spot(small)
+                found = self._extractor.spot(small)
                 return frame, [face.moved(invert(reduction)) for face in found]
         return self._at_full_size(frame)

@@ -17,16 +17,18 @@ from facesig._text import printable
 from facesig._threads import one_torch_thread
 from facesig.datasets.folders import VIDEO_SUFFIXES, find_photos
 from facesig.errors import FacesigError, VideoError
-from facesig.faces.video import Video
+from facesig.faces.pixels import Channels, check_channels
+from facesig.faces.video import Frame, Video
 from facesig.gallery import Decision, Gallery, is_gallery
 from facesig.matcher import Scorer, as_matcher
 from facesig.recipes import Extractor, Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import blocks, extract_cached
-from facesig.workflows.find.detection import FrameDetector
+from facesig.workflows.find.detection import Detected, FrameDetector
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.results import Appearance, Miss, Searched
+from facesig.workflows.find.stream import runs_of, sampled
 from facesig.workflows.find.track import Observation, Track
 from facesig.workflows.find.tracking import ABSENCE, Encode, Tracker
 from facesig.workflows.known import enrol_folder
@@ -38,6 +40,7 @@ from facesig.workflows.subject import subject
 logger = logging.getLogger(__name__)
 
 _SAMPLES = 5  # a second
+_RUN = 0.8  # seconds of a stream's frames that are searched together
 _MOST_WORKERS = 8  # two seconds' frames are all that there is to share out
 # A new face's first checks follow one another, so one short clip can't keep the workers busy.
 _CLIP = 10.0  # seconds
@@ -150,12 +153,46 @@ class Finder:
         files = find_photos([paths] if isinstance(paths, str | os.PathLike) else paths, videos=True)
         return self._search([(path, is_video(path)) for path in files], progress)
 
+    def watch(
+        self,
+        frames: Iterable[tuple[float, Any]],
+        *,
+        channels: Channels = "rgb",
+        longest: float | None = None,
+        name: StrPath = "stream",
+    ) -> Generator[Appearance, None, None]:
+        """Give each appearance in a live stream as soon as it is over. Memory stays flat.
+
+        Args:
+            frames: `(seconds, image)` pairs, by any clock that rises. Five a second are used.
+            channels: the arrays' order, "rgb" or OpenCV's "bgr".
+            longest: seconds after which someone who stays in view is reported, and then anew.
+            name: the appearances' `path`.
+        """
+        check_channels(channels)
+        if longest is not None and not longest > 0:
+            raise ValueError(f"longest must be above 0 seconds, or None, not {longest}")
+        samples = sampled(iter(frames), 1 / _SAMPLES, channels)
+        return self._watch(samples, Path(name), longest or math.inf)
+
+    def _watch(
+        self, frames: Iterable[Frame], name: Path, longest: float
+    ) -> Generator[Appearance, None, None]:
+        self.extractor.load()  # now, so that the first face does not wait for it
+        with self._workers() as workers:
+            tracker = Tracker(self._encoder(workers, set()), self._matching.margins)
+            detected = FrameDetector(self.extractor, workers)(runs_of(frames, _RUN), live=True)
+            yield from _Verdicts(name, self._matching, tracker, 0.0).on(detected, longest)
+
+    def _workers(self) -> ThreadPoolExecutor:
+        set_up = one_torch_thread if self.extractor.recipe.uses_torch else None
+        return ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
+
     def _search(
         self, files: Sequence[tuple[Path, bool]], progress: Progress | None
     ) -> Generator[Appearance | Searched, None, None]:
         photos = sum(not moving for _, moving in files)
-        set_up = one_torch_thread if self.extractor.recipe.uses_torch else None
-        workers = ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
+        workers = self._workers()
         readers = ThreadPoolExecutor(min(runtime().threads, _MOST_CLIPS), "facesig")
         search = partial(self._video, FrameDetector(self.extractor, workers), workers)
         try:
@@ -207,17 +244,12 @@ class Finder:
         tracker = Tracker(self._encoder(workers, flaws), self._matching.margins)
         verdicts = _Verdicts(path, self._matching, tracker, video.duration or 0.0)
         with video:
-            runs, now = blocks(video.frames(1 / _SAMPLES), _SAMPLES), None
+            runs = blocks(video.frames(1 / _SAMPLES), _SAMPLES)
             if progress:
                 total = math.ceil(video.duration) if video.duration else None
                 runs = progress(runs, printable(path.name), total=total)
-            for frame, detections in detector(runs):
-                now = frame.end
-                tracker.see(frame, detections)
-                yield from verdicts.until(now)
-        tracker.finish()
-        yield from verdicts.until(math.inf)
-        yield Searched(path, now, verdicts.closest, video.damage, tuple(sorted(flaws)))
+            yield from verdicts.on(detector(runs))
+        yield Searched(path, verdicts.now, verdicts.closest, video.damage, tuple(sorted(flaws)))
 
 
 def _videos(
@@ -252,12 +284,22 @@ class _Verdicts:
 
     def __init__(self, path: Path, matcher: TrackMatcher, tracker: Tracker, seconds: float) -> None:
         self._path, self._matcher, self._tracker, self._seconds = path, matcher, tracker, seconds
-        self._strangers = 0
+        self._strangers, self._origin = 0, math.inf
+        self.now: float | None = None
         self.closest: Miss | None = None
 
-    def until(self, now: float) -> Iterator[Appearance]:
-        while track := self._tracker.pop_ended(now):
-            self._seconds = max(self._seconds, track.end)  # a live recording states no length
+    def on(self, frames: Iterable[Detected], longest: float = math.inf) -> Iterator[Appearance]:
+        for frame, detections in frames:
+            self._origin, self.now = min(self._origin, frame.start), frame.end
+            self._tracker.see(frame, detections)
+            yield from self._until(frame.end, longest)
+        self._tracker.finish()
+        yield from self._until(math.inf, longest)
+
+    def _until(self, now: float, longest: float) -> Iterator[Appearance]:
+        while track := self._tracker.pop_ended(now, longest):
+            # A stream states no length, and its clock may have any origin.
+            self._seconds = max(self._seconds, track.end - self._origin)
             made = self._decide(track)
             if not made.match:
                 self._strangers += 1

@@ -6,6 +6,7 @@ tracklet's newest observation is encoded every second or two. If it is still the
 since the last check need no signature; if not, each of them is encoded to find where it changed.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeGuard
@@ -14,7 +15,7 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Image
-from facesig.faces.detect import Box, Detection
+from facesig.faces.detect import Box, Detection, overlap
 from facesig.faces.video import Frame
 from facesig.recipes import Face
 from facesig.signatures import Signatures
@@ -91,10 +92,14 @@ class Tracker:
         self._check(self._tracklets)
         self._tracklets = []
 
-    def pop_ended(self, now: float) -> Track | None:
-        """Take out the earliest track that no observation, encoded or still to come, can join."""
+    def pop_ended(self, now: float, longest: float = math.inf) -> Track | None:
+        """Take out the earliest track that no observation, encoded or still to come, can join.
+
+        A track that has lasted `longest` seconds ends there, and its person starts another.
+        """
         oldest = min((g.frame.start for t in self._tracklets for g in t.pending[:1]), default=now)
         ended = [track for track in self.tracks if oldest - track.awaited >= ABSENCE]
+        ended = ended or [track for track in self.tracks if track.end - track.start >= longest]
         if not ended:
             return None
         track = min(ended, key=lambda track: track.start)
@@ -105,10 +110,10 @@ class Tracker:
         """Give the tracklet that each detection continues, the best overlaps first."""
         recent = [tracklet for tracklet in self._tracklets if frame.start - tracklet.end < ABSENCE]
         pairs = [
-            (overlap, index, tracklet)
+            (shared, index, tracklet)
             for index, detection in enumerate(detections)
             for tracklet in recent
-            if (overlap := _overlap(detection.box, tracklet.box)) >= _OVERLAP
+            if (shared := overlap(detection.box, tracklet.box)) >= _OVERLAP
         ]
         followed: dict[int, _Tracklet] = {}
         for _, index, tracklet in sorted(pairs, key=lambda pair: -pair[0]):
@@ -157,7 +162,7 @@ class Tracker:
         if _usable(face) and not face.covered and np.hypot(*face.pose[:2]) <= _TURNED:
             return
         for track in self._recent(since):
-            in_place = _overlap(track.box, observation.detection.box) >= _OVERLAP
+            in_place = overlap(track.box, observation.detection.box) >= _OVERLAP
             if in_place and observation.frame.end - track.end <= _LONGEST_TURN:
                 track.awaited = max(track.awaited, observation.frame.end)
 
@@ -186,8 +191,3 @@ def _likeness(before: Image, now: Image) -> float:
     """Give the correlation at the best small shift, since a detector's box jitters."""
     middle = before[_JITTER:-_JITTER, _JITTER:-_JITTER]
     return float(cv2.matchTemplate(now, middle, cv2.TM_CCOEFF_NORMED).max())
-
-
-def _overlap(a: Box, b: Box) -> float:
-    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
-    return shared and shared / (sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b)) - shared)

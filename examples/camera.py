@@ -1,0 +1,27 @@
+"""Say who is in front of a camera: python camera.py KNOWN_FOLDER [CAMERA_NUMBER]"""
+
+import sys
+import time
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+import facesig as fs
+
+
+def frames(number: int) -> Iterator[tuple[float, np.ndarray]]:
+    camera, start = cv2.VideoCapture(number), time.monotonic()
+    if not camera.isOpened():
+        sys.exit(f"camera {number} can't be opened")
+    try:
+        while (image := camera.read()[1]) is not None:
+            yield time.monotonic() - start, image
+    finally:
+        camera.release()
+
+
+finder = fs.Finder(sys.argv[1])
+number = int(sys.argv[2]) if sys.argv[2:] else 0
+for seen in finder.watch(frames(number), channels="bgr", longest=3):
+    print(f"{seen.start:.1f} to {seen.end:.1f} s: {seen.label}", flush=True)
