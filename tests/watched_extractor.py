@@ -6,20 +6,20 @@ import facesig as fs
 
 
 class WatchedExtractor(fs.Extractor):
-    """Notes in a folder each loading of the models, and dies once, when it has read `fatal`."""
+    """Notes in a folder each loading of the models, and dies once, in the middle of a task."""
 
-    def __init__(self, notes, fatal):
+    def __init__(self, notes):
         super().__init__(device="cpu")
-        self.notes, self.fatal = notes, fatal
+        self.notes = notes
 
     def __getstate__(self):
-        return super().__getstate__() | {"notes": self.notes, "fatal": self.fatal}
+        return super().__getstate__() | {"notes": self.notes}
 
     def extract_many(self, photos, **options):
         with (self.notes / f"{os.getpid()}.log").open("a") as log:
             print("cold" if self._encoder is None else "warm", file=log)
-        for photo in super().extract_many(photos, **options):
-            if photo.path == self.fatal and not (self.notes / "died").exists():
+        for done, photo in enumerate(super().extract_many(photos, **options)):
+            if done == 1 and not (self.notes / "died").exists():
                 (self.notes / "died").touch()
                 os._exit(9)
             yield photo

@@ -75,3 +75,12 @@ def test_a_name_is_never_taken_over():
             recipes.register_recipe(name, "toy_method:recipe")
     with pytest.raises(ValueError, match="already"):
         matchers.register_matcher(Centred)
+
+
+def test_a_newer_note_of_a_gallerys_recipe_is_not_passed_over(known, tmp_path):
+    gallery = tmp_path / "gallery"
+    assert run("enroll", gallery, known, "--recipe", "toy").code == 0
+    (gallery / "recipe-source.json").write_text('{"format": 2, "recipe": "elsewhere"}')
+    result = run("identify", gallery, known, *BY_TOY)
+    assert result.code == 1
+    assert "recipe-source.json has format version 2" in result.err

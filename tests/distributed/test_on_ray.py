@@ -220,7 +220,7 @@ def test_enrolment_survives_a_worker_and_an_interruption(
     expected = list(enrol_here(plain, photos, fs.Extractor(device="cpu")))
 
     target = ShardedGallery.open(folder.with_name("enrolled"), create=True)
-    extractor = WatchedExtractor(tmp_path, fatal=photos[5][1])
+    extractor = WatchedExtractor(tmp_path)
     with closing(enrolling.enrol(target, photos, extractor)) as results:
         assert list(itertools.islice(results, 16)) == expected[:16]
     assert (tmp_path / "died").exists()
