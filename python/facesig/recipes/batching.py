@@ -13,7 +13,7 @@ from facesig.signatures import Signatures
 
 BATCH = 32  # faces
 
-Signed = tuple[Signatures, tuple[str, ...] | None]
+EncodedFace = tuple[Signatures, tuple[str, ...] | None]
 
 
 class Batcher(Halver):
@@ -27,12 +27,12 @@ class Batcher(Halver):
             nullcontext() if recipe.concurrent and device == "cpu" else threading.RLock()
         )
 
-    def __call__(self, faces: Sequence[Sighting]) -> Iterator[Signed]:
+    def __call__(self, faces: Sequence[Sighting]) -> Iterator[EncodedFace]:
         """Give each face's signature, and the parts of it that something hides, if it can tell."""
-        for signed in self.map(lambda rows: self._sign(faces[rows]), len(faces)):
-            yield from signed
+        for encoded in self.map(lambda rows: self._encode_batch(faces[rows]), len(faces)):
+            yield from encoded
 
-    def _sign(self, batch: Sequence[Sighting]) -> Iterator[Signed]:
+    def _encode_batch(self, batch: Sequence[Sighting]) -> Iterator[EncodedFace]:
         with self._turn, full_precision(self.device):
             features, visible, attributes, covered = self._encode(batch)
         made = Signatures(features, visible=visible, attributes=attributes)
