@@ -92,18 +92,18 @@ def test_one_camera_counts_as_more_strangers_the_more_alike_it_makes_them(fitted
         faces = people(200, 7, alike=alike)
         return fit_one_camera(fitted, faces, faces, np.arange(200), Matcher())
 
-    assert factor(0) < 10 < 100 < factor(0.4)
+    assert factor(0) < 10 < 50 < factor(0.4)
 
 
-def test_refitting_on_clean_photos_keeps_the_allowance_for_masks(fitted):
+def test_refitting_on_clean_photos_keeps_what_masks_need(fitted):
     own = people(100, 4, alike=0.4).with_calibration(fitted)
     refitted = fit_calibration(own, range(100), false_match_rate=0.02)
 
-    def allowance(calibration):
+    def extra(calibration):
         masked, whole = (calibration.thresholds("patches", v, v, 100) for v in (MASKED, WHOLE))
         return masked - whole
 
-    assert allowance(refitted) == pytest.approx(allowance(fitted), abs=1e-3)
+    assert extra(refitted) == pytest.approx(extra(fitted), abs=1e-3)
     entries, strangers = people(20, 5, alike=0.4), people(2000, 6, alike=0.4)
     assert share_named(refitted, entries, strangers) <= 0.02
 

@@ -9,28 +9,32 @@ SIZES = (1, 3, 10, 30, 100, 300, 1000, 10**4, 10**6, 10**10)
 
 _AIM = 0.5  # of the rate asked for: aiming at the rate itself would miss it half the time
 _UNLIKELY = 0.2  # scores expected past the point from which a pair is taken for one person
-_SUPPORT = 80  # scores above the last quantile that is read; most pairs come both ways round
+_FIRST = 0.1  # the share of pairs at which the tail begins
+_LOOK_ALIKES = 1e-3  # the share of pairs from which the tail is exponential
+_SUPPORT = 80  # most pairs come both ways round, so this is 40 of them
 
 
 def thresholds_for(
-    scores: NDArray[Any], people: int, rate: float, sizes: Any = SIZES
+    scores: NDArray[Any], people: int, rate: float, sizes: Any = SIZES, support: int = _SUPPORT
 ) -> NDArray[np.float64]:
     """Give the scores that at most this share of strangers reach, in galleries of these sizes.
 
-    Past what the sample supports, the tail is taken as exponential, with the slope of its last
-    part. Bounded scores thin out faster than that, so the error is towards refusing.
+    Past what the sample supports, the tail goes on with the slope of its last part: at first a
+    little heavier than a normal one, and from where look-alikes rule it, exponential. Bounded
+    scores thin out faster than that, so the error is towards refusing.
 
     Args:
         scores: of pairs of different people, less their offsets.
         people: how many those are.
+        support: how many scores lie above the last quantile that is read.
     """
     shares = _AIM * rate / np.asarray(sizes, np.float64)
     # Many photos of few people make many pairs, but only pairs of people are independent.
-    last = min(0.1, max(_SUPPORT / len(scores), 4 / (people * (people - 1))))
+    last = min(_FIRST, max(support / len(scores), 4 / (people * (people - 1))))
     earlier = min(0.5, 30 * last)
     # Labelled sets list some people twice. Such pairs lie far past where a tail would end.
     (beyond,) = _quantiles(scores, np.array([_UNLIKELY / len(scores)]), last, earlier)
-    if np.count_nonzero(scores > beyond) < _SUPPORT / 2:
+    if np.count_nonzero(scores > beyond) < support / 2:
         scores = scores[scores <= beyond]
     found = _quantiles(scores, shares, last, earlier)
     # Rounded up and past the quantile, so that scores tied with it don't pass.
@@ -39,8 +43,16 @@ def thresholds_for(
 
 def _quantiles(scores: NDArray[Any], shares: Any, last: float, earlier: float) -> NDArray[Any]:
     *read, high, low = np.quantile(scores, 1 - np.r_[np.maximum(shares, last), last, earlier])
-    slope = (high - low) / np.log(earlier / last)
-    return np.asarray(read + slope * np.log(np.maximum(last / shares, 1)))
+    # A sample too small to show any tail gets the heaviest one throughout.
+    bend = -np.log(_LOOK_ALIKES if last < _FIRST else earlier)
+
+    def depth(share: Any) -> Any:
+        """The scale on which the tail is a straight line: a root, and then its tangent."""
+        logs = -np.log(share)
+        return np.sqrt(np.minimum(logs, bend)) + np.maximum(logs - bend, 0) / (2 * np.sqrt(bend))
+
+    slope = (high - low) / (depth(last) - depth(earlier))
+    return np.asarray(read + slope * (depth(np.minimum(shares, last)) - depth(last)))
 
 
 def usual_scores(scores: NDArray[Any]) -> tuple[float, ...]:

@@ -26,6 +26,7 @@ LOWEST = 0.56
 _GROUPS = 4
 _MOST_PHOTOS = 1000
 _MOST_A_PERSON = 20
+_SUPPORT = 10  # each is the best of a person's photos, and the floor guards against chance
 _FEWEST_SCORES = 20  # from which a tail can be told
 _USUAL = (0.0, 0.35)
 
@@ -60,7 +61,7 @@ def cross_fitted(
     # A person's photos are much alike, so together they give a stranger little over one chance.
     chances = np.maximum(np.array(SIZES) * (count / len(people)) ** 0.5, 1)
     rows = [
-        thresholds_for(kind, count, DEFAULT_RATE, chances)
+        thresholds_for(kind, count, DEFAULT_RATE, chances, _SUPPORT)
         if len(kind) >= _FEWEST_SCORES
         else np.full(len(SIZES), kind.max())
         for kind in kinds
