@@ -35,7 +35,7 @@ AGREEMENT = 0.999
 Row = tuple[str, str, bool | None]  # what, the figure, and whether it passes if it has a target
 
 
-def signed(extractor: Extractor, photos: Sequence[Path]) -> Signatures:
+def extracted(extractor: Extractor, photos: Sequence[Path]) -> Signatures:
     found = extractor.extract_many(photos)
     return Signatures.concat(face.signature for photo in found for face in photo.faces)
 
@@ -46,9 +46,9 @@ def lowest_cosine(a: Signatures, b: Signatures) -> float:
 
 
 def agreement(recipe: str, device: str, photos: Sequence[Path]) -> Iterator[Row]:
-    here = signed(Extractor(recipe, device="cpu"), photos)
+    here = extracted(Extractor(recipe, device="cpu"), photos)
     batched = replace(find_recipe(recipe), concurrent=False)  # as on a GPU, even in a rehearsal
-    there = signed(Extractor(batched, device=device), photos)
+    there = extracted(Extractor(batched, device=device), photos)
     cosine = lowest_cosine(here, there)
     what = f"{recipe}: lowest cosine with the CPU's, of {len(here)} faces"
     yield what, f"{cosine:.5f}", cosine >= AGREEMENT
@@ -67,8 +67,8 @@ def speed(device: str, photos: Sequence[Path], count: int) -> Iterator[Row]:
     reader = Extractor(nothing)
     found = list(islice(cycle(face for photo in photos for face in other.locate(photo)), count))
     for extractor in (cpu, other, reader):
-        signed(extractor, many[: 2 * BATCH])  # loading, and cuDNN's first call
-    plain, both, reading = (seconds(signed, one, many) for one in (cpu, other, reader))
+        extracted(extractor, many[: 2 * BATCH])  # loading, and cuDNN's first call
+    plain, both, reading = (seconds(extracted, one, many) for one in (cpu, other, reader))
     networks = seconds(other.sign, found)
     yield "photos a second: CPU, device", f"{count / plain:.0f}, {count / both:.0f}", None
     stages = f"{count / reading:.0f}, {count / networks:.0f}"
@@ -96,17 +96,17 @@ def out_of_memory(device: str, photos: Sequence[Path]) -> Iterator[Row]:
     many = list(islice(cycle(photos), 2 * BATCH))
     extractor = Extractor(replace(recipe, load=lambda device: counted), device=device)
     index = torch.device(device).index or 0
-    signed(extractor, many[:1])
+    extracted(extractor, many[:1])
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats(index)
-    idle, roomy = torch.cuda.memory_reserved(index), signed(extractor, many)
+    idle, roomy = torch.cuda.memory_reserved(index), extracted(extractor, many)
     allowed = (idle + max(idle, torch.cuda.max_memory_allocated(index))) / 2
     torch.cuda.empty_cache()
     total = torch.cuda.get_device_properties(index).total_memory
     torch.cuda.set_per_process_memory_fraction(allowed / total, index)
     sizes.clear()
     try:
-        cosine = lowest_cosine(roomy, signed(extractor, many))
+        cosine = lowest_cosine(roomy, extracted(extractor, many))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0, index)
     tried = ", ".join(map(str, sizes[:5]))

@@ -11,7 +11,10 @@ from textured import write_people
 def test_the_hints_name_the_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     known = write_people(tmp_path / "known", range(3), range(3))
-    assert "--recipe ./vlad\n" in run("train", "vlad", known, "--out", "vlad/", "--words", 4).err
+    assert (
+        "--recipe ./vlad\n"
+        in run("train", "vlad", known, "--out", "vlad/", "--words", 4, "--whole-image").err
+    )
     assert find_recipe("./vlad").name == find_recipe("vlad/").name
     how = "--matcher", "subspace", "--out", "subspace"
     assert "--matcher ./subspace\n" in run("train", "matcher", known, "--recipe", "vlad/", *how).err

@@ -67,7 +67,7 @@ def test_dprfs_resumes_and_gives_a_calibrated_recipe(people, tmp_path, monkeypat
     (face,) = fs.Extractor(out, device="cpu").extract(people / "s3/1.pgm")
     assert face.signature.features.shape == (1, 8, 512)
     assert face.signature.recipe.startswith("dprfs-")
-    assert face.signature.calibration.to_json().encode() == files["calibration.json"]
+    assert face.signature.calibration.to_json().encode() == files["calibration.json"].strip()
 
     again = run("train", "dprfs", people, "--out", out, *SMALL)
     assert again.code == 1

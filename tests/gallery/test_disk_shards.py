@@ -100,7 +100,7 @@ def test_the_sample_behind_the_thresholds_is_one_gallerys(folder, rng):
         gallery.remove(leaving)
         with gallery._store.read() as view:
             blocks = [view.ids_at(slots).tolist() for slots in view.blocks(300, None)]
-            samples.append((view.ids_at(view.sample(128)).tolist(), blocks))
+            samples.append((view.ids_at(view.sample(128, None)).tolist(), blocks))
     assert samples[0] == samples[1]
 
 

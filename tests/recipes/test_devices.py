@@ -24,7 +24,7 @@ def elsewhere(monkeypatch):
     monkeypatch.setattr(extractor, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
 
 
-def signed(photos, recipe, device):
+def extracted(photos, recipe, device):
     found = Extractor(recipe, device=device).extract_many(photos, limit=1)
     return Signatures.concat(photo.faces[0].signature for photo in found)
 
@@ -97,9 +97,9 @@ def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, rec
         *sorted(data.glob("mfr2/**/*.png"))[:4],
         *sorted(data.glob("cfp/**/profile/*.jpg"))[:3],
     ]
-    here = signed(photos, recipe, "cpu")
+    here = extracted(photos, recipe, "cpu")
     with OtherDevice() as device:
-        there = signed(photos, recipe, "auto")
+        there = extracted(photos, recipe, "auto")
     assert min(device.batches) > 1 and max(device.batches) >= len(photos)
     assert not here.visible.all()
     np.testing.assert_array_equal(here.visible, there.visible)
