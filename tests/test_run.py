@@ -46,12 +46,15 @@ def run(tmp_path):
     [
         ("--help", []),
         ("list people", []),
-        ("demo", ["torch"]),
+        ("demo", []),
+        ("identify a b --device cuda:1", ["torch"]),
+        ("verify a b --recipe components", ["torch"]),
+        ("train dprfs people", ["torch", "scipy"]),
         ("identify vlad xgboost --recipe prfs", []),
         ("identify a b --recipe prfs --attributes saved", ["torch"]),
         ("train vlad people --out vlad", ["scipy", "lightgbm"]),
         ("compare a.json", ["scipy"]),
-        ("evaluate lfw lfw --matcher=xgboost:paper", ["torch", "scipy", "lightgbm"]),
+        ("evaluate lfw lfw --matcher=xgboost:paper", ["scipy", "lightgbm"]),
         ("identify a b --recipe saved", ["torch", "lightgbm"]),
         ("reshard people 2 --ray local", ["ray["]),
     ],
@@ -62,6 +65,17 @@ def test_only_what_a_command_needs_is_installed_and_only_once(run, words, heavy)
     assert [name for name in HEAVY if name in installed] == heavy
     assert "facesig[" not in installed
     assert run(words)[1] == ""
+
+
+def test_a_machine_with_a_gpu_gets_torch(run, tmp_path):
+    (tmp_path / ".venv/bin/nvidia-smi").write_text("exit 0")
+    assert "torch>=" in run("demo")[1]
+
+
+def test_faces_brings_no_opencv_and_no_gpl_codec(run):
+    installed = run("install faces")[1]
+    assert "onnxruntime" in installed
+    assert not [name for name in ("opencv-", "heif", "av>", "torch") if name in installed]
 
 
 def test_another_extra_compiles_nothing(run):
@@ -75,7 +89,7 @@ def test_another_extra_compiles_nothing(run):
     [("", "torch==2.13.0+cpu"), (r"\+cpu", "torch --index-url"), ("cpu|--index-url", "torch>=")],
 )
 def test_every_python_gets_a_torch(run, absent, first):
-    done, installed = run("demo", absent)
+    done, installed = run("install vision", absent)
     assert done.returncode == 0
     assert installed[installed.index("torch") :].startswith(first)
 

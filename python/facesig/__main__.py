@@ -14,7 +14,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _unwind)
     try:
-        with needs_extra("vision"):
+        with needs_extra("photos"):
             from facesig.cli.app import run
         sys.exit(run(words))
     except MissingExtraError as error:

@@ -38,6 +38,11 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        if error.name == "cv2":  # the extra `faces` leaves the choice of an OpenCV to the user
+            raise MissingExtraError(
+                'this needs OpenCV (cv2), which is not installed: pip install "facesig[photos]", '
+                "or else any one of opencv-python, opencv-python-headless or their contrib builds"
+            ) from error
         raise MissingExtraError(
             f'this needs {error.name!r}, which is not installed: pip install "facesig[{extra}]"'
         ) from error

@@ -50,7 +50,7 @@ def test_the_wheel_from_the_sdist_works_outside_the_checkout(demo, tmp_path):
     assert (Path(home).is_relative_to(tmp_path), label) == (True, "Bo")
     identify = (program, "identify", demo.known, demo.photos / "person-2.png", "--no-cache")
     refusal = call(*identify, code=1).stderr
-    assert refusal.endswith('pip install "facesig[vision]"\n')
+    assert refusal.endswith('pip install "facesig[photos]"\n')
     assert "Traceback" not in refusal
 
     # Lend this environment's packages, so that torch is not downloaded again.

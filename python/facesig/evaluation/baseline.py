@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Floats, Image
-from facesig.errors import needs_extra
 from facesig.networks.models import SFACE, YUNET
+from facesig.networks.onnx_file import read_model
 from facesig.recipes import Encoded, Recipe, Sighting
 
 T = TypeVar("T")
@@ -94,9 +94,7 @@ def _load_detector() -> cv2.FaceDetectorYN:
 
 
 def _load_embedder() -> cv2.FaceRecognizerSF:
-    with needs_extra("vision"):
-        import onnx
-    graph = onnx.load(SFACE.path())
+    graph = read_model(SFACE.path())
     del graph.graph.input[1:]  # the file lists its weights as inputs, which OpenCV 5 refuses
     model = np.frombuffer(graph.SerializeToString(), np.uint8)
     return cv2.FaceRecognizerSF.create("onnx", model, np.empty(0, np.uint8))

@@ -27,7 +27,16 @@ from facesig.evaluation.sweep import Sweep
 from facesig.evaluation.trials import Trials, headline_outcomes
 
 _XGBOOST = ("xgboost", "xgboost-cpu")
-_LIBRARIES = ("numpy", "scipy", "torch", "pillow", "scikit-learn", "lightgbm", *_XGBOOST)
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "onnxruntime",
+    "torch",
+    "pillow",
+    "scikit-learn",
+    "lightgbm",
+    *_XGBOOST,
+)
 
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 

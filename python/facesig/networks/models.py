@@ -35,7 +35,7 @@ class Web:
         from http.client import HTTPException
         from urllib.request import Request, urlopen
 
-        with needs_extra("photos"):
+        with needs_extra("faces"):
             import truststore  # python.org's macOS build has no certificates of its own
             from rich.console import Console
             from rich.progress import Progress
@@ -195,7 +195,7 @@ def _keep(files: dict[str, bytes], folder: Path) -> None:
 
 def download_folder() -> Path:
     """Where downloaded models are kept."""
-    with needs_extra("photos"):
+    with needs_extra("faces"):
         from platformdirs import user_cache_dir
     cache = os.environ.get("FACESIG_CACHE") or user_cache_dir("facesig", appauthor=False)
     return Path(cache).expanduser() / "models"

@@ -2,7 +2,7 @@
 
 from facesig.errors import needs_extra
 
-with needs_extra("vision"):
+with needs_extra("faces"):
     from facesig.faces.locate import Sighting
     from facesig.faces.main_face import main_face
     from facesig.networks.models import MODELS, Model

@@ -9,22 +9,26 @@ from facesig.cli import options, output
 
 PANEL = "Set-up"
 
-_PACKAGES = ("numpy", "torch", "opencv-python-headless", "pillow", "pillow-heif", "scipy")
+_PACKAGES = (
+    "numpy",
+    "onnxruntime",
+    "torch",
+    "opencv-python-headless",
+    "pillow",
+    "pillow-heif",
+    "scipy",
+)
 
 
 def command(format: options.Format = "table") -> None:
     """Show the versions, SIMD level, threads, device and folders in use."""
+    from facesig.networks.devices import pick_device
     from facesig.networks.models import download_folder
     from facesig.recipes import recipe_names
     from facesig.workflows.cache import SignatureCache
 
     runtime = facesig.runtime()
     versions = {name: _version(name) for name in _PACKAGES}
-    device = None
-    if versions["torch"]:
-        from facesig.networks.devices import pick_device
-
-        device = str(pick_device("auto"))
     record = {
         "version": facesig.__version__,
         "python": platform.python_version(),
@@ -32,7 +36,7 @@ def command(format: options.Format = "table") -> None:
         "simd": runtime.simd,
         "simd_levels": runtime.simd_levels,
         "threads": runtime.threads,
-        "device": device,
+        "device": pick_device("auto"),
         "recipes": list(recipe_names()),
         "models": os.environ.get("FACESIG_MODELS") or download_folder(),
         "cache": SignatureCache().folder,
