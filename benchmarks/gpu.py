@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -46,8 +47,10 @@ def lowest_cosine(a: Signatures, b: Signatures) -> float:
 
 
 def agreement(recipe: str, device: str, photos: Sequence[Path]) -> Iterator[Row]:
-    here = extracted(Extractor(recipe, device="cpu"), photos)
-    batched = replace(find_recipe(recipe), concurrent=False)  # as on a GPU, even in a rehearsal
+    with patch.dict(os.environ, FACESIG_PRECISION="float32"):  # int8 would hide a small fault
+        exact = find_recipe(recipe)
+    here = extracted(Extractor(exact, device="cpu"), photos)
+    batched = replace(exact, concurrent=False)  # as on a GPU, even in a rehearsal
     there = extracted(Extractor(batched, device=device), photos)
     cosine = lowest_cosine(here, there)
     what = f"{recipe}: lowest cosine with the CPU's, of {len(here)} faces"

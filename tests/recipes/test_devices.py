@@ -21,6 +21,7 @@ from other_device import DEVICE, OtherDevice
 
 @pytest.fixture
 def elsewhere(monkeypatch):
+    monkeypatch.setenv("FACESIG_PRECISION", "float32")
     monkeypatch.setattr(extractor, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
 
 

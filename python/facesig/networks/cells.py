@@ -38,12 +38,14 @@ def cell_shares(graph: Graph, linear: Node, side: int) -> Graph:
         by_cell[:, at] = row.reshape(-1, cells).T
     add = Builder()
     rows = add("Transpose", add("Reshape", "map", [0, 0, -1]), perm=[0, 2, 1])
-    # One product a cell, since ONNX Runtime packs only a plain matrix ahead: it halves the time.
+    # One product a cell, since ONNX Runtime packs or rounds only a plain matrix ahead.
     parts = tuple(f"cell{at}" for at in range(cells))
     add.nodes.append(Node("Split", (rows,), parts, {"axis": 1, "num_outputs": cells}))
     products = [add("MatMul", part, w.T) for part, w in zip(parts, by_cell, strict=True)]
     shares = add("Add", add("Mul", add("Concat", *products, axis=1), gain), bias / cells)
-    return add.graph(["map"], [add("Reshape", shares, [0, side, side, -1])])
+    return add.graph(["map"], [add("Reshape", shares, [0, side, side, -1])]).taking(
+        by_cell.shape[2], side, side
+    )
 
 
 def _scale_and_shift(graph: Graph, linear: Node, size: int) -> tuple[Array, Array]:

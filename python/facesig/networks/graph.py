@@ -12,9 +12,14 @@ Array = NDArray[Any]
 OPSET = 21
 
 
+def single(array: Array) -> Array:
+    """Give floats of any precision as float32."""
+    return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+
+
 @dataclass(frozen=True)
 class Node:
-    op: str
+    op: str  # after its domain and a dot, unless that is ONNX's own
     inputs: tuple[str, ...]  # "" for one that is left out
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any] = field(default_factory=dict)
@@ -26,13 +31,17 @@ class Node:
 
 @dataclass(frozen=True)
 class Graph:
-    """Nodes in the order that they run. Its inputs are float32."""
+    """Nodes in the order that they run. Its inputs are float32.
+
+    `shapes` are those of inputs whose size is fixed, for a batch of one.
+    """
 
     nodes: tuple[Node, ...]
     constants: Mapping[str, Array]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     opset: int = OPSET
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     def between(self, inputs: Sequence[str], outputs: Sequence[str]) -> "Graph":
         """Give the part of this graph that leads from some named values to others."""
@@ -42,19 +51,23 @@ class Graph:
                 nodes.append(node)
                 wanted |= set(node.inputs) - set(inputs)
         constants = {name: value for name, value in self.constants.items() if name in wanted}
-        return Graph(tuple(nodes[::-1]), constants, tuple(inputs), tuple(outputs), self.opset)
+        shapes = {name: shape for name, shape in self.shapes.items() if name in inputs}
+        return Graph(tuple(nodes[::-1]), constants, (*inputs,), (*outputs,), self.opset, shapes)
 
     def with_constants(self, constants: Mapping[str, Array]) -> "Graph":
         return replace(self, constants={**self.constants, **constants})
+
+    def taking(self, *shape: int) -> "Graph":
+        """Fix the shape of each row of the one input, which lets a runtime plan its memory."""
+        return replace(self, shapes={self.inputs[0]: (1, *shape)})
 
 
 class Builder:
     """Writes a graph, or adds to one: `y = add("Relu", x)` gives the name of the new value."""
 
     def __init__(self, start: Graph | None = None) -> None:
-        self.nodes = list(start.nodes) if start else []
-        self.constants = dict(start.constants) if start else {}
-        self._opset = start.opset if start else OPSET
+        self._start = start or Graph((), {}, (), ())
+        self.nodes, self.constants = list(self._start.nodes), dict(self._start.constants)
         self._taken = {name for node in self.nodes for name in node.outputs} | set(self.constants)
 
     def __call__(self, op: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
@@ -64,14 +77,14 @@ class Builder:
         return self.nodes[-1].output
 
     def graph(self, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
-        return Graph(tuple(self.nodes), self.constants, (), (), self._opset).between(
-            inputs, outputs
-        )
+        whole = replace(self._start, nodes=tuple(self.nodes), constants=self.constants)
+        return whole.between(inputs, outputs)
 
     def _constant(self, numbers: Any) -> str:
         name, array = self._new_name(), np.asarray(numbers)
-        kind = np.float32 if array.dtype.kind == "f" else np.int64
-        self.constants[name] = array.astype(kind, copy=False)
+        if array.dtype == np.int32:  # what NumPy 1 makes of integers on Windows
+            array = array.astype(np.int64)
+        self.constants[name] = single(array)
         return name
 
     def _new_name(self) -> str:

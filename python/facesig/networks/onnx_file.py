@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from facesig.errors import ModelError, needs_extra
-from facesig.networks.graph import Array, Graph, Node
+from facesig.networks.graph import Array, Graph, Node, single
 
 FLOAT = 1
 FLOATS = (FLOAT, 10, 11, 16)  # ONNX's numbers for them; every one is run in float32
@@ -93,7 +93,7 @@ def read_onnx(path: Path, model: Any = None) -> Graph:
             attributes["to"] = FLOAT
         if proto.op_type == "Constant":
             (value,) = attributes.values()
-            constants[proto.output[0]] = _single(np.asarray(value))
+            constants[proto.output[0]] = single(np.asarray(value))
         else:
             nodes.append(Node(proto.op_type, tuple(proto.input), tuple(proto.output), attributes))
     inputs, outputs = (image_input(model, path).name,), tuple(v.name for v in model.graph.output)
@@ -102,20 +102,26 @@ def read_onnx(path: Path, model: Any = None) -> Graph:
 
 
 def to_model(graph: Graph) -> Any:
-    """Give a `ModelProto` whose inputs may have any shape."""
+    """Give a `ModelProto`."""
     model = _messages().ModelProto(ir_version=_IR_VERSION, opset_import=[{"version": graph.opset}])
     proto = model.graph
     proto.name = "facesig"
     for name in graph.inputs:
-        proto.input.add(name=name).type.tensor_type.elem_type = FLOAT
+        kind = proto.input.add(name=name).type.tensor_type
+        kind.elem_type = FLOAT
+        for size in graph.shapes.get(name, ()):
+            kind.shape.dim.add(dim_value=size)
     for name in graph.outputs:
         proto.output.add(name=name)
     for name, array in graph.constants.items():
         _fill(proto.initializer.add(name=name), array)
     for node in graph.nodes:
-        added = proto.node.add(op_type=node.op, input=node.inputs, output=node.outputs)
+        domain, _, op = node.op.rpartition(".")
+        added = proto.node.add(domain=domain, op_type=op, input=node.inputs, output=node.outputs)
         for name, value in node.attributes.items():
             _set(added.attribute.add(name=name), value)
+    for domain in {node.domain for node in proto.node} - {""}:
+        model.opset_import.add(domain=domain, version=1)
     return model
 
 
@@ -132,13 +138,9 @@ def _array(tensor: Any, path: Path) -> Array:
         else:
             array = import_module("onnx.numpy_helper").to_array(tensor, str(path.parent))
         array = array.astype(np.float32) if tensor.data_type == 16 else array
-        return _single(array.reshape(tuple(tensor.dims)))
+        return single(array.reshape(tuple(tensor.dims)))
     except ValueError as error:
         raise ModelError(f"the weights of {path} are damaged: {error}") from error
-
-
-def _single(array: Array) -> Array:
-    return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
 
 
 def _attribute(proto: Any, path: Path) -> Any:

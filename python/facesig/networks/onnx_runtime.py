@@ -2,7 +2,7 @@
 
 import os
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from facesig._threads import delaying_forks
 from facesig.networks.graph import Array, Builder, Graph
+from facesig.networks.int8 import in_int8, product
 from facesig.networks.onnx_file import TYPES, image_input, read_model, to_model
 
 _SIDE_FILES = "session.model_external_initializers_file_folder_path"
@@ -53,8 +54,16 @@ class Session:
             return list(self._session.run(None, given))
 
 
-def graph_session(graph: Graph) -> Session:
-    return Session(to_model(_without_prelu(graph)))
+def graph_session(graph: Graph, int8: bool = False) -> Session:
+    return Session(to_model(_without_prelu(in_int8(graph, _largest_weight()) if int8 else graph)))
+
+
+@cache
+def _largest_weight() -> int:
+    """Give 127, or 63 on a CPU that sums pairs of products in 16 bits, as plain AVX2 does."""
+    add, ones = Builder(), np.ones((64, 64), np.float32)
+    (sums,) = graph_session(add.graph(["x"], [product(add, "x", ones, 127)]))(ones)
+    return 127 if np.allclose(sums, 64, rtol=1e-3) else 63
 
 
 def file_session(path: Path) -> Session:
@@ -80,6 +89,8 @@ def _without_prelu(graph: Graph) -> Graph:
             add.nodes.append(node)
             continue
         x, slope = node.inputs[0], slope.reshape(-1, 1, 1, 1)
-        below = add("Relu", add("Conv", x, -np.ones_like(slope), group=len(slope)))
-        add("Add", add("Conv", below, 1 - slope, group=len(slope)), x, name=node.output)
+        # Unless it is told the kernel's shape, the runtime does not merge the sum into it.
+        scaled = partial(add, "Conv", group=len(slope), kernel_shape=[1, 1])
+        below = add("Relu", scaled(x, -np.ones_like(slope)))
+        add("Add", scaled(below, 1 - slope), x, name=node.output)
     return add.graph(graph.inputs, graph.outputs)

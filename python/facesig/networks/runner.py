@@ -19,10 +19,19 @@ from facesig.networks.tflite_file import read_tflite
 Network = Callable[..., list[Array]]  # float32 arrays in, and one for each output
 
 
-def load_network(graph: Graph, device: str = "cpu") -> Network:
-    """Make a graph ready to run. On a CPU, any number of threads may call it at once."""
-    if device == "cpu" and onnx_runtime():
-        return graph_session(graph)
+def load_network(graph: Graph, device: str = "cpu", *, int8: bool = False) -> Network:
+    """Make a graph ready to run. On a CPU, any number of threads may call it at once.
+
+    There, rows of a fixed size go one by one: each layer's map stays in cache, and no batch alters
+    a result. With `int8`, ONNX Runtime may round the widest layers to 8 bits.
+    """
+    if device != "cpu":
+        return _on_torch(graph, device)
+    network = graph_session(graph, int8) if onnx_runtime() else _on_torch(graph, device)
+    return one_by_one(network) if graph.shapes else network
+
+
+def _on_torch(graph: Graph, device: str) -> Network:
     try:
         from facesig.networks.torch_graph import on_torch
     except ModuleNotFoundError as error:
@@ -33,14 +42,10 @@ def load_network(graph: Graph, device: str = "cpu") -> Network:
     return on_torch(graph, device)
 
 
-def load_batched(graph: Graph, device: str) -> Network:
-    """Load a network of crops. On a CPU they go one by one, so each layer's map stays in cache."""
-    network = load_network(graph, device)
-    return one_by_one(network) if device == "cpu" else network
-
-
 def one_by_one(network: Network) -> Network:
     def run(batch: Array) -> list[Array]:
+        if len(batch) == 1:
+            return network(batch)
         outputs = zip(*(network(row[None]) for row in batch), strict=True)
         return [np.concatenate([np.atleast_1d(y) for y in rows]) for rows in outputs]
 

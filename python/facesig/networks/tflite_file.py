@@ -58,7 +58,8 @@ def read_tflite(path: Path) -> Graph:
         given, code = [values[at] for at in inputs], codes[operator.number(0)]
         values[output] = _translated(add, code, operator, given, shapes[inputs[0]], shapes[output])
     sources, results = ([values[at] for at in network.numbers(field)] for field in (1, 2))
-    return add.graph(sources, results)
+    _, height, width, channels = shapes[network.numbers(1)[0]]
+    return add.graph(sources, results).taking(channels, height, width)
 
 
 def _translated(
@@ -72,7 +73,7 @@ def _translated(
     if code == _PRELU:
         return add("PRelu", x, given[1].reshape(-1, 1, 1))
     if code == _PAD:  # of channels alone. As a convolution, it keeps the runtime's blocked layout.
-        return add("Conv", x, np.eye(after[3], before[3])[..., None, None])
+        return add("Conv", x, np.eye(after[3], before[3])[..., None, None], kernel_shape=[1, 1])
     if code == _RESHAPE:
         return add("Reshape", add("Transpose", x, perm=[0, 2, 3, 1]), after)
     options = operator.record(4)
@@ -86,4 +87,6 @@ def _translated(
         return add("MaxPool", x, kernel_shape=kernel, strides=strides, pads=pads)
     order, group = {_CONV: ((0, 3, 1, 2), 1), _DEPTHWISE: ((3, 0, 1, 2), before[3])}[code]
     weight = given[1].transpose(order)
-    return add("Conv", x, weight, given[2], strides=strides, pads=pads, group=group)
+    return add(
+        "Conv", x, weight, given[2], strides=strides, pads=pads, group=group, kernel_shape=kernel
+    )

@@ -9,15 +9,14 @@ import numpy as np
 from facesig._arrays import Floats, Image
 from facesig.errors import ModelError
 from facesig.faces.locate import Sighting
-from facesig.networks.cells import cell_shares, last_layer
 from facesig.networks.devices import is_out_of_memory
 from facesig.networks.folding import folded
 from facesig.networks.onnx_file import is_plain, read_model, read_onnx
 from facesig.networks.onnx_runtime import file_session, onnx_runtime
-from facesig.networks.runner import Network, load_batched, one_by_one
+from facesig.networks.runner import Network, load_network, one_by_one
 from facesig.recipes.arcface.embedder import Embedder
 from facesig.recipes.recipe import Encoded, Encoder
-from facesig.recipes.sface.network import Split
+from facesig.recipes.sface.network import split
 from facesig.recipes.sface.splitting import CellEncoder, shown
 
 logger = logging.getLogger(__name__)
@@ -39,12 +38,8 @@ def _tried(embedder: Embedder, channels: str, device: str) -> Encoder:
     blank = np.zeros((1, embedder.height, embedder.width, 3), np.uint8)
     try:
         if embedder.cells:
-            graph = folded(read_onnx(embedder.path))
-            last = last_layer(graph)
-            assert last
-            trunk = graph.between(graph.inputs, [last.map])
-            split = Split(trunk, cell_shares(graph, last.linear, embedder.cells))
-            encoder = CellEncoder(split, device, prepare)
+            parts = split(folded(read_onnx(embedder.path)), embedder.cells)
+            encoder = CellEncoder(parts, device, prepare)
             encoder.shares(blank)
             return encoder
         network = _whole(embedder, device)
@@ -76,7 +71,7 @@ def _whole(embedder: Embedder, device: str) -> Network:
         return one_by_one(file_session(embedder.path))
     if not is_plain(model := read_model(embedder.path)):
         raise ModelError("only ONNX Runtime can run a network with branches or its own operators")
-    network = load_batched(folded(read_onnx(embedder.path, model)), device)
+    network = load_network(folded(read_onnx(embedder.path, model)), device)
     return network if embedder.takes_batches else one_by_one(network)
 
 

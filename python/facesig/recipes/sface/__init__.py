@@ -1,5 +1,6 @@
 """The default recipe: eight patches from the SFace network, with occlusion found in the photo."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -22,10 +23,13 @@ def recipe(source: Path | None = None) -> Recipe:
         raise ValueError(f"{source} is not a trained recipe: it has no recipe.json")
     folder = source if source and (source / WEIGHTS).exists() else _SHIPPED
     record = read_record(folder / "recipe.json", weights=str, accuracy=dict)
+    precision = os.environ.get("FACESIG_PRECISION") or "int8"
+    if precision not in ("int8", "float32"):
+        raise ValueError(f"FACESIG_PRECISION must be int8 or float32, not {precision!r}")
     return Recipe(
         f"sface-{record['weights']}",
-        partial(_load, folder / WEIGHTS, record["weights"]),
-        _VERSION,
+        partial(_load, folder / WEIGHTS, record["weights"], precision == "int8"),
+        f"{_VERSION}-{precision}",
         PATCHES,
         shipped_calibration("sface") if folder == _SHIPPED else calibration_in(folder),
         attribute_names=tuple(record["accuracy"]),
@@ -37,9 +41,9 @@ def recipe(source: Path | None = None) -> Recipe:
     )
 
 
-def _load(weights: Path, expected: str, device: str) -> Encoder:
+def _load(weights: Path, expected: str, int8: bool, device: str) -> Encoder:
     if digest(weights) != expected:
         raise FormatError(f"{weights} is damaged, or is not the file that its recipe.json names")
     with needs_extra("faces"):
         from facesig.recipes.sface.encoder import SFaceEncoder
-    return SFaceEncoder(weights, device)
+    return SFaceEncoder(weights, device, int8)

@@ -1,6 +1,7 @@
 """Runs the `sface` recipe: patches, attributes, and a second look at faces that are covered."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import SIZE, Affine, similarity, then, transform, warp
 from facesig.faces.locate import Sighting
-from facesig.networks.runner import Network, channels_first, lazily, load_batched, load_network
+from facesig.networks.runner import Network, channels_first, lazily, load_network
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.adapter import GREY
@@ -20,6 +21,7 @@ from facesig.recipes.sface.network import pretrained
 _TURNED = 35  # degrees of yaw from which the head aligns better than the mesh and the detector
 _ASKEW = 4  # pixels of the crop
 _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
+_NEARLY = 0.95  # of those two limits: nearer than that, int8 might have tipped the choice
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
 _SWAP_SIDES = [0, 1, 2, 4, 3]
@@ -46,25 +48,31 @@ class SFaceEncoder:
 
     A covered face is aligned afresh on what can be seen of it. Its cover is then painted grey, so
     that no pattern on a mask can matter, and a fine-tuned copy of SFace reads the rest.
+
+    int8 moves a signature by a cosine of about 0.999, but could tip the choice of a hard face's
+    crop and cover, which moves it far more. So those choices are made in float32 on every device.
     """
 
-    def __init__(self, path: Path, device: str) -> None:
+    def __init__(self, path: Path, device: str, int8: bool) -> None:
         (trunk, cells), trained = pretrained(), Trained(path)
-        self._looker = load_batched(trained.look(trunk), device)
-        self._trunk, self._cells = load_batched(trunk, device), load_network(cells, device)
-        self._patches = [load_network(trained.patches(head), device) for head in (0, 1)]
+        load = partial(load_network, device=device, int8=int8)
+        self._fast, self._trunk, self._cells = map(load, (trained.look(trunk), trunk, cells))
+        self._patches = [load(trained.patches(head)) for head in (0, 1)]
 
         def adapted() -> Network:
-            return load_batched(trained.adapted(trunk), device)
+            return load(trained.adapted(trunk))
 
-        # A short run seldom meets a covered face. A GPU had better run out of memory now.
+        # A short run seldom meets a hard face. A GPU had better run out of memory now.
         self._adapted = lazily(adapted) if device == "cpu" else adapted()
+        self._exact = self._fast
+        if int8 and device == "cpu":
+            self._exact = lazily(lambda: load_network(trained.look(trunk)))
 
     def __call__(self, faces: Sequence[Sighting]) -> Encoded:
-        first = self._look(faces, {at: similarity(face.landmarks) for at, face in enumerate(faces)})
+        first = self._first_looks(faces)
         hard = {at: look.better for at, look in first.items() if _is_hard(faces[at], look)}
         covered, askew = {}, {}
-        for at, look in self._look(faces, hard).items():
+        for at, look in _looks(self._exact, faces, hard).items():
             if not regions.unspoilt(look.coverage).all():
                 covered[at] = look
             elif _is_askew(faces[at], first[at]):
@@ -78,19 +86,15 @@ class SFaceEncoder:
         patches, visible, logits, parts = zip(*(rows[at] for at in range(len(faces))), strict=True)
         return Encoded(np.stack(patches), np.stack(visible), np.stack(logits), parts)
 
-    def _look(self, faces: Sequence[Sighting], matrices: Mapping[int, Affine]) -> _Looks:
-        if not matrices:
-            return {}
-        crops = np.stack([warp(faces[at].image, matrix, SIZE) for at, matrix in matrices.items()])
-        last, attributes, logits, turns, shifts = self._looker(channels_first(crops))
-        looks = {}
-        for row, (at, matrix) in enumerate(matrices.items()):
-            hidden = (logits[row, 0] > _HIDDEN) | regions.known_hidden(faces[at], matrix)
-            coverage = regions.coverage(hidden, transform(faces[at].mesh[:, :2], matrix))
-            better = then(matrix, complex(*turns[row]), complex(*shifts[row]))
-            seen = crops[row], last[row], attributes[row]
-            looks[at] = _Look(*seen, hidden, coverage, matrix, better)
-        return looks
+    def _first_looks(self, faces: Sequence[Sighting]) -> _Looks:
+        matrices = {at: similarity(face.landmarks) for at, face in enumerate(faces)}
+        easy: _Looks = {}
+        if self._fast is not self._exact:
+            frontal = {at: m for at, m in matrices.items() if abs(faces[at].pose.yaw) <= _TURNED}
+            looks = _looks(self._fast, faces, frontal).items()
+            easy = {at: look for at, look in looks if not _is_hard(faces[at], look, _NEARLY)}
+        others = {at: matrix for at, matrix in matrices.items() if at not in easy}
+        return easy | _looks(self._exact, faces, others)
 
     def _bare(
         self,
@@ -132,6 +136,20 @@ class SFaceEncoder:
             yield at, (patches[row], visible, logits[row], regions.covered_parts(look.coverage))
 
 
+def _looks(network: Network, faces: Sequence[Sighting], matrices: Mapping[int, Affine]) -> _Looks:
+    if not matrices:
+        return {}
+    crops = np.stack([warp(faces[at].image, matrix, SIZE) for at, matrix in matrices.items()])
+    last, attributes, logits, turns, shifts = network(channels_first(crops))
+    looks = {}
+    for row, (at, matrix) in enumerate(matrices.items()):
+        hidden = (logits[row, 0] > _HIDDEN) | regions.known_hidden(faces[at], matrix)
+        coverage = regions.coverage(hidden, transform(faces[at].mesh[:, :2], matrix))
+        better = then(matrix, complex(*turns[row]), complex(*shifts[row]))
+        looks[at] = _Look(crops[row], last[row], attributes[row], hidden, coverage, matrix, better)
+    return looks
+
+
 def _yaws(faces: Sequence[Sighting], looks: _Looks, crops: int) -> list[float]:
     return [faces[at].pose.yaw for at in looks for _ in range(crops)]
 
@@ -145,17 +163,17 @@ def _realigned_crops(face: Sighting, look: _Look) -> list[Image]:
     return [look.crop[:, ::-1], best, best[:, ::-1]]
 
 
-def _is_hard(face: Sighting, look: _Look) -> bool:
-    """Whether a face is past either limit, and so needs a second look."""
-    covered = look.coverage.max() > _LOOK_AGAIN
-    return not face.flaw and (covered or _is_askew(face, look))
+def _is_hard(face: Sighting, look: _Look, share: float = 1) -> bool:
+    """Whether a face is past this share of either limit, and so needs a second look."""
+    covered = look.coverage.max() > share * _LOOK_AGAIN
+    return not face.flaw and (covered or _is_askew(face, look, share))
 
 
-def _is_askew(face: Sighting, look: _Look) -> bool:
+def _is_askew(face: Sighting, look: _Look, share: float = 1) -> bool:
     """Whether the mesh's alignment can't be trusted. On a profile it may not even see the turn."""
     moved = transform(face.landmarks, look.better) - transform(face.landmarks, look.seen_through)
     distance = float(np.linalg.norm(moved, axis=1).mean())
-    return abs(face.pose.yaw) > _TURNED or distance > _ASKEW
+    return abs(face.pose.yaw) > _TURNED or distance > share * _ASKEW
 
 
 def _eight(vectors: Floats, faces: int) -> Floats:

@@ -1,7 +1,8 @@
-"""The pretrained SFace, as a trunk and a last layer that is split by cell."""
+"""SFace, or a network like it, as a trunk and a last layer that is split by cell."""
 
 from typing import NamedTuple
 
+from facesig.faces.align import SIZE
 from facesig.networks.cells import cell_shares, last_layer
 from facesig.networks.graph import Graph
 from facesig.networks.models import SFACE
@@ -14,7 +15,12 @@ class Split(NamedTuple):
 
 
 def pretrained() -> Split:
-    graph = pretrained_graph(SFACE)
+    return split(pretrained_graph(SFACE), 7)
+
+
+def split(graph: Graph, cells: int) -> Split:
+    """Split a network whose last map has this many cells a side."""
     last = last_layer(graph)
     assert last
-    return Split(graph.between(graph.inputs, [last.map]), cell_shares(graph, last.linear, 7))
+    trunk = graph.between(graph.inputs, [last.map]).taking(3, SIZE, SIZE)
+    return Split(trunk, cell_shares(graph, last.linear, cells))

@@ -7,7 +7,7 @@ import numpy as np
 from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import transform
 from facesig.faces.locate import Sighting
-from facesig.networks.runner import channels_first, load_batched, load_network
+from facesig.networks.runner import channels_first, load_network
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.network import Split
@@ -24,7 +24,7 @@ class CellEncoder:
     def __init__(
         self, network: Split, device: str, prepare: Callable[[Image], Floats] = channels_first
     ) -> None:
-        self._trunk = load_batched(network.trunk, device)
+        self._trunk = load_network(network.trunk, device)
         self._cells, self._prepare = load_network(network.cells, device), prepare
 
     def __call__(self, faces: Sequence[Sighting]) -> Encoded:
