@@ -10,10 +10,16 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 import facesig as fs
+from cli_runner import run
+from embedders import EdgeFace, Transformer, export
+from facesig.evaluation.calibrating import save_recipe
 from facesig.faces.align import SIZE, warp
 from facesig.networks.torch_graph import TorchGraph
 from facesig.recipes import extractor
 from facesig.recipes.sface import regions
+from facesig.recipes.trained import digest
+from facesig.workflows.recipe_source import remember
+from other_device import DEVICE, OtherDevice
 
 
 class IResNet:
@@ -103,7 +109,7 @@ def embedding(path, pixels):
 )
 def test_the_patches_add_up_to_onnxruntimes_embedding(tmp_path, photo, style, prepare):
     path = IResNet(0).save(tmp_path / "net.onnx", style)
-    extractor = fs.Extractor(path, device="cpu")
+    extractor = fs.Extractor(f"{path}:{'bgr' if style == 'adaface' else 'rgb'}", device="cpu")
     (patches,) = extractor.extract(photo, limit=1)[0].signature.features
     face = extractor.locate(photo, limit=1)[0]
     expected = embedding(path, prepare(warp(face.image, regions.alignments(face)[0], SIZE)))
@@ -126,19 +132,79 @@ def test_a_folder_can_state_the_channel_order(tmp_path, photo):
     expected = embedding(path, face.crop()[..., ::-1] / 127.5 - 1)
     found = extractor.extract(photo, limit=1)[0].signature
     np.testing.assert_allclose(found.features[0, 0], expected, atol=1e-4 * np.abs(expected).max())
-    assert found.recipe != fs.Extractor(path).recipe.name
+    assert found.recipe != fs.Extractor(f"{path}:rgb").recipe.name
 
 
 def test_the_recipe_string_follows_the_weights_not_the_file_name(tmp_path, monkeypatch):
     first, other = IResNet(0).save(tmp_path / "a.onnx"), IResNet(1).save(tmp_path / "b.onnx")
     shutil.copy(first, tmp_path / "w600k_r50.onnx")
     monkeypatch.setenv("FACESIG_MODELS", str(tmp_path))
-    names = [fs.Extractor(recipe).recipe.name for recipe in (first, "arcface", f"arcface:{other}")]
+    spelt = f"{first}:rgb", "arcface", f"arcface:{other}:rgb"
+    names = [fs.Extractor(recipe).recipe.name for recipe in spelt]
     assert names[0] == names[1] != names[2]
 
 
+@pytest.mark.parametrize(("style", "released"), [("insightface", "rgb"), ("adaface", "bgr")])
+def test_the_order_is_never_guessed_but_a_gallery_keeps_its_own(tmp_path, photo, style, released):
+    path = IResNet(0).save(tmp_path / "net.onnx", style)
+    with pytest.raises(ValueError, match=r"net\.onnx:rgb.*net\.onnx:bgr"):
+        fs.Extractor(path)
+    for order in ("rgb", "bgr"):
+        name = f"arcface-{digest(path)}" + f"-{order}" * (order != released)
+        gallery, folder = tmp_path / order, tmp_path / f"calibrated-{order}"
+        assert run("enroll", gallery, photo, "--name=Ada", f"--recipe={path}:{order}").code == 0
+        assert fs.Gallery.open(gallery).recipe == name
+        identify = "identify", gallery, photo, "--threshold=0.9999", "--no-cache"
+        assert "Ada" in run(*identify).out
+        remember(gallery, str(path))  # as the release noted it
+        assert "Ada" in run(*identify).out and "Ada" in run(*identify, "--recipe", path).out
+        save_recipe(f"{path}:{order}", fs.Extractor().recipe.calibration, folder)
+        assert fs.Extractor(folder).recipe.name == name
+        assert "Ada" in run(*identify, "--recipe", folder).out
+
+
+@pytest.mark.parametrize("kind", [Transformer, EdgeFace])
+def test_a_network_that_cannot_be_split_gives_one_patch(tmp_path, photo, kind, monkeypatch, caplog):
+    torch.manual_seed(0)
+    network = kind().eval()
+    recipe = f"{export(network, tmp_path / 'net.onnx')}:rgb"
+    expected = fs.Extractor(network, device="cpu").extract(photo, limit=1)[0].signature.features
+    monkeypatch.setattr(extractor, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
+    for device in ("cpu", "auto"):
+        with OtherDevice():
+            (face,) = (ours := fs.Extractor(recipe, device=device)).extract(photo, limit=1)
+        np.testing.assert_allclose(face.signature.features, expected, atol=1e-4)
+    assert len(ours.recipe.patches) == 1 and "runs on the CPU" in caplog.text
+
+
+def test_any_operator_may_come_before_a_split_and_any_size_runs_whole(tmp_path, photo):
+    for how, patches in (({"extra": "Softsign"}, 8), ({"side": 160}, 1)):
+        path = IResNet(0).save(tmp_path / "net.onnx", **how)
+        ours = fs.Extractor(f"{path}:rgb")
+        (found,) = ours.extract(photo, limit=1)[0].signature.features
+        crop = ours.locate(photo, limit=1)[0].crop(how.get("side", SIZE))
+        assert len(found) == patches
+        np.testing.assert_allclose(found[0], embedding(path, crop / 127.5 - 1), atol=1e-3)
+
+
+@pytest.mark.parametrize("side", [SIZE, 160])
+def test_weights_in_a_side_file_are_read_named_and_copied(tmp_path, photo, side):
+    whole, path = IResNet(0).save(tmp_path / "whole.onnx", side=side), tmp_path / "net.onnx"
+    onnx.save(onnx.load(whole), path, save_as_external_data=True, location="net.data")
+    save_recipe(f"{path}:rgb", fs.Extractor().recipe.calibration, tmp_path / "saved")
+    one, other = (
+        fs.Extractor(recipe).extract(photo, limit=1)[0].signature
+        for recipe in (f"{whole}:rgb", tmp_path / "saved")
+    )
+    np.testing.assert_array_equal(one.features, other.features)
+    assert fs.Extractor(f"{path}:rgb").recipe.name == other.recipe
+    (tmp_path / "net.data").write_bytes(bytes((tmp_path / "net.data").stat().st_size))
+    assert fs.Extractor(f"{path}:rgb").recipe.name != other.recipe
+
+
 def test_no_threshold_is_guessed(tmp_path, photo):
-    signature = fs.Extractor(IResNet(0).save(tmp_path / "net.onnx")).extract(photo)[0].signature
+    path = IResNet(0).save(tmp_path / "net.onnx")
+    signature = fs.Extractor(f"{path}:rgb").extract(photo)[0].signature
     gallery = fs.Gallery()
     gallery.add(signature, labels=["someone"])
     with pytest.raises(ValueError, match="threshold"):
@@ -147,7 +213,7 @@ def test_no_threshold_is_guessed(tmp_path, photo):
 
 def test_what_cannot_run_is_named(tmp_path, monkeypatch):
     with pytest.raises(fs.FacesigError, match="Unheard"):
-        fs.Extractor(IResNet(0).save(tmp_path / "odd.onnx", extra="Unheard")).load()
+        fs.Extractor(f"{IResNet(0).save(tmp_path / 'odd.onnx', extra='Unheard')}:rgb").load()
     (tmp_path / "page.onnx").write_text("<html>Not found</html>")
     with pytest.raises(fs.FacesigError, match="not an ONNX model"):
         fs.Extractor(tmp_path / "page.onnx").load()
@@ -165,4 +231,4 @@ def test_a_full_gpu_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(TorchGraph, "to", full)
     monkeypatch.setattr(extractor, "pick_device", lambda name: "meta")
     with pytest.raises(fs.FacesigError, match="too little free memory for the recipe's networks"):
-        fs.Extractor(IResNet(0).save(tmp_path / "net.onnx")).load()
+        fs.Extractor(f"{IResNet(0).save(tmp_path / 'net.onnx')}:rgb").load()

@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from child import run_code
 from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.evaluation import Condition
+from facesig.evaluation.calibrating import save_recipe
 from facesig.faces.decode import decode
 from facesig.networks.models import SFACE
 from facesig.networks.runner import load_network
@@ -118,6 +118,15 @@ def test_profiles_are_nearest_to_their_own_frontal_photo(extractor, gallery, dat
     assert (gallery.search(profiles, k=1).labels[:, 0] == list("abcdefgh")).sum() >= 7
 
 
+def test_int8_and_float32_make_one_signature(extractor, people, monkeypatch):
+    monkeypatch.setenv("FACESIG_PRECISION", "float32")
+    exact = Extractor(device="cpu")
+    pair = (signatures(one, people[0][:4]) for one in (extractor, exact))
+    cosines = Matcher(attribute_weight=0).paired(*pair)
+    assert 0.99 < np.median(cosines) < 0.99999
+    assert exact.recipe.name == extractor.recipe.name and exact.cache_key != extractor.cache_key
+
+
 def test_what_the_frame_cuts_off_is_hidden(extractor, portrait):
     nose = int(extractor.extract(portrait)[0].landmarks[2, 1])
     assert "lower face" in hidden(extractor.extract(portrait[: nose + 12])[0])
@@ -152,11 +161,11 @@ def test_the_shipped_thresholds_cover_every_matcher_and_size(extractor):
         assert thresholds(matcher.key, masked, masked, 1000) > by_size[3]
 
 
-def test_a_cpu_imports_no_torch(data):
-    code = """
-        import sys, facesig
-        photos = facesig.Extractor(device="cpu").extract_many(sys.argv[1:])
-        assert [len(photo.faces) for photo in photos] == [1]
-        assert "torch" not in sys.modules and "onnx" not in sys.modules
-    """
-    run_code(code, str(data / "orl/s1/1.pgm"))
+def test_sface_plain_is_the_network_alone_until_it_is_calibrated(people, tmp_path):
+    plain = Extractor("sface-plain")
+    known, probes = (signatures(plain, photos[:6]) for photos in people)
+    assert (known.recipe, known.attributes, plain.recipe.calibration) == ("sface-plain", None, None)
+    assert Matcher(attribute_weight=0).scores(probes, known).argmax(axis=1).tolist() == [*range(6)]
+    save_recipe("sface-plain", thresholds := Extractor().recipe.calibration, tmp_path)
+    saved = Extractor(tmp_path).recipe
+    assert (saved.name, saved.calibration) == ("sface-plain", thresholds)

@@ -10,6 +10,8 @@ from facesig.faces.locate import DetectorName, Sighting
 from facesig.matcher import Matcher, named_matchers
 from facesig.networks.models import Model
 
+ORDERS = ("rgb", "bgr")  # of the channels that a network takes
+
 
 class Patch(NamedTuple):
     """A patch's name, and its `(x1, y1, x2, y2)` as fractions of the recipe's picture."""
@@ -57,6 +59,7 @@ class Recipe:
         version: all else that the output depends on, for caches. None: never cache it.
         detector: None takes each image whole, with no mesh.
         models: the pretrained files that `load` needs.
+        uses_torch: whether it can run on a GPU, which it does through torch.
         concurrent: whether the encoder may be called from several threads at once.
         calibrated_on_head: whether the thresholds were fitted with the recipe's own attributes.
         picture: draws what the patches' regions refer to. None: the aligned crop.

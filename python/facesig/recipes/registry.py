@@ -1,6 +1,7 @@
 """Finds a recipe by its name, its trained folder or its network's file."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,21 +11,27 @@ from typing import Any, NamedTuple
 from facesig._names import warn_if_hiding
 from facesig.errors import FormatError
 from facesig.recipes.own import own_recipe
-from facesig.recipes.recipe import Recipe
+from facesig.recipes.recipe import ORDERS, Recipe
 from facesig.recipes.trained import RECORD, calibration_in, read_record, write_record
 
 DEFAULT_RECIPE = "sface"
+
+_Spelling = str | PathLike[str]
 
 
 class _Family(NamedTuple):
     make: str
     trainer: str | None = None
-    file: str | None = None  # what its folders call the one file that may also be given alone
+    suffix: str | None = None  # of a network's file, which may be given in place of a folder
+    copy: str | None = None  # puts such a network into a folder
 
 
 _FAMILIES = {
     "sface": _Family("facesig.recipes.sface:recipe"),
-    "arcface": _Family("facesig.recipes.arcface:recipe", file="model.onnx"),
+    "sface-plain": _Family("facesig.recipes.sface.plain:recipe"),
+    "arcface": _Family(
+        "facesig.recipes.arcface:recipe", suffix=".onnx", copy="facesig.recipes.arcface:copy"
+    ),
     "prfs": _Family("facesig.recipes.ur2d.prfs:recipe"),
     "dprfs": _Family("facesig.recipes.ur2d.dprfs:recipe"),
     "vlad": _Family("facesig.recipes.vlad:recipe", "facesig.training.vlad:fit_recipe"),
@@ -61,17 +68,21 @@ def find_recipe(recipe: Any) -> Recipe:
     """Give the recipe for any of these, loading no network:
 
     - a name, or the `recipe` string of signatures that a named recipe made;
-    - a trained folder, an ArcFace `.onnx` file, or either after a name and a colon;
+    - a trained folder, an `.onnx` file, or either after a name and a colon;
+    - such a file before ":rgb" or ":bgr", the order of the channels that it takes;
     - a `Recipe`, a torch module or a function of aligned crops.
     """
     if isinstance(recipe, Recipe):
         return recipe
     if not isinstance(recipe, str | PathLike):
         return own_recipe(recipe)
+    recipe, order = _without_order(recipe)
     name, source = _parse(recipe)
+    if order and not (source and _FAMILIES[name].suffix):
+        raise ValueError(f"only an .onnx network takes a channel order, so leave out ':{order}'")
     if name == recipe:
         warn_if_hiding(name, RECORD)
-    found: Recipe = resolve_name(_FAMILIES[name].make)(source)
+    found: Recipe = resolve_name(_FAMILIES[name].make)(source, *[order] * bool(order))
     if source is None and str(recipe).removesuffix(":") not in (name, found.name):
         raise ValueError(
             f"recipe {recipe!r} has other weights than this facesig's {found.name!r}: "
@@ -83,32 +94,48 @@ def find_recipe(recipe: Any) -> Recipe:
     return found
 
 
+def as_enrolled(recipe: str, enrolled: str | None) -> str:
+    """Add to a network's file the channel order with which signatures of `enrolled` were made."""
+    if (enrolled or "").startswith("arcface-") and not _without_order(recipe)[1]:
+        for order in sorted(ORDERS, key=lambda order: not str(enrolled).endswith(order)):
+            with suppress(ValueError):
+                if find_recipe(f"{recipe}:{order}").name == enrolled:
+                    return f"{recipe}:{order}"
+    return recipe
+
+
 def source_of(recipe: str) -> Path | None:
     """Give the folder or the file that a recipe's string names, if there is one."""
-    path = _split(recipe)[1]
+    path = _split(_without_order(recipe)[0])[1]
     return path.resolve() if path and path.exists() else None
 
 
 def absolute_recipe(recipe: str) -> str | None:
     """Spell a recipe that names a folder or a file so that it holds anywhere; None for another."""
     name, path = _split(recipe)[0], source_of(recipe)
-    return None if path is None else f"{name}:{path}" if name else str(path)
+    return ":".join(filter(None, (name, str(path), _without_order(recipe)[1]))) if path else None
 
 
 def copy_recipe(recipe: str, folder: Path) -> None:
     """Make `folder` a trained folder that stands for the same recipe."""
-    name, source = _parse(recipe)
+    spelt, order = _without_order(recipe)
+    name, source = _parse(spelt)
     folder.mkdir(parents=True, exist_ok=True)
-    if source is None or source.is_file():
-        if source and (file := _FAMILIES[name].file):
-            shutil.copy(source, folder / file)
+    if source and (copy := _FAMILIES[name].copy):
+        resolve_name(copy)(source, order, folder)
+    elif source is None or source.is_file():
         write_record(folder / RECORD, {"recipe": name})
     elif source.resolve() != folder.resolve():
         for part in filter(Path.is_file, source.iterdir()):
             shutil.copy(part, folder)
 
 
-def _split(recipe: str | PathLike[str]) -> tuple[str | None, Path | None]:
+def _without_order(recipe: _Spelling) -> tuple[_Spelling, str | None]:
+    rest, _, order = str(recipe).rpartition(":")
+    return (rest, order) if rest and order in ORDERS else (recipe, None)
+
+
+def _split(recipe: _Spelling) -> tuple[str | None, Path | None]:
     """Give the name and the path that are spelt out. A name wins over a folder called the same."""
     name, _, source = str(recipe).partition(":")
     if isinstance(recipe, str) and name in _FAMILIES:
@@ -116,7 +143,7 @@ def _split(recipe: str | PathLike[str]) -> tuple[str | None, Path | None]:
     return None, Path(recipe).expanduser()
 
 
-def _parse(recipe: str | PathLike[str]) -> tuple[str, Path | None]:
+def _parse(recipe: _Spelling) -> tuple[str, Path | None]:
     """Give the registered name that a string or a path means, and its folder or file."""
     name, path = _split(recipe)
     if name:
@@ -125,7 +152,7 @@ def _parse(recipe: str | PathLike[str]) -> tuple[str, Path | None]:
     if (path / RECORD).is_file():
         return _name_in(path / RECORD), path
     for name, family in _FAMILIES.items():
-        if family.file and Path(family.file).suffix == path.suffix.lower():
+        if family.suffix == path.suffix.lower():
             return name, path
     if path.is_dir():
         raise ValueError(f"{path} is not a trained recipe: it has no {RECORD}")

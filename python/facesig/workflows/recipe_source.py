@@ -7,7 +7,7 @@ from facesig import _formats
 from facesig._files import replacing
 from facesig.errors import GalleryError
 from facesig.gallery.folder import RECIPE_SOURCE
-from facesig.recipes.registry import absolute_recipe
+from facesig.recipes.registry import absolute_recipe, as_enrolled
 
 
 def remember(folder: Path, recipe: str) -> None:
@@ -17,14 +17,15 @@ def remember(folder: Path, recipe: str) -> None:
             file.write(json.dumps(_formats.RECIPE_SOURCE.stamped({"recipe": absolute})).encode())
 
 
-def recalled(folder: Path) -> str | None:
-    """Give what was noted, as a `--recipe`."""
+def recalled(folder: Path, enrolled: str | None) -> str | None:
+    """Give what was noted, as the `--recipe` for signatures whose recipe is `enrolled`."""
     path = folder / RECIPE_SOURCE
     try:
         note = json.loads(path.read_bytes())
         _formats.RECIPE_SOURCE.read(note, path)
-        return str(note["recipe"])
+        source = str(note["recipe"])
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, AttributeError):
         raise GalleryError(f"{path} is damaged: delete it, or give --recipe") from None
+    return as_enrolled(source, enrolled)

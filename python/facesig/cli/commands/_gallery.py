@@ -67,6 +67,8 @@ def extractor_for(
     gallery: Gallery, recipe: str | None, device: str, no_attributes: bool, attributes: Path | None
 ) -> "Extractor":
     """Give the extractor whose signatures fit a gallery, unless the options contradict it."""
+    from facesig.recipes.registry import as_enrolled
+
     space = gallery.space
     if space is None:
         return options.extractor(recipe, device, no_attributes, attributes)
@@ -78,12 +80,13 @@ def extractor_for(
     if recipe is None and gallery.path is not None:
         from facesig.workflows.recipe_source import recalled
 
-        if (source := recalled(gallery.path)) is not None:
+        if (source := recalled(gallery.path, space.recipe)) is not None:
             with suppress(typer.BadParameter):  # it has moved: the name below says what to do
                 extractor = options.extractor(source, device, without, attributes)
                 if extractor.recipe.name == space.recipe:
                     return extractor
-    extractor = options.extractor(recipe or space.recipe, device, without, attributes)
+    recipe = as_enrolled(recipe, space.recipe) if recipe else space.recipe
+    extractor = options.extractor(recipe, device, without, attributes)
     if extractor.recipe.name != space.recipe:
         raise FacesigError(
             f"the gallery is of recipe {space.recipe!r}, not {extractor.recipe.name!r}: "

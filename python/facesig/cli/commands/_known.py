@@ -60,7 +60,7 @@ def _recipe_of(saved: Path, name: str | None) -> str | None:
     from facesig.recipes import find_recipe
     from facesig.workflows.recipe_source import recalled
 
-    if (source := recalled(saved)) is not None:
+    if (source := recalled(saved, name)) is not None:
         with suppress(ValueError):
             if find_recipe(source).name == name:
                 return source

@@ -57,6 +57,7 @@ def command(
     from facesig.evaluation.calibration_set import from_gallery, from_npz, from_photos
     from facesig.gallery import Gallery, is_gallery
     from facesig.recipes import DEFAULT_RECIPE, recipe_names
+    from facesig.recipes.registry import as_enrolled
 
     labelled.stat()
     with ExitStack() as stack:
@@ -78,6 +79,7 @@ def command(
                 raise ValueError(f"{gallery} holds another system's vectors: calibrate from a .npz")
             bare = no_attributes or (held is not None and held.attributes is None)
             recipe = recipe or (held.recipe if held else DEFAULT_RECIPE)
+            recipe = recipe and as_enrolled(recipe, held.recipe if held else None)
             extractor = options.extractor(recipe, device, bare, attributes)
             if out and recipe:
                 check_recipe_folder(recipe, out)
@@ -85,7 +87,7 @@ def command(
             signatures, labels = from_photos(labelled, extractor, cache, output.track)
         if held is not None:
             held.space.check(signatures.space, "these signatures", "the gallery's")
-        recipe = recipe or signatures.recipe
+        recipe = as_enrolled(recipe, signatures.recipe) if recipe else signatures.recipe
         extractor = extractor or _maker(signatures, recipe, attributes, required=out is not None)
         matchers = extractor.recipe.matchers() if extractor else None
         found = calibrate(signatures, labels, false_match_rate=false_match_rate, matchers=matchers)

@@ -1,17 +1,16 @@
 """The user's own ONNX embedder, such as ArcFace, AdaFace or EdgeFace."""
 
 import os
+import shutil
 from functools import partial
 from pathlib import Path
 
 from facesig.errors import FormatError, ModelError
 from facesig.recipes.arcface.embedder import inspect
 from facesig.recipes.arcface.encoder import load
-from facesig.recipes.recipe import Recipe
+from facesig.recipes.recipe import ORDERS, Recipe
 from facesig.recipes.sface.regions import PATCHES
-from facesig.recipes.trained import RECORD, read_record
-
-ORDERS = ("rgb", "bgr")
+from facesig.recipes.trained import CALIBRATION, RECORD, read_record, write_record
 
 _USUAL_FILE = "w600k_r50.onnx"
 _FILE_IN_FOLDER = "model.onnx"
@@ -24,13 +23,13 @@ _KNOWN = {
 }
 
 
-def recipe(source: Path | None = None, enrolled: str | None = None) -> Recipe:
+def recipe(source: Path | None = None, channels: str | None = None) -> Recipe:
     """Give the recipe of an ONNX file, or of a folder with `model.onnx` and `recipe.json`.
 
-    Either may be followed by ":rgb" or ":bgr". `enrolled` is a gallery's recipe string, which says
-    the order too. There is no calibration: `facesig calibrate` must find one for these weights.
+    It has no calibration: thresholds depend on the weights, so `facesig calibrate` must find them.
     """
-    path, channels = without_order(source) if source else (_usual_file(), "rgb")
+    path, channels = (source, channels) if source else (_usual_file(), "rgb")
+    calibrated = (path / CALIBRATION).is_file()
     recorded = None
     if path.is_dir():
         recorded = read_record(path / RECORD).get("channels")
@@ -43,13 +42,18 @@ def recipe(source: Path | None = None, enrolled: str | None = None) -> Recipe:
         raise ModelError(f"there is no file {path}")
     embedder = inspect(path)
     # A string that names no order stands for the one that 0.1.0 took from the number of outputs.
+    # So does a calibrated folder that names none.
     unnamed = "bgr" if embedder.outputs == 2 else "rgb"
     plain = f"arcface-{embedder.digest}"
-    names = {order: plain if order == unnamed else f"{plain}-{order}" for order in ORDERS}
-    of_gallery = next((order for order in ORDERS if names[order] == enrolled), None)
-    channels = recorded or channels or of_gallery or _KNOWN.get(embedder.digest) or unnamed
+    known = unnamed if calibrated else _KNOWN.get(embedder.digest)
+    if not (channels := recorded or channels or known):
+        raise ValueError(
+            f"{path} does not say the order of its channels: give the recipe as '{source}:rgb' "
+            f"(InsightFace, EdgeFace) or '{source}:bgr' (AdaFace). "
+            f"Signatures whose recipe is {plain!r} were made with {unnamed}"
+        )
     return Recipe(
-        name=f"{plain}-{recorded}" if recorded else names[channels],
+        name=f"{plain}-{channels}" if recorded or channels != unnamed else plain,
         load=partial(load, embedder, channels),
         version="2",
         patches=PATCHES if embedder.cells else PATCHES[:1],
@@ -58,10 +62,18 @@ def recipe(source: Path | None = None, enrolled: str | None = None) -> Recipe:
     )
 
 
-def without_order(source: Path) -> tuple[Path, str | None]:
-    """Part "model.onnx:bgr" into the path and the channel order."""
-    path, _, order = str(source).rpartition(":")
-    return (Path(path), order) if path and order in ORDERS else (source, None)
+def copy(source: Path, channels: str | None, folder: Path) -> None:
+    """Put a network into a folder that is about to be calibrated. It keeps its recipe string."""
+    name, file = recipe(source, channels).name, source / _FILE_IN_FOLDER
+    file = file if source.is_dir() else source
+    if source.resolve() != folder.resolve():
+        shutil.copy(file, folder / _FILE_IN_FOLDER)
+        for part in inspect(file).side_files:
+            (folder / part).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file.parent / part, folder / part)
+    order = name.rpartition("-")[2]
+    named = {"channels": order} if order in ORDERS else {}
+    write_record(folder / RECORD, {"recipe": "arcface", **named})
 
 
 def _usual_file() -> Path:

@@ -1,6 +1,7 @@
 """Reads from an ONNX embedder's file what it takes, and whether it can be split into patches."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ _SMALL = 64  # bytes. A larger constant is a weight, whose numbers decide no sha
 class Embedder(NamedTuple):
     path: Path
     digest: str
+    side_files: tuple[Path, ...]  # the files of weights beside it, relative to its folder
     outputs: int
     height: int
     width: int
@@ -36,7 +38,9 @@ class Embedder(NamedTuple):
 
 
 def inspect(path: Path) -> Embedder:
+    path = path.absolute()
     model = read_model(path)
+    beside = sorted({file for each in model.graph.initializer if (file := side_file(each, path))})
     given = image_input(model, path).type.tensor_type
     sizes = [each.dim_value for each in given.shape.dim] or [0] * 4  # 0 is any size
     channels_last = len(sizes) == 4 and sizes[3] == 3
@@ -49,8 +53,9 @@ def inspect(path: Path) -> Embedder:
     steps = (n.op_type for n in model.graph.node if n.op_type not in _NOT_ON_PIXELS)
     scales = next(steps, None) in ("Sub", "Mul", "Div") or given.elem_type not in FLOATS
     return Embedder(
-        path.absolute(),
-        _digest(model, path),
+        path,
+        _digest([path, *beside]),
+        tuple(file.relative_to(path.parent) for file in beside),
         len(model.graph.output),
         height,
         width,
@@ -61,10 +66,9 @@ def inspect(path: Path) -> Embedder:
     )
 
 
-def _digest(model: Any, path: Path) -> str:
-    beside = sorted({file for each in model.graph.initializer if (file := side_file(each, path))})
-    digests = [digest(file) for file in (path, *beside)]
-    return hashlib.sha256("".join(digests).encode()).hexdigest()[:12] if beside else digests[0]
+def _digest(files: list[Path]) -> str:
+    first, *others = map(digest, files)
+    return hashlib.sha256("".join([first, *others]).encode()).hexdigest()[:12] if others else first
 
 
 def _cells(model: Any, path: Path) -> int:
@@ -72,13 +76,11 @@ def _cells(model: Any, path: Path) -> int:
     if not is_plain(model) or not (last := last_layer(graph := folded(read_onnx(path, model)))):
         return 0
     with needs_extra("faces"):
-        from onnx import helper, shape_inference
+        from onnx import shape_inference
     trunk = graph.between(graph.inputs, [last.map])
     shapes = {name: a.shape for name, a in trunk.constants.items() if a.nbytes > _SMALL}
     shapes[trunk.inputs[0]] = (1, 3, SIZE, SIZE)
-    outline = to_model(trunk.between(list(shapes), trunk.outputs))
-    for value in outline.graph.input:
-        value.type.CopyFrom(helper.make_tensor_type_proto(1, shapes[value.name]))
+    outline = to_model(replace(trunk.between(list(shapes), trunk.outputs), shapes=shapes))
     (output,) = shape_inference.infer_shapes(outline, data_prop=True).graph.output
     sizes = [each.dim_value for each in output.type.tensor_type.shape.dim]
     rows = graph.constants[last.linear.inputs[1]].shape[last.linear.attributes.get("transB", 0)]

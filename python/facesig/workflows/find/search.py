@@ -336,5 +336,5 @@ def _closer(closest: Miss | None, made: Decision) -> Miss | None:
 def _extractor_for(gallery: Gallery) -> Extractor:
     if gallery.space is None or gallery.recipe is None:
         raise ValueError("the signatures name no recipe, so faces can't be compared with them")
-    source = recalled(gallery.path) if gallery.path else None
+    source = recalled(gallery.path, gallery.recipe) if gallery.path else None
     return Extractor(source or gallery.recipe, attributes=bool(gallery.space.attributes))

@@ -52,7 +52,7 @@ def matcher(
         gallery = Gallery.open(known)
         if recipe:
             extractor_for(gallery, recipe, device, True, None)  # refuses any but the gallery's own
-        recipe = recipe or recalled(known)
+        recipe = recipe or recalled(known, gallery.recipe)
     else:
         extractor, cache = options.extractor(recipe, device, no_attributes), options.cache(no_cache)
         gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
