@@ -24,15 +24,17 @@ def test_the_help_lists_the_commands_without_torch():
         assert name in done.stdout
 
 
-def test_a_cached_run_needs_no_torch(demo):
+def test_a_cached_run_loads_no_network(demo):
     (demo.photos / "broken.jpg").write_text("not a photo")
     words = ["identify", demo.known, demo.photos, "--format", "json"]
-    done = subprocess.run([*without("torch"), *words], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [*without("torch", "onnxruntime"), *words], capture_output=True, text=True, check=True
+    )
     statuses = [json.loads(line)["status"] for line in done.stdout.splitlines()]
     assert statuses == ["unreadable", *(row["status"] for row in demo.result.rows)]
 
 
-@pytest.mark.parametrize("package", ["typer", "cv2", "torch"])
+@pytest.mark.parametrize("package", ["typer", "cv2", "flatbuffers"])
 @pytest.mark.parametrize(("command", "code"), [("identify", 1), ("verify", 2)])
 def test_a_missing_package_gets_the_install_command(demo, package, command, code):
     photo = demo.photos / "person-1.png"
