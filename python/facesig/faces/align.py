@@ -1,5 +1,6 @@
 """Turns, scales and crops a face so that its five landmarks lie on the ArcFace template."""
 
+import math
 from typing import Any
 
 import cv2
@@ -27,10 +28,10 @@ TEMPLATE = np.array(
 def fit_similarity(points: Any, targets: Any) -> Affine:
     """Give the 2 x 3 turn, scale and shift that best takes `points` to `targets`."""
     source, target = (np.asarray(p, np.float64)[:, :2] @ [1, 1j] for p in (points, targets))
-    centred = source - source.mean()
+    middle = source.sum() / len(source)
+    centred = source - middle
     turn = np.vdot(centred, target) / max(np.vdot(centred, centred).real, 1e-12)
-    shift = target.mean() - turn * source.mean()
-    return then(np.eye(2, 3), turn, shift)
+    return _matrix(turn, target.sum() / len(target) - turn * middle)
 
 
 def similarity(landmarks: Any, size: int = SIZE) -> Affine:
@@ -40,8 +41,11 @@ def similarity(landmarks: Any, size: int = SIZE) -> Affine:
 
 def then(matrix: Affine, turn: complex, shift: complex) -> Affine:
     """Follow `matrix` by `turn * (x + iy) + shift`."""
-    after = [[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]]
-    return compose(np.array(after), matrix)
+    return compose(_matrix(turn, shift), matrix)
+
+
+def _matrix(turn: complex, shift: complex) -> Affine:
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
 def compose(second: Affine, first: Affine) -> Affine:
@@ -51,7 +55,7 @@ def compose(second: Affine, first: Affine) -> Affine:
 
 
 def scale_of(matrix: Affine) -> float:
-    return float(np.hypot(matrix[0, 0], matrix[1, 0]))
+    return math.hypot(matrix[0, 0], matrix[1, 0])
 
 
 def invert(matrix: Affine) -> Affine:
@@ -65,8 +69,8 @@ def transform(points: Any, matrix: Affine) -> Floats:
 def warp(image: Image, matrix: Affine, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:
     """Cut a square out of `image`. Outside the frame is black, unless `border` says otherwise."""
     # Sampling a large face directly would alias, so sample it larger and average.
-    over = int(np.clip(np.ceil(0.6 / max(scale_of(matrix), 1e-6)), 1, 8))
-    larger = matrix * over + [0, 0, (over - 1) / 2]
+    over = min(math.ceil(0.6 / max(scale_of(matrix), 1e-6)), 8)
+    larger = matrix * over + [0, 0, (over - 1) / 2] if over > 1 else matrix
     crop = cv2.warpAffine(image, larger, (size * over, size * over), borderMode=border)
     if over > 1:
         crop = cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA)

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from math import atan2, degrees
 from statistics import median
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -97,10 +98,12 @@ class YuNet:
         """
         if face.confidence >= TUNED.yunet_upright and abs(face.roll) < 45:
             return face
-        upright, *turns = (self._turned(image, face, angle) for angle in range(0, 360, 45))
+        turns = (self._turned(image, face, angle) for angle in range(45, 360, 45))
         best = max(turns, key=lambda turned: turned.confidence)
-        needed = max(face.confidence, upright.confidence) + TUNED.yunet_rotation_gain
-        return best if best.confidence >= max(needed, TUNED.yunet_upright) else face
+        if best.confidence < TUNED.yunet_upright:
+            return face
+        upright = max(face.confidence, self._turned(image, face, 0).confidence)
+        return best if best.confidence >= upright + TUNED.yunet_rotation_gain else face
 
     def _turned(self, image: Image, face: Detection, angle: float) -> Detection:
         matrix = window(face.centre, face.side * TUNED.yunet_context, _TURNED_SIZE, angle)
@@ -123,23 +126,25 @@ class YuNet:
         cells = np.flatnonzero(scores >= TUNED.candidate)
         if not cells.size:
             return []
-        corners, strides = self._cells(cells, *padded.shape[1:])
-        centres = (corners + boxes[cells, :2]) * strides
-        halves = np.exp(boxes[cells, 2:]) * strides / 2
+        grid = _grid(*padded.shape[1:])[cells]
+        corners, strides = grid[:, :2], grid[:, 2:]
+        sizes = np.exp(boxes[cells, 2:]) * strides
+        starts = (corners + boxes[cells, :2]) * strides - sizes / 2
+        # A face excites a dozen cells, and OpenCV drops the plain repeats far faster than we can.
+        rows = cv2.dnn.NMSBoxes(np.hstack([starts, sizes]), scores[cells], 0, TUNED.same_face)
+        edges = np.hstack([starts, starts + sizes]).tolist()
         fives = (corners[:, None] + points[cells].reshape(-1, 5, 2)) * strides[:, None]
-        edges = map(tuple, np.hstack([centres - halves, centres + halves]).tolist())
-        return distinct(
-            list(map(Detection, edges, scores[cells].tolist(), fives.astype(np.float32)))
-        )
+        return distinct([Detection(tuple(edges[r]), scores.item(cells[r]), fives[r]) for r in rows])
 
-    def _cells(self, cells: Any, height: int, width: int) -> tuple[Any, Any]:
-        """Give the column and row, and the stride, of cells that are counted through all levels."""
-        counts = [height * width // stride**2 for stride in self.STRIDES]
-        starts = np.cumsum([0, *counts[:-1]])
-        levels = starts.searchsorted(cells, "right") - 1
-        strides = np.array(self.STRIDES)[levels]
-        rows, columns = np.divmod(cells - starts[levels], width // strides)
-        return np.stack([columns, rows], axis=1), strides[:, None]
+
+@lru_cache(maxsize=16)
+def _grid(height: int, width: int) -> Floats:
+    """Give the column, the row and the stride of each of YuNet's cells, level after level."""
+    levels = []
+    for stride in YuNet.STRIDES:
+        rows, columns = np.indices((height // stride, width // stride)).reshape(2, -1)
+        levels.append(np.c_[columns, rows, np.full_like(rows, stride)])
+    return np.concatenate(levels).astype(np.float32)
 
 
 class BlazeFace:
@@ -234,6 +239,8 @@ class Places:
 
 def distinct(found: list[Detection]) -> list[Detection]:
     """Keep the surest detection of each face."""
+    if len(found) < 2:
+        return found
     places = Places(found)
     return [face for face in sorted(found, key=lambda f: -f.confidence) if places.take(face.box)]
 

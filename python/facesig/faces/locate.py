@@ -253,7 +253,7 @@ class _CutOut:
     def _fit(self, face: Detection) -> _Fit:
         mesh, presence = self._models.mesher(self.image, face)
         landmarks = five_points(mesh)
-        apart = np.linalg.norm(landmarks - face.points, axis=1).mean()
+        apart = np.hypot(*(landmarks - face.points).T).sum() / 5
         agrees = bool(apart < TUNED.mesh_agreement * face.side)
         return _Fit(face, mesh, presence, landmarks, pose_of(mesh), agrees)
 

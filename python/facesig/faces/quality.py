@@ -4,6 +4,8 @@ Blurred, dim, washed-out or cut-off strangers look alike, as do negatives: past 
 outscore good photos of one person. A `crop` here is aligned, and repeats the photo's edge.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -20,6 +22,8 @@ _PARTS = np.s_[34:66, 26:86], np.s_[66:102, 30:82], np.s_[34:100, 22:42], np.s_[
 
 def brightened(image: Image, crop: Image) -> Image:
     """Raise a very dim face to a usual level. Its detail is all there, but networks lose it."""
+    if _mean(crop[_FACE]) > TUNED.dim_level + 0.02 * 255:  # then so is its 98th percentile
+        return image
     brightest = float(np.percentile(crop[_FACE].max(axis=2), 98))
     if brightest >= TUNED.dim_level:
         return image
@@ -42,8 +46,8 @@ def flaw_of(image: Image, crop: Image, to_crop: Affine, scale: float) -> str | N
 def may_be_negative(crop: Image) -> bool:
     """Whether the eyes are hardly darker than the bridge of the nose."""
     grey = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)
-    eyes, bridge = (grey[44:58, 28:48].mean() + grey[44:58, 64:84].mean()) / 2, grey[36:66, 51:61]
-    return bool(eyes - bridge.mean() > TUNED.negative_eyes * grey[_FACE].std())
+    eyes, bridge = (_mean(grey[44:58, 28:48]) + _mean(grey[44:58, 64:84])) / 2, grey[36:66, 51:61]
+    return bool(eyes - _mean(bridge) > TUNED.negative_eyes * cv2.meanStdDev(grey[_FACE])[1].item())
 
 
 def sharpness(crop: Image) -> float:
@@ -57,5 +61,10 @@ def sharpness(crop: Image) -> float:
     ratios = []
     for direction in ((2, 0), (0, 2)):
         a, b = (abs(cv2.Sobel(level, cv2.CV_32F, *direction)) for level in (fine, coarse))
-        ratios.append([a[part].mean() / (b[part].mean() + 1e-3) for part in _PARTS])
-    return float(np.max(np.min(ratios, axis=0))) / (5 / 1.5) ** 2  # a thin line gives about 1
+        ratios.append([_mean(a[part]) / (_mean(b[part]) + 1e-3) for part in _PARTS])
+    return max(map(min, *ratios)) / (5 / 1.5) ** 2  # a thin line gives about 1
+
+
+def _mean(pixels: Any) -> float:
+    """Give the first channel's. On so few pixels, NumPy's own takes five times as long."""
+    return float(cv2.mean(pixels)[0])

@@ -64,6 +64,8 @@ def _look(
     image, matrix = picture.whole(scale)
     for _ in range(turns):
         matrix, image = compose(_quarter_turn(image), matrix), np.rot90(image)
+    if scale == 1 and not turns:
+        return detect(image)
     back = invert(matrix)
     return [face.moved(back) for face in detect(np.ascontiguousarray(image))]
 

@@ -188,6 +188,8 @@ class Extractor:
         """Give enough sightings to have `limit` faces even if the doubtful ones are dropped."""
         found = []
         for sighting in self._sightings(photo, mask):
+            if sighting.doubtful and sighting.flaw:  # no signature could make it a face
+                continue
             found.append(sighting)
             if sum(not (one.doubtful or one.maybe_animal) for one in found) == limit:
                 break
