@@ -1,10 +1,10 @@
 import io
+import warnings
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from child import run_code
 from facesig.faces import picture as module
 from facesig.faces.align import invert, transform
 from facesig.faces.picture import Picture
@@ -28,7 +28,14 @@ def spot_in(image, matrix):
 
 @pytest.mark.parametrize(
     ("orientation", "shape", "spot"),
-    [(1, (401, 2703), (900, 100)), (3, (401, 2703), (1802, 300)), (6, (2703, 401), (300, 900))],
+    [
+        (1, (401, 2703), (900, 100)),
+        (2, (401, 2703), (1802, 100)),
+        (4, (401, 2703), (900, 300)),
+        (6, (2703, 401), (300, 900)),
+        (7, (2703, 401), (300, 1802)),
+        (8, (2703, 401), (100, 1802)),
+    ],
 )
 def test_every_scale_leads_back_to_the_photos_own_pixels(orientation, shape, spot):
     picture = Picture.open(with_spot((2703, 401), (900, 100), orientation))
@@ -60,19 +67,12 @@ def test_a_huge_heic_is_kept_at_half_size(monkeypatch):
     assert spot_in(part, matrix) == pytest.approx((90, 60), abs=1)
 
 
-def test_a_phones_200_megapixels_take_far_less_memory_than_its_pixels(tmp_path):
-    Image.new("L", (16320, 12240), 90).save(tmp_path / "huge.jpg")
-    done = run_code(
-        """
-        import sys, tracemalloc
-        from facesig.faces.picture import Picture
-        tracemalloc.start()
-        picture = Picture.open(sys.argv[1])
+def test_a_phones_200_megapixels_are_never_decoded_in_full(monkeypatch):
+    reductions, decode, file = [], module.decode_jpeg, io.BytesIO()
+    monkeypatch.setattr(module, "decode_jpeg", lambda c, r: reductions.append(r) or decode(c, r))
+    Image.new("L", (16320, 12240), 90).save(file, "JPEG")
+    with warnings.catch_warnings(action="error"):
+        picture = Picture.open(file.getvalue())
         part, _ = picture.part((16000, 12000, 16320, 12240), 1, 1)
-        assert picture.shape == (12240, 16320) and (part == 90).all()
-        print(tracemalloc.get_traced_memory()[1])
-        """,
-        str(tmp_path / "huge.jpg"),
-    )
-    assert int(done.stdout) < 16320 * 12240 * 3 / 2.5
-    assert done.stderr == ""
+    assert (picture.shape, part.shape, reductions) == ((12240, 16320), (120, 160, 3), [4, 2])
+    assert (part == 90).all()

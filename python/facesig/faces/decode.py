@@ -1,7 +1,6 @@
 """Turns a photo's file into upright RGB pixels."""
 
 import io
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +13,10 @@ from facesig._files import StrPath
 from facesig.errors import MissingExtraError, PhotoError, needs_extra
 from facesig.faces import formats
 from facesig.faces.depth import eight_bits
+from facesig.faces.upright import Upright, orientation_of, upright_shape
 
 with needs_extra("faces"):
-    from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+    from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 MAX_PIXELS = 120_000_000  # in about 1 GB
 MAX_PHONE_PIXELS = 260_000_000  # of a JPEG or a HEIC, which phones write with 200 million
@@ -30,18 +30,6 @@ Pixels = NDArray[np.uint8]
 
 # Photo formats only: for some of its others, such as EPS, Pillow runs an outside program.
 _FORMATS = ("PNG", "PPM", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "JPEG2000")
-_STRIP = 1 << 18  # pixels copied out of Pillow at once: a whole photo would be copied three times
-
-# ImageOps.exif_transpose also rewrites the metadata, and fails on the odd tags of some cameras.
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def decode(source: StrPath | bytes) -> Pixels:
@@ -55,7 +43,7 @@ def decode(source: StrPath | bytes) -> Pixels:
     """
     content = read_photo(source)
     if content.startswith(formats.JPEG):
-        return decode_jpeg(content)
+        return decode_jpeg(content)[:, :]
     with _refusals():
         if formats.is_raw(content):
             raise PhotoError("the file is a camera's RAW photo: export it as a JPEG or a TIFF")
@@ -86,36 +74,27 @@ def jpeg_shape(content: bytes) -> tuple[int, int]:
     """Give a JPEG's upright height and width, from its header."""
     with _refusals():
         image = _open_jpeg(content)
-        return image.size if _orientation(image) > 4 else (image.height, image.width)
+        return upright_shape(image, orientation_of(image))
 
 
-def decode_jpeg(content: bytes, reduction: int = 1) -> Pixels:
+def decode_jpeg(content: bytes, reduction: int = 1) -> Upright:
     """Decode a JPEG with 1, 2, 4 or 8 of its pixels to one, each way."""
 
-    def pixels(ending: bytes = b"") -> Pixels:
+    def read(ending: bytes = b"") -> Upright:
         image = _open_jpeg(content + ending)
         image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
-        return from_pillow(image)
+        return Upright(image)
 
     with _refusals():
         try:
-            return pixels()
+            return read()
         except OSError:
             # Perhaps only the end marker is missing. If so, what we put in its place can't matter.
             marker = b"\xff\xd9" if _open_jpeg(content).info.get("progressive") else b""
-            first, second = (pixels(filler * 16 + marker) for filler in (b"\x00", b"\xaa"))
-            if not np.array_equal(first, second):
+            first, second = (read(filler * 16 + marker) for filler in (b"\x00", b"\xaa"))
+            if not np.array_equal(first[:, :], second[:, :]):
                 raise
             return first
-
-
-def from_pillow(image: Image.Image) -> Pixels:
-    """Give a Pillow image's upright RGB pixels, whatever its mode."""
-    image.load()  # first, since it turns a TIFF
-    orientation = _orientation(image)
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip deep grey to white
-        image = Image.fromarray(eight_bits(np.asarray(image)))
-    return _upright_rgb(image, orientation)
 
 
 def is_photo(head: bytes) -> bool:
@@ -178,16 +157,16 @@ def _heif(content: bytes) -> Pixels:
     file = pillow_heif.open_heif(content)
     _check_size(file.size[0] * file.size[1], MAX_PHONE_PIXELS)
     pixels = np.asarray(file)  # upright already, and in the decoder's own memory
-    return pixels if file.mode == "RGB" else _upright_rgb(Image.fromarray(eight_bits(pixels)), 1)
+    return pixels if file.mode == "RGB" else Upright(Image.fromarray(eight_bits(pixels)))[:, :]
 
 
 def _other(content: bytes) -> Pixels:
     if deep := formats.deep_colour(content):
         _check_size(deep.pixels)
-        return _upright_rgb(_deep_colour(content), deep.orientation)
+        return Upright(_deep_colour(content), deep.orientation)[:, :]
     with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
         _check_size(image.width * image.height)
-        return from_pillow(image)
+        return Upright(image)[:, :]
 
 
 def _deep_colour(content: bytes) -> Image.Image:
@@ -201,27 +180,3 @@ def _deep_colour(content: bytes) -> Image.Image:
     # Opaque is the type's top value even where the colours use fewer bits, so each has its scale.
     parts = levels[..., 2::-1], levels[..., 3:]
     return Image.fromarray(np.dstack([eight_bits(part) for part in parts if part.size]))
-
-
-def _orientation(image: Image.Image) -> int:
-    try:
-        stated = image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):  # the pixels are whole, so use them
-        return 1
-    return stated if stated in _UPRIGHT else 1
-
-
-def _upright_rgb(image: Image.Image, orientation: int) -> Pixels:
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    if orientation in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[orientation])
-    pixels = np.empty((image.height, image.width, 3), np.uint8)
-    rows = max(1, _STRIP // max(image.width, 1))
-    for top in range(0, image.height, rows):
-        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-        pixels[top : top + rows] = np.asarray(
-            strip if strip.mode == "RGB" else strip.convert("RGB")
-        )
-    return pixels

@@ -131,7 +131,8 @@ class YuNet:
         sizes = np.exp(boxes[cells, 2:]) * strides
         starts = (corners + boxes[cells, :2]) * strides - sizes / 2
         # A face excites a dozen cells, and OpenCV drops the plain repeats far faster than we can.
-        rows = cv2.dnn.NMSBoxes(np.hstack([starts, sizes]), scores[cells], 0, TUNED.same_face)
+        rectangles = np.hstack([starts, sizes]).tolist()
+        rows = cv2.dnn.NMSBoxes(rectangles, scores[cells].tolist(), 0, TUNED.same_face)
         edges = np.hstack([starts, starts + sizes]).tolist()
         fives = (corners[:, None] + points[cells].reshape(-1, 5, 2)) * strides[:, None]
         return distinct([Detection(tuple(edges[r]), scores.item(cells[r]), fives[r]) for r in rows])

@@ -221,16 +221,14 @@ class _CutOut:
 
     def sighting(self, face: Detection, *, sure: bool = True) -> Sighting:
         fit = self._fit(face)
-        level = abs(fit.pose.roll) < TUNED.upright_roll
-        if not (level and fit.agrees and fit.presence > TUNED.upright_presence):
+        level = abs(fit.pose.roll) < TUNED.plain_roll
+        if not (level and fit.agrees and fit.presence > TUNED.plain_presence):
             turned = self._models.detector.right_way_up(self.image, face)
             fit = fit if turned is face else self._fit(turned)
         to_crop = similarity(fit.landmarks)
         crop = warp(self.image, to_crop, SIZE, cv2.BORDER_REPLICATE)
         flaw = flaw_of(self.image, crop, to_crop, 1 / scale_of(self.to_photo))
-        # The mesh has the last word: it knows a face far better the right way round.
-        needed = max(fit.presence + TUNED.negative_gain, TUNED.mesh_presence)
-        if may_be_negative(crop) and self._models.mesher(~self.image, fit.face)[1] > needed:
+        if self._is_negative(fit, crop):
             flaw = "a negative"
         profile = abs(fit.pose.yaw) > TUNED.profile_yaw
         plausible = fit.agrees and (fit.presence > TUNED.mesh_presence or profile)
@@ -256,6 +254,13 @@ class _CutOut:
         apart = np.hypot(*(landmarks - face.points).T).sum() / 5
         agrees = bool(apart < TUNED.mesh_agreement * face.side)
         return _Fit(face, mesh, presence, landmarks, pose_of(mesh), agrees)
+
+    def _is_negative(self, fit: _Fit, crop: Image) -> bool:
+        """The mesh has the last word: it knows a face far better the right way round."""
+        if fit.presence > TUNED.plain_presence or not may_be_negative(crop):
+            return False
+        needed = max(fit.presence + TUNED.negative_gain, TUNED.mesh_presence)
+        return self._models.mesher(~self.image, fit.face)[1] > needed
 
     def _may_be_animal(self, fit: _Fit) -> bool:
         """Whether a face is in plain view, and yet none of three models is sure of it."""

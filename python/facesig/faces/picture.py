@@ -16,6 +16,7 @@ from facesig.faces.align import Affine, compose
 from facesig.faces.decode import MAX_PIXELS, decode, decode_jpeg, jpeg_shape, read_photo
 from facesig.faces.detect import reduced
 from facesig.faces.tuning import TUNED
+from facesig.faces.upright import Upright
 
 Window = tuple[int, int, int, int]  # left, top, right and bottom, in the photo's pixels
 
@@ -33,11 +34,15 @@ class Picture:
     """
 
     def __init__(
-        self, shape: tuple[int, ...], read: Callable[[int], Image], coarse: int = 1, fine: int = 1
+        self,
+        shape: tuple[int, ...],
+        read: Callable[[int], Image | Upright],
+        coarse: int = 1,
+        fine: int = 1,
     ) -> None:
         self.height, self.width = self.shape = shape[:2]
         self._read, self._coarse, self._fine = cache(read), coarse, fine
-        self._reductions = {coarse: self._read(coarse)}
+        self._reductions = {coarse: read(coarse)[:, :]}
 
     @classmethod
     def of(cls, pixels: Image) -> "Picture":
@@ -71,7 +76,7 @@ class Picture:
     @property
     def pixels(self) -> Image:
         """The whole photo at its full size."""
-        return self._read(1)
+        return self._at(1)[:, :]
 
     def whole(self, scale: float) -> tuple[Image, Affine]:
         """Give the whole photo, reduced to this scale."""
@@ -86,14 +91,18 @@ class Picture:
     def part(self, window: Window, scale: float, least: float) -> tuple[Image, Affine]:
         """Copy a window at `scale`, or at no less than `least` if that saves decoding again."""
         reduction = self._coarse if self._coarse * least <= 1 else self._fine
-        pixels = self._read(reduction)
-        left, top = np.minimum(np.array(window[:2]) // reduction, np.array(pixels.shape[1::-1]) - 1)
+        pixels = self._at(reduction)
+        left = min(window[0] // reduction, pixels.shape[1] - 1)
+        top = min(window[1] // reduction, pixels.shape[0] - 1)
         right, bottom = (-(-edge // reduction) for edge in window[2:])
         image, matrix = reduced(pixels[top:bottom, left:right], scale * reduction)
         return image.copy(), compose(matrix, _reducing(reduction) - [[0, 0, left], [0, 0, top]])
 
+    def _at(self, reduction: int) -> Image | Upright:
+        return self._reductions[reduction] if reduction == self._coarse else self._read(reduction)
 
-def _jpeg(content: bytes, reduction: int, *, huge: bool) -> Image:
+
+def _jpeg(content: bytes, reduction: int, *, huge: bool) -> Upright:
     with _one_at_a_time if huge else nullcontext():
         return decode_jpeg(content, reduction)
 

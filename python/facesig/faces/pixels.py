@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Flags, Image
-from facesig.faces.decode import decode, from_pillow
+from facesig.faces.decode import decode
 from facesig.faces.depth import eight_bits, is_centred
 from facesig.faces.picture import Picture
+from facesig.faces.upright import Upright
 
 Channels = Literal["rgb", "bgr"]
 
@@ -32,7 +33,7 @@ def rgb_pixels(photo: Any, channels: Channels = "rgb") -> Image:
     if isinstance(photo, str | bytes | os.PathLike):
         return decode(photo)
     if hasattr(photo, "getexif"):  # a Pillow image, whose array may be palette indices or CMYK
-        photo, channels = from_pillow(photo), "rgb"
+        photo, channels = Upright(photo)[:, :], "rgb"
     array = np.asarray(photo)
     if array.dtype.kind not in "uif":
         raise TypeError(f"a photo must be a path or an RGB array, not {type(photo).__name__}")

@@ -62,7 +62,7 @@ def sharpness(crop: Image) -> float:
     for direction in ((2, 0), (0, 2)):
         a, b = (abs(cv2.Sobel(level, cv2.CV_32F, *direction)) for level in (fine, coarse))
         ratios.append([_mean(a[part]) / (_mean(b[part]) + 1e-3) for part in _PARTS])
-    return max(map(min, *ratios)) / (5 / 1.5) ** 2  # a thin line gives about 1
+    return float(max(map(min, *ratios))) / (5 / 1.5) ** 2  # a thin line gives about 1
 
 
 def _mean(pixels: Any) -> float:

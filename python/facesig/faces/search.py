@@ -33,7 +33,8 @@ def _at_every_scale(picture: Picture, detector: YuNet, turns: int) -> list[Detec
     scale = _overview(picture)
     found = _look(picture, detector.search, scale, turns)
     for finer in (TUNED.tiles_always, TUNED.tiles_finest):
-        smallest = min((face.side for face in found), default=0) * scale
+        likely = (face.side for face in found if face.confidence >= TUNED.tile_candidate)
+        smallest = min(likely, default=0) * scale
         wanted = finer == TUNED.tiles_always or smallest < TUNED.tiles_small_face
         if wanted and scale < finer <= picture.search_scale:
             scale = finer

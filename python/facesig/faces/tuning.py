@@ -22,7 +22,7 @@ class Tuning(NamedTuple):
 
     tiles_always: float = 0.25  # the least scale searched: it shows a face of 48 pixels
     tiles_finest: float = 0.5  # shows every face that can be told; for no face or a small one
-    tiles_small_face: int = 32  # pixels as searched; beside such a face, smaller ones are likely
+    tiles_small_face: int = 24  # pixels as searched; beside such a face, smaller ones are likely
     tile_margin: int = 48  # pixels; a face over twice this was plain at the scale before
     tile_candidate: float = 0.7  # many tiles of leaves or gravel give many weak candidates
 
@@ -60,8 +60,8 @@ class Tuning(NamedTuple):
     largest_face: int = 224  # pixels kept; no model here reads more
     face_context: float = 1.3  # face sides kept from the centre, which holds any turn of the crop
     mesh_presence: float = 6  # its logit: bare faces have 10 to 35, animals and hands less
-    upright_presence: float = 14  # that logit; a face that is the wrong way up gets less,
-    upright_roll: float = 15  # and a tilted one more degrees: no other is tried at each turn
+    plain_presence: float = 14  # a negative gets half of this, and a face upside down still less
+    plain_roll: float = 15  # degrees; the mesh reads a tilt that the detector missed as more
     mesh_agreement: float = 0.15  # face sides from the detector's points; further is another thing
     profile_yaw: float = 50  # degrees from which that logit is low for real faces too
     # A dog's face may be as sure as 0.88. So a large, frontal one needs a second witness.
