@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from child import run_code
+from facesig import Extractor, Matcher
 from facesig.networks import runner
 from facesig.networks.graph import Builder
 from facesig.networks.models import BLAZEFACE, MESH, YUNET
@@ -79,6 +80,16 @@ def test_a_run_loads_no_torch_opens_no_connection_and_leaves_no_identifier(data,
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     run_code(code, *photos, env=home if os.environ.get("FACESIG_MODELS") else {})
     assert not list(tmp_path.iterdir())
+
+
+def test_without_onnx_runtime_torch_gives_the_same_signature(data, monkeypatch):
+    monkeypatch.setenv("FACESIG_PRECISION", "float32")
+    photo = data / "mfr2/AdrianDunbar/AdrianDunbar_0001.png"
+    (usual,) = Extractor(device="cpu").extract(photo)
+    monkeypatch.setattr(runner, "onnx_runtime", lambda: None)
+    (other,) = Extractor(device="cpu").extract(photo)
+    assert other.covered == usual.covered == ("lower face",)
+    assert Matcher(attribute_weight=0).paired(usual.signature, other.signature)[0] > 0.998
 
 
 def test_without_any_runtime_the_error_names_both():

@@ -45,7 +45,13 @@ def _without_norms(
 
 
 def _dequantize(
-    x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1, block_size: int = 0
+    x: Array,
+    scale: Array,
+    zero: Array | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    **unused: int,
 ) -> Array:
     shape, axis = x.shape, axis % max(x.ndim, 1)
     in_blocks = block_size and shape[axis] % block_size == 0  # then nothing need be repeated

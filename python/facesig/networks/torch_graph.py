@@ -1,11 +1,12 @@
 """Runs a graph as a torch module: on a GPU, in training, and where ONNX Runtime is missing."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
+from facesig._threads import fork_safe
 from facesig.errors import ModelError
 from facesig.networks.graph import Array, Graph, Node
 from facesig.networks.operators import OPERATORS
@@ -54,7 +55,7 @@ def on_torch(graph: Graph, device: str) -> Callable[..., list[Array]]:
     module = TorchGraph(graph).to(device)
 
     @torch.no_grad()
-    def run(*inputs: Array) -> list[Array]:
+    def run(inputs: Sequence[Array]) -> list[Array]:
         return [y.cpu().numpy() for y in module(*(torch.from_numpy(x).to(device) for x in inputs))]
 
-    return run
+    return lambda *inputs: fork_safe(run, inputs)

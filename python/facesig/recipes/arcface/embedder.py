@@ -20,7 +20,6 @@ from facesig.networks.onnx_file import (
 )
 from facesig.recipes.trained import digest
 
-_NOT_ON_PIXELS = ("Identity", "Cast", "Constant", "DequantizeLinear", "Reshape", "Transpose")
 _SMALL = 64  # bytes. A larger constant is a weight, whose numbers decide no shape.
 
 
@@ -41,7 +40,8 @@ def inspect(path: Path) -> Embedder:
     path = path.absolute()
     model = read_model(path)
     beside = sorted({file for each in model.graph.initializer if (file := side_file(each, path))})
-    given = image_input(model, path).type.tensor_type
+    image = image_input(model, path)
+    given = image.type.tensor_type
     sizes = [each.dim_value for each in given.shape.dim] or [0] * 4  # 0 is any size
     channels_last = len(sizes) == 4 and sizes[3] == 3
     height, width = (
@@ -49,9 +49,7 @@ def inspect(path: Path) -> Embedder:
     )
     if len(sizes) != 4 or not (channels_last or sizes[1] in (0, 3)) or width > height:
         raise ModelError(f"{path} must take colour crops, as (n, 3, 112, 112) is, not {sizes}")
-    # Networks converted from MXNet scale the pixels themselves, before the first convolution.
-    steps = (n.op_type for n in model.graph.node if n.op_type not in _NOT_ON_PIXELS)
-    scales = next(steps, None) in ("Sub", "Mul", "Div") or given.elem_type not in FLOATS
+    scales = _scales_pixels(model, image.name) or given.elem_type not in FLOATS
     return Embedder(
         path,
         _digest([path, *beside]),
@@ -64,6 +62,16 @@ def inspect(path: Path) -> Embedder:
         scales,
         _cells(model, path) if (height, width, channels_last) == (SIZE, SIZE, False) else 0,
     )
+
+
+def _scales_pixels(model: Any, value: str) -> bool:
+    """Networks converted from MXNet do so themselves, before the first convolution."""
+    for node in model.graph.node:
+        if value in node.input and node.op_type != "Shape":
+            if node.op_type not in ("Identity", "Cast", "Reshape", "Transpose"):
+                return node.op_type in ("Sub", "Mul", "Div")
+            value = node.output[0]
+    return False
 
 
 def _digest(files: list[Path]) -> str:
