@@ -240,6 +240,7 @@ class Finder:
         except VideoError as error:
             yield Searched(path, error=str(error))
             return
+        self.extractor.load()  # before a worker starts, so that it knows whether torch is in use
         flaws: set[str] = set()
         tracker = Tracker(self._encoder(workers, flaws), self._matching.margins)
         verdicts = _Verdicts(path, self._matching, tracker, video.duration or 0.0)
