@@ -77,6 +77,14 @@ def test_the_poses_signs_and_sizes(data, portrait):
     assert pose(clockwise).roll - pose(portrait).roll == pytest.approx(20, abs=4)
 
 
+def test_a_profile_is_a_profile_even_where_the_mesh_is_unsure(data):
+    locator = Locator()
+    for name in ("027/profile/02", "029/profile/04", "037/profile/02"):
+        photo = decode(data / f"cfp/Data/Images/{name}.jpg")
+        face = locator.locate(np.pad(photo, [(len(photo) // 4,) * 2] * 2 + [(0, 0)]))[0]
+        assert abs(face.pose.yaw) >= 60 and not face.maybe_animal
+
+
 @pytest.mark.parametrize("degrees", [45, 90, 180, 270])
 def test_a_turned_face_gets_its_true_landmarks(data, degrees):
     """Aligned on upright points, upside-down strangers match each other."""

@@ -43,6 +43,13 @@ class Detection(NamedTuple):
         across, down = (self.points[3] + self.points[4] - self.points[0] - self.points[1]).tolist()
         return -degrees(atan2(across, down))
 
+    @property
+    def turn(self) -> float:
+        """How far the nose is to the right of the eyes and mouth, over the way between those."""
+        left, right, nose, *corners = (self.points @ [1, 1j]).tolist()
+        eyes, mouth = (left + right) / 2, sum(corners) / 2
+        return -float(((nose - eyes) / ((mouth - eyes) or 1)).imag)
+
     def moved(self, matrix: Affine) -> "Detection":
         """Give this detection after a scale, a shift and any quarter turns."""
         x1, y1, x2, y2 = transform((self.box[:2], self.box[2:]), matrix).ravel().tolist()

@@ -41,7 +41,7 @@ class Sighting:
             this image, which ends where the photo does or well clear of the face.
         points: the detector's eyes, nose and mouth corners, `(5, 2)`.
         mesh: `(468, 3)` in pixels; a smaller z is nearer. Empty if the recipe has no detector.
-        landmarks: the same five points, from the mesh.
+        landmarks: the same five points from the mesh, unless it is unsure of a profile.
         mask: True for the pixels that the caller says are hidden.
         flaw: why the face can't be told, such as "too small".
         prominence: how much the photo is of this face, by its size and its place.
@@ -199,6 +199,12 @@ class _Fit(NamedTuple):
     pose: Pose
     agrees: bool
 
+    def as_profile(self) -> "_Fit":
+        """Go by the detector: a mesh that is unsure of a profile may lie frontal on the cheek."""
+        side = math.copysign(1, self.face.turn)
+        yaw = side * max(side * self.pose.yaw, TUNED.profile_least_yaw)
+        return self._replace(landmarks=self.face.points, pose=self.pose._replace(yaw=yaw))
+
 
 class _CutOut:
     """The part of a photo round one face, so that a large photo need not be kept or re-read."""
@@ -225,13 +231,15 @@ class _CutOut:
         if not (level and fit.agrees and fit.presence > TUNED.plain_presence):
             turned = self._models.detector.right_way_up(self.image, face)
             fit = fit if turned is face else self._fit(turned)
+        profile = abs(fit.pose.yaw) > TUNED.profile_yaw
+        plausible = fit.agrees and (fit.presence > TUNED.mesh_presence or profile)
+        if fit.presence < TUNED.profile_presence and abs(fit.face.turn) > TUNED.profile_turn:
+            fit = fit.as_profile()
         to_crop = similarity(fit.landmarks)
         crop = warp(self.image, to_crop, SIZE, cv2.BORDER_REPLICATE)
         flaw = flaw_of(self.image, crop, to_crop, 1 / scale_of(self.to_photo))
         if self._is_negative(fit, crop):
             flaw = "a negative"
-        profile = abs(fit.pose.yaw) > TUNED.profile_yaw
-        plausible = fit.agrees and (fit.presence > TUNED.mesh_presence or profile)
         return Sighting(
             brightened(self.image, crop),
             fit.face.box,
@@ -265,7 +273,7 @@ class _CutOut:
     def _may_be_animal(self, fit: _Fit) -> bool:
         """Whether a face is in plain view, and yet none of three models is sure of it."""
         face, second = fit.face, self._models.second
-        plain = face.side >= TUNED.animal_side and abs(fit.pose.yaw) < TUNED.animal_yaw
+        plain = face.side >= TUNED.animal_side and math.hypot(*fit.pose[:2]) < TUNED.animal_turn
         unsure = face.confidence < TUNED.yunet_upright and fit.presence < TUNED.animal_presence
         if not (second and plain and unsure):
             return False

@@ -64,9 +64,12 @@ class Tuning(NamedTuple):
     plain_roll: float = 15  # degrees; the mesh reads a tilt that the detector missed as more
     mesh_agreement: float = 0.15  # face sides from the detector's points; further is another thing
     profile_yaw: float = 50  # degrees from which that logit is low for real faces too
+    profile_presence: float = 10  # below this logit, the detector's points align a profile better
+    profile_turn: float = 0.2  # `Detection.turn`: CFP's frontal faces have under 0.15
+    profile_least_yaw: float = 60  # degrees that such a face is taken to have
     # A dog's face may be as sure as 0.88. So a large, frontal one needs a second witness.
     animal_side: int = 48  # pixels; a smaller person's face gets low marks from every model
-    animal_yaw: float = 25  # degrees; so does a turned one
+    animal_turn: float = 25  # degrees of yaw and pitch; so does a turned one
     animal_presence: float = 8  # the mesh's logit, which a dog's stays under
     animal_blazeface: float = 0.8  # BlazeFace's confidence, likewise
     yaw_read: tuple[int, ...] = (0, 30, 47, 54, 58)  # the mesh reads large turns as smaller ones:
