@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -97,6 +99,18 @@ def test_strangers_in_the_same_mask_do_not_match(extractor, people):
 def test_the_spoilt_patches_are_hidden(extractor, portrait, condition, covered, sides):
     (face,) = extractor.extract(condition.apply(portrait, "portrait"))
     assert (set(face.covered), hidden(face)) == (covered, covered | sides)
+
+
+def test_a_weak_detection_under_any_cover_counts_if_sface_sees_a_face(extractor, portrait, data):
+    (covered,) = extractor.locate(Condition(occlude="eyes").apply(portrait, "portrait"))
+    dogs = extractor.locate(data / "group_photos/dogs.jpg")
+    eyes = [np.zeros(dog.image.shape[:2], bool) for dog in dogs]
+    for mask, dog in zip(eyes, dogs, strict=True):
+        mask[: int(dog.landmarks[2, 1]) - 3] = True
+    hooded = [replace(dog, mask=mask) for dog, mask in zip(dogs, eyes, strict=True)]
+    weak = [replace(one, doubtful=True, confidence=0.6) for one in (covered, *hooded)]
+    person, *others = extractor.sign(weak)
+    assert person.covered == ("upper face",) and set(others) == {None}
 
 
 def test_real_masks_are_found(extractor, data):

@@ -65,13 +65,13 @@ class Sighting:
     doubtful: bool = False
     maybe_animal: bool = False
 
-    def is_face(self, flaw: str | None, covered: tuple[str, ...] | None) -> bool:
+    def is_face(self, flaw: str | None, covered: tuple[str, ...] | None, distinct: bool) -> bool:
         """Settle any doubt by what a recipe saw. `covered` is None if it can't see covers."""
         if not self.doubtful:
             return not (self.maybe_animal and covered == ())
-        # Only a mask explains a very weak detection.
+        # Only a mask explains a very weak detection, unless the recipe's network sees a face.
         explained = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
-        return bool(covered) and explained and not flaw
+        return bool(covered) and (explained or distinct) and not flaw
 
     def crop(self, size: int = SIZE) -> Image:
         """Give the aligned RGB crop."""

@@ -8,12 +8,12 @@ from facesig.errors import ModelError
 from facesig.faces.locate import Sighting
 from facesig.networks.devices import full_precision
 from facesig.networks.memory import Halver, needs_memory
-from facesig.recipes.recipe import Recipe
+from facesig.recipes.recipe import Encoded, Recipe
 from facesig.signatures import Signatures
 
 BATCH = 32  # faces
 
-EncodedFace = tuple[Signatures, tuple[str, ...] | None]
+EncodedFace = tuple[Signatures, tuple[str, ...] | None, bool]
 
 
 class Batcher(Halver):
@@ -28,14 +28,15 @@ class Batcher(Halver):
         )
 
     def __call__(self, faces: Sequence[Sighting]) -> Iterator[EncodedFace]:
-        """Give each face's signature, and the parts of it that something hides, if it can tell."""
+        """Give each face's signature, its hidden parts if it can tell, and if it is distinct."""
         for encoded in self.map(lambda rows: self._encode_batch(faces[rows]), len(faces)):
             yield from encoded
 
     def _encode_batch(self, batch: Sequence[Sighting]) -> Iterator[EncodedFace]:
         with self._turn, full_precision(self.device):
-            features, visible, attributes, covered = self._encode(batch)
+            features, visible, attributes, covered, distinct = Encoded(*self._encode(batch))
         made = Signatures(features, visible=visible, attributes=attributes)
         if len(made) != len(batch):
             raise ModelError(f"the recipe gave {len(made)} rows for {len(batch)} faces")
-        return zip(made, covered, strict=True) if covered else ((one, None) for one in made)
+        parts: Sequence[tuple[str, ...] | None] = covered or [None] * len(batch)
+        return zip(made, parts, [False] * len(batch) if distinct is None else distinct, strict=True)

@@ -207,9 +207,9 @@ class Extractor:
         """Give None for what is no face after all, or with `keep`, a face with a flaw."""
         faces: list[Face | None] = []
         encoded = self._loaded_encoder()(sightings) if sightings else ()
-        for one, (made, covered) in zip(sightings, encoded, strict=True):
+        for one, (made, covered, distinct) in zip(sightings, encoded, strict=True):
             flaw = one.flaw or (None if made.visible.any() else self.recipe.blank or _HIDDEN)
-            if one.is_face(flaw, covered):
+            if one.is_face(flaw, covered, distinct):
                 faces.append(self._face(one, made, flaw, covered or ()))
             else:
                 faces.append(self._face(one, made, flaw or _NO_FACE, ()) if keep else None)

@@ -28,12 +28,14 @@ class Encoded(NamedTuple):
         visible: `(n, m)` flags; None if all are visible.
         attributes: `(n, a)` logits.
         covered: for each face, the parts that something hides, such as "eyes".
+        distinct: `(n,)` flags of covered faces that the network itself is sure are faces.
     """
 
     features: Any
     visible: Any = None
     attributes: Any = None
     covered: Sequence[tuple[str, ...]] | None = None
+    distinct: Sequence[bool] | None = None
 
 
 Encoder = Callable[[Sequence[Sighting]], Encoded]

@@ -24,6 +24,7 @@ _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
 _NEARLY = 0.95  # of those two limits: nearer than that, int8 might have tipped the choice
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
+_DISTINCT = 7.5  # under a cover, 19 faces in 20 are longer, and dogs and flowers are at most 7
 _SWAP_SIDES = [0, 1, 2, 4, 3]
 
 
@@ -40,7 +41,7 @@ class _Look(NamedTuple):
 
 
 _Looks = dict[int, _Look]  # by the face's place in the batch
-_Row = tuple[Floats, Flags, Floats, tuple[str, ...]]  # a face's part of an `Encoded`
+_Row = tuple[Floats, Flags, Floats, tuple[str, ...], bool]  # a face's part of an `Encoded`
 
 
 class SFaceEncoder:
@@ -83,8 +84,9 @@ class SFaceEncoder:
             | dict(self._bare(faces, askew, _realigned_crops))
             | dict(self._covered(faces, covered))
         )
-        patches, visible, logits, parts = zip(*(rows[at] for at in range(len(faces))), strict=True)
-        return Encoded(np.stack(patches), np.stack(visible), np.stack(logits), parts)
+        ordered = (rows[at] for at in range(len(faces)))
+        patches, visible, logits, parts, distinct = zip(*ordered, strict=True)
+        return Encoded(np.stack(patches), np.stack(visible), np.stack(logits), parts, distinct)
 
     def _first_looks(self, faces: Sequence[Sighting]) -> _Looks:
         matrices = {at: similarity(face.landmarks) for at, face in enumerate(faces)}
@@ -111,10 +113,10 @@ class SFaceEncoder:
         (shares,) = self._cells(np.concatenate(maps))
         given = circumstances(_yaws(faces, looks, maps.shape[1]))
         patches = _eight(self._patches[0](shares, given)[0], len(looks))
-        lengths = np.linalg.norm(shares.sum((1, 2)), axis=1).reshape(len(looks), -1).max(axis=1)
+        lengths = _lengths(shares, len(looks)).max(axis=1)
         for row, (at, look) in enumerate(looks.items()):
             visible = regions.facing(faces[at]) & (lengths[row] >= _FAINTEST)
-            yield at, (patches[row], visible, look.attributes, ())
+            yield at, (patches[row], visible, look.attributes, (), False)
 
     def _covered(self, faces: Sequence[Sighting], looks: _Looks) -> Iterator[tuple[int, _Row]]:
         if not looks:
@@ -129,11 +131,14 @@ class SFaceEncoder:
             covers += [hidden, hidden[:, ::-1]]
         last, both = self._adapted(channels_first(np.stack(crops)))
         given = circumstances(_yaws(faces, looks, 2), np.stack(covers))
-        patches = _eight(self._patches[1](*self._cells(last), given)[0], len(looks))
+        (shares,) = self._cells(last)
+        patches = _eight(self._patches[1](shares, given)[0], len(looks))
+        distinct = (_lengths(shares, len(looks)).mean(axis=1) >= _DISTINCT).tolist()
         logits = both.reshape(len(looks), 2, -1).mean(axis=1)
         for row, (at, look) in enumerate(looks.items()):
             visible = regions.unspoilt(look.coverage) & regions.facing(faces[at])
-            yield at, (patches[row], visible, logits[row], regions.covered_parts(look.coverage))
+            parts = regions.covered_parts(look.coverage)
+            yield at, (patches[row], visible, logits[row], parts, distinct[row])
 
 
 def _looks(network: Network, faces: Sequence[Sighting], matrices: Mapping[int, Affine]) -> _Looks:
@@ -148,6 +153,11 @@ def _looks(network: Network, faces: Sequence[Sighting], matrices: Mapping[int, A
         better = then(matrix, complex(*turns[row]), complex(*shifts[row]))
         looks[at] = _Look(crops[row], last[row], attributes[row], hidden, coverage, matrix, better)
     return looks
+
+
+def _lengths(shares: Floats, faces: int) -> Floats:
+    """Give the length of each crop's embedding, a row for each face."""
+    return np.asarray(np.linalg.norm(shares.sum((1, 2)), axis=1).reshape(faces, -1))
 
 
 def _yaws(faces: Sequence[Sighting], looks: _Looks, crops: int) -> list[float]:
