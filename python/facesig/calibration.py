@@ -31,7 +31,7 @@ class OffsetModel:
         hidden: `(k + m + 1, h)`, before a ReLU.
         output: `(h,)`.
         curve: `(2, knots)`, from the network's output to the offset. It is flat past its ends.
-        faces: the size of the cohort.
+        faces: the size of the cohort, or 0 if any later fit should replace the model.
     """
 
     axes: NDArray[np.int8]
@@ -82,6 +82,7 @@ class Calibration:
         offsets: what is added to the thresholds for faces that resemble everybody.
         one_camera: how many unrelated strangers are as likely to match as one whom the known
             photo's camera filmed. The default is about what a strong network needs.
+        smallest: smaller galleries were given this size's thresholds, and are in a refit too.
         shipped: its name, if it came with facesig. It is then stored as that name alone, so that
             a gallery gets any later release's better thresholds.
     """
@@ -93,6 +94,7 @@ class Calibration:
     usual: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     offsets: OffsetModel | None = None
     one_camera: float = 1000.0
+    smallest: int = 1
     shipped: str | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -182,7 +184,7 @@ class Calibration:
     def to_json(self) -> str:
         data: dict[str, Any] = {"shipped": self.shipped}
         if not self.shipped:
-            names = "sizes", "tables", "views", "view_tables", "usual", "one_camera"
+            names = "sizes", "tables", "views", "view_tables", "usual", "one_camera", "smallest"
             data = {name: getattr(self, name) for name in names}
             data["offsets"] = self.offsets and self.offsets.to_dict()
         return json.dumps(_formats.CALIBRATION.stamped(data), separators=(",", ":"))
@@ -202,7 +204,8 @@ class Calibration:
             offsets = OffsetModel.from_dict(data["offsets"]) if data.get("offsets") else None
             camera = float(data.get("one_camera", cls.one_camera))
             views = tuple(data["views"])
-            return cls(tuple(data["sizes"]), tables, views, by_view, usual, offsets, camera)
+            sizes, smallest = tuple(data["sizes"]), int(data.get("smallest", 1))
+            return cls(sizes, tables, views, by_view, usual, offsets, camera, smallest)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"the calibration can't be read: {cause}") from error

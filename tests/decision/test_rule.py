@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
+from cli_runner import run
 from facesig.decision import margins, reaches
 from facesig.decision.offsets import fit_offsets, offsets_of
 from facesig.matchers import find_matcher
@@ -200,3 +201,54 @@ def test_calibrate_says_how_many_people_it_needs():
         fs.Gallery().calibrate(0.001)
     with pytest.raises(ValueError, match="between 0 and 1"):
         gallery_of(faces(90, 1)).calibrate(1)
+
+
+def test_vectors_of_zeros_are_not_taken_for_people():
+    blanks = fs.Signatures(np.zeros((400, NUMBERS)))
+    gallery = gallery_of(fs.Signatures.concat([faces(100, 1), blanks]))
+    gallery.calibrate()
+    assert matched(gallery, faces(2000, 20)) <= 0.01
+    gallery.remove(range(60))
+    with pytest.raises(ValueError, match="has 40"):
+        gallery.calibrate()
+
+
+def test_calibrating_again_learns_the_gallery_as_it_now_is():
+    gallery = gallery_of(everybody(500, 1))
+    first = gallery.calibrate()
+    gallery.remove(range(100))
+    assert gallery.calibrate().offsets not in (None, first.offsets)
+
+
+def test_calibrating_keeps_a_recipes_offsets_and_what_its_smallest_galleries_need(fitted):
+    gallery = gallery_of(faces(100, 1), replace(fitted, smallest=30))
+    for made in (gallery.calibrate(), gallery.calibrate()):
+        assert made.offsets == fitted.offsets
+        assert made.lowest("patches", 1) == made.lowest("patches", 30)
+
+
+def test_somebody_with_many_entries_does_not_become_an_axis():
+    photos = [faces(1, 7, again=number) for number in range(21)]
+    entries = fs.Signatures.concat([everybody(200, 1), *photos[1:]])
+    made = gallery_of(entries, labels=[*range(200), *[-1] * 20]).calibrate()
+    assert abs(fs.Matcher().scores(photos[0], fs.Signatures(made.offsets.axes))).max() < 0.4
+
+
+def test_thresholds_that_nobody_could_reach_are_not_stored(fitted):
+    photos = fs.Signatures.concat(faces(60, 1, again=number) for number in range(3))
+    gallery = gallery_of(photos, fitted, labels=None)
+    with pytest.raises(ValueError, match=r"no face can reach.*twice"):
+        gallery.calibrate()
+    assert gallery.calibration == fitted
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_two_commands_lead_from_a_matrix_to_safe_names(labelled, tmp_path):
+    np.save(tmp_path / "x.npy", everybody(300, 1).features[:, 0])
+    (tmp_path / "x.csv").write_text("label\n" + "".join(f"p{n}\n" for n in range(300)))
+    labels = ["--labels", tmp_path / "x.csv"] * labelled
+    assert run("import", tmp_path / "g", tmp_path / "x.npy", *labels).code == 0
+    assert run("calibrate", tmp_path / "g", "--gallery", tmp_path / "g").code == 0
+    with fs.Gallery.open(tmp_path / "g") as gallery:
+        assert matched(gallery, faces(270, 1, again=1)) == 1
+        assert matched(gallery, everybody(2000, 20)) <= 0.01

@@ -1,6 +1,7 @@
 """The shipped calibrations and the defaults, on real faces."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from facesig.decision.offsets import offsets_of
 from facesig.faces.decode import decode
 from facesig.training.cohort.photos import poor
 from facesig.training.samples import some_of_each
+from facesig.workflows.identify import verify
 
 
 @pytest.mark.parametrize("name", ["sface", "prfs", "components"])
@@ -38,6 +40,18 @@ def test_faces_in_poor_footage_need_more_and_do_not_match_each_other(data, rng):
     model = sharp.calibration.offsets
     assert offsets_of(model, blurred).mean() > offsets_of(model, sharp).mean() + 0.02
     assert (margins(blurred, blurred)[np.triu_indices(len(blurred), 1)] < 0).all()
+
+
+def test_verify_cannot_tell_where_only_the_offsets_refuse(data):
+    photo = fs.Photo("a", fs.Extractor().extract(data / "orl/s1/1.pgm"))
+    (face,) = photo.faces
+    shipped = face.signature.calibration
+    crowded = replace(shipped.offsets, curve=np.array([[0], [0.9]], np.float32))
+    signature = face.signature.with_calibration(replace(shipped, offsets=crowded))
+    indistinct = photo._replace(faces=[replace(face, signature=signature)])
+    assert verify(photo, photo).same
+    verdict = verify(indistinct, indistinct)
+    assert verdict.same is None and "too indistinct" in verdict.reason
 
 
 def test_vlad_does_not_name_a_stranger_before_someones_background(data, tmp_path):

@@ -15,7 +15,14 @@ from facesig.calibration import Calibration, OffsetModel, view_of
 from facesig.decision.offsets import People, Values, fit_offsets, offsets_of, runs_of
 from facesig.decision.rule import ONE_PLACE, Rule, pair_offsets
 from facesig.decision.tail import SIZES, thresholds_for, usual_scores
-from facesig.matcher import BaseMatcher, Scorer, as_matcher, named_matchers, only_patches
+from facesig.matcher import (
+    PATCH_SCORE,
+    BaseMatcher,
+    Scorer,
+    as_matcher,
+    named_matchers,
+    only_patches,
+)
 from facesig.signatures import Signatures, require_signatures
 
 DEFAULT_RATE = 0.01
@@ -37,7 +44,7 @@ def fit_calibration(
     matchers: Iterable[Scorer] | None = None,
     false_match_rate: float = DEFAULT_RATE,
     cohort: tuple[Signatures, Sequence[Any]] | None = None,
-    smallest: int = 1,
+    smallest: int | None = None,
 ) -> Calibration:
     """Give thresholds at which a gallery of any size names at most this share of strangers.
 
@@ -51,7 +58,8 @@ def fit_calibration(
         matchers: by default `patches`, `combined` and `probe-weighted`.
         cohort: more signatures and their people, from which only the offsets are learnt. Their
             labels need not be sure.
-        smallest: a gallery of fewer entries gets the thresholds of one of this many.
+        smallest: a gallery of fewer entries gets the thresholds of one of this many. By default
+            it is as in the signatures' calibration, or else 1.
     """
     check_rate(false_match_rate)
     before = require_signatures(signatures, "signatures").calibration
@@ -71,6 +79,7 @@ def fit_calibration(
         offsets = offsets_of(model, signatures)
     else:
         model, offsets = fit_offsets(Signatures.concat(faces for faces, _ in parts), everybody)
+    smallest = smallest or (before.smallest if before else 1)
     sizes = np.maximum(SIZES, smallest)
     strangers = _Strangers(signatures, people, model, offsets, false_match_rate, sizes)
     views = before.views if before else _common_views(signatures.visible, people)
@@ -83,7 +92,7 @@ def fit_calibration(
         else:
             rows[key] = strangers.rows(scores, matcher, views)
         usual[key] = strangers.usual(scores)
-    fitted = Calibration(SIZES, {}, views, {}, usual, model).with_rows(rows)
+    fitted = Calibration(SIZES, {}, views, {}, usual, model, smallest=smallest).with_rows(rows)
     return replace(fitted, one_camera=before.one_camera) if before else fitted
 
 
@@ -107,6 +116,30 @@ def fit_one_camera(
     usual = faces.visible.mean(axis=0) > 0.5
     levels = calibration.thresholds(rule.key, usual, usual, calibration.sizes)
     return float(max(1, np.exp(np.interp(needed, levels, np.log(calibration.sizes))) // ONE_PLACE))
+
+
+def for_gallery(fitted: Calibration, before: Calibration | None, size: int) -> Calibration:
+    """Give what a gallery of this size should store of a fit that started from `before`.
+
+    Raises:
+        ValueError: no face could reach the thresholds.
+    """
+    for key in fitted.tables.keys() & {PATCH_SCORE.key}:
+        if (needed := float(fitted.lowest(key, size))) > 1:
+            raise ValueError(
+                f"keeping strangers out of {size:,} entries would take a score of {needed:.2f}, "
+                "which no face can reach, so nothing was changed. Either some people are there "
+                "twice, without a label or under two, or these faces are too few or too alike"
+            )
+    if fitted.offsets is None or (before and before.offsets is fitted.offsets):
+        return fitted
+    # The gallery's people change, so its own offsets must never outrank a later fit's.
+    return replace(fitted, offsets=replace(fitted.offsets, faces=0))
+
+
+def showing(signatures: Signatures) -> Flags:
+    """Flag the faces that show something. Other systems write zeros where they found no face."""
+    return np.asarray((signatures.visible & signatures.features.any(axis=2)).any(axis=1))
 
 
 def check_rate(false_match_rate: float) -> None:
@@ -218,7 +251,7 @@ def _usable(
     labels = np.asarray(list(labels))
     if labels.shape != (len(signatures),):
         raise ValueError(f"there are {len(signatures)} signatures, but {len(labels)} labels")
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(signatures.visible.any(axis=1)))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(showing(signatures)))
     return signatures[rows[:most]], labels[rows[:most]]
 
 

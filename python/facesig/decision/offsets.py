@@ -25,6 +25,7 @@ _BEST = 0.0003, 0.003  # of the cohort. The very best are left out: they may be 
 _USUAL = 0.25  # the share of the cohort whose offset is 0
 _FIRST_PART = 0.75  # standard deviations of the scores of strangers
 _PEOPLE_AN_AXIS = 10  # with fewer, the axes would give the people's own signatures away
+_LARGEST_SHARE = 0.004  # of the cohort that one person may count for in the axes
 _MOST_AXES, _MOST_NUMBERS = 48, 1 << 18  # bound the model's cost and its size
 _HIDDEN, _BATCH, _EPOCHS, _LEARNING_RATE = 64, 128, 60, 0.01
 _DECAY, _NOISE = 5, 0.15  # keep the network from learning the cohort by heart
@@ -124,7 +125,7 @@ def _crowding_by(model: OffsetModel, inputs: Values) -> Values:
 def _learn(faces: Signatures, people: People, crowding: Values, rng: Generator) -> OffsetModel:
     _, patches, numbers, _ = faces.space
     most = min(_MOST_AXES, _MOST_NUMBERS // (patches * numbers), patches * numbers)
-    axes = _axes(faces, max(1, min(most, len(np.unique(people)) // _PEOPLE_AN_AXIS)), rng)
+    axes = _axes(faces, people, max(1, min(most, len(np.unique(people)) // _PEOPLE_AN_AXIS)), rng)
     inputs = _inputs(axes, faces)
     scales = np.ones(inputs.shape[1])
     scales[: len(axes)] = 1 / max(inputs[:, : len(axes)].std(axis=0)[:8].mean(), 1e-6)
@@ -136,11 +137,15 @@ def _learn(faces: Signatures, people: People, crowding: Values, rng: Generator) 
     return OffsetModel(axes, *weights, np.zeros((2, 1), np.float32), len(faces))
 
 
-def _axes(faces: Signatures, count: int, rng: Generator) -> NDArray[np.int8]:
+def _axes(faces: Signatures, people: People, count: int, rng: Generator) -> NDArray[np.int8]:
     """Give the first right singular vectors of the unit patches, by subspace iteration."""
     features = np.where(faces.visible[..., None], faces.features, 0)
     features /= np.maximum(np.linalg.norm(features, axis=2, keepdims=True), 1e-30)
     rows = features.reshape(len(faces), -1)
+    # Somebody with many photos would otherwise become an axis, and that would be their signature.
+    photos = np.bincount(people)
+    most = max(np.median(photos[photos > 0]), _LARGEST_SHARE * len(people))
+    rows *= np.sqrt(np.minimum(1, most / photos[people]), dtype=np.float32)[:, None]
     basis = rng.standard_normal((rows.shape[1], count + 8), np.float32)
     for _ in range(3):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]

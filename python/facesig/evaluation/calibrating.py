@@ -9,7 +9,7 @@ import numpy as np
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.datasets import Embeddings, Sample, split_people
-from facesig.decision.fit import fit_calibration
+from facesig.decision.fit import fit_calibration, showing
 from facesig.errors import FacesigError
 from facesig.evaluation.resampling import Estimate
 from facesig.evaluation.run import evaluate
@@ -54,9 +54,7 @@ def calibrate(
     if len(labels) != len(signatures):
         raise ValueError(f"there are {len(labels)} labels for {len(signatures)} signatures")
     matchers = matchers or named_matchers()
-    usable = signatures.visible.any(axis=1) & np.array(
-        [one not in (None, "") for one in labels], bool
-    )
+    usable = showing(signatures) & np.array([one not in (None, "") for one in labels], bool)
     signatures, people = signatures[usable], np.array([str(label) for label in labels])[usable]
     by_key = {matcher.key_for(signatures): matcher for matcher in matchers.values()}
 

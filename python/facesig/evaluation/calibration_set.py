@@ -12,6 +12,7 @@ from facesig.datasets.folders import named_photos
 from facesig.errors import FacesigError, FormatError
 from facesig.evaluation.extraction import require_files
 from facesig.gallery import Gallery
+from facesig.gallery.calibrating import people_of
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
@@ -59,4 +60,7 @@ def from_npz(path: Path) -> CalibrationSet:
 def from_gallery(gallery: Gallery) -> CalibrationSet:
     if not len(gallery):
         raise FacesigError("the gallery is empty")
-    return gallery.get(gallery.ids), gallery.labels.tolist()
+    ids, labels, *_ = gallery.entries()
+    named = np.not_equal(labels, np.array(None))
+    rows = named if named.any() else ~named  # beside labels, an entry without one may be anybody
+    return gallery.get(ids[rows]), people_of(labels[rows]).tolist()

@@ -129,8 +129,8 @@ def verify(
     if decision.id < 0 or not math.isfinite(decision.threshold):
         return Verdict(None, reason=_NOTHING_SHARED)
     score, needed = _rounded(decision.score), _rounded(decision.threshold)
-    reason = _INDISTINCT if decision.indistinct else None
-    return Verdict(decision.match, score, needed, reason, _vote(decision))
+    same, reason = (None, _INDISTINCT) if decision.indistinct else (decision.match, None)
+    return Verdict(same, score, needed, reason, _vote(decision))
 
 
 def _vote(decision: Decision | None) -> float | None:

@@ -53,6 +53,7 @@ def command(
     if not 0 < false_match_rate < 1:
         raise typer.BadParameter("--false-match-rate is a share between 0 and 1, such as 0.001")
 
+    from facesig.decision.fit import for_gallery
     from facesig.evaluation.calibrating import calibrate, check_recipe_folder, save_recipe
     from facesig.evaluation.calibration_set import from_gallery, from_npz, from_photos
     from facesig.gallery import Gallery, is_gallery
@@ -91,11 +92,13 @@ def command(
         extractor = extractor or _maker(signatures, recipe, attributes, required=out is not None)
         matchers = extractor.recipe.matchers() if extractor else None
         found = calibrate(signatures, labels, false_match_rate=false_match_rate, matchers=matchers)
+        if target is not None:
+            stored = for_gallery(found.calibration, signatures.calibration, len(target))
         if out and recipe:
             save_recipe(recipe, found.calibration, out)
             output.note(f"Saved. Use it as --recipe {as_folder(out, recipe_names())}")
         if target is not None:
-            target.calibration = found.calibration
+            target.calibration = stored
             output.note(f"{gallery} now decides with these thresholds.")
     if not (out or gallery):
         output.note("Nothing was changed: --gallery or --out keeps these thresholds.")
