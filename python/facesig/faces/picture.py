@@ -21,6 +21,7 @@ from facesig.faces.upright import Upright
 Window = tuple[int, int, int, int]  # left, top, right and bottom, in the photo's pixels
 
 _HUGE = 64_000_000  # pixels; such photos are decoded one at a time, however many workers there are
+_NEAR_ENOUGH = 0.7  # of a large photo's part: so slight a shrinking costs more than it saves
 _one_at_a_time = threading.Lock()
 
 
@@ -89,13 +90,16 @@ class Picture:
         return image, compose(matrix, _reducing(reduction))
 
     def part(self, window: Window, scale: float, least: float) -> tuple[Image, Affine]:
-        """Copy a window at `scale`, or at no less than `least` if that saves decoding again."""
+        """Copy a window at about `scale`, or at no less than `least` if that saves decoding again."""
         reduction = self._coarse if self._coarse * least <= 1 else self._fine
         pixels = self._at(reduction)
         left = min(window[0] // reduction, pixels.shape[1] - 1)
         top = min(window[1] // reduction, pixels.shape[0] - 1)
         right, bottom = (-(-edge // reduction) for edge in window[2:])
-        image, matrix = reduced(pixels[top:bottom, left:right], scale * reduction)
+        image, scale = pixels[top:bottom, left:right], scale * reduction
+        if reduction > 1 and scale > _NEAR_ENOUGH:
+            scale = 1
+        image, matrix = reduced(image, scale)
         return image.copy(), compose(matrix, _reducing(reduction) - [[0, 0, left], [0, 0, top]])
 
     def _at(self, reduction: int) -> Image | Upright:

@@ -18,8 +18,7 @@ class LeastContrast(NamedTuple):
 class Tuning(NamedTuple):
     # Large photos.
     large_photo: int = 2560  # pixels along the longer side; a longer JPEG is decoded at half size
-    enough_face: int = 112  # pixels there, as many as a crop has; a smaller face is decoded again
-
+    enough_face: int = 80  # pixels there; a smaller face would lose over 0.01 of its own score
     tiles_always: float = 0.25  # the least scale searched: it shows a face of 48 pixels
     tiles_finest: float = 0.5  # shows every face that can be told; for no face or a small one
     tiles_small_face: int = 24  # pixels as searched; beside such a face, smaller ones are likely
