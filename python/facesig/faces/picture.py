@@ -90,7 +90,7 @@ class Picture:
         return image, compose(matrix, _reducing(reduction))
 
     def part(self, window: Window, scale: float, least: float) -> tuple[Image, Affine]:
-        """Copy a window at about `scale`, or at no less than `least` if that saves decoding again."""
+        """Copy a window at about `scale`, or at `least` or more if that saves decoding again."""
         reduction = self._coarse if self._coarse * least <= 1 else self._fine
         pixels = self._at(reduction)
         left = min(window[0] // reduction, pixels.shape[1] - 1)

@@ -29,7 +29,7 @@ class Tuning(NamedTuple):
     sideways_side: int = 640  # pixels at most, since every photo without a face pays for it
 
     # Another detector's faces.
-    template_box: tuple[int, ...] = (17, 9, 95, 115)  # YuNet's usual box, in the aligned crop
+    template_box: tuple[int, ...] = (17, 11, 95, 119)  # YuNet's usual box, in the aligned crop
     given_spread: float = 0.25  # of a given box: a face this far from its centre counts for 0.6
     given_fit: float = 0.04  # overlap over union, so discounted: a box may be four times too wide
 
