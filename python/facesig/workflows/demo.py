@@ -21,6 +21,10 @@ with needs_extra("photos"):
 
 logger = logging.getLogger(__name__)
 
+ABOUT = (
+    "A file's name says whom it shows: twelve should be named, and the four strangers should not. "
+    "The masks and sunglasses are drawn on."
+)
 CREDIT = "The photos are the ORL faces, by AT&T Laboratories Cambridge (Samaria and Harter, 1994)."
 
 # Of the 40 people in this wheel, these have all their files whole.

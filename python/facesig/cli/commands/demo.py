@@ -37,7 +37,7 @@ def command(
     """Enrol some people, identify other photos of them and some strangers, and write a report."""
     from facesig.datasets.folders import find_photos
     from facesig.reports.identify import IdentifyReport
-    from facesig.workflows.demo import CREDIT, demo_folders
+    from facesig.workflows.demo import ABOUT, CREDIT, demo_folders
     from facesig.workflows.extraction import extract_cached
     from facesig.workflows.identify import identify
     from facesig.workflows.known import enrol_folder
@@ -58,7 +58,7 @@ def command(
     page = IdentifyReport(gallery, extractor, scorer, cache=cache)
     findings = page.collect(identify(gallery, extracted, threshold=threshold, matcher=scorer))
     print_findings(findings, format, below=photos)
-    about = f"{CREDIT} The masks and sunglasses are drawn on. A file's name says whom it shows."
+    about = f"{ABOUT} {CREDIT}"
     page.write(report or _PAGE, about=about, notice=notice, progress=output.track)
 
     same = [
@@ -70,6 +70,7 @@ def command(
     ]
     output.note(about)
     output.note(f"The same by hand: {shlex.join(same)}")
+    output.note("Your own: facesig identify KNOWN_FOLDER PHOTOS, with KNOWN_FOLDER/Name.jpg")
     output.note(f"Open the report: {(report or _PAGE).resolve().as_uri()}")
 
 
