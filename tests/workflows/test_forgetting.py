@@ -117,3 +117,20 @@ def test_no_copy_of_a_row_stays_in_the_unused_parts_of_a_page(home, rng):
     assert entries.items() < {row for block in home.cache.scan() for row in block}
     with closing(sqlite3.connect(file)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_somebody_whose_only_entry_is_damaged_can_be_forgotten(home, caplog):
+    home.draw({"Bobby": 10})
+    home.enrol()
+    trace = see(home, 10, 100)
+    with pytest.raises(fs.FacesigError, match="nobody in the gallery is called 'Boby'"):
+        forget(home.gallery, ["Boby"], damaged=True, cache=home.cache)
+    (text,) = home.folder.glob("text.*.bin")
+    text.write_bytes(text.read_bytes().replace(b"Bobby", b"Bobbx", 1))
+    gallery = fs.Gallery.open(home.folder)
+    with pytest.raises(fs.GalleryError, match="add --damaged"):
+        forget(gallery, ["Bobby"], cache=home.cache)
+    assert forget(gallery, ["Bobby"], damaged=True, cache=home.cache) == (1, 6)
+    assert "only a damaged entry can be 'Bobby'" in caplog.text
+    assert (len(gallery), gallery.check(), left(home, [trace])) == (4, [], [False])
+    assert b"Bobb" not in all_bytes(home.folder)

@@ -37,25 +37,29 @@ def forget(
 
     Args:
         damaged: also erase the entries that `check` lists. Whose they are can't be trusted, so
-            nothing leaves the cache for them.
+            nothing leaves the cache for them, unless a name is found in no other entry.
     """
     with gallery.exclusive():
         gallery.remove([])  # finishes an interrupted erasure, even if its name is gone by now
         readable, single = gallery.readable_entries(), list(ids)
-        if names and not damaged and (lost := len(gallery) - len(readable.ids)):
+        lost = len(gallery) - len(readable.ids)
+        if names and lost and not damaged:
             raise GalleryError(
                 f"the gallery is damaged: {lost} of its entries can't be read, and may be theirs. "
                 "Nothing was erased: add --damaged to erase those too"
             )
-        named = entries_of(readable, names)
+        named = entries_of(readable, names, required=not lost)
+        unseen = [name for name in names if not entries_of(named, [name], required=False).ids.size]
         if missing := set(single).difference(gallery.ids.tolist() if single else ()):
             raise FacesigError(f"id {min(missing)} is not in the gallery")
         leaving: Ids = np.union1d(named.ids, np.array(single, np.int64))
         entries = readable.take(np.isin(readable.ids, leaving))
-        purged = 0
-        if leaving.size:
+        for name in unseen:
+            logger.warning("only a damaged entry can be %r: no other has that name", name)
+        # Without a face of each of them, no cached photo can be cleared.
+        faces, purged = None if unseen else _sound_faces(gallery, entries.ids), 0
+        if leaving.size or unseen:
             # The cache first: if we are stopped, the entries still say what is left to purge.
-            faces = _sound_faces(gallery, entries.ids)
             purged = cache.purge(_digests(entries) | _showing(cache, faces, gallery.space))
         removed = gallery.remove_damaged() if damaged else 0
         if damaged:  # an id that was read from a damaged entry may be that of a sound one
