@@ -87,6 +87,22 @@ def test_a_photo_that_matches_nothing_is_taken_only_alone_and_by_name(home):
     assert home.enrol() == [("Ada L.", "moved")] * 4
 
 
+@pytest.mark.parametrize("own", [0, 1])
+def test_strangers_given_together_by_name_never_outvote_the_enrolled(home, own):
+    home.draw({"new/slip 1": 10, "new/slip 2": 10} | {f"new/{n}": 0 for n in range(own)})
+    rows = home.enrol(home.known / "new", name="Ada")
+    assert rows == [("Ada", "added")] * own + [("Ada", "skipped")] * 2
+
+
+@pytest.mark.parametrize(
+    ("person", "name", "warned"), [(10, "Ada", 1), (0, "Ada", 0), (10, "Bo", 0)]
+)
+def test_a_lone_photo_that_is_taken_on_trust_gets_a_warning(home, caplog, person, name, warned):
+    home.draw({"new": person})
+    assert home.enrol(home.known / "new.png", name=name) == [(name, "added")]
+    assert caplog.text.count("other photos, but is taken on your word") == warned
+
+
 def test_of_two_photos_that_disagree_neither_is_taken(home):
     home.draw({"Bo/1": 10, "Bo/2": 11})
     assert home.enrol() == [("Bo", "skipped")] * 2

@@ -77,13 +77,9 @@ def people_among(claims: Sequence[Claim], held: Signatures | None = None) -> Ids
     return components(links)
 
 
-def leader(people: Ids, claims: Sequence[Claim], held: int = 0) -> int | None:
-    """Give the person who has at least half of the photos, and more than any other.
-
-    Args:
-        held: how many photos count for the person enrolled.
-    """
-    weights = [1 if claim.plain else _HARD for claim in claims] + [held]
-    totals = np.bincount(people, weights[: len(people)], minlength=2)
+def leader(people: Ids, claims: Sequence[Claim]) -> int | None:
+    """Give the person who has at least half of the photos, and more than any other."""
+    weights = [1 if claim.plain else _HARD for claim in claims]
+    totals = np.bincount(people, weights, minlength=2)
     second, first = np.sort(totals)[-2:]
     return int(totals.argmax()) if first > second and 2 * first >= totals.sum() else None

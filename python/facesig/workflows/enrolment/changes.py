@@ -1,7 +1,7 @@
 """Decides what each photo of a run changes in the gallery, and commits that."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -58,7 +58,6 @@ class Changes:
     def __init__(self, gallery: Gallery, plan: Plan, *, verifies: bool, lookalikes: bool) -> None:
         self._gallery, self._plan = gallery, plan
         self._verifies, self._lookalikes = verifies, lookalikes
-        self._given: Counter[Label | None] = Counter()  # this run's photos that are enrolled
         self._warned: set[frozenset[Label | None]] = set()
 
     def settle(self, held: Mapping[Request, Entry]) -> list[Enrolment]:
@@ -70,7 +69,6 @@ class Changes:
                 results.append(_held_elsewhere(request, kept[entry.id]))
                 continue
             results.append(Enrolment(request.path, request.label, "unchanged", entry.id))
-            self._given[request.label] += 1
             plan.claimed.add(entry.id)
             if plan.has_lost_its_file(entry):
                 found[entry.id] = entry._replace(source=request.source)
@@ -139,7 +137,6 @@ class Changes:
                     return _held_elsewhere(request, twin)
             elif len(twins) == 1 and not self._plan.has_lost_its_file(twin):
                 self._plan.claimed.add(twin.id)
-                self._given[request.label] += 1
                 return Enrolment(request.path, request.label, "unchanged", twin.id)
         return None
 
@@ -160,9 +157,13 @@ class Changes:
             return [None] * len(candidates)
         people = people_among(claims, self._gallery.get(ids) if ids else None)
         trusted = {people[-1]} if ids else set()
-        by_name = requests[0].root is None  # the user's word outweighs the gallery's photos
-        if by_name or not (ids or rival):
-            trusted.add(leader(people, claims, self._given[label]))
+        if plan.is_vouched_for(requests[0]):
+            if verifies and ids and people[0] not in trusted:
+                message = "%s matches none of %s's other photos, but is taken on your word"
+                logger.warning(message, requests[0].path, label)
+            return [None]
+        if not ids and (requests[0].root is None or not rival):
+            trusted.add(leader(people, claims))
         return [
             None
             if not check or person in trusted or label in [twin.label for twin in one.twins]
@@ -218,7 +219,6 @@ class Changes:
                 entries.update(zip(rows, written, strict=True))
         self._erase(spare)
         labels = [entry.label for entry in entries.values()]
-        self._given.update(labels)
         others: Sequence[Label | None] = [None] * len(labels)
         if self._lookalikes:
             others = other_names(self._gallery, signatures[list(entries)], labels)

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +54,7 @@ class Plan:
         self._now = {request.source: request.digest for request in requests}
         self._digests = set(self._now.values())
         self._follow_renames(requests)
+        self._photos = Counter(request.label for request in requests)
         self._wanted: dict[str | None, dict[Label | None, Path]] = defaultdict(dict)
         for request in requests:
             self._wanted[request.digest].setdefault(request.label, request.path)
@@ -94,6 +95,10 @@ class Plan:
         """Give a copy of a photo that this run has under another name."""
         copies = self._wanted[request.digest].items()
         return next((path for label, path in copies if label != request.label), None)
+
+    def is_vouched_for(self, request: Request) -> bool:
+        """Tell whether the user named this photo alone, which outweighs what its face shows."""
+        return request.root is None and self._photos[request.label] == 1
 
     def has_lost_its_file(self, entry: Entry) -> bool:
         if entry.source in self._now:
