@@ -210,6 +210,43 @@ def test_a_rename_stands(home, change, tree):
     assert home.names() == ["Ada L."] * (2 + (change == "new photo")) + ["Zoë", "李雷"]
 
 
+@pytest.mark.parametrize("together", [2, 64])
+def test_a_rename_that_only_the_faces_show_covers_new_photos(home, monkeypatch, together):
+    monkeypatch.setattr(run, "_COMPARED_TOGETHER", together)
+    people.rename(home.gallery, "Ada", "Zed")
+    home.known = home.known.rename(home.known.with_name("elsewhere"))
+    for photo in (home.known / "Ada").iterdir():
+        caption(photo, "holiday")
+    home.draw({"Ada/0": 0, "Ada/3": 0, "Ada/slip": 10})
+    statuses = ["added", "added", "replaced", "replaced", "skipped"]
+    assert home.enrol() == [("Zed", status) for status in statuses]
+
+
+@pytest.mark.parametrize("place", ["t7", "elsewhere"])
+def test_a_folder_above_the_given_one_does_not_undo_a_rename(empty_home, place):
+    home = empty_home
+    home.draw({"Bo/t7/Ann/1": 0, "Bo/t7/Ann/2": 0})
+    home.enrol(home.known / "Bo/t7")
+    people.rename(home.gallery, "Ann", "Bo")
+    assert home.enrol((home.known / "Bo/t7").rename(home.known / place)) == []
+    assert home.names() == ["Bo", "Bo"]
+
+
+@pytest.mark.parametrize("inner", ["Bo/Ann", "Bo/2019/Ann"])
+def test_a_folder_that_is_moved_out_of_a_persons_gives_its_own_name(empty_home, inner):
+    home = empty_home
+    home.draw({f"{inner}/1": 0, f"{inner}/2": 0})
+    home.enrol()
+    (home.known / inner).rename(home.known / "Ann")
+    assert home.enrol() == [("Ann", "moved")] * 2
+
+
+def test_one_photo_that_was_moved_by_name_does_not_rename_the_rest(home):
+    home.enrol(home.known / "Ada/1.png", name="Twin")
+    assert home.enrol(home.known.rename(home.known.with_name("elsewhere"))) == []
+    assert home.names() == ["Ada", "Twin", "Zoë", "李雷"]
+
+
 def test_a_stranger_in_a_renamed_persons_folder_gets_neither_name(home):
     people.rename(home.gallery, "Ada", "Ada L.")
     home.extractor.recipe = replace(home.extractor.recipe, verifies=False)

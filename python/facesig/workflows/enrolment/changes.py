@@ -13,7 +13,7 @@ from facesig.gallery import Gallery
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import Claim, leader, people_among
-from facesig.workflows.enrolment.plan import Entry, Plan, Request, is_filed_alike
+from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.extraction import blocks
 from facesig.workflows.twins import are_twins, other_names, twins_in
 
@@ -119,11 +119,11 @@ class Changes:
             return []
         signatures = Signatures.concat(claim.signature for claim in claims.values())
         found = twins_in(self._gallery, signatures, [request.digest for request in claims])
+        held = {r: [self._plan[id_] for id_ in ids] for r, ids in zip(claims, found, strict=True)}
+        self._plan.follow(held)
         candidates = []
-        for (request, claim), ids in zip(claims.items(), found, strict=True):
-            twins = [self._plan[id_] for id_ in ids]
-            if corrected := [twin for twin in twins if is_filed_alike(twin, request)]:
-                request.label = corrected[0].label
+        for request, claim in claims.items():
+            twins = held[request]
             bond = twins[0].label if twins else None  # photos that move together stay together
             candidates.append(_Candidate(request, claim._replace(bond=bond), twins))
         return candidates

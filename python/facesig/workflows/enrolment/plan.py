@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -53,11 +53,14 @@ class Plan:
         self.claimed: set[int] = set()  # the entries that one of this run's photos stands for
         self._now = {request.source: request.digest for request in requests}
         self._digests = set(self._now.values())
-        self._follow_renames(requests)
+        # The labels that the enrolled photos in each person's folder have.
+        self._filed: dict[tuple[Path | None, str], set[Label | None]] = defaultdict(set)
+        self._placed: set[Request] = set()  # those photos
+        self.follow({request: self.having("digest", request.digest) for request in requests})
         self._photos = Counter(request.label for request in requests)
-        self._wanted: dict[str | None, dict[Label | None, Path]] = defaultdict(dict)
+        self._copies: dict[str | None, list[Request]] = defaultdict(list)
         for request in requests:
-            self._wanted[request.digest].setdefault(request.label, request.path)
+            self._copies[request.digest].append(request)
 
     def __getitem__(self, id_: int) -> Entry:
         return self._entries[id_]
@@ -89,12 +92,13 @@ class Plan:
 
     def is_leaving(self, entry: Entry) -> bool:
         """Tell whether an entry's photo is in this run, but only under other names."""
-        return entry.digest in self._digests and entry.label not in self._wanted[entry.digest]
+        copies = self._copies.get(entry.digest, [])
+        return bool(copies) and all(copy.label != entry.label for copy in copies)
 
     def rival(self, request: Request) -> Path | None:
         """Give a copy of a photo that this run has under another name."""
-        copies = self._wanted[request.digest].items()
-        return next((path for label, path in copies if label != request.label), None)
+        copies = self._copies[request.digest]
+        return next((copy.path for copy in copies if copy.label != request.label), None)
 
     def is_vouched_for(self, request: Request) -> bool:
         """Tell whether the user named this photo alone, which outweighs what its face shows."""
@@ -111,28 +115,27 @@ class Plan:
         moved = [e for e in same if e.label in _names_in(e.source) and self.has_lost_its_file(e)]
         return moved[0] if len(moved) == 1 else None
 
+    def follow(self, found: Mapping[Request, Sequence[Entry]]) -> None:
+        """Give the photos of a renamed person the new name, those new in their folder too.
+
+        Args:
+            found: the entries that hold each photo, known by its content or by its face.
+        """
+        for request, same in found.items():
+            if request.root is None or (request in self._placed and not same):
+                continue
+            own = [e for e in same if e.label == request.name or is_filed_alike(e, request)]
+            if labels := [entry.label for entry in own or self._earlier(request)]:
+                request.label = request.name if request.name in labels else labels[0]
+                self._placed.add(request)
+                self._filed[request.root, request.name].add(request.label)
+        for request in found.keys() - self._placed:
+            labels_here = self._filed[request.root, request.name] - {None}
+            request.label = labels_here.pop() if len(labels_here) == 1 else request.name
+
     def _earlier(self, request: Request) -> list[Entry]:
         here = self.having("source", request.source)
         return [e for e in here if e.digest is not None and e.digest not in self._digests]
-
-    def _follow_renames(self, requests: Sequence[Request]) -> None:
-        """Give the photos of a renamed person the new name, those new in their folder too."""
-        labels: dict[tuple[Path, str], set[Label | None]] = defaultdict(set)
-        new = []
-        for request in requests:
-            if request.root is None:
-                continue
-            same = self.having("digest", request.digest)
-            own = [entry for entry in same if is_filed_alike(entry, request)]
-            found = [entry.label for entry in own or self._earlier(request)]
-            if not found:
-                new.append((request.root, request))
-            elif request.name not in found:
-                request.label = found[0]
-            labels[request.root, request.name].update([request.label] if found else [])
-        for root, request in new:
-            if len(found_here := labels[root, request.name] - {None}) == 1:
-                (request.label,) = found_here
 
 
 def is_filed_alike(entry: Entry, request: Request) -> bool:
@@ -145,11 +148,14 @@ def is_filed_alike(entry: Entry, request: Request) -> bool:
     if entry.source == request.source:
         return True
     names = _names_in(entry.source)
-    if entry.label in names:  # it got its name from its old place
-        return False
     depth = len(request.parts)
+    root, old = Path(request.source).parents[depth - 1], Path(entry.source)
+    # Folders above the one that was given named nobody. If that has moved, it was about as deep.
+    reach = len(old.parts) - len(root.parts) if root in old.parents else depth + 1
+    if entry.label in names[-reach:]:  # it got its name from its old place
+        return False
     folder = Path(request.source).parents[depth - 2] if depth > 1 else None
-    return names[-depth:][:1] == [request.name] or folder in Path(entry.source).parents
+    return names[-depth:][:1] == [request.name] or folder in old.parents
 
 
 def _names_in(source: str | None) -> list[str]:
