@@ -72,6 +72,52 @@ def test_one_doubtful_folder_among_many_is_only_skipped(empty_home):
     assert len(empty_home.gallery) == len(CROWD)
 
 
+def photos_of(person, folder, count):
+    return {f"{folder}/{n}": person for n in range(count)}
+
+
+SHARED = {
+    "three and two": photos_of(0, "staff/D", 3) | photos_of(1, "staff/E", 2),
+    "a tie": photos_of(0, "staff/D", 2) | photos_of(1, "staff/E", 2),
+    "deeper": photos_of(0, "staff/x/D", 3) | photos_of(1, "staff/x/E", 2),
+    "years": {"staff/D/2019/1": 0, "staff/D/2020/1": 0, "staff/E/1": 1},
+    "a slip": photos_of(0, "staff/D", 3) | photos_of(1, "staff/E", 2) | {"staff/E/slip": 0},
+    "several blocks": photos_of(0, "staff/D", 71) | {"staff/E/1": 1},
+}
+
+
+@pytest.mark.parametrize("layout", SHARED)
+def test_a_name_whose_subfolders_hold_different_people_is_skipped_whole(empty_home, layout):
+    home = empty_home
+    home.draw(CROWD | SHARED[layout])
+    for _ in range(2):
+        rows = [row for row in home.start() if row.label == "staff"]
+        assert {row.status for row in rows} == {"skipped"}
+        assert all(f"give {home.known}/staff itself" in row.reason for row in rows)
+    assert len(home.gallery) == len(CROWD)
+
+
+def test_such_a_name_is_skipped_even_outside_the_sample(empty_home):
+    for person in range(20, 37):
+        empty_home.draw(photos_of(person, f"Person {person}", 4))
+    empty_home.draw({"staff/D/1": 0, "staff/D/2": 0, "staff/E/1": 1})
+    assert empty_home.enrol().count(("staff", "skipped")) == 3
+
+
+@pytest.mark.parametrize("slip", ["2019/slip", "party/slip", "slip"])
+def test_one_persons_subfolders_lose_only_a_strangers_photo(empty_home, slip):
+    empty_home.draw(CROWD | photos_of(0, "Ada/2019", 2) | {"Ada/2020/1": 0, f"Ada/{slip}": 1})
+    assert [row.path.stem for row in empty_home.start() if row.status == "skipped"] == ["slip"]
+
+
+def test_one_photo_by_name_settles_whose_the_subfolders_are(empty_home):
+    home = empty_home
+    home.draw(CROWD | photos_of(0, "Ada/2019", 3) | {"Ada/child/1": 1})
+    assert home.enrol().count(("Ada", "skipped")) == 4
+    home.enrol(home.known / "Ada/2019/0.png", name="Ada")
+    assert home.enrol() == [("Ada", "added")] * 2 + [("Ada", "skipped")]
+
+
 def test_a_recipe_that_cannot_tell_goes_by_the_folders(empty_home):
     empty_home.extractor = empty_home.portraits.extractor(verifies=False)
     empty_home.draw({"staff/Ada/1": 0, "staff/Bo/1": 1})

@@ -13,6 +13,7 @@ from facesig.gallery import Gallery
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import Claim, leader, people_among
+from facesig.workflows.enrolment.layout import shared_name
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.extraction import blocks
 from facesig.workflows.twins import are_twins, other_names, twins_in
@@ -58,6 +59,7 @@ class Changes:
     def __init__(self, gallery: Gallery, plan: Plan, *, verifies: bool, lookalikes: bool) -> None:
         self._gallery, self._plan = gallery, plan
         self._verifies, self._lookalikes = verifies, lookalikes
+        self._shared: dict[Label | None, str] = {}  # why a name is skipped in all its blocks
         self._warned: set[frozenset[Label | None]] = set()
 
     def settle(self, held: Mapping[Request, Entry]) -> list[Enrolment]:
@@ -144,6 +146,8 @@ class Changes:
         """Give, for each of one person's new photos, why it may be of somebody else."""
         requests, claims, _ = zip(*candidates, strict=True)
         label, plan = requests[0].label, self._plan
+        if label in self._shared:
+            return [self._shared[label]] * len(candidates)
         alone = len(candidates) == 1 and not plan.having("label", label)
         verifies = self._verifies and not alone and claims[0].is_calibrated()
         # A name that is contested, or that neither the user nor the folder gave, needs the support
@@ -163,6 +167,9 @@ class Changes:
                 logger.warning(message, requests[0].path, label)
             return [None]
         if not ids and (requests[0].root is None or not rival):
+            if verifies and (shared := shared_name(requests, claims, people)):
+                self._shared[label] = shared
+                return [shared] * len(candidates)
             trusted.add(leader(people, claims))
         return [
             None

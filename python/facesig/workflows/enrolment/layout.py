@@ -3,11 +3,13 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+from facesig._arrays import Ids
 from facesig.datasets.folders import LayoutError, too_low
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
@@ -78,6 +80,37 @@ class Layout:
                 proof += 1
         if doubts and sum(people - 1 for people, _ in doubts) >= proof:
             raise _too_high(*max(doubts, key=lambda doubt: doubt[0]))
+
+
+def shared_name(photos: Sequence[Request], claims: Sequence[Claim], people: Ids) -> str | None:
+    """Say what is wrong, if a new name's subfolders hold different people.
+
+    They do if its main face keeps to one subfolder, and a folder outside that is somebody else's.
+    A face that leads in several, as by year or event, is the one whom the name means.
+    """
+    if (main := leader(people, claims)) is None:
+        main = int(np.bincount(people).argmax())
+    folders: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for row, photo in enumerate(photos):
+        folders[photo.parts[1:-1]].append(row)
+    own, others = {}, {}
+    for folder, rows in folders.items():
+        if main in people[rows] and leader(people[rows], [claims[r] for r in rows]) in (main, None):
+            own[folder] = next(row for row in rows if people[row] == main)
+        elif plain := [row for row in rows if claims[row].plain and people[row] != main]:
+            others[folder] = plain[0]
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*own, strict=False))
+    home = tuple(names[0] for names in levels)
+    outside = [row for folder, row in others.items() if folder[: len(home)] != home]
+    if not outside:
+        return None
+    one, other = photos[min(own.values())], photos[outside[0]]
+    top = (one.root or Path()) / one.parts[0]
+    return (
+        f"the subfolders of {top} hold different people, as in {one.path} and {other.path}: if "
+        f"they are people's folders, give {_typed(top)} itself; if all are {one.label}'s, enrol "
+        "one photo alone with --name, and run this again"
+    )
 
 
 def _people_under_one_name(claims: Sequence[Claim], places: Sequence[object]) -> int:

@@ -148,7 +148,9 @@ def _by_person(requests: Iterable[Request]) -> Iterator[list[Request]]:
         people[request.label].append(request)
     for photos in people.values():
         parts = -(-len(photos) // _COMPARED_TOGETHER)
-        yield from (photos[start::parts] for start in range(parts))
+        samples = [photos[start::parts] for start in range(parts)]
+        # The first settles whose the name is, so it should see the most subfolders.
+        yield from sorted(samples, key=lambda some: -len({r.parts[:-1] for r in some}))
 
 
 def _blocks(requests: Iterable[Request], size: int) -> Iterator[list[Request]]:
