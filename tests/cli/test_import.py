@@ -6,6 +6,7 @@ import pytest
 
 import facesig as fs
 from cli_runner import run
+from portraits import CALIBRATION, features, pixels
 
 VECTORS = np.random.default_rng(0).normal(size=(4, 16)).astype(np.float32)
 NAMES = ["Ada", "Zoë", "Doe, Jo", "Ada"]
@@ -91,3 +92,48 @@ def test_a_file_that_is_no_matrix_is_refused_with_its_cause(tmp_path):
         result = run("import", "gallery", file)
         assert (result.code, error in result.err) == (1, True), result.err
     assert not (tmp_path / "gallery").exists()
+
+
+def two_galleries(theirs, calibrations=(CALIBRATION, CALIBRATION)):
+    """Make a gallery of Ann and Bo, and an export of other photos, each a name and a person."""
+    ours = [("Ann", 0), ("Bo", 1)]
+    for shot, (folder, named) in enumerate({"gallery": ours, "other": theirs}.items()):
+        faces = np.array([features(pixels(person, shot)) for _, person in named])
+        with fs.Gallery.open(folder, create=True) as gallery:
+            signatures = fs.Signatures(faces, recipe="pixels", calibration=calibrations[shot])
+            gallery.add(signatures, labels=[name for name, _ in named])
+    assert run("export", "other", "other.npz").code == 0
+
+
+def join(*words):
+    return run("import", "gallery", "other.npz", "--new-ids", *words)
+
+
+@pytest.mark.parametrize("calibrations", [(CALIBRATION, None), (None, CALIBRATION)])
+def test_two_people_of_one_name_are_joined_only_on_purpose(calibrations):
+    two_galleries([("Bo", 1), ("Ann", 5)], calibrations)
+    result = join()
+    assert (result.code, len(fs.Gallery.open("gallery"))) == (1, 2)
+    assert "both have 'Ann', but" in result.err
+    assert "facesig rename gallery Ann NEW" in result.err
+    assert run("rename", "gallery", "Ann", "Ann B.").code == join().code == 0
+    assert run("rename", "gallery", "Ann B.", "Ann", "--merge").code == 0
+    assert sorted(fs.Gallery.open("gallery").labels) == ["Ann", "Ann", "Bo", "Bo"]
+
+
+def test_a_list_keeps_two_people_of_one_name_apart(tmp_path):
+    two_galleries([("Ann", 5)])
+    assert join("--labels", "other.csv").code == 1
+    (tmp_path / "names.txt").write_text("Ann B.\n")
+    assert join("--labels", "names.txt").code == 0
+
+
+def test_one_matching_face_shows_that_a_name_is_one_persons():
+    two_galleries([("Ann", 5), ("Ann", 0), ("Cy", 6)])
+    assert join().code == 0
+
+
+def test_without_a_calibration_names_are_joined_with_a_warning():
+    two_galleries([("Ann", 5)], (None, None))
+    result = join()
+    assert (result.code, "joined unchecked" in result.err) == (0, True)

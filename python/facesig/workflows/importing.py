@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sized
 from pathlib import Path
@@ -10,18 +11,23 @@ from typing import TypeVar
 import numpy as np
 from numpy.lib import format as npy
 
+from facesig._arrays import Flags
 from facesig._text import csv_cell
 from facesig.datasets._lists import Place, lines, person_name, table
+from facesig.decision import margins
 from facesig.errors import FacesigError, FormatError
 from facesig.gallery import Gallery
 from facesig.gallery.archive import Archive
-from facesig.gallery.records import Objects, as_labels
+from facesig.gallery.records import Label, Objects, as_labels
+from facesig.signatures import Signatures
+from facesig.workflows.enrolment.agreement import SLACK
 from facesig.workflows.twins import twins_in
 
 logger = logging.getLogger(__name__)
 
 _Names = TypeVar("_Names", bound=Sized)
 
+_FACES_AT_ONCE = 256
 _COLUMNS = {"label": ("name", "person")}
 _HEADINGS = {"label", "labels", "name", "names", "person"}
 
@@ -44,24 +50,84 @@ def labels_for(archive: Archive, sheet: Path | None) -> Objects:
     return labels
 
 
-def leave_out_held(gallery: Gallery, archive: Archive, labels: Objects) -> Objects:
+def admit(gallery: Gallery, archive: Archive, labels: Objects) -> Objects:
     """Drop the archive's faces that the gallery has already, and give the labels of the rest.
 
     The gallery's name stands, so that an old export can't undo a correction.
+
+    Raises:
+        FacesigError: a name is in both, and its faces are of two people.
     """
-    digests = archive.entries.digests
-    if not len(gallery) or all(digest is None for digest in digests):
+    if not len(gallery):
         return labels
-    kept, start = np.ones(len(labels), np.bool_), 0
+    kept = _not_held(gallery, archive)
+    if strangers := _namesakes(gallery, archive, labels, set(labels[kept]) - {None}):
+        raise _two_people(gallery, archive, strangers)
+    if held := np.count_nonzero(~kept):
+        logger.warning("%d faces are in the gallery already, and keep the names they have", held)
+        archive.keep(kept)
+    return labels[kept]
+
+
+def _not_held(gallery: Gallery, archive: Archive) -> Flags:
+    digests = archive.entries.digests
+    kept, start = np.ones(len(digests), np.bool_), 0
+    if all(digest is None for digest in digests):
+        return kept
     for batch in archive.batches():
         rows = np.flatnonzero([d is not None for d in digests[start : start + len(batch)]])
         twins = twins_in(gallery, batch[rows], digests[start + rows].tolist())
         kept[start + rows] = [not ids for ids in twins]
         start += len(batch)
-    if held := np.count_nonzero(~kept):
-        logger.warning("%d faces are in the gallery already, and keep the names they have", held)
-    archive.keep(kept)
-    return labels[kept]
+    return kept
+
+
+def _namesakes(
+    gallery: Gallery, archive: Archive, labels: Objects, arriving: set[Label]
+) -> list[Label]:
+    """Give the arriving names that the gallery has too, if no face of theirs matches one there."""
+    entries = gallery.readable_entries()
+    unmatched: dict[Label, list[int]] = {}
+    for id_, label in zip(entries.ids.tolist(), entries.labels, strict=True):
+        if label in arriving:
+            unmatched.setdefault(label, []).append(id_)
+    counts, start = Counter(labels), 0
+    for batch in archive.batches() if unmatched else ():
+        rows = defaultdict(list)
+        for row, label in enumerate(labels[start : start + len(batch)]):
+            if label in unmatched:
+                rows[label].append(row)
+        start += len(batch)
+        for label, theirs in rows.items():
+            held = gallery.get(unmatched[label])
+            try:
+                if _any_match(batch[theirs], held, counts[label] - 1 + len(held)):
+                    del unmatched[label]
+            except ValueError:  # there is no calibration, or the import will refuse the recipe
+                if batch.space == gallery.space:
+                    message = "names that are in both, such as %r, are joined unchecked: %s"
+                    logger.warning(message, label, "there is no calibration to compare faces by")
+                return []
+    return list(unmatched)
+
+
+def _any_match(faces: Signatures, held: Signatures, size: int) -> bool:
+    """Judge as `enroll` judges a person's new photos, with the same benefit of the doubt."""
+    pieces = (faces[at : at + _FACES_AT_ONCE] for at in range(0, len(faces), _FACES_AT_ONCE))
+    return any((margins(some, held, size=size, lenient=True) >= -SLACK).any() for some in pieces)
+
+
+def _two_people(gallery: Gallery, archive: Archive, names: list[Label]) -> FacesigError:
+    listed = ", ".join(map(repr, names[:10]))
+    if len(names) > 10:
+        listed += f" and {len(names) - 10:,} more"
+    rename = shlex.join(["facesig", "rename", str(gallery.path or "GALLERY"), str(names[0])])
+    return FacesigError(
+        f"{archive.path} and the gallery both have {listed}, but with faces that don't match. "
+        "Nothing was imported.\n"
+        f"Rename the gallery's first, as in: {rename} NEW. Or give the file's other names with "
+        "--labels. If the two are one person, join them afterwards with rename --merge."
+    )
 
 
 def _relabel(archive: Archive, labels: Objects, sheet: Path) -> set[int]:

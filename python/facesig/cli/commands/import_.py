@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Add an export, or your own embeddings, to a gallery: all of it, or on an error nothing."""
     from facesig.gallery.archive import Archive
-    from facesig.workflows.importing import labels_for, leave_out_held
+    from facesig.workflows.importing import admit, labels_for
 
     if source.suffix.lower() == ".csv":
         raise typer.BadParameter(
@@ -57,7 +57,7 @@ def command(
                 "or join the two with --new-ids"
             )
         with gallery.exclusive():
-            names = leave_out_held(gallery, archive, names)
+            names = admit(gallery, archive, names)
             count = len(gallery.import_(archive, labels=names, new_ids=new_ids))
     people = len(set(names) - {None})
     if format == "table":
