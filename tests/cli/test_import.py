@@ -110,12 +110,12 @@ def join(*words):
 
 
 @pytest.mark.parametrize("calibrations", [(CALIBRATION, None), (None, CALIBRATION)])
-def test_two_people_of_one_name_are_joined_only_on_purpose(calibrations):
+def test_two_people_of_one_name_are_joined_only_on_purpose(tmp_path, calibrations):
     two_galleries([("Bo", 1), ("Ann", 5)], calibrations)
     result = join()
     assert (result.code, len(fs.Gallery.open("gallery"))) == (1, 2)
     assert "both have 'Ann', but" in result.err
-    assert "facesig rename gallery Ann NEW" in result.err
+    assert f"facesig rename {tmp_path.resolve() / 'gallery'} Ann NEW" in result.err
     assert run("rename", "gallery", "Ann", "Ann B.").code == join().code == 0
     assert run("rename", "gallery", "Ann B.", "Ann", "--merge").code == 0
     assert sorted(fs.Gallery.open("gallery").labels) == ["Ann", "Ann", "Bo", "Bo"]

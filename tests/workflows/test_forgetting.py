@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
+from facesig.errors import GalleryError
 from facesig.recipes import Face
 from facesig.workflows import cache as cache_module
 from facesig.workflows.cache import Lookup, Stamp
@@ -128,7 +129,7 @@ def test_somebody_whose_only_entry_is_damaged_can_be_forgotten(home, caplog):
     (text,) = home.folder.glob("text.*.bin")
     text.write_bytes(text.read_bytes().replace(b"Bobby", b"Bobbx", 1))
     gallery = fs.Gallery.open(home.folder)
-    with pytest.raises(fs.GalleryError, match="add --damaged"):
+    with pytest.raises(GalleryError, match="add --damaged"):
         forget(gallery, ["Bobby"], cache=home.cache)
     assert forget(gallery, ["Bobby"], damaged=True, cache=home.cache) == (1, 6)
     assert "only a damaged entry can be 'Bobby'" in caplog.text
