@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,6 +104,14 @@ class Plan:
     def is_vouched_for(self, request: Request) -> bool:
         """Tell whether the user named this photo alone, which outweighs what its face shows."""
         return request.root is None and self._photos[request.label] == 1
+
+    def is_familiar(self, request: Request) -> bool:
+        """Tell whether an enrolled photo had this file's name and folder's name, in any place."""
+        return Path(request.source).parts[-2:] in self._endings
+
+    @cached_property
+    def _endings(self) -> set[tuple[str, ...]]:
+        return {Path(entry.source).parts[-2:] for entry in self._entries.values() if entry.source}
 
     def has_lost_its_file(self, entry: Entry) -> bool:
         if entry.source in self._now:

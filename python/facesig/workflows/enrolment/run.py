@@ -57,8 +57,8 @@ def enrol(
         size = _BLOCK if gallery.path else _BLOCK_IN_MEMORY
         # A photo that is under two names comes last, when both people's others can decide it.
         blocks = [
-            *_blocks([request for request in fresh if not plan.rival(request)], size),
-            *_blocks([request for request in fresh if plan.rival(request)], size),
+            *_blocks([request for request in fresh if not plan.rival(request)], size, plan),
+            *_blocks([request for request in fresh if plan.rival(request)], size, plan),
         ]
 
         stored = {r: entry for r in layout.sample if (entry := held.get(r))}
@@ -141,7 +141,7 @@ def _requests(
     return requests, unreadable
 
 
-def _by_person(requests: Iterable[Request]) -> Iterator[list[Request]]:
+def _by_person(requests: Iterable[Request], plan: Plan) -> Iterator[list[Request]]:
     """Yield each person's photos; if they are many, in parts that are each a fair sample."""
     people = defaultdict(list)
     for request in requests:
@@ -149,14 +149,16 @@ def _by_person(requests: Iterable[Request]) -> Iterator[list[Request]]:
     for photos in people.values():
         parts = -(-len(photos) // _COMPARED_TOGETHER)
         samples = [photos[start::parts] for start in range(parts)]
-        # The first settles whose the name is, so it should see the most subfolders.
-        yield from sorted(samples, key=lambda some: -len({r.parts[:-1] for r in some}))
+        if parts > 1:  # the first settles the name, so it must see a rename, and most subfolders
+            samples.sort(key=lambda some: -len({request.parts[:-1] for request in some}))
+            samples.sort(key=lambda some: not any(map(plan.is_familiar, some)))
+        yield from samples
 
 
-def _blocks(requests: Iterable[Request], size: int) -> Iterator[list[Request]]:
+def _blocks(requests: Iterable[Request], size: int, plan: Plan) -> Iterator[list[Request]]:
     """Group photos for committing. A block has no more than one part of a person's."""
     block: list[Request] = []
-    for group in _by_person(requests):
+    for group in _by_person(requests, plan):
         if block and block[-1].label == group[0].label:
             yield block
             block = []
