@@ -18,10 +18,11 @@ from facesig._threads import one_torch_thread
 from facesig.datasets.folders import VIDEO_SUFFIXES, find_photos
 from facesig.errors import FacesigError, VideoError
 from facesig.faces.pixels import Channels, check_channels
+from facesig.faces.tuning import TUNED
 from facesig.faces.video import Frame, Video
 from facesig.gallery import Decision, Gallery, is_gallery
 from facesig.matcher import Scorer, as_matcher
-from facesig.recipes import Extractor, Face, Photo
+from facesig.recipes import Extractor, Face, Photo, Sighting
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import blocks, extract_cached
@@ -223,7 +224,7 @@ class Finder:
     def _encoder(self, workers: Executor, flaws: set[str]) -> Encode:
         def encode(observation: Observation) -> Face | None:
             sighting = self.extractor.sight(observation.frame.pixels, observation.detection)
-            if sighting is None or (sighting.flaw and sighting.doubtful):
+            if sighting is None or (sighting.doubtful and not _worth_encoding(sighting)):
                 return None
             face = None if sighting.flaw else self.extractor.sign([sighting])[0]
             if flaw := (face or sighting).flaw:
@@ -244,13 +245,28 @@ class Finder:
         flaws: set[str] = set()
         tracker = Tracker(self._encoder(workers, flaws), self._matching.margins)
         verdicts = _Verdicts(path, self._matching, tracker, video.duration or 0.0)
-        with video:
+        with video, ThreadPoolExecutor(1, "facesig") as decoder:
             runs = blocks(video.frames(1 / _SAMPLES), _SAMPLES)
+            if path.is_file():  # a thread that waits on a pipe could not be stopped
+                runs = _one_ahead(runs, decoder)
             if progress:
                 total = math.ceil(video.duration) if video.duration else None
                 runs = progress(runs, printable(path.name), total=total)
             yield from verdicts.on(detector(runs))
         yield Searched(path, verdicts.now, verdicts.closest, video.damage, tuple(sorted(flaws)))
+
+
+def _one_ahead(runs: Iterator[list[Frame]], decoder: Executor) -> Iterator[list[Frame]]:
+    """Decode the next run meanwhile, since a frame's few faces seldom keep every core busy."""
+    job = decoder.submit(lambda: next(runs, []))
+    while run := job.result():
+        job = decoder.submit(lambda: next(runs, []))
+        yield run
+
+
+def _worth_encoding(doubtful: Sighting) -> bool:
+    """Most very weak detections are clothes, and a covered face has five chances a second."""
+    return not doubtful.flaw and doubtful.confidence >= TUNED.covered_sure
 
 
 def _videos(
