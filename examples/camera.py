@@ -1,4 +1,4 @@
-"""Say who is in front of a camera: python camera.py KNOWN_FOLDER [CAMERA_NUMBER]"""
+"""Say who is in front of a camera: python camera.py FOLDER_OF_PEOPLE [CAMERA_NUMBER]"""
 
 import sys
 import time

@@ -19,6 +19,13 @@ from child import run_script
 ROOT = Path(__file__).resolve().parents[1]
 PEOPLE = "known"  # known/Name/*.jpg
 PHOTOS = re.compile(r"""["'](known|photos|(photo|a|b|group)\.jpg)["'/]""")
+# Stands in for a camera, which shows one photo for a few frames.
+CAMERA = """
+import cv2
+from unittest.mock import Mock
+shown = [(True, cv2.imread("photo.jpg"))] * 5 + [(False, None)]
+cv2.VideoCapture = lambda number: Mock(read=Mock(side_effect=shown))
+"""
 
 
 def blocks(page):
@@ -103,6 +110,8 @@ def test_example(example, tmp_path, request):
     arguments = [PEOPLE] if "FOLDER_OF_PEOPLE" in source else []
     if arguments or PHOTOS.search(source):
         lay_out_photos(request.getfixturevalue("data"), tmp_path)
+    if "cv2.VideoCapture" in source:
+        (example := tmp_path / example.name).write_text(CAMERA + source, encoding="utf-8")
     assert run_script(example, *arguments, cwd=tmp_path).stdout.strip()
 
 

@@ -79,7 +79,7 @@ def test_a_saved_matcher_remembers_its_trained_recipe(demo, tmp_path):
         (home := tmp_path / "known" / photo.stem).mkdir(parents=True)
         shutil.copy(photo, home)
     known, recipe, saved = tmp_path / "known", tmp_path / "recipe", tmp_path / "saved"
-    assert run("train", "vlad", known, "--out", recipe).code == 0
+    assert run("train", "vlad", known, "--out", recipe, "--whole-image").code == 0
     assert run("train", "matcher", known, "--recipe", recipe, "--out", saved).code == 0
     photos = demo.known / "Person 3.png", *demo.photos.glob("stranger-1*")
     assert labels(identify(known, *photos, "--matcher", saved)) == ["Person 3", None]

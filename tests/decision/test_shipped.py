@@ -49,8 +49,8 @@ def test_verify_cannot_tell_where_only_the_offsets_refuse(data):
     crowded = replace(shipped.offsets, curve=np.array([[0], [0.9]], np.float32))
     signature = face.signature.with_calibration(replace(shipped, offsets=crowded))
     indistinct = photo._replace(faces=[replace(face, signature=signature)])
-    assert verify(photo, photo).same
-    verdict = verify(indistinct, indistinct)
+    assert verify(indistinct, indistinct).same
+    verdict = verify(fs.Photo("b", fs.Extractor().extract(data / "orl/s1/2.pgm")), indistinct)
     assert verdict.same is None and "too indistinct" in verdict.reason
 
 

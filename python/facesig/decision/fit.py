@@ -258,5 +258,8 @@ def _usable(
 def _common_views(visible: Flags, people: People) -> tuple[str, ...]:
     patterns = ("".join(map(str, flags)) for flags in visible.astype(int))
     counts = Counter(pattern for pattern, _ in dict.fromkeys(zip(patterns, people, strict=True)))
-    common = [view for view, count in counts.most_common(_MOST_VIEWS) if count >= _FEWEST_IN_VIEW]
+    common = {view for view, count in counts.most_common(_MOST_VIEWS) if count >= _FEWEST_IN_VIEW}
+    # A face that shows everything should not need more than one that shows less.
+    if common and counts[whole := "1" * visible.shape[1]] >= _FEWEST_IN_VIEW // 3:
+        common.add(whole)
     return tuple(sorted(common, reverse=True))

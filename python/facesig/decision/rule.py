@@ -25,6 +25,7 @@ ONE_PLACE = 30  # the strangers from a person's own camera that even a short cli
 
 _TAIL_OVER_MEDIAN = 1.6  # how much further one camera moves strangers' top scores than their median
 _COUNTED_IN_FULL = 1000  # entries
+_IDENTICAL = 0.02  # under the highest score: only copies of one picture come nearer
 _DOUBTFUL = 0.15  # an offset past that of nearly every clear photo of an adult
 
 
@@ -49,6 +50,7 @@ class Rule:
         same_camera: how many of those the camera of one entry may have filmed.
         alike: the gallery's own offset.
         most_offset: no face's offset counts for more.
+        highest: the score of two identical faces. Offsets alone never refuse those.
         crowds: the offsets of a sample of its entries.
     """
 
@@ -60,6 +62,7 @@ class Rule:
     same_camera: float = 0
     alike: float = 0
     most_offset: float = np.inf
+    highest: float = np.inf
     crowds: Values = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
@@ -81,7 +84,10 @@ class Rule:
                 "match: call gallery.calibrate(), run `facesig calibrate`, or pass threshold="
             )
         calibration.rows(key)
-        return cls(calibration, key)
+        if (native := matcher.native) is None:
+            return cls(calibration, key)
+        highest = 1 + native.attribute_weight * bool(probes.space.attributes)
+        return cls(calibration, key, highest=highest)
 
     def in_gallery(self, sample: Signatures, labels: Any, matcher: BaseMatcher) -> Self:
         """Give the rule for a gallery of `size`, from an even sample of its entries."""
@@ -119,19 +125,22 @@ class Rule:
         if self.same_camera:  # which allows for the camera itself, so not on top of `alike`
             chances = self.same_camera * self.calibration.one_camera
             needed = np.maximum(needed, self.calibration.thresholds(self.key, *flags, chances))
-        return needed + offsets
+        return self._raised(needed, offsets)
 
     def lowest(self, probes: Side) -> Values:
         """Give, for each probe, a score under which no entry can match."""
         if self.calibration is None:
             return probes.offsets + self.fixed
         least = self.calibration.lowest(self.key, self._chances(probes))
-        return least + self.alike + pair_offsets(probes.offsets, 0.0)
+        return self._raised(least + self.alike, pair_offsets(probes.offsets, 0.0))
 
     def margins(self, scores: Any, probes: Signatures, entries: Signatures) -> Values:
         """Give `(q, n)` scores less their thresholds: 0 or more is a match."""
         needed = self.thresholds(self.side(probes).at(np.s_[:, None]), self.side(entries))
         return np.asarray(np.where(np.isfinite(scores), scores, -np.inf) - needed)
+
+    def _raised(self, needed: Values, offsets: Values) -> Values:
+        return np.maximum(needed, np.minimum(needed + offsets, self.highest - _IDENTICAL))
 
     def _chances(self, probes: Side) -> Any:
         """Count a stranger's chances of a false match: one for each entry that is of their kind.

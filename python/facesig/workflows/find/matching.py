@@ -46,10 +46,10 @@ class TrackMatcher:
         self._in_video = replace(rule, same_camera=ONE_PLACE)
         whole = Side(np.ones(entry.space.patches, np.bool_), np.zeros(()))
         self._lenient = threshold is not None and threshold < rule.lowest(whole)
-        if threshold is None and (native := self._scorer.native):
+        if threshold is None:
             chosen = whole if patches is None else whole._replace(visible=patches)
             needed = self._in_video.thresholds(chosen, whole)
-            if needed > 1 + native.attribute_weight * bool(entry.space.attributes):
+            if needed > self._in_video.highest:
                 logger.warning(
                     "no face can reach the %.2f that keeps strangers out of a video with this "
                     "recipe and these patches: use others, or give a threshold",
