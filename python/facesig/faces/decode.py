@@ -157,6 +157,8 @@ def _heif(content: bytes) -> Pixels:
     file = pillow_heif.open_heif(content)
     _check_size(file.size[0] * file.size[1], MAX_PHONE_PIXELS)
     pixels = np.asarray(file)  # upright already, and in the decoder's own memory
+    if file.data.obj is None:  # before pillow-heif 1.6, nothing keeps that memory alive
+        pixels = pixels.copy()
     return pixels if file.mode == "RGB" else Upright(Image.fromarray(eight_bits(pixels)))[:, :]
 
 
