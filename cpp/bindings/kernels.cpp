@@ -28,6 +28,12 @@ Rows<T> rows_of(py::handle array, size_t numbers) {
   return {data_of<T>(array, count * numbers), count};
 }
 
+void normalise(py::array array) {
+  const size_t numbers = size_t(array.shape(1)), count = rows_of<float>(array, numbers).count;
+  float* data = static_cast<float*>(array.mutable_data());
+  without_gil([&](const Context& context) { normalise_rows(context, numbers, data, count); });
+}
+
 py::array attribute_matrix(const py::array& left, const py::array& right, const py::object& given) {
   const size_t attributes = size_t(left.shape(1));
   const Rows<float> probes = rows_of<float>(left, attributes),
@@ -98,6 +104,7 @@ void bind_kernels(py::module_& module) {
         return (rows.itemsize() == 4 ? distance_vector<float> : distance_vector<double>)(rows, one);
       },
       "rows"_a, "one"_a);
+  module.def("normalise", &normalise, "rows"_a);
   module.def("attribute_cosine", &attribute_matrix, "probes"_a, "rows"_a, "weights"_a);
   module.def(
       "gram",

@@ -13,8 +13,8 @@ template <class T>
 constexpr RealKernels<T> kRealKernels{gram_block<T>, add_residuals<T>, power_normalise<T>};
 
 extern const Level level;
-const Level level{FACESIG_LEVEL_NAME, kProbeLimit,         fetch,
-                  normalise,          patch_scores,        attribute_cosines,
-                  screen_block,       kRealKernels<float>, kRealKernels<double>};
+const Level level{
+    FACESIG_LEVEL_NAME, kProbeLimit,       fetch,        normalise,           normalise_in_place,
+    patch_scores,       attribute_cosines, screen_block, kRealKernels<float>, kRealKernels<double>};
 
 }  // namespace facesig::FACESIG_LEVEL

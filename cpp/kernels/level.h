@@ -85,6 +85,7 @@ struct Level {
   int probe_limit;
   void (*fetch)(const void* start, size_t bytes);  // into the cache, without waiting
   bool (*normalise)(const float* in, size_t numbers, float* out);
+  void (*normalise_in_place)(float* rows, size_t count, size_t numbers);
   void (*patch_scores)(const Layout&, PatchRows probes, PatchRows rows, float* out, size_t stride);
   bool (*attribute_cosines)(const AttributeJob&);
   void (*screen_block)(const ScreenJob&);

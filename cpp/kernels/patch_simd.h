@@ -15,8 +15,7 @@ namespace facesig::FACESIG_LEVEL {
 
 constexpr size_t kSteps = 64;
 
-// Scales `in` to unit length; zeros stay zeros. False if it holds NaN or infinity.
-inline bool normalise(const float* in, size_t numbers, float* out) {
+FACESIG_INLINE double squared_length(const float* in, size_t numbers) {
   constexpr size_t chunk = 16 * F32::lanes;
   double squares = 0;
   for (size_t start = 0; start < numbers; start += chunk) {
@@ -27,12 +26,29 @@ inline bool normalise(const float* in, size_t numbers, float* out) {
     });
     squares += sum(sums);
   }
+  return squares;
+}
+
+FACESIG_INLINE void scale_by(float factor, const float* in, size_t numbers, float* out) {
+  each_vector<float>(
+      numbers, [&](size_t i, auto n) { store(load(in + i, n) * F32::all(factor), out + i, n); });
+}
+
+// As FAISS does it: in place, and with whatever overflow and underflow bring in float32.
+inline void normalise_in_place(float* rows, size_t count, size_t numbers) {
+  for (float* row = rows; row < rows + count * numbers; row += numbers) {
+    const float squares = float(squared_length(row, numbers));
+    if (squares > 0) scale_by(1 / ::sqrtf(squares), row, numbers, row);
+  }
+}
+
+// Scales `in` to unit length; zeros stay zeros. False if it holds NaN or infinity.
+inline bool normalise(const float* in, size_t numbers, float* out) {
+  double squares = squared_length(in, numbers);
   if (squares > 1e-25 && squares < 1e36) {
     // A unit vector keeps its bits, so what a gallery gives back scores as what was added.
     // Its squares err by 20 u now, by as much when it was scaled, and by 4 u in the scaling.
-    const F32 scale = F32::all(::fabs(squares - 1) < 0x3p-20 ? 1 : float(1 / ::sqrt(squares)));
-    each_vector<float>(numbers,
-                       [&](size_t i, auto n) { store(load(in + i, n) * scale, out + i, n); });
+    scale_by(::fabs(squares - 1) < 0x3p-20 ? 1 : float(1 / ::sqrt(squares)), in, numbers, out);
     return true;
   }
   squares = 0;  // float32 overflowed or underflowed; float64 can do neither

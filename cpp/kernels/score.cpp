@@ -42,6 +42,16 @@ const float* attributes_of(const Layout& layout, const Batch& batch, size_t row)
 
 }  // namespace
 
+void normalise_rows(const Context& context, size_t numbers, float* rows, size_t count) {
+  const size_t step = divide_up(size_t{1} << 16, numbers);
+  parallel(context, divide_up(count, step), 16 * double(count * numbers), [&](Tasks& tasks) {
+    for (size_t task; tasks.next(task);) {
+      context.level->normalise_in_place(rows + task * step * numbers,
+                                        std::min(step, count - task * step), numbers);
+    }
+  });
+}
+
 void score_matrix(const Context& context, const Layout& layout, const Batch& probes,
                   const Batch& rows, const Matching& matching, float* out) {
   // Rows are normalised a block at a time, into the cache, and never as a whole.

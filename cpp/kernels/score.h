@@ -35,6 +35,10 @@ class Probes {
   std::optional<AttributeProbes> attributes;
 };
 
+// Scales each row to unit length, in place. A row of zeros, or with NaN or infinity, stays as it
+// is.
+void normalise_rows(const Context& context, size_t numbers, float* rows, size_t count);
+
 // out is (probes.count, rows.count).
 void score_matrix(const Context& context, const Layout& layout, const Batch& probes,
                   const Batch& rows, const Matching& matching, float* out);

@@ -7,7 +7,7 @@ from facesig import kernels
 from facesig._runtime import Runtime, runtime
 from facesig.calibration import Calibration
 from facesig.errors import FacesigError, needs_extra
-from facesig.gallery import Decision, Gallery, Hits
+from facesig.gallery import Decision, Gallery, Hits, Pairs
 from facesig.matcher import Explanation, Matcher
 from facesig.signatures import Signatures
 
@@ -31,6 +31,7 @@ __all__ = [
     "Gallery",
     "Hits",
     "Matcher",
+    "Pairs",
     "Runtime",
     "Signatures",
     "kernels",

@@ -3,7 +3,8 @@
 from facesig.gallery.deciding import Decision
 from facesig.gallery.folder import is_gallery
 from facesig.gallery.gallery import Gallery
+from facesig.gallery.pairing import Pairs
 from facesig.gallery.records import Entries, Problem
 from facesig.gallery.searching import Hits
 
-__all__ = ["Decision", "Entries", "Gallery", "Hits", "Problem", "is_gallery"]
+__all__ = ["Decision", "Entries", "Gallery", "Hits", "Pairs", "Problem", "is_gallery"]

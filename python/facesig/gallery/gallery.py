@@ -15,10 +15,11 @@ from facesig.calibration import Calibration
 from facesig.decision.offsets import Values
 from facesig.decision.rule import decisive_matcher
 from facesig.errors import GalleryError
-from facesig.gallery import searching
+from facesig.gallery import pairing, searching
 from facesig.gallery.deciding import Decision, decide, rule_for
 from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
+from facesig.gallery.pairing import Pairs
 from facesig.gallery.records import Entries, Label, Objects, Problem, as_entries, as_ids, as_labels
 from facesig.gallery.searching import Hits
 from facesig.gallery.store import IdMode, Store, View
@@ -290,6 +291,16 @@ class Gallery:
         with self._store.read() as view:
             return searching.ranges(view, probes, floor, matcher, _only(view, ids, labels))
 
+    def pairs(self, threshold: float, matcher: Scorer | None = None) -> Pairs:
+        """Give every pair of entries that scores at least `threshold`, once, best first.
+
+        The entry with the lower id is the probe, for a matcher to which that matters.
+        """
+        floor, matcher = as_number(threshold, "threshold"), _matcher(matcher)
+        matcher.require_pairs("pairs")
+        with self._store.scan() as view:
+            return pairing.pairs(view, floor, matcher)
+
     def identify(
         self,
         probes: Signatures,
@@ -376,6 +387,10 @@ def _depth(k: int) -> int:
 
 def _checked(probes: Signatures, matcher: Scorer | None) -> BaseMatcher:
     require_signatures(probes, "probes")
+    return _matcher(matcher)
+
+
+def _matcher(matcher: Scorer | None) -> BaseMatcher:
     return _DEFAULT_MATCHER if matcher is None else as_matcher(matcher)
 
 

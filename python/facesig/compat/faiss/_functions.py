@@ -13,7 +13,6 @@ from facesig.compat.faiss._vectors import Vectors
 from facesig.gallery.segments import Rows, new_segment
 
 _WORTH_CODING = 128  # queries; for fewer, making the screen's codes costs more than they save
-_CACHED_NUMBERS = 1 << 16
 
 
 def knn(
@@ -44,16 +43,12 @@ def _in_place(layout: _core.Layout, rows: Floats) -> Rows:
 
 def normalize_L2(x: Floats) -> None:
     """Scale the rows of a C-ordered float32 array to unit length, in place. Zeros stay zeros."""
-    step = 1 + _CACHED_NUMBERS // max(x.shape[1], 1)
     if not x.flags.c_contiguous:
         raise ValueError("x is not C-contiguous")
     if x.dtype != np.float32:
         raise TypeError(f"x must be float32, not {x.dtype}")
-    with np.errstate(all="ignore"):
-        for start in range(0, len(x), step):
-            rows = x[start : start + step]
-            squares = np.einsum("ij,ij->i", rows, rows)
-            rows *= np.where(squares > 0, 1 / np.sqrt(squares), 1)[:, None]
+    if x.shape[1]:
+        _core.normalise(x)
 
 
 def vector_to_array(v: NDArray[Any]) -> NDArray[Any]:

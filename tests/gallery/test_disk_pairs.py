@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import facesig as fs
+from reference import gallery_of, matchers, random_signatures
+from sharding import sharded
+
+
+class Plain:
+    def scores(self, probes, signatures):
+        return fs.Matcher().scores(probes, signatures)
+
+
+def assert_pairs(gallery, threshold, matcher=None):
+    ids = np.sort(gallery.ids)
+    full = (matcher or fs.Matcher()).scores(gallery.get(ids), gallery.get(ids))
+    first, second = np.nonzero(np.triu((full >= np.float32(threshold)) & (full > -np.inf), 1))
+    order = np.argsort(-full[first, second], kind="stable")
+    pairs = gallery.pairs(threshold, matcher)
+    np.testing.assert_array_equal(pairs.first, ids[first[order]])
+    np.testing.assert_array_equal(pairs.second, ids[second[order]])
+    np.testing.assert_array_equal(pairs.scores, full[first, second][order])
+    assert (pairs.first.dtype, pairs.scores.dtype) == (np.int64, np.float32)
+    return len(pairs)
+
+
+@pytest.mark.parametrize("place", ["memory", "disk", "shards"])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_pairs_are_those_of_the_whole_matrix(place, shuffled, folder, rng):
+    if place == "shards":
+        gallery = sharded(folder)
+    else:
+        gallery = fs.Gallery() if place == "memory" else fs.Gallery.open(folder, create=True)
+    assert len(gallery.pairs(0)) == 0
+    rows = random_signatures(rng, 1000)[rng.integers(1000, size=1301)]  # copies give ties
+    ids = gallery.add(rows, ids=3 * rng.permutation(len(rows)) if shuffled else None)
+    gallery.remove(ids[::11])
+    for matcher in [None, *matchers(rng, 5)[1:], Plain()]:
+        assert assert_pairs(gallery, 0.4, matcher) > 300
+
+
+@pytest.mark.parametrize("size", [1, 2, 65, 300])
+def test_thresholds_at_the_ends(rng, size, level):
+    gallery = gallery_of(random_signatures(rng, size, 2, 9, 0, hidden=0.4))
+    assert_pairs(gallery, -np.inf)
+    assert assert_pairs(gallery, np.inf) == 0
+    with pytest.raises(ValueError, match="threshold must be a number"):
+        gallery.pairs(np.nan)
