@@ -10,6 +10,7 @@ import pytest
 
 import facesig as fs
 import facesig.compat.faiss as ours
+from facesig.compat import NotCoveredError
 from outcomes import assert_same, assert_same_error, assert_same_result
 
 FLATS = ["IndexFlatIP", "IndexFlatL2"]
@@ -105,6 +106,20 @@ def id_map(f):
     return f.vector_to_array(index.id_map)
 
 
+def followed_id_map(f):
+    index = build(f, wrapper="IndexIDMap2")
+    ids = index.id_map
+    index.remove_ids(np.array([-5]))
+    index.add_with_ids(X[:1], np.array([2**40]))
+    return [ids.at(n) for n in range(ids.size())]
+
+
+def described(f, index):
+    inner = f.downcast_index(index.index) if hasattr(index, "id_map") else None
+    kinds = type(f.downcast_index(index)).__name__, type(inner).__name__
+    return kinds, getattr(index, "own_fields", None), f.serialize_index(index)
+
+
 def with_outputs(f):
     distances, ids = np.empty((4, 2), np.float32), np.empty((4, 2), np.int64)
     found = build(f).search(X * 0.9, 2, D=distances, I=ids)
@@ -119,7 +134,7 @@ RESULTS = {
     "constants": lambda f: [
         getattr(f, name)
         for name in dir(faiss)
-        if name.startswith("METRIC_") or name in ("IO_FLAG_MMAP", "IO_FLAG_READ_ONLY")
+        if name.startswith("METRIC_") or name in ("IO_FLAG_MMAP", "IO_FLAG_READ_ONLY", "Int8")
     ],
     "default metric": lambda f: f.IndexFlat(3).metric_type,
     "chosen metric": lambda f: f.IndexFlat(3, f.METRIC_INNER_PRODUCT).search(X, 1),
@@ -151,6 +166,19 @@ RESULTS = {
     "remove a repeated id": lambda f: build(f, wrapper="IndexIDMap").remove_ids(np.array([7])),
     "remove absent ids": lambda f: build(f).remove_ids(np.array([1, 1, -1, 99])),
     "id_map": id_map,
+    "id_map follows the index": followed_id_map,
+    "encode": lambda f: (build(f).sa_encode(ODD.T[:, :3]), build(f).sa_code_size()),
+    "decode": lambda f: build(f).sa_decode(np.asfortranarray(ODD.view(np.uint8))),
+    "add codes": lambda f: [
+        (index.add_sa_codes(X.view(np.uint8), np.arange(4)), f.serialize_index(index))
+        for index in (build(f), build(f, wrapper="IndexIDMap"))
+    ],
+    "downcast None": lambda f: f.downcast_index(None),
+    "set a field to its value": lambda f: setattr(build(f), "is_trained", True),
+    "numeric type": lambda f: build(f).search(X, 1, numeric_type=f.Float32),
+    "pairwise of lists": lambda f: f.pairwise_distances(X.tolist(), (X * 0.9).tolist()),
+    "pairwise of no rows": lambda f: [f.pairwise_distances(*xs) for xs in [(X, X[:0]), (X[:0], X)]],
+    "pairwise of NaN, IP": lambda f: f.pairwise_distances(ODD, X + 1, f.METRIC_INNER_PRODUCT),
     "normalize": lambda f: normalised(f, np.vstack([X, ODD, 0 * X, 1e-30 * X])),
     "knn of lists": lambda f: f.knn((X * 0.9).tolist(), X.tolist(), 5),
     "knn of no rows": lambda f: f.knn(X, X[:0], 2),
@@ -185,6 +213,20 @@ ERRORS = {
     "reconstruct an absent id": lambda f: build(f, wrapper="IndexIDMap2").reconstruct(1),
     "remove a list": lambda f: build(f).remove_ids([1]),
     "remove 2-D": lambda f: build(f).remove_ids(np.array([[1]])),
+    "id_map past the end": lambda f: build(f, wrapper="IndexIDMap").id_map.at(4),
+    "id_map at -1": lambda f: build(f, wrapper="IndexIDMap").id_map.at(-1),
+    "merge another class": lambda f: build(f).merge_from(build(f, "IndexFlatIP")),
+    "merge another d": lambda f: build(f).merge_from(f.IndexFlatL2(2)),
+    "merge a map": lambda f: build(f).merge_from(build(f, wrapper="IndexIDMap")),
+    "merge into a map": lambda f: build(f, wrapper="IndexIDMap").merge_from(build(f)),
+    "merge with ids into a flat index": lambda f: build(f).merge_from(build(f), 4),
+    "merge a number": lambda f: build(f).merge_from(3),
+    "clone a number": lambda f: f.clone_index(3),
+    "downcast a number": lambda f: f.downcast_index(3),
+    "encode another d": lambda f: build(f).sa_encode(X[:, :2]),
+    "decode another size": lambda f: build(f).sa_decode(np.zeros((1, 8), np.uint8)),
+    "decode int8": lambda f: build(f).sa_decode(X.view(np.int8)),
+    "pairwise of another d": lambda f: f.pairwise_distances(X, X[:, :2]),
     "set nprobe": lambda f: setattr(build(f), "nprobe", 4),
     "normalize float64": lambda f: f.normalize_L2(X.astype(float)),
     "normalize strided": lambda f: f.normalize_L2(X[:, ::2]),
@@ -222,12 +264,66 @@ def test_knn(rng, metric, queries, rows):
     same(lambda f: f.knn(q, x, 3, metric=metric))
 
 
+@pytest.mark.parametrize("metric", [faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT])
+@pytest.mark.parametrize(("queries", "rows", "d"), [(1, 70, 5), (9, 301, 130), (400, 90, 64)])
+def test_pairwise_distances(rng, metric, queries, rows, d):
+    q, x = rng.standard_normal((queries, d)), rng.standard_normal((rows, d), np.float32)
+    same(lambda f: f.pairwise_distances(q, x, metric))
+
+
+@pytest.mark.parametrize("metric", [faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT])
+@pytest.mark.parametrize("description", ["Flat", "IDMap,Flat", "IDMap2,Flat", "Flat,IDMap2"])
+def test_the_factory(description, metric):
+    def made(f):
+        index = f.index_factory(3, description, metric)
+        add(index, X, None if description == "Flat" else np.arange(4) * 3)
+        return described(f, index), described(f, f.clone_index(index)), index.search(X * 0.9, 2)
+
+    same(made)
+
+
+@pytest.mark.parametrize("flat", FLATS)
+@pytest.mark.parametrize("wrapper", MAPS)
+def test_merging_and_cloning(rng, flat, wrapper):
+    x, ids = rng.standard_normal((900, 5), np.float32), rng.permutation(900)
+
+    def run(f):
+        index, other = (build(f, flat, wrapper, x[at], ids[at]) for at in (np.s_[:99], np.s_[99:]))
+        for one in (index, other):
+            one.remove_ids(np.arange(0, 900, 13))
+        twin = f.clone_index(other)
+        index.merge_from(other, 1000 if wrapper else 0)
+        found = index.search(x[-9:], 3)
+        rebuilt = None if wrapper == "IndexIDMap" else index.reconstruct(int(found[1][0, 0]))
+        for one in (other, twin):
+            add(one, x[:2], ids[:2] if wrapper else None)
+        return found, rebuilt, [described(f, one) for one in (index, other, twin)]
+
+    same(run)
+
+
+def test_a_merge_with_itself_loses_nothing():
+    index = build(ours)
+    with pytest.raises(RuntimeError, match="itself"):
+        index.merge_from(index)  # FAISS empties it
+    assert index.ntotal == 4
+
+
+def test_the_version_is_no_newer_than_the_faiss_that_these_tests_compare_with():
+    def release(f):
+        return [int(part) for part in f.__version__.split(".")[:3]]
+
+    assert [1, 7, 4] <= release(ours) <= release(faiss)  # selectors in a search need 1.7.4
+
+
 def test_equal_distances_come_in_the_order_added():
     assert build(ours, x=np.ones((900, 3))).search(X[:1], 3)[1].tolist() == [[0, 1, 2]]
 
 
 @pytest.mark.parametrize("wrapper", MAPS)
-@pytest.mark.parametrize("clone", [lambda index: pickle.loads(pickle.dumps(index)), copy.copy])
+@pytest.mark.parametrize(
+    "clone", [lambda index: pickle.loads(pickle.dumps(index)), copy.copy, copy.deepcopy]
+)
 def test_a_copy_is_whole_and_independent(wrapper, clone):
     index = build(ours, "IndexFlatIP", wrapper)
     twin, expected = clone(index), index.search(X, 4)
@@ -257,13 +353,39 @@ def test_the_inner_index_is_shared_with_its_map():
         lambda: ours.IndexFlat(3, ours.METRIC_L1),
         lambda: ours.knn(X, X, 1, ours.METRIC_Linf),
         lambda: ours.IndexIDMap(ours.IndexIDMap(ours.IndexFlatL2(3))),
-        lambda: build(ours).sa_encode(X),
-        lambda: build(ours).search(X, 1, params=faiss.SearchParameters()),
+        lambda: ours.index_factory(3, "IDMap,HNSW8"),
+        lambda: ours.index_factory(3, "Flat", ours.METRIC_L1),
+        lambda: ours.pairwise_distances(X, X, ours.METRIC_L1),
+        lambda: ours.IndexFlatL2(),
+        lambda: ours.SearchParametersIVF(nprobe=3),
+        lambda: build(ours).add(X, ours.Float16),
+        lambda: setattr(build(ours), "metric_type", ours.METRIC_INNER_PRODUCT),
+        lambda: setattr(build(ours, wrapper="IndexIDMap"), "id_map", np.arange(4)),
     ],
 )
 def test_the_rest_of_faiss_says_that_it_is_not_covered(call):
     with pytest.raises(fs.FacesigError, match="not covered"):
         call()
+
+
+OWNERS = {
+    "faiss": lambda f: f,
+    "flat": build,
+    "map": lambda f: build(f, wrapper="IndexIDMap2"),
+    "id_map": lambda f: build(f, wrapper="IndexIDMap2").id_map,
+    "batch": lambda f: f.IDSelectorBatch([1]),
+    "params": lambda f: f.SearchParameters(),
+}
+
+
+@pytest.mark.parametrize("owner", OWNERS.values(), ids=OWNERS)
+def test_every_name_of_faiss_is_there_or_says_that_it_is_not_covered(owner):
+    mine = owner(ours)
+    missing = [name for name in dir(owner(faiss)) if not hasattr(mine, name)]
+    assert missing
+    for name in missing:
+        with pytest.raises(NotCoveredError, match=name):
+            getattr(mine, name)
 
 
 def test_callers_can_look_for_features():

@@ -10,6 +10,8 @@
 
 from typing import NoReturn
 
+from facesig.compat.faiss._base import Float16, Float32, Index, Int8, UInt8
+from facesig.compat.faiss._factory import clone_index, downcast_index, index_factory
 from facesig.compat.faiss._files import (
     IO_FLAG_MMAP,
     IO_FLAG_READ_ONLY,
@@ -24,10 +26,9 @@ from facesig.compat.faiss._functions import (
     normalize_L2,
     omp_get_max_threads,
     omp_set_num_threads,
-    vector_to_array,
+    pairwise_distances,
 )
 from facesig.compat.faiss._indexes import (
-    Index,
     IndexFlat,
     IndexFlatIP,
     IndexFlatL2,
@@ -35,6 +36,25 @@ from facesig.compat.faiss._indexes import (
     IndexIDMap2,
 )
 from facesig.compat.faiss._rules import METRIC_INNER_PRODUCT, METRIC_L2, not_covered
+from facesig.compat.faiss._selectors import (
+    IDSelector,
+    IDSelectorAll,
+    IDSelectorAnd,
+    IDSelectorArray,
+    IDSelectorBatch,
+    IDSelectorBitmap,
+    IDSelectorNot,
+    IDSelectorOr,
+    IDSelectorRange,
+    IDSelectorXOr,
+    PyCallbackIDSelector,
+    SearchParameters,
+)
+from facesig.compat.faiss._swig import swig_ptr, vector_to_array
+
+# The release of FAISS that this follows, since clients choose their calls by it.
+FAISS_VERSION_MAJOR, FAISS_VERSION_MINOR, FAISS_VERSION_PATCH = 1, 16, 1
+__version__ = f"{FAISS_VERSION_MAJOR}.{FAISS_VERSION_MINOR}.{FAISS_VERSION_PATCH}"
 
 # Named so that asking an index for one says that it is not covered.
 METRIC_L1, METRIC_Linf, METRIC_Lp = 2, 3, 4
@@ -46,20 +66,41 @@ __all__ = [
     "IO_FLAG_READ_ONLY",
     "METRIC_INNER_PRODUCT",
     "METRIC_L2",
+    "Float16",
+    "Float32",
+    "IDSelector",
+    "IDSelectorAll",
+    "IDSelectorAnd",
+    "IDSelectorArray",
+    "IDSelectorBatch",
+    "IDSelectorBitmap",
+    "IDSelectorNot",
+    "IDSelectorOr",
+    "IDSelectorRange",
+    "IDSelectorXOr",
     "Index",
     "IndexFlat",
     "IndexFlatIP",
     "IndexFlatL2",
     "IndexIDMap",
     "IndexIDMap2",
+    "Int8",
+    "PyCallbackIDSelector",
+    "SearchParameters",
+    "UInt8",
+    "clone_index",
     "deserialize_index",
+    "downcast_index",
     "get_num_gpus",
+    "index_factory",
     "knn",
     "normalize_L2",
     "omp_get_max_threads",
     "omp_set_num_threads",
+    "pairwise_distances",
     "read_index",
     "serialize_index",
+    "swig_ptr",
     "vector_to_array",
     "write_index",
 ]

@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._files import StrPath, replacing
-from facesig.compat.faiss._indexes import Index, index_from
+from facesig.compat.faiss._base import Index, require_index
+from facesig.compat.faiss._indexes import index_from
 
 IO_FLAG_READ_ONLY, IO_FLAG_MMAP = 2, 0x646F0008  # accepted; as in FAISS, flat indexes ignore them
 
 
 def write_index(index: Index, fname: StrPath, io_flags: int = 0) -> None:
     """Write a file that FAISS can read. A failure leaves the old file whole."""
-    _check_ours(index)
+    require_index(index)
     path = Path(fname)
     try:
         if not path.exists():
@@ -42,7 +43,7 @@ def read_index(fname: StrPath, io_flags: int = 0) -> Index:
 
 def serialize_index(index: Index, io_flags: int = 0) -> NDArray[np.uint8]:
     """Give the bytes that `write_index` would write."""
-    _check_ours(index)
+    require_index(index)
     file = io.BytesIO()
     index._write(file)
     return np.frombuffer(file.getbuffer(), np.uint8)
@@ -50,8 +51,3 @@ def serialize_index(index: Index, io_flags: int = 0) -> NDArray[np.uint8]:
 
 def deserialize_index(data: Any, io_flags: int = 0) -> Index:
     return index_from(io.BytesIO(data), "the data")
-
-
-def _check_ours(index: Any) -> None:
-    if not isinstance(index, Index):
-        raise TypeError(f"index must be an index of facesig.compat.faiss, not {type(index)}")

@@ -41,7 +41,7 @@ def write_stored(stored: Stored, file: IO[bytes]) -> None:
         file.write(packed(vectors.take(slots), "<f4").data)
     if id_map:
         file.write(COUNT.pack(len(vectors)))
-        file.write(packed(vectors.ids_by_slot()[vectors.live], "<i8").data)
+        file.write(packed(vectors.live_ids, "<i8").data)
 
 
 def read_stored(file: IO[bytes], name: str) -> Stored:

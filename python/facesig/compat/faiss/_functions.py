@@ -4,12 +4,11 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facesig import _core
 from facesig._arrays import Floats, Ids, packed
 from facesig.compat.faiss._rules import METRIC_L2, as_vectors, layout_for
-from facesig.compat.faiss._vectors import Vectors
+from facesig.compat.faiss._scan import Scan
 from facesig.gallery.segments import Rows, new_segment
 
 _WORTH_CODING = 128  # queries; for fewer, making the screen's codes costs more than they save
@@ -19,16 +18,27 @@ def knn(
     xq: Any, xb: Any, k: int, metric: int = METRIC_L2, metric_arg: float = 0.0
 ) -> tuple[Floats, Ids]:
     """Give the `(q, k)` distances and row numbers of the rows of `xb` nearest each row of `xq`."""
-    queries, rows = packed(xq, np.float32), packed(xb, np.float32)
-    if rows.ndim != 2:
-        raise ValueError(f"xb must have shape (n, d), not {rows.shape}")
-    queries, layout = as_vectors(queries, rows.shape[1]), layout_for(rows.shape[1], metric)
+    queries, rows, layout = _sides(xq, xb, metric)
     if operator.index(k) < 0:
         raise ValueError(f"k must not be negative, but is {k}")
     screen = len(queries) >= _WORTH_CODING
     table = Rows.empty(layout) if screen else _in_place(layout, rows)
     table = table.appended((rows[table.slots :], None, None))
-    return Vectors(table).nearest(queries, k, screen=screen)
+    return Scan(table).nearest(queries, k, screen)
+
+
+def pairwise_distances(xq: Any, xb: Any, metric: int = METRIC_L2, metric_arg: float = 0) -> Floats:
+    """Give the `(q, n)` squared distances or inner products of the rows of `xq` and `xb`."""
+    queries, rows, layout = _sides(xq, xb, metric)
+    scores = _core.scores(layout, (queries, None, None), (rows, None, None), 0, None, False)
+    return np.negative(scores, out=scores) if metric == METRIC_L2 else scores
+
+
+def _sides(xq: Any, xb: Any, metric: int) -> tuple[Floats, Floats, _core.Layout]:
+    queries, rows = packed(xq, np.float32), packed(xb, np.float32)
+    if rows.ndim != 2:
+        raise ValueError(f"xb must have shape (n, d), not {rows.shape}")
+    return as_vectors(queries, rows.shape[1]), rows, layout_for(rows.shape[1], metric)
 
 
 def _in_place(layout: _core.Layout, rows: Floats) -> Rows:
@@ -49,11 +59,6 @@ def normalize_L2(x: Floats) -> None:
         raise TypeError(f"x must be float32, not {x.dtype}")
     if x.shape[1]:
         _core.normalise(x)
-
-
-def vector_to_array(v: NDArray[Any]) -> NDArray[Any]:
-    """Copy an index's `id_map`."""
-    return v.copy()
 
 
 def omp_set_num_threads(num_threads: int) -> None:

@@ -1,189 +1,16 @@
-"""FAISS's flat index classes."""
+"""FAISS's flat index classes. Pickles name this module, so they stay in it."""
 
-import io
-import operator
-import os
-import threading
-from abc import ABC, abstractmethod
-from typing import IO, Any, NoReturn
+from typing import IO, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
-from facesig.compat.faiss._format import ID_MAP, ID_MAP2, Stored, read_stored, write_stored
-from facesig.compat.faiss._rules import (
-    METRIC_INNER_PRODUCT,
-    METRIC_L2,
-    as_vectors,
-    filled,
-    not_covered,
-    require,
-)
+from facesig.compat.faiss._base import Contents, Index, require_index
+from facesig.compat.faiss._format import ID_MAP, ID_MAP2, Stored, read_stored
+from facesig.compat.faiss._rules import METRIC_INNER_PRODUCT, METRIC_L2, not_covered
+from facesig.compat.faiss._selectors import IDSelector
+from facesig.compat.faiss._swig import IdVector
 from facesig.compat.faiss._vectors import Vectors
-
-
-class Contents:
-    """What a flat index shares with the IndexIDMap round it."""
-
-    def __init__(self, d: int, metric: int) -> None:
-        self.vectors = Vectors.empty(d, metric)
-        self.d, self.metric = int(d), int(metric)
-        self._locks: dict[int, threading.Lock] = {}
-
-    @property
-    def lock(self) -> "threading.Lock":
-        """Held to replace `vectors`. One a process: a fork may copy a lock that is held."""
-        return self._locks.setdefault(os.getpid(), threading.Lock())
-
-
-class Index(ABC):
-    """What all indexes have. One may be searched while another thread changes it."""
-
-    __slots__ = ("__weakref__", "_contents", "verbose")
-    is_trained = True
-    metric_arg = 0.0
-    _ID_MAP: bytes | None = None  # its mark in a file
-
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
-        self.verbose = False
-
-    @property
-    def d(self) -> int:
-        return self._contents.d
-
-    @property
-    def metric_type(self) -> int:
-        return self._contents.metric
-
-    @property
-    def ntotal(self) -> int:
-        return len(self._contents.vectors)
-
-    def train(self, x: Any) -> None:
-        """Check the shape of `x`. A flat index has nothing to learn."""
-        as_vectors(x, self.d)
-
-    def add(self, x: Any) -> None:
-        """Add `(n, d)` vectors, which are numbered from `ntotal`."""
-        self._add(as_vectors(x, self.d), None)
-
-    def add_with_ids(self, x: Any, ids: Any) -> None:
-        """Add `(n, d)` vectors to an IndexIDMap, with `(n,)` ids that need not be distinct."""
-        x = as_vectors(x, self.d)
-        require(ids.shape == (len(x),), f"there are {len(x)} vectors, but ids of {ids.shape}")
-        self._add(x, np.asarray(ids, np.int64))
-
-    def reset(self) -> None:
-        with self._contents.lock:
-            self._contents.vectors = Vectors.empty(self.d, self.metric_type)
-
-    def remove_ids(self, x: Any) -> int:
-        """Remove the vectors with these ids, and give how many. A flat index then renumbers."""
-        require(x.ndim == 1, f"ids must be a 1-D array, not {x.ndim}-D")
-        with self._contents.lock:
-            before = self._contents.vectors
-            self._contents.vectors = before.without(self._matching(before, np.asarray(x, np.int64)))
-            return len(before) - self.ntotal
-
-    def search(
-        self,
-        x: Any,
-        k: int,
-        *,
-        params: None = None,
-        D: Floats | None = None,
-        I: Ids | None = None,  # noqa: E741
-    ) -> tuple[Floats, Ids]:
-        """Give `(q, k)` distances and ids, best first, padded with -+3.4028235e38 and -1."""
-        x, vectors = self._queries(x, params), self._contents.vectors
-        require(k > 0, f"k must be at least 1, not {k}")
-        distances, slots = vectors.nearest(x, operator.index(k))
-        return filled(D, distances), filled(I, self._ids(vectors, slots))
-
-    def search_and_reconstruct(
-        self,
-        x: Any,
-        k: int,
-        *,
-        params: None = None,
-        D: Floats | None = None,
-        I: Ids | None = None,  # noqa: E741
-        R: Floats | None = None,
-    ) -> tuple[Floats, Ids, Floats]:
-        """Do as `search`, and give the `(q, k, d)` vectors too, padded with NaN."""
-        distances, ids = self.search(x, k, params=params, D=D, I=I)
-        found = np.full((*ids.shape, self.d), np.nan, np.float32)
-        found[ids >= 0] = self._reconstruct(ids[ids >= 0])
-        return distances, ids, filled(R, found)
-
-    def assign(self, x: Any, k: int, labels: Ids | None = None) -> Ids:
-        """Give the ids of `search` alone."""
-        return self.search(x, k, I=labels)[1]
-
-    def range_search(
-        self, x: Any, thresh: float, *, params: None = None
-    ) -> tuple[NDArray[np.uint64], Floats, Ids]:
-        """Give `lims, D, I`: query `i` has those in `lims[i]:lims[i + 1]`, in the order added.
-
-        They are the vectors strictly nearer than `thresh`, or with a strictly larger inner product.
-        """
-        x, vectors = self._queries(x, params), self._contents.vectors
-        limits, distances, slots = vectors.within(x, float(thresh))
-        return limits, distances, self._ids(vectors, slots)
-
-    def reconstruct(self, key: int, x: Floats | None = None) -> Floats:
-        return filled(x, self._reconstruct(np.array([operator.index(key)], np.int64))[0])
-
-    def reconstruct_batch(self, key: Any, x: Floats | None = None) -> Floats:
-        keys = np.ascontiguousarray(key, np.int64)
-        if keys.ndim != 1:
-            raise ValueError(f"keys must be a 1-D array, not {keys.ndim}-D")
-        return filled(x, self._reconstruct(keys))
-
-    def reconstruct_n(self, n0: int = 0, ni: int = -1, x: Floats | None = None) -> Floats:
-        count = self.ntotal - operator.index(n0) if ni == -1 else operator.index(ni)
-        if count < 0:
-            raise ValueError(f"can't reconstruct {count} vectors")
-        if count > self.ntotal:
-            raise RuntimeError(f"can't reconstruct {count} vectors: the index has {self.ntotal}")
-        return self.reconstruct_batch(np.arange(n0, n0 + count), x)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise not_covered(f"{type(self).__name__}.{name}")
-
-    def __getstate__(self) -> dict[str, bytes]:
-        self._write(file := io.BytesIO())
-        return {"this": file.getvalue()}
-
-    def __setstate__(self, state: dict[str, bytes]) -> None:
-        index = index_from(io.BytesIO(state["this"]), "the data")
-        read: Any = object.__getstate__(index)  # (dict, slots)
-        for name, value in read[1].items():
-            setattr(self, name, value)
-
-    def _write(self, file: IO[bytes]) -> None:
-        write_stored(Stored(self._ID_MAP, self.d, self.metric_type, self._contents.vectors), file)
-
-    def _queries(self, x: Any, params: None) -> Floats:
-        if params is not None:
-            raise not_covered("params=")
-        return as_vectors(x, self.d)
-
-    @abstractmethod
-    def _add(self, x: Floats, ids: Ids | None) -> None: ...
-
-    @abstractmethod
-    def _ids(self, vectors: Vectors, slots: Ids) -> Ids:
-        """Give what callers know these slots by; -1 stays -1."""
-
-    @abstractmethod
-    def _matching(self, vectors: Vectors, ids: Ids) -> Ids:
-        """Give the slots that have any of these ids."""
-
-    @abstractmethod
-    def _reconstruct(self, keys: Ids) -> Floats: ...
 
 
 class IndexFlat(Index):
@@ -191,12 +18,30 @@ class IndexFlat(Index):
 
     __slots__ = ()
 
-    def __init__(self, d: int, metric: int = METRIC_L2) -> None:
+    def __init__(self, d: int | None = None, metric: int = METRIC_L2) -> None:
+        if d is None:
+            raise not_covered("an index without a d")
         super().__init__(Contents(d, metric))
 
     @property
     def code_size(self) -> int:
-        return 4 * self.d
+        return self.sa_code_size()
+
+    def check_compatible_for_merge(self, otherIndex: Index) -> None:
+        if (type(require_index(otherIndex)), otherIndex.d) != (type(self), self.d):
+            raise RuntimeError(
+                f"can only merge indexes of the same class and d, not {type(self).__name__}"
+                f"({self.d}) and {type(otherIndex).__name__}({otherIndex.d})"
+            )
+
+    def _merged(self, vectors: Vectors, more: Vectors, add_id: int) -> Vectors:
+        if add_id:
+            raise RuntimeError("cannot set ids in a flat index: add_id is for an IndexIDMap")
+        return vectors.joined(more)
+
+    def _restore(self, stored: Stored) -> None:
+        IndexFlat.__init__(self, stored.d, stored.metric)
+        self._contents.vectors = stored.vectors
 
     def _add(self, x: Floats, ids: Ids | None) -> None:
         if ids is not None:
@@ -207,8 +52,8 @@ class IndexFlat(Index):
     def _ids(self, vectors: Vectors, slots: Ids) -> Ids:
         return vectors.positions(slots)
 
-    def _matching(self, vectors: Vectors, ids: Ids) -> Ids:
-        return vectors.slots(ids[(ids >= 0) & (ids < len(vectors))])
+    def _selected(self, vectors: Vectors, sel: IDSelector) -> Ids:
+        return vectors.slots(sel._below(len(vectors)))
 
     def _reconstruct(self, keys: Ids) -> Floats:
         vectors = self._contents.vectors
@@ -222,7 +67,7 @@ class IndexFlatIP(IndexFlat):
 
     __slots__ = ()
 
-    def __init__(self, d: int) -> None:
+    def __init__(self, d: int | None = None) -> None:
         super().__init__(d, METRIC_INNER_PRODUCT)
 
 
@@ -231,7 +76,7 @@ class IndexFlatL2(IndexFlat):
 
     __slots__ = ()
 
-    def __init__(self, d: int) -> None:
+    def __init__(self, d: int | None = None) -> None:
         super().__init__(d, METRIC_L2)
 
 
@@ -248,19 +93,39 @@ class IndexIDMap(Index):
             raise TypeError(f"index must be an IndexFlat of this module, not {type(index)}")
         if index.ntotal:
             raise RuntimeError(f"index must be empty on input, but has {index.ntotal} vectors")
-        super().__init__(index._contents)
-        self._index = index
-        self.own_fields = False
+        self._wrap(index)
 
     @property
     def index(self) -> IndexFlat:
         return self._index
 
     @property
-    def id_map(self) -> Ids:
-        """Every id, in the order added, for `vector_to_array`."""
-        vectors = self._contents.vectors
-        return vectors.ids_by_slot()[vectors.live]
+    def id_map(self) -> IdVector:
+        """Every id, in the order added."""
+        return IdVector(lambda: self._contents.vectors.live_ids)
+
+    def check_compatible_for_merge(self, otherIndex: Index) -> None:
+        if not isinstance(other := require_index(otherIndex), IndexIDMap):
+            raise RuntimeError(f"an IndexIDMap can only merge another, not {type(other).__name__}")
+        self._index.check_compatible_for_merge(other._index)
+
+    def _merged(self, vectors: Vectors, more: Vectors, add_id: int) -> Vectors:
+        vectors.ids_by_slot(), more.ids_by_slot()
+        return vectors.joined(more, add_id)
+
+    def _restore(self, stored: Stored) -> None:
+        self._wrap(_flat_for(stored))
+        self._contents.vectors, self.own_fields = stored.vectors, True
+
+    def _clone(self) -> Self:
+        twin = object.__new__(type(self))
+        twin._wrap(self._index._clone())
+        twin.own_fields = True
+        return twin
+
+    def _wrap(self, index: IndexFlat) -> None:
+        Index.__init__(self, index._contents)
+        self._index, self.own_fields = index, False
 
     def _add(self, x: Floats, ids: Ids | None) -> None:
         if ids is None:
@@ -270,10 +135,10 @@ class IndexIDMap(Index):
             self._contents.vectors = self._contents.vectors.appended(x, ids)
 
     def _ids(self, vectors: Vectors, slots: Ids) -> Ids:
-        return np.where(slots < 0, -1, vectors.ids_by_slot()[slots]) if len(vectors) else slots
+        return vectors.ids_by_slot()[slots]
 
-    def _matching(self, vectors: Vectors, ids: Ids) -> Ids:
-        return np.flatnonzero(np.isin(vectors.ids_by_slot(), ids))
+    def _selected(self, vectors: Vectors, sel: IDSelector) -> Ids:
+        return vectors.slots(np.flatnonzero(sel._has(vectors.live_ids)))
 
     def _reconstruct(self, keys: Ids) -> Floats:
         raise RuntimeError("reconstruct not implemented for IndexIDMap: use IndexIDMap2")
@@ -285,8 +150,8 @@ class IndexIDMap2(IndexIDMap):
     __slots__ = ("_mapped", "_slot_of")
     _ID_MAP = ID_MAP2
 
-    def __init__(self, index: IndexFlat) -> None:
-        super().__init__(index)
+    def _wrap(self, index: IndexFlat) -> None:
+        super()._wrap(index)
         # Filled on demand. It holds the live slots below a count, until the next removal.
         self._slot_of: dict[int, int] = {}
         self._mapped = self._contents.vectors.removed, 0
@@ -309,8 +174,13 @@ class IndexIDMap2(IndexIDMap):
 
 
 def index_from(file: IO[bytes], name: str) -> Index:
-    id_map, d, metric, vectors = read_stored(file, name)
-    flat = (IndexFlatIP if metric == METRIC_INNER_PRODUCT else IndexFlatL2)(d)
-    index = (IndexIDMap2 if id_map == ID_MAP2 else IndexIDMap)(flat) if id_map else flat
-    flat._contents.vectors = vectors
+    stored = read_stored(file, name)
+    index: Index = _flat_for(stored)
+    if stored.id_map:
+        index = object.__new__(IndexIDMap2 if stored.id_map == ID_MAP2 else IndexIDMap)
+    index._restore(stored)
     return index
+
+
+def _flat_for(stored: Stored) -> IndexFlat:
+    return (IndexFlatIP if stored.metric == METRIC_INNER_PRODUCT else IndexFlatL2)(stored.d)

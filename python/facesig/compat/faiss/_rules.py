@@ -1,7 +1,7 @@
 """FAISS's constants, and its checks of arguments with the exception types that it raises."""
 
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,15 @@ def not_covered(what: str) -> NotCoveredError:
     )
 
 
+class Partial:
+    """A class that has only part of what FAISS's has."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise not_covered(f"{type(self).__name__}.{name}")
+
+
 def layout_for(d: int, metric: int) -> _core.Layout:
     if operator.index(metric) not in _METRICS:
         raise not_covered(f"metric {metric}")
@@ -36,9 +45,10 @@ def require(condition: bool, message: str) -> None:
 
 
 def as_vectors(x: Any, d: int) -> Floats:
-    if len(x.shape) != 2:
-        raise ValueError(f"x must have shape (n, {d}), not {tuple(x.shape)}")
-    require(x.shape[1] == d, f"x has {x.shape[1]} numbers a row, but the index has {d}")
+    if len(shape := x.shape) != 2:
+        raise ValueError(f"x must have shape (n, {d}), not {tuple(shape)}")
+    if shape[1] != d:  # not `require`: writing its message is slow beside a small search
+        raise AssertionError(f"x has {shape[1]} numbers a row, but the index has {d}")
     return packed(x, np.float32)
 
 

@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 from facesig.compat.faiss._rules import layout_for
+from facesig.compat.faiss._scan import Scan
 from facesig.gallery.segments import Rows
 
-_LARGEST = np.finfo(np.float32).max
 _NUMBERS_AT_ONCE = 1 << 22
 
 T = TypeVar("T")
@@ -31,18 +29,15 @@ class _Cached(Generic[T]):
         return value
 
 
-def _no_ids() -> Ids:
-    return np.zeros(0, np.int64)
-
-
 @dataclass(frozen=True, eq=False)
 class Vectors:
     """Rows by slot. FAISS renumbers on removal, so a row's position is its rank among the live."""
 
     rows: Rows
-    removed: Ids = field(default_factory=_no_ids)  # slots, sorted
-    # An IndexIDMap's id for each slot, then spare room. None once a row has come without an id.
-    ids: Ids | None = field(default_factory=_no_ids)
+    removed: Ids = field(default_factory=lambda: np.zeros(0, np.int64))  # slots, sorted
+    # An IndexIDMap's id for each slot, then spare room that ends in -1, which is the padding's id.
+    # None once a row has come without an id.
+    ids: Ids | None = field(default_factory=lambda: np.full(1, -1))
 
     @classmethod
     def empty(cls, d: int, metric: int) -> "Vectors":
@@ -58,19 +53,26 @@ class Vectors:
         start, end = self.rows.slots, self.rows.slots + len(x)
         ids = None
         if self.ids is not None and new_ids is not None:
-            ids = self.ids if end <= len(self.ids) else np.resize(self.ids, end + start // 2)
+            ids = self.ids
+            if end >= len(ids):
+                ids = np.concatenate([ids[:start], np.full(len(x) + start // 2 + 1, -1)])
             ids[start:end] = new_ids
         return Vectors(self.rows.appended((x, None, None)), self.removed, ids)
+
+    def joined(self, more: "Vectors", add_id: int = 0) -> "Vectors":
+        """Do as `appended`, with a copy of the live rows of `more`."""
+        vectors = self
+        for slots in more.batches():
+            ids = None if more.ids is None else more.ids[slots] + add_id
+            vectors = vectors.appended(more.take(slots), ids)
+        return vectors
 
     def without(self, slots: Ids) -> "Vectors":
         """Give the other rows. They are packed again only once a quarter of the slots are dead."""
         fewer = Vectors(self.rows, np.union1d(self.removed, slots), self.ids)
         if 4 * len(fewer.removed) <= self.rows.slots:
             return fewer
-        fresh = Vectors(Rows.empty(self.rows.layout))
-        for kept in fewer.batches():
-            fresh = fresh.appended(self.take(kept), None if self.ids is None else self.ids[kept])
-        return fresh
+        return Vectors(Rows.empty(self.rows.layout)).joined(fewer)
 
     @_Cached
     def live(self) -> Flags:
@@ -84,14 +86,22 @@ class Vectors:
         return (slots[start : start + step] for start in range(0, len(slots), step))
 
     def ids_by_slot(self) -> Ids:
+        """Give the id of each slot, and then some -1s."""
         if self.ids is None:
             raise RuntimeError("vectors were added to the inner index, so they have no ids")
-        return self.ids[: self.rows.slots]
+        return self.ids
+
+    @_Cached
+    def live_ids(self) -> Ids:
+        ids = self.ids_by_slot()[: self.rows.slots]
+        return ids[self.live] if len(self.removed) else ids
 
     def positions(self, slots: Ids) -> Ids:
         return slots - self.removed.searchsorted(slots) if len(self.removed) else slots
 
     def slots(self, positions: Ids) -> Ids:
+        if not len(self.removed):
+            return positions
         return positions + self._live_before_removed.searchsorted(positions, "right")
 
     @_Cached
@@ -101,28 +111,16 @@ class Vectors:
     def take(self, slots: Ids) -> Floats:
         return self.rows.take(slots)[0][:, 0]
 
-    def nearest(self, x: Floats, k: int, *, screen: bool = True) -> tuple[Floats, Ids]:
-        """Give `(q, k)` distances and slots, padded as FAISS pads them."""
-        scores, _, slots, _ = self._table.top((x, None, None), k, 0, None, screen)
-        return self._distances(np.maximum(scores, -_LARGEST, out=scores)), slots
+    @_Cached
+    def scan(self) -> Scan:
+        return Scan(self.rows, self.live if len(self.removed) else None)
 
-    def within(self, x: Floats, radius: float) -> tuple[NDArray[np.uint64], Floats, Ids]:
-        """Give the limits, distances and slots strictly inside `radius`, in order of slot."""
-        with np.errstate(over="ignore"):
-            floor = self._distances(np.array(radius, np.float32))
-        limits, scores, _, slots, _ = self._table.at_least(
-            (x, None, None), np.inf if np.isnan(floor) else float(floor)
-        )
-        owners = np.repeat(np.arange(len(x)), np.diff(limits))
-        kept = np.flatnonzero(scores > floor)
-        kept = kept[np.argsort(owners[kept] * self.rows.slots + slots[kept])]
-        limits = owners[kept].searchsorted(np.arange(len(x) + 1))
-        return limits.astype(np.uint64), self._distances(scores[kept]), slots[kept]
+    def scan_of(self, slots: Ids) -> Scan:
+        flags = np.zeros(self.rows.slots, np.bool_)
+        flags[slots] = True
+        return Scan(self.rows, flags)
 
     @_Cached
-    def _table(self) -> _core.Table:
-        return self.rows.table(None, self.live if len(self.removed) else None)
-
-    def _distances(self, scores: Floats) -> Floats:
-        """Turn the core's scores into FAISS's distances, or back."""
-        return -scores if self.rows.layout.metric == _core.Metric.l2 else scores
+    def selection(self) -> list[tuple[object, Scan] | None]:
+        """Room for the last `scan_of`, with a key that says what it is of."""
+        return [None]
