@@ -8,6 +8,7 @@ from facesig._runtime import Runtime, runtime
 from facesig.calibration import Calibration
 from facesig.errors import FacesigError, needs_extra
 from facesig.gallery import Decision, Gallery, Hits, Pairs
+from facesig.gallery.clustering import cluster
 from facesig.matcher import Explanation, Matcher
 from facesig.signatures import Signatures
 
@@ -34,6 +35,7 @@ __all__ = [
     "Pairs",
     "Runtime",
     "Signatures",
+    "cluster",
     "kernels",
     "runtime",
 ]

@@ -8,6 +8,7 @@ A pair matches if its score is at least the sum of three numbers:
 - the gallery's own offset, for how much its people resemble each other even so.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags
 from facesig.calibration import Calibration
-from facesig.decision.offsets import Values, offsets_of
+from facesig.decision.offsets import People, Values, offsets_of
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
 
@@ -100,9 +101,7 @@ class Rule:
         scores, probes = np.asarray(matcher.scores(sample, sample)), side.at(np.s_[:, None])
         # Entries without a label are one person if they match each other.
         matching = (scores >= rule.thresholds(probes, side)) | np.eye(len(sample), dtype=bool)
-        people = np.empty(len(sample), object)
-        for row, label in enumerate(labels):
-            people[row] = (matching[row].argmax(),) if label is None else label
+        people = people_of(labels, matching.argmax(axis=1))
         scores = (scores - pair_offsets(probes.offsets, side.offsets))[people[:, None] != people]
         if not (scores := scores[np.isfinite(scores)]).size:
             return rule
@@ -117,30 +116,38 @@ class Rule:
 
     def thresholds(self, probes: Side, entries: Side) -> Values:
         """Give the score that each pair needs. The two sides broadcast."""
+        return self.parts(probes, entries)[0]
+
+    def parts(self, probes: Side, entries: Side) -> tuple[Values, Values]:
+        """Give each pair's threshold, and how much of it is for the offsets."""
         offsets = pair_offsets(probes.offsets, entries.offsets)
         if self.calibration is None:
-            return offsets + self.fixed
+            return offsets + self.fixed, offsets
         flags = probes.visible, entries.visible
         needed = self.calibration.thresholds(self.key, *flags, self._chances(probes)) + self.alike
         if self.same_camera:  # which allows for the camera itself, so not on top of `alike`
             chances = self.same_camera * self.calibration.one_camera
             needed = np.maximum(needed, self.calibration.thresholds(self.key, *flags, chances))
-        return self._raised(needed, offsets)
+        counted = self._counted(needed, offsets)
+        return needed + counted, counted
 
     def lowest(self, probes: Side) -> Values:
         """Give, for each probe, a score under which no entry can match."""
         if self.calibration is None:
             return probes.offsets + self.fixed
-        least = self.calibration.lowest(self.key, self._chances(probes))
-        return self._raised(least + self.alike, pair_offsets(probes.offsets, 0.0))
+        least = self.calibration.lowest(self.key, self._chances(probes)) + self.alike
+        return least + self._counted(least, pair_offsets(probes.offsets, 0.0))
 
     def margins(self, scores: Any, probes: Signatures, entries: Signatures) -> Values:
         """Give `(q, n)` scores less their thresholds: 0 or more is a match."""
         needed = self.thresholds(self.side(probes).at(np.s_[:, None]), self.side(entries))
         return np.asarray(np.where(np.isfinite(scores), scores, -np.inf) - needed)
 
-    def _raised(self, needed: Values, offsets: Values) -> Values:
-        return np.maximum(needed, np.minimum(needed + offsets, self.highest - _IDENTICAL))
+    def _counted(self, needed: Values, offsets: Values) -> Values:
+        """Cap offsets, so that they never refuse two copies of one picture."""
+        if self.highest == np.inf:
+            return offsets + np.zeros_like(needed)
+        return np.minimum(offsets, self.highest - _IDENTICAL - needed).clip(0)
 
     def _chances(self, probes: Side) -> Any:
         """Count a stranger's chances of a false match: one for each entry that is of their kind.
@@ -152,9 +159,27 @@ class Rule:
         if self.size <= _COUNTED_IN_FULL or not self.crowds.any():
             return self.size * self.strangers
         low, high = self.calibration.lowest(self.key, [self.size, self.size * np.e])
-        spare = (self.crowds - probes.offsets[..., None]).clip(0) / 2
-        share = np.exp(-spare / max(high - low, 1e-6)).mean(axis=-1)
+        scale = 2 * max(high - low, 1e-6)
+        # The mean of exp(-max(entry - probe, 0)), from the sums over each tail of the entries.
+        entries, probe = np.sort(self.crowds) / scale, probes.offsets / scale
+        tails = np.r_[np.logaddexp.accumulate(-entries[::-1])[::-1], -np.inf]
+        below = entries.searchsorted(probe)
+        share = (below + np.exp(probe + tails[below])) / len(entries)
         return np.maximum(self.size * share, _COUNTED_IN_FULL) * self.strangers
+
+
+def people_of(labels: Iterable[Any], unlabelled: Any = None) -> People:
+    """Number the people. An entry without a label counts as a person of its own.
+
+    Args:
+        unlabelled: a key for each entry. Those without a label are one person if they share it.
+    """
+    numbers: dict[object, int] = {}
+    keys = (
+        (None, row if unlabelled is None else unlabelled[row]) if label is None else label
+        for row, label in enumerate(labels)
+    )
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
 
 def decisive_matcher(matcher: BaseMatcher) -> BaseMatcher:

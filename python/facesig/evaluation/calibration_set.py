@@ -9,10 +9,10 @@ import numpy as np
 from facesig.datasets import list_people, read_embeddings
 from facesig.datasets._lists import normal
 from facesig.datasets.folders import named_photos
+from facesig.decision.rule import people_of
 from facesig.errors import FacesigError, FormatError
 from facesig.evaluation.extraction import require_files
 from facesig.gallery import Gallery
-from facesig.gallery.calibrating import people_of
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache

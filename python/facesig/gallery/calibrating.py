@@ -6,8 +6,7 @@ import numpy as np
 
 from facesig.calibration import Calibration
 from facesig.decision.fit import MOST_ROWS, fit_calibration, for_gallery, people_needed, showing
-from facesig.decision.offsets import People
-from facesig.gallery.records import Objects
+from facesig.decision.rule import people_of
 from facesig.gallery.store import View
 from facesig.matcher import Scorer
 
@@ -30,10 +29,3 @@ def calibration_of(view: View, rate: float, matchers: Iterable[Scorer] | None) -
         )
     fitted = fit_calibration(signatures, people[rows], matchers=matchers, false_match_rate=rate)
     return for_gallery(fitted, view.calibration, view.size)
-
-
-def people_of(labels: Objects) -> People:
-    """Number the people. An entry without a label counts as a person of its own."""
-    numbers: dict[object, int] = {}
-    keys = ((row,) if label is None else label for row, label in enumerate(labels.tolist()))
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)

@@ -144,8 +144,7 @@ def _choose(
     for start in range(0, len(rows), _ENTRIES_AT_ONCE):
         at = rows[start : start + _ENTRIES_AT_ONCE], places[start : start + _ENTRIES_AT_ONCE]
         ours, theirs = probes.at(at[0]), _side(view, slots[at], rule)
-        needed[at] = rule.thresholds(ours, theirs)
-        offsets[at] = pair_offsets(ours.offsets, theirs.offsets)
+        needed[at], offsets[at] = rule.parts(ours, theirs)
     matches = (scores >= needed) & (slots >= 0)
     labels = view.labels(np.where(worth, slots, -1))
     named = matches & np.not_equal(labels, np.array(None))

@@ -1,0 +1,171 @@
+"""`fs.cluster`, on made-up people."""
+
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import facesig as fs
+from facesig.decision import Rule
+from facesig.decision.grouping import support
+from facesig.decision.rule import Side
+from facesig.matcher import PATCH_SCORE
+from facesig.training.calibrate import fit_calibration
+from made_up_people import hiding, photos
+
+
+def parts(groups):
+    """Give the sets of rows that are together."""
+    groups = np.asarray(groups)
+    return {frozenset(np.flatnonzero(groups == one)) for one in set(groups.tolist()) - {-1}}
+
+
+def near(rng, centre, count, noise):
+    return centre + noise * rng.normal(size=(count, len(centre)))
+
+
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
+def test_groups_are_numbered_from_the_largest_and_a_stranger_is_alone():
+    sizes = [2, 1, 30, 5, 1]
+    faces = fs.Signatures.concat(photos([who], size)[0] for who, size in enumerate(sizes))
+    groups = fs.cluster(faces, threshold=0.5)
+    assert groups.dtype == np.int64
+    assert groups.tolist() == np.repeat([2, -1, 0, 1, -1], sizes).tolist()
+
+
+@pytest.mark.parametrize(
+    ("vectors", "groups"),
+    [([], []), ([[1, 0]], [-1]), ([[1, 0], [0, 1]], [-1, -1]), ([[1, 0], [2, 0]], [0, 0])],
+)
+def test_the_smallest_inputs(vectors, groups):
+    assert fs.cluster(fs.Signatures(np.reshape(vectors, (-1, 2))), 0.5).tolist() == groups
+
+
+def test_bad_input_is_refused_by_its_cause():
+    faces = fs.Signatures(np.eye(3))
+    with pytest.raises(ValueError, match="no calibration"):
+        fs.cluster(faces)
+    with pytest.raises(ValueError, match="2 keys, but there are 3"):
+        fs.cluster(faces, 0.5, photos=[1, 2])
+    with pytest.raises(TypeError, match="a key for each face"):
+        fs.cluster(faces, 0.5, photos="abc")
+    with pytest.raises(TypeError, match="wrap an array"):
+        fs.cluster(np.eye(3), 0.5)
+    with pytest.raises(ValueError, match="threshold"):
+        fs.cluster(faces, float("nan"))
+
+
+@pytest.mark.parametrize("each", [2, 5, 40])
+def test_a_face_between_two_people_does_not_join_them(rng, each):
+    one, other = rng.normal(size=(2, 128))
+    vectors = [near(rng, one, each, 0.4), near(rng, other, each, 0.4), [one + other]]
+    faces = fs.Signatures(np.vstack(vectors))
+    assert (PATCH_SCORE.scores(faces[-1], faces) > 0.5).all()
+    assert parts(fs.cluster(faces, 0.5)[:-1]) == parts(np.repeat([0, 1], each))
+
+
+def test_relatives_whose_templates_match_stay_apart(rng):
+    family, *own = rng.normal(size=(3, 128))
+    people = [near(rng, 1.1 * family + one, 40, 1.1) for one in own]
+    assert unit(people[0].mean(axis=0)) @ unit(people[1].mean(axis=0)) > 0.5
+    faces = fs.Signatures(np.vstack(people))
+    assert PATCH_SCORE.scores(faces[:40], faces[40:]).max() > 0.5
+    assert parts(fs.cluster(faces, 0.47)) == parts(np.repeat([0, 1], 40))
+
+
+def test_a_face_joins_only_a_group_in_which_it_matches_somebody():
+    members = np.c_[np.full(8, 0.8), np.zeros(8), 0.6 * np.eye(8)]  # they score 0.64
+    outsider = np.r_[0.6, 0.8, np.zeros(8)]  # 0.48 with each, but 0.58 with their template
+    assert fs.cluster(fs.Signatures([*members, outsider]), 0.5).tolist() == [0] * 8 + [-1]
+
+
+@pytest.mark.parametrize("key", [int, str, Path, lambda number: ("card", number)])
+def test_twins_who_share_one_photo_are_two_people(rng, key):
+    face, *own = rng.normal(size=(3, 64))
+    twins = fs.Signatures(np.vstack([near(rng, face + 0.4 * one, 20, 0.2) for one in own]))
+    assert not fs.cluster(twins, 0.5).any()
+    keys = [key(str(number)) for number in [*range(39), 0]]
+    assert parts(fs.cluster(twins, 0.5, photos=keys)) == parts(np.repeat([0, 1], 20))
+
+
+def test_no_group_has_a_photo_twice(rng):
+    faces, keys = photos(range(3), 100)[0], rng.integers(60, size=300)
+    groups = fs.cluster(faces, 0.5, photos=keys)
+    assert (groups >= 0).mean() > 0.9
+    assert all(len(set(keys[list(rows)])) == len(rows) for rows in parts(groups))
+
+
+def test_the_order_changes_nothing_even_where_much_is_in_doubt(rng):
+    vectors = rng.normal(size=(400, 8)).round()[rng.integers(400, size=600)]  # ties, and copies
+    faces, keys = fs.Signatures(vectors), rng.permutation(600) // 2
+    groups, order = fs.cluster(faces, 0.6, keys), rng.permutation(600)
+    assert groups.max() > 20
+    assert fs.cluster(faces[order], 0.6, keys[order]).tolist() == groups[order].tolist()
+
+
+def test_hidden_patches_are_left_out_and_a_face_that_shows_none_is_alone():
+    bare, labels = photos(range(4), 3)
+    masked, blank = hiding(photos(range(4), 3, seed=1)[0], [2, 3]), hiding(bare[:2], [0, 1, 2, 3])
+    groups = fs.cluster(fs.Signatures.concat([bare, masked, blank]), 0.5)
+    assert parts(groups[:-2]) == parts(labels * 2)
+    assert groups[-2:].tolist() == [-1, -1]
+
+
+def test_a_crowded_kind_of_face_is_not_one_person():
+    def people(first, adults, each):
+        usual = photos(range(first, first + adults), each, seed=first)[0]
+        infants = photos(range(first + 500, first + 600), 1, seed=first)[0].features
+        infants = infants + 1.6 * photos([9999], 1, noise=0)[0].features
+        return fs.Signatures.concat([usual, fs.Signatures(infants, recipe="made-up")])
+
+    calibration = fit_calibration(people(1000, 400, 1), range(500))
+    faces = people(3000, 100, 4)
+    assert (fs.cluster(faces, 0.5)[400:] == 0).all()
+    groups = fs.cluster(faces.with_calibration(calibration))
+    assert parts(groups[:400]) == parts(np.arange(400) // 4)
+    assert (groups[400:] >= 0).mean() <= 0.1
+
+
+def test_bursts_of_more_frames_than_neighbours_are_one_person(rng, monkeypatch):
+    monkeypatch.setattr("facesig.gallery.clustering._FACES_AT_ONCE", 256)
+    shots = np.vstack([near(rng, person, 30, 0.6) for person in rng.normal(size=(2, 64))])
+    frames = fs.Signatures(np.vstack([near(rng, shot, 50, 0.01) for shot in shots]))
+    assert parts(fs.cluster(frames, 0.5)) == parts(np.repeat([0, 1], 1500))
+
+
+def test_memory_grows_with_the_faces_and_not_with_the_pairs(rng):
+    def peak(count):
+        frames = fs.Signatures(near(rng, np.ones(16), count, 0.01))
+        tracemalloc.start()
+        try:
+            assert not fs.cluster(frames, 0.5).any()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(4000) < 5 * peak(1000)
+
+
+def test_support_is_the_mean_score_with_the_others_less_the_threshold():
+    faces = photos([0], 5)[0]
+    scores = PATCH_SCORE.scores(faces, faces)
+    rule = Rule.of(None, PATCH_SCORE, faces, 0.5)
+    assert support(faces, rule) == pytest.approx((scores.sum(axis=1) - 1) / 4 - 0.5, abs=1e-5)
+
+
+def test_entries_with_larger_offsets_count_for_less_of_a_chance(rng):
+    calibration = fs.Calibration((1, 10**6), {"patches": ((0.3, 0.7),)})
+    crowds, own = rng.uniform(0, 0.4, 50), np.array([0, 0.1, 0.5])
+    rule = Rule(calibration, "patches", size=10**5, crowds=crowds)
+    slope = 0.4 / np.log(10**6)
+    chances = 10**5 * np.exp(-(crowds - own[:, None]).clip(0) / 2 / slope).mean(axis=1)
+    probes, entry = Side(np.ones((3, 1), bool), own), Side(np.ones(1, bool), np.zeros(()))
+    assert rule.thresholds(probes, entry) == pytest.approx(0.3 + slope * np.log(chances) + own / 2)
+    # An offset counts only as far as a copy of the picture would still match.
+    needed, offsets = replace(rule, highest=0.8).parts(probes, entry)
+    assert (needed[2], needed[2] - offsets[2]) == pytest.approx((0.78, 0.3 + slope * np.log(1e5)))
