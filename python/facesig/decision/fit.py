@@ -129,7 +129,8 @@ def for_gallery(fitted: Calibration, before: Calibration | None, size: int) -> C
             raise ValueError(
                 f"keeping strangers out of {size:,} entries would take a score of {needed:.2f}, "
                 "which no face can reach, so nothing was changed. Either some people are there "
-                "twice, without a label or under two, or these faces are too few or too alike"
+                "twice, without a label or under two, which `facesig duplicates` lists, or these "
+                "faces are too few or too alike"
             )
     if fitted.offsets is None or (before and before.offsets is fitted.offsets):
         return fitted

@@ -1,0 +1,115 @@
+"""Finds one face under two names: takes the close pairs, and hands them to the rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facesig._arrays import Floats, Ids
+from facesig.decision.offsets import Values
+from facesig.decision.rule import Rule, Side
+from facesig.gallery import pairing
+from facesig.gallery.deciding import rule_for
+from facesig.gallery.gallery import Gallery
+from facesig.gallery.records import Label
+from facesig.gallery.store import View
+from facesig.matcher import Matcher
+
+_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Holder:
+    """One of the two people who have the face, and the entry of theirs that shows it best.
+
+    Attributes:
+        matched: the ids of all their entries that match one of the other person's.
+        photos: how many entries they have.
+    """
+
+    label: Label | None
+    id: int
+    source: str | None
+    matched: tuple[int, ...]
+    photos: int
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    """Two people with one face, by the pair of their entries that passes by the widest margin."""
+
+    first: Holder
+    second: Holder
+    score: float
+    threshold: float
+
+
+def duplicates(gallery: Gallery, threshold: float | None = None) -> list[Duplicate]:
+    """List each two people whose entries `identify` would take for each other, the surest first.
+
+    An entry without a label counts as a person of its own. Without a `threshold` or a calibration,
+    this raises ValueError.
+    """
+    with gallery._store.scan() as view:
+        if view.size < 2:
+            return []
+        slots = view.slots()
+        slots = slots[np.argsort(view.ids_at(slots))]  # from here on, an entry is its place in this
+        ids, labels = view.ids_at(slots), view.labels(slots)
+        numbers: dict[object, int] = {}
+        keys = ((place,) if label is None else label for place, label in enumerate(labels))
+        people = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+        photos = np.bincount(people).tolist()
+
+        pairs, scores, needed = _matches(view, slots, people, threshold)
+        groups: dict[tuple[int, int], list[int]] = {}
+        for row in np.argsort(needed - scores, kind="stable").tolist():
+            groups.setdefault(tuple(people[pairs[row]]), []).append(row)
+        shown = np.unique(pairs[[rows[0] for rows in groups.values()]])
+        sources: dict[int, str | None] = {}
+        for start in range(0, len(shown), _AT_ONCE):
+            places = shown[start : start + _AT_ONCE]
+            view.verified(slots[places])
+            sources.update(zip(places.tolist(), view.origins(slots[places])[0], strict=True))
+
+    def holder(places: Ids) -> Holder:
+        best, matched = int(places[0]), tuple(np.unique(ids[places]).tolist())
+        return Holder(labels[best], int(ids[best]), sources[best], matched, photos[people[best]])
+
+    def duplicate(rows: list[int]) -> Duplicate:
+        first, second = map(holder, pairs[rows].T)
+        return Duplicate(first, second, float(scores[rows[0]]), float(needed[rows[0]]))
+
+    return [duplicate(rows) for rows in groups.values()]
+
+
+def _matches(
+    view: View, slots: Ids, people: Ids, threshold: float | None
+) -> tuple[Ids, Floats, Values]:
+    """Give the `(n, 2)` places of the matches, their scores and their thresholds."""
+    matcher = Matcher()
+    rule = rule_for(view, view.signatures(slots[:1]), threshold, matcher, None)
+    side, lowest = _sides(view, slots, rule)
+    close = pairing.pairs(view, float(lowest.min()) - 1e-5, matcher)
+    ids, parts = view.ids_at(slots), []
+    for start in range(0, len(close) + 1, _AT_ONCE):
+        rows = slice(start, start + _AT_ONCE)
+        pairs = ids.searchsorted(np.stack([close.first[rows], close.second[rows]], axis=1))
+        one, other = people[pairs].T
+        pairs[one > other] = pairs[one > other, ::-1]  # two people always come in one order
+        likely = (one != other) & (close.scores[rows] >= lowest[pairs].max(axis=1) - 1e-6)
+        pairs, scores = pairs[likely], close.scores[rows][likely]
+        # Each is the probe in turn, so that the order of enrolling makes no difference.
+        needed = rule.thresholds(side.at(pairs), side.at(pairs[:, ::-1])).max(axis=1)
+        parts.append([column[scores >= needed] for column in (pairs, scores, needed)])
+    pairs, scores, needed = map(np.concatenate, zip(*parts, strict=True))
+    return pairs, scores, needed
+
+
+def _sides(view: View, slots: Ids, rule: Rule) -> tuple[Side, Values]:
+    """Give what the rule needs of every entry, and the score under which nothing matches it."""
+    parts = []
+    for start in range(0, len(slots), _AT_ONCE):
+        side = rule.side(view.signatures(slots[start : start + _AT_ONCE]))
+        parts.append((*side, rule.lowest(side)))
+    visible, offsets, lowest = map(np.concatenate, zip(*parts, strict=True))
+    return Side(visible, offsets), lowest
