@@ -16,6 +16,7 @@ namespace py = pybind11;
 using namespace py::literals;
 
 void bind_kernels(py::module_& module);
+void bind_networks(py::module_& module);
 void bind_search(py::module_& module);
 
 // The data of a C-ordered array of exactly `size` Ts. Python has made it so; this is the last

@@ -21,4 +21,5 @@ PYBIND11_MODULE(_core, module) {
   module.def("set_threads", &set_thread_count, "threads"_a);
   bind_search(module);
   bind_kernels(module);
+  bind_networks(module);
 }

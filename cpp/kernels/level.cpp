@@ -5,6 +5,7 @@
 #include "kernels/gram_simd.h"
 #include "kernels/patch_simd.h"
 #include "kernels/vlad_simd.h"
+#include "networks/layers_simd.h"
 #include "search/screen_simd.h"
 
 namespace facesig::FACESIG_LEVEL {
@@ -15,6 +16,7 @@ constexpr RealKernels<T> kRealKernels{gram_block<T>, add_residuals<T>, power_nor
 extern const Level level;
 const Level level{
     FACESIG_LEVEL_NAME, kProbeLimit,       fetch,        normalise,           normalise_in_place,
-    patch_scores,       attribute_cosines, screen_block, kRealKernels<float>, kRealKernels<double>};
+    patch_scores,       attribute_cosines, screen_block, kRealKernels<float>, kRealKernels<double>,
+    kNetworkKernels};
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "networks/layers.h"
 #include "search/screen_job.h"
 
 namespace facesig {
@@ -91,6 +92,7 @@ struct Level {
   void (*screen_block)(const ScreenJob&);
   RealKernels<float> f32;
   RealKernels<double> f64;
+  NetworkKernels network;
 };
 
 }  // namespace facesig

@@ -126,10 +126,25 @@ Ints shift(Ints a) {
 }
 inline F32 to_float(Ints a) { return {_mm256_cvtepi32_ps(a.v)}; }
 
+// The two halves of dot4, for callers that know when several sums of pairs fit in 16 bits.
+#define FACESIG_SHORT_SUMS
+struct Shorts {
+  __m256i v;
+  static Shorts dot2(Ints codes, Ints probe) { return {_mm256_maddubs_epi16(codes.v, probe.v)}; }
+  Ints widened() const { return {_mm256_madd_epi16(v, _mm256_set1_epi16(1))}; }
+};
+inline Shorts operator+(Shorts a, Shorts b) {
+#ifdef FACESIG_GCC_ASM
+  asm("vpaddw %1, %0, %0" : "+v"(a.v) : "v"(b.v));
+  return a;
+#else
+  return {_mm256_add_epi16(a.v, b.v)};
+#endif
+}
+
 constexpr int kProbeLimit = 63;  // 2 x 255 x 63 is the most that maddubs sums without saturating
 inline Ints dot4(Ints sum, Ints codes, Ints probe) {
-  const __m256i pairs = _mm256_maddubs_epi16(codes.v, probe.v);
-  return sum + Ints{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))};
+  return sum + Shorts::dot2(codes, probe).widened();
 }
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -123,10 +123,25 @@ inline Ints dot4(Ints sum, Ints codes, Ints probe) {
 #endif
 }
 #else
+// As in avx2.h.
+#define FACESIG_SHORT_SUMS
+struct Shorts {
+  __m512i v;
+  static Shorts dot2(Ints codes, Ints probe) { return {_mm512_maddubs_epi16(codes.v, probe.v)}; }
+  Ints widened() const { return {_mm512_madd_epi16(v, _mm512_set1_epi16(1))}; }
+};
+inline Shorts operator+(Shorts a, Shorts b) {
+#ifdef FACESIG_GCC_ASM
+  asm("vpaddw %1, %0, %0" : "+v"(a.v) : "v"(b.v));
+  return a;
+#else
+  return {_mm512_add_epi16(a.v, b.v)};
+#endif
+}
+
 constexpr int kProbeLimit = 63;  // 2 x 255 x 63 is the most that maddubs sums without saturating
 inline Ints dot4(Ints sum, Ints codes, Ints probe) {
-  const __m512i pairs = _mm512_maddubs_epi16(codes.v, probe.v);
-  return sum + Ints{_mm512_madd_epi16(pairs, _mm512_set1_epi16(1))};
+  return sum + Shorts::dot2(codes, probe).widened();
 }
 #endif
 

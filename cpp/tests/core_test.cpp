@@ -8,6 +8,7 @@
 #include <string>
 
 #include "kernels/vlad.h"
+#include "networks/separable.h"
 #include "runtime/quota.h"
 #include "search/encode.h"
 #include "search/search.h"
@@ -207,6 +208,57 @@ void test_vlad(const Context& context, size_t count, size_t words, size_t d, dou
   expect(right, std::string(context.level->name) + " vlad");
 }
 
+struct RandomLayer {
+  RandomLayer(size_t outputs, size_t inputs, size_t side)
+      : inputs(inputs),
+        side(side),
+        weights(uniform<float>(outputs * inputs * side * side, -0.3, 0.3)),
+        bias(uniform<float>(outputs)),
+        slope(uniform<float>(outputs)),
+        given{outputs, weights.data(), bias.data(), slope.data()} {}
+
+  // With one input, it is depthwise.
+  std::vector<float> operator()(const std::vector<float>& map, MapShape in, size_t stride) const {
+    std::vector<float> out;
+    for (size_t y = 0; y < in.height; y += stride) {
+      for (size_t x = 0; x < in.width; x += stride) {
+        for (size_t c = 0, at = 0; c < given.outputs; ++c) {
+          double total = bias[c];
+          for (size_t i = 0; i < inputs * side * side; ++i, ++at) {
+            const size_t row = y + i / side % side - side / 2, column = x + i % side - side / 2;
+            const size_t channel = inputs == 1 ? c : i / (side * side);
+            if (row < in.height && column < in.width)
+              total += weights[at] * map[(row * in.width + column) * in.channels + channel];
+          }
+          out.push_back(float(total < 0 ? total * slope[c] : total));
+        }
+      }
+    }
+    return out;
+  }
+
+  size_t inputs, side;
+  std::vector<float> weights, bias, slope;
+  Convolution given;
+};
+
+void test_network(const Level& level, size_t height, size_t width, size_t stride) {
+  const RandomLayer stem(32, 3, 3), depthwise(32, 1, 3), pointwise(64, 32, 1);
+  SeparableNetwork network({height, width, 3}, stem.given);
+  network.add_block(depthwise.given, stride, pointwise.given);
+  const std::vector<MapShape>& shapes = network.shapes();
+  const std::vector<float> image = uniform<float>(size_of(shapes[0]));
+  const std::vector<float> wanted =
+      pointwise(depthwise(stem(image, shapes[0], 1), shapes[1], stride),
+                {shapes[2].height, shapes[2].width, 32}, 1);
+  std::vector<float> got(wanted.size());
+  float* const maps[] = {nullptr, got.data()};
+  network.run(level, image.data(), maps);
+  expect(std::equal(got.begin(), got.end(), wanted.begin(),
+                    [](float a, float b) { return close(a, b, 0.06); }),
+         "a separable network");
+}
+
 void test_quota() {
   const auto root = std::filesystem::temp_directory_path() /
                     ("facesig-" + std::to_string(std::random_device()()));
@@ -241,6 +293,8 @@ int main(int argc, char** argv) {
     test_search(context, Layout(1, 530, 0), 2001, false);
     test_search(context, Layout(1, 45, 0, Metric::inner_product), 6001, false);
     test_search(context, Layout(1, 45, 0, Metric::l2), 6001, false);
+    test_network(*level, 5, 43, 1);
+    test_network(*level, 13, 30, 2);
     for (const auto& [n, d] : {std::pair<size_t, size_t>{7, 1}, {40, 131}, {203, 9}}) {
       test_gram<float>(context, n, d, 1e-5);
       test_gram<double>(context, n, d, 1e-13);

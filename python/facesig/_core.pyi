@@ -96,3 +96,16 @@ def gram(
     x: NDArray[Any], y: NDArray[Any], kernel: GramKernel, gamma: float, degree: float, coef0: float
 ) -> NDArray[Any]: ...
 def vlad(sets: Sequence[NDArray[Any]], codebook: NDArray[Any], power: float) -> NDArray[Any]: ...
+
+_Layer = tuple[_Floats, _Floats, _Floats]  # a convolution's weights and bias, and PReLU's slopes
+
+class SeparableNetwork:
+    # `image` is its height, width and channels, and a block is depthwise, its stride, and pointwise
+    def __init__(
+        self,
+        image: tuple[int, int, int],
+        stem: _Layer,
+        blocks: Sequence[tuple[_Layer, int, _Layer]],
+    ) -> None: ...
+    # the (1, height, width, channels) map of each of these layers; the stem is 0
+    def run(self, image: _Floats, layers: Sequence[int]) -> list[_Floats]: ...

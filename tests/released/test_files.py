@@ -40,4 +40,5 @@ def assert_same(found, recorded, where):
 @pytest.mark.parametrize("name", ANSWERS)
 def test_it_answers_as_the_release_did(name, files, monkeypatch):
     monkeypatch.chdir(files)
+    monkeypatch.setenv("FACESIG_PRECISION", "float32")  # as the release ran
     assert_same(questions.ask(name), ANSWERS[name], name)

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,21 +15,32 @@ from facesig.networks.graph import Array, Graph
 from facesig.networks.models import Model
 from facesig.networks.onnx_file import read_onnx
 from facesig.networks.onnx_runtime import graph_session, onnx_runtime
+from facesig.networks.separable import separable_start
 from facesig.networks.tflite_file import read_tflite
 
 Network = Callable[..., list[Array]]  # float32 arrays in, and one for each output
 
 
-def load_network(graph: Graph, device: str = "cpu", *, int8: bool = False) -> Network:
+def load_network(
+    graph: Graph, device: str = "cpu", *, int8: bool = False, together: int = 1
+) -> Network:
     """Make a graph ready to run. On a CPU, any number of threads may call it at once.
 
-    There, rows of a fixed size go one by one: each layer's map stays in cache, and no batch alters
-    a result. With `int8`, ONNX Runtime may round the widest layers to 8 bits.
+    There, rows of a fixed size go `together` at a time: each layer's map stays in cache, and no
+    batch alters a result. With `int8`, the costliest layers are rounded to 8 bits.
     """
     if device != "cpu":
         return _on_torch(graph, device)
-    network = graph_session(graph, int8) if onnx_runtime() else _on_torch(graph, device)
-    return one_by_one(network) if graph.shapes else network
+    if int8 and (start := separable_start(graph)):
+        rest = _on_cpu(start.rest, int8)
+        return in_turns(lambda row: rest(*start.maps(row)))
+    shapes = {name: (together, *shape[1:]) for name, shape in graph.shapes.items()}
+    network = _on_cpu(replace(graph, shapes=shapes), int8)
+    return in_turns(network, together) if shapes else network
+
+
+def _on_cpu(graph: Graph, int8: bool) -> Network:
+    return graph_session(graph, int8) if onnx_runtime() else _on_torch(graph, "cpu")
 
 
 def _on_torch(graph: Graph, device: str) -> Network:
@@ -42,12 +54,12 @@ def _on_torch(graph: Graph, device: str) -> Network:
     return on_torch(graph, device)
 
 
-def one_by_one(network: Network) -> Network:
+def in_turns(network: Network, rows: int = 1) -> Network:
     def run(batch: Array) -> list[Array]:
-        if len(batch) == 1:
+        if len(batch) == rows:
             return network(batch)
-        outputs = zip(*(network(row[None]) for row in batch), strict=True)
-        return [np.concatenate([np.atleast_1d(y) for y in rows]) for rows in outputs]
+        turns = (network(batch[at : at + rows]) for at in range(0, len(batch), rows))
+        return [np.concatenate([np.atleast_1d(y) for y in ys]) for ys in zip(*turns, strict=True)]
 
     return run
 

@@ -13,7 +13,7 @@ from facesig.networks.devices import is_out_of_memory
 from facesig.networks.folding import folded
 from facesig.networks.onnx_file import is_plain, read_model, read_onnx
 from facesig.networks.onnx_runtime import file_session, onnx_runtime
-from facesig.networks.runner import Network, load_network, one_by_one
+from facesig.networks.runner import Network, in_turns, load_network
 from facesig.recipes.arcface.embedder import Embedder
 from facesig.recipes.recipe import Encoded, Encoder
 from facesig.recipes.sface.network import split
@@ -68,11 +68,11 @@ def _tried(embedder: Embedder, channels: str, device: str) -> Encoder:
 
 def _whole(embedder: Embedder, device: str) -> Network:
     if device == "cpu" and onnx_runtime():
-        return one_by_one(file_session(embedder.path))
+        return in_turns(file_session(embedder.path))
     if not is_plain(model := read_model(embedder.path)):
         raise ModelError("only ONNX Runtime can run a network with branches or its own operators")
     network = load_network(folded(read_onnx(embedder.path, model)), device)
-    return network if embedder.takes_batches else one_by_one(network)
+    return network if embedder.takes_batches else in_turns(network)
 
 
 def _prepared(embedder: Embedder, channels: str, crops: Image) -> Floats:

@@ -21,7 +21,6 @@ from facesig.recipes.sface.network import pretrained
 _TURNED = 35  # degrees of yaw from which the head aligns better than the mesh and the detector
 _ASKEW = 4  # pixels of the crop
 _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
-_NEARLY = 0.95  # of those two limits: nearer than that, int8 might have tipped the choice
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
 _DISTINCT = 7.5  # under a cover, 19 faces in 20 are longer, and dogs and flowers are at most 7
@@ -49,15 +48,13 @@ class SFaceEncoder:
 
     A covered face is aligned afresh on what can be seen of it. Its cover is then painted grey, so
     that no pattern on a mask can matter, and a fine-tuned copy of SFace reads the rest.
-
-    int8 moves a signature by a cosine of about 0.999, but could tip the choice of a hard face's
-    crop and cover, which moves it far more. So those choices are made in float32 on every device.
     """
 
     def __init__(self, path: Path, device: str, int8: bool) -> None:
         (trunk, cells), trained = pretrained(), Trained(path)
         load = partial(load_network, device=device, int8=int8)
-        self._fast, self._trunk, self._cells = map(load, (trained.look(trunk), trunk, cells))
+        self._look, self._trunk = load(trained.look(trunk)), load(trunk)
+        self._cells = load(cells, together=2)  # a crop and its mirror image share 6 MB of weights
         self._patches = [load(trained.patches(head)) for head in (0, 1)]
 
         def adapted() -> Network:
@@ -65,15 +62,13 @@ class SFaceEncoder:
 
         # A short run seldom meets a hard face. A GPU had better run out of memory now.
         self._adapted = lazily(adapted) if device == "cpu" else adapted()
-        self._exact = self._fast
-        if int8 and device == "cpu":
-            self._exact = lazily(lambda: load_network(trained.look(trunk)))
 
     def __call__(self, faces: Sequence[Sighting]) -> Encoded:
-        first = self._first_looks(faces)
+        matrices = {at: similarity(face.landmarks) for at, face in enumerate(faces)}
+        first = _looks(self._look, faces, matrices)
         hard = {at: look.better for at, look in first.items() if _is_hard(faces[at], look)}
         covered, askew = {}, {}
-        for at, look in _looks(self._exact, faces, hard).items():
+        for at, look in _looks(self._look, faces, hard).items():
             if not regions.unspoilt(look.coverage).all():
                 covered[at] = look
             elif _is_askew(faces[at], first[at]):
@@ -87,16 +82,6 @@ class SFaceEncoder:
         ordered = (rows[at] for at in range(len(faces)))
         patches, visible, logits, parts, distinct = zip(*ordered, strict=True)
         return Encoded(np.stack(patches), np.stack(visible), np.stack(logits), parts, distinct)
-
-    def _first_looks(self, faces: Sequence[Sighting]) -> _Looks:
-        matrices = {at: similarity(face.landmarks) for at, face in enumerate(faces)}
-        easy: _Looks = {}
-        if self._fast is not self._exact:
-            frontal = {at: m for at, m in matrices.items() if abs(faces[at].pose.yaw) <= _TURNED}
-            looks = _looks(self._fast, faces, frontal).items()
-            easy = {at: look for at, look in looks if not _is_hard(faces[at], look, _NEARLY)}
-        others = {at: matrix for at, matrix in matrices.items() if at not in easy}
-        return easy | _looks(self._exact, faces, others)
 
     def _bare(
         self,
@@ -173,17 +158,16 @@ def _realigned_crops(face: Sighting, look: _Look) -> list[Image]:
     return [look.crop[:, ::-1], best, best[:, ::-1]]
 
 
-def _is_hard(face: Sighting, look: _Look, share: float = 1) -> bool:
-    """Whether a face is past this share of either limit, and so needs a second look."""
-    covered = look.coverage.max() > share * _LOOK_AGAIN
-    return not face.flaw and (covered or _is_askew(face, look, share))
+def _is_hard(face: Sighting, look: _Look) -> bool:
+    """Whether a face needs a second look."""
+    return not face.flaw and (look.coverage.max() > _LOOK_AGAIN or _is_askew(face, look))
 
 
-def _is_askew(face: Sighting, look: _Look, share: float = 1) -> bool:
+def _is_askew(face: Sighting, look: _Look) -> bool:
     """Whether the mesh's alignment can't be trusted. On a profile it may not even see the turn."""
     moved = transform(face.landmarks, look.better) - transform(face.landmarks, look.seen_through)
     distance = float(np.linalg.norm(moved, axis=1).mean())
-    return abs(face.pose.yaw) > _TURNED or distance > share * _ASKEW
+    return abs(face.pose.yaw) > _TURNED or distance > _ASKEW
 
 
 def _eight(vectors: Floats, faces: int) -> Floats:

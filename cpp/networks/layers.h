@@ -1,0 +1,67 @@
+// The layers of a depthwise-separable network, as the plain data that a SIMD level takes.
+//
+// A map is (height, width, channels) floats. Every layer ends in a bias and a PReLU.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+namespace facesig {
+
+constexpr size_t kStemStep = 32;     // the stem has a multiple of this many outputs
+constexpr size_t kOutputStep = 64;   // and a pointwise layer, of this many
+constexpr size_t kWeightGroup = 16;  // outputs whose weights share a cache line
+
+// A CPU with no 8-bit dot product is half again as fast if it may sum the same half of several
+// words in 16 bits. So the weights of one sign in such a run add up to at most 32767 / 127.
+constexpr size_t kRunWords = 4;
+constexpr int kRunLimit = 258;
+
+struct MapShape {
+  size_t height, width, channels;
+};
+
+struct Activation {
+  const float *bias, *slope;
+};
+
+// A 3 x 3 convolution of the image, padded with zeros.
+struct Stem {
+  MapShape in;
+  size_t outputs;      // at most a panel's width
+  const float* panel;  // (3 columns, 3 rows, in.channels, kPanelBytes / 4)
+  Activation activation;
+};
+
+// 3 x 3, padded with zeros.
+struct Depthwise {
+  MapShape in;
+  size_t stride;
+  const float* filters;  // (3, 3, in.channels)
+  Activation activation;
+};
+
+// Pixels in 8 bits. Word j of a pixel holds its channels j, j + words, j + 2 words and j + 3 words,
+// where words is a quarter of the channels. A vector's room must follow the last pixel's codes.
+struct Rounded {
+  uint8_t* codes;
+  float* ranges;  // two a pixel
+};
+
+struct Pointwise {
+  size_t inputs, outputs;
+  const int8_t* weights;       // (outputs / kWeightGroup, words, kWeightGroup, 4), within +-127
+  const float *scales, *sums;  // of each output's weights
+  Activation activation;
+};
+
+// `rows` are those above, at and below the one to be made.
+struct NetworkKernels {
+  // `strip` is room for three rows of the image, and six pixels more.
+  void (*stem_row)(const Stem&, const float* const* rows, float* strip, float* out);
+  // `row` is room for a row of the result.
+  void (*depthwise_row)(const Depthwise&, const float* const* rows, float* row, Rounded out);
+  void (*pointwise)(const Pointwise&, Rounded in, size_t pixels, float* out);
+};
+
+}  // namespace facesig
