@@ -106,6 +106,7 @@ def examples(rng):
         (rows, "it.features, it.visible, it.attributes, it.recipe"),
         (gallery, "it.search(it.get([0, 2])).labels, it.add(it.get([0]))"),
         (gallery.search(rows[:2]), "it.scores, it.ids, it.labels"),
+        (gallery.pairs(0.2), "it.first, it.second, it.scores"),
         (gallery.decide(rows[0], threshold=0.5)[0], "it.label, it.score"),
         (fs.Matcher(per_attribute=[1, 2, 3, 4, 5]), "it.key, it.per_attribute"),
         (fs.Matcher().explain(rows[0], rows[1]), "it.score, it.patches"),
