@@ -1,5 +1,6 @@
 """FAISS's file format, both ways, and the reader under fuzzing."""
 
+import io
 import os
 import struct
 import sys
@@ -44,6 +45,29 @@ def test_files_go_both_ways_byte_for_byte(tmp_path, rng, description, metric, ro
     assert type(index).__name__ == type(back).__name__
     q = rng.standard_normal((4, 3), np.float32)
     assert_same(index.search(q, 3), back.search(q, 3), 1e-5)
+
+
+@pytest.mark.parametrize("rows", [0, 700])
+@pytest.mark.parametrize(("writer", "reader"), [(ours, faiss), (faiss, ours)])
+def test_through_any_file_object_as_hugging_face_datasets_does_it(writer, reader, rows):
+    data, file = faiss.serialize_index(real_index("IDMap,Flat", rows=rows)), io.BytesIO()
+    writer.write_index(
+        writer.deserialize_index(data),
+        writer.BufferedIOWriter(writer.PyCallbackIOWriter(file.write, 1000)),
+    )
+    file.seek(0)
+    index = reader.read_index(reader.BufferedIOReader(reader.PyCallbackIOReader(file.read, 999)))
+    assert_same(reader.serialize_index(index), data)
+
+
+@pytest.mark.parametrize("description", ["Flat", "IDMap2,Flat"])
+def test_a_reader_takes_one_index_from_a_stream(description):
+    data = faiss.serialize_index(real_index(description))
+    reader = ours.PyCallbackIOReader(io.BytesIO(np.tile(data, 3)[:-9]).read, 7)
+    for _ in range(2):
+        assert_same(ours.serialize_index(ours.read_index(reader)), data)
+    with pytest.raises(RuntimeError, match="damaged"):
+        ours.read_index(reader)
 
 
 def test_a_file_longer_than_one_read():

@@ -6,7 +6,7 @@ import numpy as np
 
 from facesig._arrays import Floats, Ids
 from facesig.decision.offsets import Values
-from facesig.decision.rule import Rule, Side
+from facesig.decision.rule import Rule, Side, people_of
 from facesig.gallery import pairing
 from facesig.gallery.deciding import rule_for
 from facesig.gallery.gallery import Gallery
@@ -55,9 +55,7 @@ def duplicates(gallery: Gallery, threshold: float | None = None) -> list[Duplica
         slots = view.slots()
         slots = slots[np.argsort(view.ids_at(slots))]  # from here on, an entry is its place in this
         ids, labels = view.ids_at(slots), view.labels(slots)
-        numbers: dict[object, int] = {}
-        keys = ((place,) if label is None else label for place, label in enumerate(labels))
-        people = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+        people = people_of(labels)
         photos = np.bincount(people).tolist()
 
         pairs, scores, needed = _matches(view, slots, people, threshold)

@@ -50,6 +50,12 @@ from facesig.compat.faiss._selectors import (
     PyCallbackIDSelector,
     SearchParameters,
 )
+from facesig.compat.faiss._streams import (
+    BufferedIOReader,
+    BufferedIOWriter,
+    PyCallbackIOReader,
+    PyCallbackIOWriter,
+)
 from facesig.compat.faiss._swig import swig_ptr, vector_to_array
 
 # The release of FAISS that this follows, since clients choose their calls by it.
@@ -66,6 +72,8 @@ __all__ = [
     "IO_FLAG_READ_ONLY",
     "METRIC_INNER_PRODUCT",
     "METRIC_L2",
+    "BufferedIOReader",
+    "BufferedIOWriter",
     "Float16",
     "Float32",
     "IDSelector",
@@ -86,6 +94,8 @@ __all__ = [
     "IndexIDMap2",
     "Int8",
     "PyCallbackIDSelector",
+    "PyCallbackIOReader",
+    "PyCallbackIOWriter",
     "SearchParameters",
     "UInt8",
     "clone_index",

@@ -5,7 +5,8 @@ import operator
 import os
 import threading
 from abc import ABC, abstractmethod
-from typing import IO, Any, Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -151,7 +152,7 @@ class Index(Partial, ABC):
         return limits, distances, self._ids(vectors, slots)
 
     def reconstruct(self, key: int, x: Floats | None = None) -> Floats:
-        return filled(x, self._reconstruct(np.array([operator.index(key)], np.int64))[0])
+        return filled(x, self._reconstruct_one(operator.index(key)))
 
     def reconstruct_batch(self, key: Any, x: Floats | None = None) -> Floats:
         keys = np.ascontiguousarray(key, np.int64)
@@ -165,7 +166,7 @@ class Index(Partial, ABC):
             raise ValueError(f"can't reconstruct {count} vectors")
         if count > self.ntotal:
             raise RuntimeError(f"can't reconstruct {count} vectors: the index has {self.ntotal}")
-        return self.reconstruct_batch(np.arange(n0, n0 + count), x)
+        return filled(x, self._reconstruct_run(operator.index(n0), count))
 
     def sa_code_size(self) -> int:
         """Give the bytes of a vector's code, which is its float32 numbers."""
@@ -195,7 +196,7 @@ class Index(Partial, ABC):
             raise not_covered(f"changing {type(self).__name__}.{name}")
 
     def __getstate__(self) -> dict[str, bytes]:
-        self._write(file := io.BytesIO())
+        self._write((file := io.BytesIO()).write)
         return {"this": file.getvalue()}
 
     def __setstate__(self, state: dict[str, bytes]) -> None:
@@ -207,8 +208,8 @@ class Index(Partial, ABC):
         twin._restore(Stored(self._ID_MAP, self.d, self.metric_type, vectors))
         return twin
 
-    def _write(self, file: IO[bytes]) -> None:
-        write_stored(Stored(self._ID_MAP, self.d, self.metric_type, self._contents.vectors), file)
+    def _write(self, write: Callable[[Any], object]) -> None:
+        write_stored(Stored(self._ID_MAP, self.d, self.metric_type, self._contents.vectors), write)
 
     def _vectors(self, x: Any, numeric_type: int = Float32) -> Floats:
         if numeric_type != Float32:
@@ -225,6 +226,12 @@ class Index(Partial, ABC):
         if known is None or known[0] != key:
             known = vectors.selection[0] = key, vectors.scan_of(self._selected(vectors, sel))
         return known[1]
+
+    def _reconstruct_run(self, first: int, count: int) -> Floats:
+        return self._reconstruct(np.arange(first, first + count))
+
+    @abstractmethod
+    def _reconstruct_one(self, key: int) -> Floats: ...
 
     @abstractmethod
     def check_compatible_for_merge(self, otherIndex: "Index") -> None:

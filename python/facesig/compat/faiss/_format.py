@@ -1,6 +1,7 @@
 """Writes and reads a flat index's vectors, in the layout of `gallery.faiss_file`."""
 
-from typing import IO, NamedTuple
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -30,18 +31,18 @@ class Stored(NamedTuple):
     vectors: Vectors
 
 
-def write_stored(stored: Stored, file: IO[bytes]) -> None:
+def write_stored(stored: Stored, write: Callable[[Any], object]) -> None:
     id_map, d, metric, vectors = stored
     shape = d, len(vectors), _UNUSED, _UNUSED, True, metric
     if id_map:
-        file.write(HEADER.pack(id_map, *shape))
-    file.write(HEADER.pack(FLAT_KINDS[metric], *shape))
-    file.write(COUNT.pack(len(vectors) * d))
-    for slots in vectors.batches():
-        file.write(packed(vectors.take(slots), "<f4").data)
+        write(HEADER.pack(id_map, *shape))
+    write(HEADER.pack(FLAT_KINDS[metric], *shape))
+    write(COUNT.pack(len(vectors) * d))
+    for rows in vectors.stretches(0, len(vectors)):
+        write(packed(rows, "<f4").data)
     if id_map:
-        file.write(COUNT.pack(len(vectors)))
-        file.write(packed(vectors.live_ids, "<i8").data)
+        write(COUNT.pack(len(vectors)))
+        write(packed(vectors.live_ids, "<i8").data)
 
 
 def read_stored(file: IO[bytes], name: str) -> Stored:

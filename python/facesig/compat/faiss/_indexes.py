@@ -58,8 +58,20 @@ class IndexFlat(Index):
     def _reconstruct(self, keys: Ids) -> Floats:
         vectors = self._contents.vectors
         if len(absent := keys[(keys < 0) | (keys >= len(vectors))]):
-            raise RuntimeError(f"key {absent[0]} not found: the index has {len(vectors)} vectors")
+            raise _absent(absent[0], vectors)
         return vectors.take(vectors.slots(keys))
+
+    def _reconstruct_one(self, key: int) -> Floats:
+        vectors = self._contents.vectors
+        if not 0 <= key < len(vectors):
+            raise _absent(key, vectors)
+        return vectors.row(vectors.slot(key))
+
+    def _reconstruct_run(self, first: int, count: int) -> Floats:
+        vectors = self._contents.vectors
+        if not (count and 0 <= first <= len(vectors) - count):
+            return super()._reconstruct_run(first, count)
+        return np.concatenate(list(vectors.stretches(first, first + count)))
 
 
 class IndexFlatIP(IndexFlat):
@@ -141,6 +153,14 @@ class IndexIDMap(Index):
         return vectors.slots(np.flatnonzero(sel._has(vectors.live_ids)))
 
     def _reconstruct(self, keys: Ids) -> Floats:
+        vectors, slots = self._find(keys.tolist())
+        return vectors.take(np.array(slots, np.int64))
+
+    def _reconstruct_one(self, key: int) -> Floats:
+        vectors, (slot,) = self._find([key])
+        return vectors.row(slot)
+
+    def _find(self, keys: list[int]) -> tuple[Vectors, list[int]]:
         raise RuntimeError("reconstruct not implemented for IndexIDMap: use IndexIDMap2")
 
 
@@ -156,7 +176,7 @@ class IndexIDMap2(IndexIDMap):
         self._slot_of: dict[int, int] = {}
         self._mapped = self._contents.vectors.removed, 0
 
-    def _reconstruct(self, keys: Ids) -> Floats:
+    def _find(self, keys: list[int]) -> tuple[Vectors, list[int]]:
         with self._contents.lock:
             vectors, (removed, done) = self._contents.vectors, self._mapped
             if removed is not vectors.removed:
@@ -165,12 +185,11 @@ class IndexIDMap2(IndexIDMap):
                 new = done + np.flatnonzero(vectors.live[done:])
                 pairs = zip(vectors.ids_by_slot()[new].tolist(), new.tolist(), strict=True)
                 self._slot_of.update(pairs)
-            self._mapped = vectors.removed, vectors.rows.slots
+                self._mapped = vectors.removed, vectors.rows.slots
             try:
-                slots = np.array([self._slot_of[key] for key in keys.tolist()], np.int64)
+                return vectors, [self._slot_of[key] for key in keys]
             except KeyError as error:
                 raise RuntimeError(f"key {error} not found") from None
-        return vectors.take(slots)
 
 
 def index_from(file: IO[bytes], name: str) -> Index:
@@ -180,6 +199,10 @@ def index_from(file: IO[bytes], name: str) -> Index:
         index = object.__new__(IndexIDMap2 if stored.id_map == ID_MAP2 else IndexIDMap)
     index._restore(stored)
     return index
+
+
+def _absent(key: int, vectors: Vectors) -> RuntimeError:
+    return RuntimeError(f"key {key} not found: the index has {len(vectors)} vectors")
 
 
 def _flat_for(stored: Stored) -> IndexFlat:

@@ -11,8 +11,6 @@ from facesig.compat.faiss._rules import layout_for
 from facesig.compat.faiss._scan import Scan
 from facesig.gallery.segments import Rows
 
-_NUMBERS_AT_ONCE = 1 << 22
-
 T = TypeVar("T")
 
 
@@ -62,9 +60,10 @@ class Vectors:
     def joined(self, more: "Vectors", add_id: int = 0) -> "Vectors":
         """Do as `appended`, with a copy of the live rows of `more`."""
         vectors = self
-        for slots in more.batches():
-            ids = None if more.ids is None else more.ids[slots] + add_id
-            vectors = vectors.appended(more.take(slots), ids)
+        for rows in more.stretches(0, len(more)):
+            done = len(vectors) - len(self)
+            ids = None if more.ids is None else more.live_ids[done : done + len(rows)] + add_id
+            vectors = vectors.appended(rows, ids)
         return vectors
 
     def without(self, slots: Ids) -> "Vectors":
@@ -80,10 +79,15 @@ class Vectors:
         flags[self.removed] = False
         return flags
 
-    def batches(self) -> Iterator[Ids]:
-        """Yield the live slots in order, a few megabytes of rows at a time."""
-        slots, step = np.flatnonzero(self.live), _NUMBERS_AT_ONCE // self.rows.layout.numbers
-        return (slots[start : start + step] for start in range(0, len(slots), step))
+    def stretches(self, start: int, stop: int) -> Iterator[Floats]:
+        """Yield the rows at these positions, a segment at a time. They may be views."""
+        slot, end, step = self.slot(start), self.slot(stop), self.rows.per_segment
+        while slot < end:
+            segment, at = divmod(slot, step)
+            count = min(end - slot, step - at)
+            rows = self.rows.segments[segment].vectors[at : at + count, 0]
+            yield rows[self.live[slot : slot + count]] if len(self.removed) else rows
+            slot += count
 
     def ids_by_slot(self) -> Ids:
         """Give the id of each slot, and then some -1s."""
@@ -99,6 +103,9 @@ class Vectors:
     def positions(self, slots: Ids) -> Ids:
         return slots - self.removed.searchsorted(slots) if len(self.removed) else slots
 
+    def slot(self, position: int) -> int:
+        return int(self.slots(np.array(position))) if len(self.removed) else position
+
     def slots(self, positions: Ids) -> Ids:
         if not len(self.removed):
             return positions
@@ -109,7 +116,14 @@ class Vectors:
         return self.removed - np.arange(len(self.removed))
 
     def take(self, slots: Ids) -> Floats:
-        return self.rows.take(slots)[0][:, 0]
+        segments = self.rows.segments
+        taken = segments[0].vectors[slots] if len(segments) == 1 else self.rows.take(slots)[0]
+        return taken[:, 0]
+
+    def row(self, slot: int) -> Floats:
+        segment, at = divmod(slot, self.rows.per_segment)
+        row: Floats = self.rows.segments[segment].vectors[at, 0]
+        return row.copy()
 
     @_Cached
     def scan(self) -> Scan:
