@@ -122,7 +122,8 @@ def spread(figure: Estimate, digits: int = 1) -> str:
 
 
 def headline(record: Record) -> Estimate:
-    return Estimate(record[record["headline"]], *record["intervals"][record["headline"]])
+    key = record["outcomes"]["metric"]  # accuracy for every list of pairs, as the papers give it
+    return Estimate(record[key], *record["intervals"][key])
 
 
 def main_table(records: Records) -> str:

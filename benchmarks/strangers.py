@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 
 from facesig import Extractor, Gallery, Signatures
 from facesig.cli.output import track
-from facesig.datasets import Sample, list_people
+from facesig.datasets import Sample, Strangers, list_people, read_utkface
+from facesig.datasets.groups import NO_GROUP
 from facesig.decision import Rule
-from facesig.evaluation import Condition
+from facesig.evaluation import Condition, evaluate
+from facesig.evaluation.result import Part
 from facesig.recipes import Photo
-from facesig.training.cohort.fit import MEASURED_DIGITS
-from facesig.training.cohort.photos import calibrates, utkface
+from facesig.training.cohort.photos import calibrates
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
 
@@ -30,7 +31,7 @@ Pixels = NDArray[np.uint8]
 Row = list[Any]
 
 ENROLLED = 500
-DRAWS = 10  # of the UTKFace people who are enrolled
+MEASURED_DIGITS = "4567"  # that the SHA-256 of a UTKFace file begins with
 FEWER = 1500  # strangers, where each photo is changed first
 extractor = Extractor()
 
@@ -53,9 +54,12 @@ def _mirrored(photo: Pixels, name: str) -> Pixels:
     return FRAMED.apply(cv2.GaussianBlur(small, (0, 0), 1), name)
 
 
-FRAMED = Change("margin", Condition(margin=0.25).apply)
-MASKED = Change("lower", Condition(occlude="lower").apply)
-POOR, MIRRORED = Change("poor", _poor), Change("mirrored", _mirrored)
+MARGIN = Condition(margin=0.25)
+FRAMED = Change(
+    MARGIN.variant(probe=True), MARGIN.apply
+)  # as `evaluate` keys it, to share the cache
+MASKED = Change("strangers: lower", Condition(occlude="lower").apply)
+POOR, MIRRORED = Change("strangers: poor", _poor), Change("strangers: mirrored", _mirrored)
 
 
 def extract(samples: Sequence[Sample], change: Change | None = None) -> list[Photo]:
@@ -66,7 +70,7 @@ def extract(samples: Sequence[Sample], change: Change | None = None) -> list[Pho
         cache=SignatureCache(),
         limit=1,
         transform=change and (lambda path, rgb: change.apply(rgb, names[path])),
-        variant=f"strangers: {change.name}" if change else "",
+        variant=change.name if change else "",
         progress=track,
     )
     return list(photos)
@@ -145,41 +149,35 @@ def lfw_rows(groups: Sequence[Sequence[Sample]], utk: Signatures) -> Iterator[Ro
     yield lfw_row("poor probes, and two fifths of the gallery", mixed, *poor[1:])
 
 
-def groups_of(samples: Sequence[Sample]) -> dict[str, NDArray[np.bool_]]:
-    age, sex, race = np.array([sample.name.split("_")[:3] for sample in samples], int).T
-    spans = (0, 2), (3, 6), (7, 12), (13, 69)
-    groups = {f"age {low} to {high}": (age >= low) & (age <= high) for low, high in spans}
-    groups = {"all": age >= 0, **groups, "age 70 and over": age >= 70}
-    for code, origin in enumerate(("white", "Black", "Asian", "Indian")):
-        for flag, who in enumerate(("men", "women")):
-            groups[f"{origin} {who}"] = (age >= 18) & (race == code) & (sex == flag)
-    return groups
+def aged(utk: Strangers, *spans: str) -> NDArray[np.bool_]:
+    return np.isin(utk.groups["age"], spans)
 
 
-def utk_rows(samples: Sequence[Sample], faces: Signatures) -> Iterator[Row]:
-    """Each photo counts as a person of its own, though UTKFace repeats some."""
-    rng, trials = np.random.default_rng(0), []
-    for _ in range(DRAWS):
-        known = rng.permutation(len(faces))[:ENROLLED]
-        gallery, stranger = enrolled(faces[known]), ~np.isin(range(len(faces)), known)
-        trials.append([stranger, any_name(gallery, faces), any_name(gallery, faces, 10)])
-    strangers, *given = np.array(trials).swapaxes(0, 1)
-    for name, group in groups_of(samples).items():
-        yield [name, f"{group.sum():,}", *(f"{one[strangers & group].mean():.1%}" for one in given)]
+def utk_rows(utk: Strangers) -> Iterator[Row]:
+    """These are the figures of `facesig evaluate utkface UTKFACE --digits 4567`."""
+    result = evaluate(utk, recipe=extractor, cache=SignatureCache(), progress=track)
+    parts = {"all": Part(len(utk.samples), result.metrics)}
+    for own in result.groups.values():
+        parts |= {name: part for name, part in own.items() if name != NO_GROUP}
+    for name, (count, rates) in parts.items():
+        named = (f"{rates[key].value:.1%}" for key in ("strangers_named", "strangers_named_10"))
+        passed = f"{rates['verify_fmr'].value:.3%}" if "verify_fmr" in rates else ""
+        yield [name, f"{count:,}", *named, passed]
 
 
-def pair_rows(samples: Sequence[Sample], faces: Signatures, lfw: Sequence[Sample]) -> Iterator[Row]:
-    rows = np.flatnonzero(groups_of(samples)["age 0 to 2"])
-    infants, poor = faces[rows], signatures(lfw[:FEWER], POOR)
-    for name, some in (("two infants", infants), ("two strangers in poor footage", poor)):
-        some = some[some.visible.any(axis=1)]
-        yield [name, f"{pairs_passing(some, some)[np.triu_indices(len(some), 1)].mean():.3%}"]
-    again = pairs_passing(signatures([samples[row] for row in rows], MIRRORED), infants).diagonal()
+def pair_rows(utk: Strangers, faces: Signatures, lfw: Sequence[Sample]) -> Iterator[Row]:
+    poor = signatures(lfw[:FEWER], POOR)
+    poor = poor[poor.visible.any(axis=1)]
+    passed = pairs_passing(poor, poor)[np.triu_indices(len(poor), 1)]
+    yield ["two strangers in poor footage", f"{passed.mean():.3%}"]
+    rows = np.flatnonzero(aged(utk, "0 to 2"))
+    mirrored = signatures([utk.samples[row] for row in rows], MIRRORED)
+    again = pairs_passing(mirrored, faces[rows]).diagonal()
     yield ["an infant, and that photo mirrored, smaller and softer", f"{again.mean():.1%}"]
 
 
 def own_embeddings(
-    groups: Sequence[Sequence[Sample]], samples: Sequence[Sample], faces: Signatures
+    groups: Sequence[Sequence[Sample]], utk: Strangers, faces: Signatures
 ) -> Iterator[Row]:
     """The whole-face patch alone stands for another system's embedding."""
 
@@ -189,8 +187,8 @@ def own_embeddings(
     entries, probes, strangers = (plain(signatures(group)) for group in groups)
     gallery = enrolled(Signatures.concat([entries, plain(faces[:ENROLLED])]))
     gallery.calibrate()
-    given, kinds = any_name(gallery, plain(faces[ENROLLED:])), groups_of(samples[ENROLLED:])
-    children = given[kinds["age 0 to 2"] | kinds["age 3 to 6"]]
+    given = any_name(gallery, plain(faces[ENROLLED:]))
+    children = given[aged(utk, "0 to 2", "3 to 6")[ENROLLED:]]
     _, right, _, others = lfw_row("", gallery, probes, strangers)
     yield [right, others, f"{children.mean():.1%}", f"{given.mean():.1%}"]
 
@@ -242,15 +240,16 @@ def main() -> None:
     for name in ("lfw", "utkface", "data"):
         parser.add_argument(name, type=Path)
     given = parser.parse_args()
-    groups, samples = lfw_people(given.lfw, given.data), utkface(given.utkface, MEASURED_DIGITS)
-    faces = signatures(samples, FRAMED)
+    groups = lfw_people(given.lfw, given.data)
+    utk = read_utkface(given.utkface, digits=MEASURED_DIGITS)
+    faces = signatures(utk.samples, FRAMED)
     head = ["photos", "named rightly", "named wrongly", "strangers named"]
     print_table("LFW", head, lfw_rows(groups, faces))
-    head = ["group", "people", "strangers named", "with `strangers=10`"]
-    print_table("UTKFace", head, utk_rows(samples, faces))
-    print_table("Pairs", ["pair", "passes `verify`"], pair_rows(samples, faces, groups[2]))
+    head = ["group", "people", "strangers named", "with `strangers=10`", "pairs passing `verify`"]
+    print_table("UTKFace", head, utk_rows(utk))
+    print_table("Pairs", ["pair", "passes `verify`"], pair_rows(utk, faces, groups[2]))
     head = ["LFW named rightly", "LFW strangers", "children under 7", "all of UTKFace"]
-    print_table("After `calibrate`", head, own_embeddings(groups, samples, faces), text=0)
+    print_table("After `calibrate`", head, own_embeddings(groups, utk, faces), text=0)
     head = ["set", "enrolled", "probes", "named rightly", "named when a stranger"]
     print_table("Masks and cameras", head, other_sets(given.data))
 

@@ -75,7 +75,7 @@ def test_pairs_refuse_what_needs_a_gallery():
             evaluate(pairs, embeddings=embeddings, matcher=name)
     with pytest.raises(ValueError, match="only the folder and pose protocols"):
         evaluate(pairs, recipe=Untrained("vlad"))
-    assert evaluate(pairs, embeddings=embeddings, matcher="peculiarity").headline == "accuracy"
+    assert evaluate(pairs, embeddings=embeddings, matcher="peculiarity").headline == "eer"
 
 
 def test_a_split_by_time_counts_frames_as_numbers():

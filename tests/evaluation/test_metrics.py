@@ -129,22 +129,26 @@ def test_only_supported_rates_are_given():
     assert supported_rates(15_600_000)[-1] == 1e-6
 
 
+def numbered(people):
+    return list(map(str, range(people)))
+
+
 def test_an_interval_is_scipys_bootstrap_of_people(rng):
     hits = rng.random((60, 20)) < rng.beta(2, 1, (60, 1))
-    ours = Resampler(60).rate(hits.ravel(), np.arange(60).repeat(20)).estimate()
+    ours = Resampler(numbered(60)).rate(hits.ravel(), np.arange(60).repeat(20)).estimate()
     theirs = stats.bootstrap((hits.mean(axis=1),), np.mean, method="percentile", random_state=rng)
     assert ours[1:] == pytest.approx(tuple(theirs.confidence_interval), abs=0.01)
 
 
 def test_no_errors_is_not_certainty():
-    ours = Resampler(40).rate(np.ones(40, bool), np.arange(40)).estimate()
+    ours = Resampler(numbered(40)).rate(np.ones(40, bool), np.arange(40)).estimate()
     assert ours[1:] == pytest.approx(tuple(stats.binomtest(40, 40).proportion_ci()))
 
 
 def test_intervals_cover_the_truth_when_people_differ(rng):
     """Some people draw false matches, so an interval that took pairs as independent would miss."""
     first, second = np.triu_indices(40, 1)
-    truth, resampler = stats.norm.sf(1.5, scale=np.sqrt(1.5)), Resampler(40)
+    truth, resampler = stats.norm.sf(1.5, scale=np.sqrt(1.5)), Resampler(numbered(40))
     ours = naive = 0
     for _ in range(100):
         wolf = rng.normal(0, 0.5, 40)
@@ -161,8 +165,8 @@ def test_thinning_keeps_the_figures_and_their_spread(rng, monkeypatch):
     wolf = rng.normal(0, 0.3, 200)
     impostor = Side(rng.normal(size=30_000) + wolf[people].sum(axis=0), *people)
     genuine = Side(rng.normal(2.5, 1, 1000), people[0, :1000], people[0, :1000])
-    thinned = resampled(genuine, impostor, Resampler(200))[1]
+    thinned = resampled(genuine, impostor, Resampler(numbered(200)))[1]
     monkeypatch.setattr("facesig.evaluation.roc._EXACT", 30_000)
-    for name, whole in resampled(genuine, impostor, Resampler(200))[1].items():
+    for name, whole in resampled(genuine, impostor, Resampler(numbered(200)))[1].items():
         assert thinned[name].values[0] == whole.values[0]
         assert thinned[name].values.std() == pytest.approx(whole.values.std(), rel=0.15)

@@ -7,10 +7,14 @@ from facesig._text import printable
 from facesig.cli import output
 from facesig.datasets import Search
 from facesig.evaluation import Comparison, Result
-from facesig.evaluation.result import Part
+from facesig.evaluation.conflicts import spelt_out
+from facesig.evaluation.result import Breakdown, Gap, Part
+from facesig.reports import tables, wording
 from facesig.reports.wording import interval, metric_name, percent, value_of, verdict
 
 _FAILURES_SHOWN = 20
+_CONFLICTS_SHOWN = 5
+_TESTED = ("difference", "difference_low", "difference_high", "p")
 
 
 def print_result(result: Result, format: output.FormatName) -> None:
@@ -52,11 +56,17 @@ def print_result(result: Result, format: output.FormatName) -> None:
         print(printable(f"  {failure.name}: {failure.reason}"))
     if (more := len(result.failures) - _FAILURES_SHOWN) > 0:
         print(f"  and {more} more: --format json lists them all")
+    if count := len(result.conflicts):
+        print(f"Photos that stand under more than one name: {count:,}")
+    for copies in result.conflicts[:_CONFLICTS_SHOWN]:
+        print(printable(f"  {spelt_out(copies)}"))
+    if (more := count - _CONFLICTS_SHOWN) > 0:
+        print(f"  and {more} more: --format json lists them all")
     if isinstance(result.dataset, Search) and result.dataset.poses:
         _table(list(_pose_rows(result.dataset, result.by["pose"])), "Rank-1 by pose, in per cent")
     else:
-        _print_parts(result.by)
-    _print_parts(result.groups)
+        _print_parts(result.by, {})
+    _print_parts(result.groups, result.gaps)
     if sweep := result.sweep:
         name = metric_name(result.headline)
         points = zip(sweep.weights, sweep.values, strict=True)
@@ -67,37 +77,55 @@ def print_result(result: Result, format: output.FormatName) -> None:
         )
 
 
-def print_comparison(comparison: Comparison, format: output.FormatName) -> None:
+def print_comparison(comparison: Comparison, format: output.PaperFormatName) -> None:
+    if format in ("latex", "markdown"):
+        print((tables.latex if format == "latex" else tables.markdown)(comparison))
+        return
     if format == "json":
-        output.write_record(comparison.to_dict(), format)
+        output.write_record(comparison.to_dict(), "json")
         return
     if format == "csv":
         rows = comparison.to_dict()["table"]
+        tested = {(test.set, test.metric, test.method): test for test in comparison.paired}
         for row in rows:
             row["low"], row["high"] = row["interval"] or (None, None)
             row["mean_rank"] = comparison.mean_ranks.get(row["method"])
-        output.write_rows(rows, format, ["set", "method", "value", "low", "high", "mean_rank"])
+            if test := tested.get((row["set"], row["metric"], row["method"])):
+                row |= dict(
+                    zip(
+                        _TESTED,
+                        (test.difference, *(test.interval or (None, None)), test.p),
+                        strict=True,
+                    )
+                )
+        columns = ["set", "method", "value", "low", "high", "mean_rank", "metric", *_TESTED]
+        output.write_rows(rows, "csv", columns)
         return
     rows = [
-        {"": name}
-        | {method: value_of(comparison.metric, cell.value) for method, cell in row.items()}
+        {"": wording.row_name(comparison, name)}
+        | {m: value_of(comparison.headings[name].metric, cell.value) for m, cell in row.items()}
         for name, row in comparison.table.items()
     ]
-    rows.append({"": "mean rank"} | {m: f"{rank:.2f}" for m, rank in comparison.mean_ranks.items()})
-    output.write_rows(rows, format, ["", *comparison.methods], title=metric_name(comparison.metric))
-    paired = [
-        {
-            "set": test.set,
-            "method": test.method,
-            "points": f"{100 * test.difference:+.2f}",
-            "gained": test.gained,
-            "lost": test.lost,
-            "p by person": f"{test.p:.2g}",
-            "p McNemar": f"{test.mcnemar_p:.2g}",
-        }
-        for test in comparison.paired
-    ]
-    _table(paired, f"Paired tests against {comparison.control}")
+    if ranks := comparison.mean_ranks:
+        rows.append({"": "mean rank"} | {method: f"{rank:.2f}" for method, rank in ranks.items()})
+    output.write_rows(
+        rows, "table", ["", *comparison.methods], title=wording.metrics_of(comparison)
+    )
+    paired = []
+    for test in comparison.paired:
+        difference, *ends = wording.difference(test)
+        paired.append(
+            {
+                "set": test.set,
+                "method": test.method,
+                "metric": metric_name(test.metric),
+                "difference": difference,
+                f"{wording.confidence(comparison)} interval": " to ".join(ends) or None,
+                "p": wording.p_value(test.p),
+                "finding": wording.finding(test, comparison.alpha),
+            }
+        )
+    _table(paired, f"Paired tests against {comparison.control}, with rates in points")
     if tests := comparison.tests:
         print(
             f"\nFriedman, over {comparison.ranked_sets} sets: chi2 {tests.chi2:.2f}, "
@@ -109,7 +137,7 @@ def print_comparison(comparison: Comparison, format: output.FormatName) -> None:
         )
 
 
-def _print_parts(ways: Mapping[str, Mapping[str, Part]]) -> None:
+def _print_parts(ways: Breakdown, gaps: Mapping[str, Mapping[str, Gap]]) -> None:
     for way, parts in ways.items():
         rows = [
             {"": name, "trials": part.trials}
@@ -117,6 +145,16 @@ def _print_parts(ways: Mapping[str, Mapping[str, Part]]) -> None:
             for name, part in parts.items()
         ]
         _table(rows, f"By {way}")
+        rows = [
+            {
+                "": metric_name(key),
+                "worst": gap.worst,
+                "best": gap.best,
+                "ratio of errors": wording.ratio(gap),
+            }
+            for key, gap in gaps.get(way, {}).items()
+        ]
+        _table(rows, f"The worst against the best, by {way}")
 
 
 def _pose_rows(dataset: Search, parts: Mapping[str, Part]) -> Iterator[dict[str, Any]]:

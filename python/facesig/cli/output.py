@@ -19,6 +19,7 @@ from rich.text import Text
 from facesig._text import csv_cell, printable
 
 FormatName = Literal["table", "csv", "json"]
+PaperFormatName = Literal["table", "csv", "json", "latex", "markdown"]
 T = TypeVar("T")
 
 _STATUS_STYLES = {"match": "green", "unknown": "yellow", "no-face": "dim", "unreadable": "red"}

@@ -15,10 +15,12 @@ from facesig.datasets.records import (
     Sample,
     Scores,
     Search,
+    Strangers,
     Template,
     Templates,
 )
 from facesig.datasets.scores import read_scores
+from facesig.datasets.utkface import list_utkface, read_utkface
 
 __all__ = [
     "Attributes",
@@ -29,10 +31,12 @@ __all__ = [
     "Sample",
     "Scores",
     "Search",
+    "Strangers",
     "Template",
     "Templates",
     "all_pairs",
     "list_people",
+    "list_utkface",
     "read_bin",
     "read_celeba",
     "read_cfp",
@@ -45,5 +49,6 @@ __all__ = [
     "read_mfr2",
     "read_pose",
     "read_scores",
+    "read_utkface",
     "split_people",
 ]

@@ -54,6 +54,11 @@ class PathIndex:
         return [row for row in rows if self._paths[row].suffix == path.suffix] or rows
 
 
+def stem_of(name: str) -> str:
+    """Give a photo's name without its folders and its extension."""
+    return _parts(PurePosixPath(normal(name)))[-1]
+
+
 def _parts(path: PurePosixPath) -> tuple[str, ...]:
     # "J.R._Smith_0001", listed without an extension, must keep all of its name.
     bare = len(path.suffix) > 5 or not path.suffix[1:2].isalpha()

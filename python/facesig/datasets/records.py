@@ -35,12 +35,16 @@ class Sample:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:
-    """Images under a protocol. `settings` are the arguments that it was read with."""
+    """Images under a protocol. `settings` are the arguments that it was read with.
+
+    Tight crops get `margin` round them for the detector, unless a condition is given.
+    """
 
     protocol: str
     name: str
     samples: tuple[Sample, ...] = field(repr=False)
     settings: Mapping[str, Any] = field(default_factory=dict)
+    margin: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,6 +104,17 @@ class Scores(Pairs):
     """Pairs that another system has scored. NaN stands for a pair that it failed on."""
 
     scores: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Strangers(Dataset):
+    """One photo each of many people. Each of `galleries` is enrolled in turn; the rest probe it.
+
+    `groups` gives, for each way of grouping, the group of each sample.
+    """
+
+    galleries: tuple[Rows, ...] = field(repr=False)
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
 
 
 def items_of(dataset: Dataset) -> Sequence[Sample | Template]:

@@ -5,15 +5,17 @@ import logging
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from facesig._files import StrPath
 from facesig.datasets._lists import Place, lines, person_name, table
 from facesig.datasets._paths import existing
-from facesig.datasets.records import Sample, Scores, as_rows
+from facesig.datasets.records import Flags, Pairs, Sample, Scores, as_rows
 from facesig.errors import FormatError
 
 logger = logging.getLogger(__name__)
@@ -41,8 +43,12 @@ class _Line(NamedTuple):
     fold: int | None = None
 
 
-def read_scores(path: StrPath) -> Scores:
-    """Read similarity scores: higher means more alike. NaN marks a pair that had no face."""
+def read_scores(path: StrPath, *, pairs: Pairs | None = None) -> Scores:
+    """Read similarity scores: higher means more alike. NaN marks a pair that had no face.
+
+    Args:
+        pairs: the list that the file follows line by line. It then gives the names and the folds.
+    """
     path = existing(path)
     if path.is_dir():
         raise FormatError(f"{path} is a folder: give a score file")
@@ -58,6 +64,8 @@ def read_scores(path: StrPath) -> Scores:
             folds.append(line.fold)
     if not scores:
         raise FormatError(f"{path} holds no scores")
+    if pairs is not None:
+        return _of_list(path, pairs, np.asarray(same).view(np.bool_), np.asarray(scores))
     return Scores(
         protocol="scores",
         name="scores",
@@ -69,6 +77,22 @@ def read_scores(path: StrPath) -> Scores:
         scores=np.asarray(scores),
         fold=as_rows(folds) if len(set(folds)) > 1 else None,
     )
+
+
+def _of_list(path: Path, pairs: Pairs, same: Flags, scores: NDArray[np.float64]) -> Scores:
+    if len(scores) != len(pairs.same):
+        raise FormatError(
+            f"{path} has {len(scores):,} scores, but {pairs.name} has {len(pairs.same):,} pairs: "
+            "give a line for each pair, with nan where there was no face"
+        )
+    if (wrong := np.flatnonzero(same != pairs.same)).size:
+        raise FormatError(
+            f"{path} does not follow the list of {pairs.name}: they differ on whether pair "
+            f"{wrong[0] + 1} is of one person"
+        )
+    listed = {field.name: getattr(pairs, field.name) for field in fields(Pairs)}
+    listed["settings"] = {**pairs.settings, "scores": str(path)}
+    return Scores(**listed, scores=scores)
 
 
 def _head(path: Path) -> list[str]:

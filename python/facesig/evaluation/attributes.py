@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Attributes, Flags, Rows
+from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
 
@@ -19,7 +20,7 @@ class AttributeTrials:
     right: Flags
     people: Rows
     found: Flags
-    headline = "accuracy"
+    headline = counted = "accuracy"
 
     @property
     def name(self) -> str:
@@ -36,6 +37,9 @@ class AttributeTrials:
         figures = {"accuracy": resampler.rate(*self.outcomes())}
         figures["majority"] = resampler.rate(self._majority().ravel(), self.outcomes()[1])
         return Measured(figures, counts={"attributes": self.right.shape[1]})
+
+    def fingerprints(self, maker: Fingerprinter) -> dict[str, Fingerprint]:
+        return {"probes": maker.of_images()}
 
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
         people = self.people[part].repeat(self.right.shape[1])

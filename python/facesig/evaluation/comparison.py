@@ -2,21 +2,28 @@
 
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from facesig._files import StrPath
-from facesig.evaluation.result import Result
+from facesig.evaluation.matching import Row, arrange, why_apart, why_untested
+from facesig.evaluation.result import Curve, Result
 from facesig.evaluation.saved import Saved, load_results
-from facesig.evaluation.significance import RankTests, mcnemar, mean_ranks, rank_tests, sign_flips
+from facesig.evaluation.significance import (
+    RankTests,
+    mcnemar,
+    mean_ranks,
+    paired_test,
+    rank_tests,
+    sign_flips,
+)
+from facesig.evaluation.trials import lower_is_better
 
 logger = logging.getLogger(__name__)
-
-_ERROR_RATES = ("eer", "fmr", "fnmr", "misnamed", "strangers_named", "failed", "seconds_per_image")
 
 
 class Cell(NamedTuple):
@@ -24,37 +31,72 @@ class Cell(NamedTuple):
     interval: tuple[float, float] | None
 
 
+class Heading(NamedTuple):
+    """What a row of the table holds."""
+
+    set: str
+    metric: str
+
+
 class PairedTest(NamedTuple):
-    """A method against the control on one set's trials, by the headline figure.
+    """A method against the control, by one metric on one set's trials.
 
     Attributes:
+        difference: the method's figure less the control's, so below 0 is better for an error rate.
+        interval: of the difference, at a confidence of 1 - alpha. It holds 0 if `p` is over alpha.
+            None for results that facesig 0.1.0 saved.
+        p: two-sided, with people and not trials taken as independent.
         gained, lost: the trials that only the method got right, and that only the control did.
-        p: by reversing whole people's differences. `mcnemar_p` takes trials as independent.
+            None unless the metric counts trials, and both results list them in one order.
+        mcnemar_p: from those two counts. It takes trials as independent.
     """
 
     set: str
     method: str
     control: str
     difference: float
-    gained: int
-    lost: int
+    gained: int | None
+    lost: int | None
     p: float
-    mcnemar_p: float
+    mcnemar_p: float | None
+    metric: str
+    interval: tuple[float, float] | None
+
+    @property
+    def better(self) -> bool:
+        """Whether the difference is in the method's favour, however likely it is to be chance."""
+        return self.difference < 0 if lower_is_better(self.metric) else self.difference > 0
+
+
+class Unpaired(NamedTuple):
+    """A result that could not be tested against the control, and why."""
+
+    set: str
+    method: str
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """`table[set][method]`, and the tests. Ranks are over `ranked_sets`, which all methods ran."""
+    """`table[set][method]`, and the tests. Ranks are over `ranked_sets`, which all methods ran.
+
+    Attributes:
+        headings: for each key of `table`, its set and its metric.
+        curves: `curves[kind][set][method]`, of the kinds that `Result.curves` has.
+    """
 
     metric: str
     methods: Sequence[str]
     control: str
     alpha: float
     table: Mapping[str, Mapping[str, Cell]]
+    headings: Mapping[str, Heading]
     paired: Sequence[PairedTest]
+    unpaired: Sequence[Unpaired]
     ranked_sets: int
     mean_ranks: Mapping[str, float]
     tests: RankTests | None
+    curves: Mapping[str, Mapping[str, Mapping[str, Curve]]] = field(repr=False, compare=False)
 
     @property
     def differing(self) -> list[str]:
@@ -71,11 +113,12 @@ class Comparison:
             "control": self.control,
             "alpha": self.alpha,
             "table": [
-                {"set": name, "method": method, **cell._asdict()}
+                {**self.headings[name]._asdict(), "method": method, **cell._asdict()}
                 for name, row in self.table.items()
                 for method, cell in row.items()
             ],
             "paired": [test._asdict() for test in self.paired],
+            "unpaired": [one._asdict() for one in self.unpaired],
             "ranked_sets": self.ranked_sets,
             "mean_ranks": dict(self.mean_ranks),
             **dict.fromkeys(("friedman", "iman_davenport", "bonferroni_dunn")),
@@ -94,7 +137,7 @@ class Comparison:
 def compare(
     results: Iterable[Result | Mapping[str, Any] | StrPath],
     *,
-    metric: str | None = None,
+    metric: str | Sequence[str] | None = None,
     control: str | None = None,
     alpha: float = 0.05,
     by_condition: bool = False,
@@ -102,85 +145,128 @@ def compare(
     """Compare results: objects, their dictionaries, or files of their JSON.
 
     Args:
-        metric: by default each set's headline, accuracy or rank-1.
+        metric: by default each set's headline. With several, methods are not ranked.
         control: the method that the others are tested against; by default the first.
         by_condition: take each pose, split or attribute as a set of its own.
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must be between 0 and 1, not {alpha}")
-    sets = _arrange(load_results(results))
-    methods = list(dict.fromkeys(method for row in sets.values() for method in row))
+    loaded = load_results(results)
+    sets = arrange(loaded)
+    names = {saved: method for row in sets.values() for method, saved in row.items()}
+    methods = list(dict.fromkeys(names[saved] for saved in loaded))
     control = methods[0] if control is None else control
     if control not in methods:
         raise ValueError(f"there is no method {control!r}: choose from {', '.join(methods)}")
+    asked = list(dict.fromkeys([metric] if isinstance(metric, str) else metric or ()))
+    shown = [Heading(name, key) for name, row in sets.items() for key in asked or [_headline(row)]]
     table: dict[str, dict[str, Cell]] = {}
+    headings = {}
+    for name, key in shown:
+        for method, saved in sets[name].items():
+            for part, figure in saved.figures(key, by_condition).items():
+                heading = Heading(f"{name}: {part}" if part else name, key)
+                label = ": ".join(heading) if len(asked) > 1 else heading.set
+                table.setdefault(label, {})[method], headings[label] = Cell(*figure), heading
+    # One set's metrics are not independent, as the rank tests need their sets to be.
+    whole = _whole_rows(table, headings, methods) if len(asked) < 2 else []
+    ranks = mean_ranks(whole) if whole else np.empty(0)
+    testable = len(whole) > 1 and len(methods) > 1
+    found = list(dict.fromkeys(_tests(sets, shown, control, alpha)))
+    unpaired = [one for one in found if isinstance(one, Unpaired)]
+    _warn_of(unpaired, control)
+    curves: dict[str, dict[str, dict[str, Curve]]] = {}
     for name, row in sets.items():
         for method, saved in row.items():
-            for part, figure in saved.figures(metric, by_condition).items():
-                table.setdefault(f"{name}: {part}" if part else name, {})[method] = Cell(*figure)
-    whole = [[row[m].value for m in methods] for row in table.values() if len(row) == len(methods)]
-    if len(methods) > 1 and len(whole) < len(table):
-        logger.warning(
-            "%d of %d sets lack a method, so are not ranked", len(table) - len(whole), len(table)
-        )
-    sign = -1 if metric in _ERROR_RATES else 1
-    ranks = mean_ranks(np.multiply(whole, sign)) if whole else np.empty(0)
-    testable = len(whole) > 1 and len(methods) > 1
+            for kind, curve in saved.curves().items():
+                curves.setdefault(kind, {}).setdefault(name, {})[method] = curve
     return Comparison(
-        metric=metric
-        or " or ".join(sorted({s.headline for r in sets.values() for s in r.values()})),
+        metric=" and ".join(asked) or " or ".join(sorted({key for _, key in shown})),
         methods=methods,
         control=control,
         alpha=alpha,
         table=table,
-        paired=[test for name, row in sets.items() for test in _paired(name, row, control)],
+        headings=headings,
+        paired=[one for one in found if isinstance(one, PairedTest)],
+        unpaired=unpaired,
         ranked_sets=len(whole),
         mean_ranks=dict(zip(methods, map(float, ranks), strict=False)),
         tests=rank_tests(ranks, len(whole), alpha=alpha) if testable else None,
+        curves=curves,
     )
 
 
-def _arrange(results: Sequence[Saved]) -> dict[str, dict[str, Saved]]:
-    """Group results by their trials. Two splits of one set get numbers to tell them apart."""
-    by_trials: dict[tuple[str, str], list[Saved]] = {}
-    for saved in results:
-        by_trials.setdefault((saved.set, saved.trials), []).append(saved)
-    shared, seen = Counter(name for name, _ in by_trials), Counter[str]()
-    sets = {}
-    for (name, _), row in by_trials.items():
-        seen[name] += 1
-        methods = Counter(saved.method for saved in row)
-        # On one set, the files can name the methods. Over several, that would pair them by guess.
-        names = [
-            s.source if methods[s.method] > 1 and len(by_trials) == 1 else s.method for s in row
-        ]
-        if len(set(names)) < len(names):
-            twice = next(saved.method for saved in row if methods[saved.method] > 1)
-            raise ValueError(
-                f"{twice!r} has two results on {name}: tell them apart with evaluate's --name "
-                "or --set-name"
-            )
-        sets[f"{name} #{seen[name]}" if shared[name] > 1 else name] = dict(
-            zip(names, row, strict=True)
+def _headline(row: Row) -> str:
+    """Give one that all have. Accuracy comes last, since another result may know it to mislead."""
+    headlines = sorted((saved.headline for saved in row.values()), key="accuracy".__eq__)
+    return next((key for key in headlines if all(s.has(key) for s in row.values())), headlines[0])
+
+
+def _whole_rows(
+    table: Mapping[str, Mapping[str, Cell]], headings: Mapping[str, Heading], methods: Sequence[str]
+) -> list[list[float]]:
+    """Give the rows that have every method, signed so that higher is better."""
+    whole = [
+        [row[m].value * (-1 if lower_is_better(headings[name].metric) else 1) for m in methods]
+        for name, row in table.items()
+        if len(row) == len(methods)
+    ]
+    if lacking := len(table) - len(whole):
+        logger.warning("%d of %d sets lack a method, so are not ranked", lacking, len(table))
+    return whole
+
+
+def _tests(
+    sets: Mapping[str, Row], shown: Sequence[Heading], control: str, alpha: float
+) -> Iterator[PairedTest | Unpaired]:
+    controls = [row[control] for row in sets.values() if control in row]
+    for name, metric in shown:
+        for method, saved in (row := sets[name]).items():
+            if control not in row:
+                yield Unpaired(name, method, why_apart(saved, controls))
+            elif method != control:
+                found = _test(saved, row[control], metric, alpha)
+                if isinstance(found, str):
+                    yield Unpaired(name, method, found)
+                else:
+                    yield PairedTest(name, method, control, metric=metric, **found)
+
+
+def _test(saved: Saved, base: Saved, metric: str, alpha: float) -> dict[str, Any] | str:
+    """Give the numbers of a `PairedTest`, or the reason why there is none."""
+    found: dict[str, Any] = dict.fromkeys(("gained", "lost", "mcnemar_p", "interval"))
+    reason = why_untested(saved, base, metric)
+    own, theirs = (one.outcomes(metric) for one in (saved, base))
+    if own and theirs and (saved.digest, saved.size) == (base.digest, base.size):
+        gained, lost = int((theirs.wrong > own.wrong).sum()), int((own.wrong > theirs.wrong).sum())
+        found |= {"gained": gained, "lost": lost, "mcnemar_p": mcnemar(gained, lost)}
+        if not (saved.pairing and base.pairing):  # format 1 has only each person's errors
+            p = sign_flips(theirs.errors_by_person - own.errors_by_person)
+            return found | {"difference": (gained - lost) / saved.size, "p": p}
+    if reason or not (saved.pairing and base.pairing):
+        return str(reason)
+    a, b = saved.pairing.metrics[metric], base.pairing.metrics[metric]
+    values = [one.figures(metric, by_condition=False)[""][0] for one in (saved, base)]
+    difference, trials = values[0] - values[1], max(a.trials, b.trials)
+    test = paired_test(
+        difference,
+        a.contrasts - b.contrasts,
+        people=min(a.people, b.people),
+        step=1 / trials if trials else 0,
+        alpha=alpha,
+    )
+    if test is None:
+        return f"its {metric} rests on too few people for a test"
+    return found | {"difference": difference, "interval": test[0], "p": test[1]}
+
+
+def _warn_of(unpaired: Sequence[Unpaired], control: str) -> None:
+    """One line for each method will do: `Comparison.unpaired` has them all."""
+    by_method = defaultdict(list)
+    for one in unpaired:
+        by_method[one.method].append(one)
+    for method, (first, *others) in by_method.items():
+        more = f" (and {len(others)} more, which --format json lists)" * bool(others)
+        logger.warning(
+            "%s is not paired with %s on %s: %s%s", method, control, first.set, first.reason, more
         )
-    return sets
-
-
-def _paired(name: str, row: Mapping[str, Saved], control: str) -> list[PairedTest]:
-    if control not in row or (base := row[control].outcomes()) is None:
-        return []
-    tests = []
-    for method, saved in row.items():
-        if method != control and (own := saved.outcomes()) is not None:
-            gained, lost = (
-                int((base.wrong & ~own.wrong).sum()),
-                int((own.wrong & ~base.wrong).sum()),
-            )
-            p = sign_flips(base.errors_by_person - own.errors_by_person)
-            difference = (gained - lost) / len(base.wrong)
-            tests.append(
-                PairedTest(
-                    name, method, control, difference, gained, lost, p, mcnemar(gained, lost)
-                )
-            )
-    return tests

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facesig.datasets import Attributes, Dataset, Embeddings, Pairs, Sample, Scores, Templates
+from facesig.datasets import (
+    Attributes,
+    Dataset,
+    Embeddings,
+    Pairs,
+    Sample,
+    Scores,
+    Strangers,
+    Templates,
+)
 from facesig.datasets.records import Flags, as_rows, items_of, splits_of
 from facesig.errors import FormatError, PhotoError
 from facesig.evaluation.baseline import BASELINES
@@ -130,7 +139,7 @@ def from_photos(
 def _roles(dataset: Dataset) -> tuple[Flags, Flags]:
     """Say which samples are needed as probes, and which as references."""
     roles = np.zeros((2, len(items_of(dataset))), np.bool_)
-    roles[0] = isinstance(dataset, Attributes)
+    roles[0] = isinstance(dataset, Attributes | Strangers)
     for split in splits_of(dataset):
         roles[0, split.probe if isinstance(split, Pairs) else split.probes] = True
         roles[1, split.reference if isinstance(split, Pairs) else split.gallery] = True

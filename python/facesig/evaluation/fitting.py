@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from facesig._files import StrPath
-from facesig.datasets import Dataset, Pairs, Search
+from facesig.datasets import Dataset, Pairs, Search, Strangers
 from facesig.datasets.records import splits_of
 from facesig.evaluation.conditions import Condition
 from facesig.evaluation.extraction import require_files
@@ -93,6 +93,8 @@ def matcher_for(
     else:
         found = find_matcher(matcher, named=recipe.matchers() if recipe else None, seed=seed)
     tied = found.kind is Kind.PEOPLE or (found.needs_fit and not found.fitted)
+    if tied and isinstance(dataset, Strangers):
+        raise ValueError(f"the {found.key} matcher can't be fitted to one photo of each person")
     if tied and any(isinstance(split, Pairs) for split in splits_of(dataset)):
         raise ValueError(
             f"the {found.key} matcher is fitted to a gallery's people, "

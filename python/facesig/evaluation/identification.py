@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
 from facesig.decision.rule import Rule, decisive_matcher
+from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Side, rejecting, resampled, supported_rates, threshold_at
 from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
@@ -55,7 +56,7 @@ class SearchTrials:
     picked: bool = False
     fit_seconds: float = 0.0
     score_seconds: float = 0.0
-    headline = "rank1"
+    headline = counted = "rank1"
 
     @property
     def name(self) -> str:
@@ -98,6 +99,11 @@ class SearchTrials:
             genuine, impostor = (Side(self.matrix[k], probe[k], entry[k]) for k in (same, ~same))
             add_roc(result, genuine, impostor, resampler)
         return result
+
+    def fingerprints(self, maker: Fingerprinter) -> dict[str, Fingerprint]:
+        sides = self.search.gallery, self.search.probes
+        pairs = {"pairs": maker.of_search(*sides, as_pairs=True)} if self.as_pairs else {}
+        return {"probes": maker.of_search(*sides), **pairs}
 
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
         owner, known = self.owner, self.known

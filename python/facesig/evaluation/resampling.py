@@ -1,6 +1,7 @@
 """Confidence intervals by resampling people, since one person's trials are not independent."""
 
-from collections.abc import Iterable, Mapping
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from facesig.datasets.records import Flags, Rows
 
 CONFIDENCE = 0.95
 RESAMPLES = 1000
+HALVINGS = 256  # saved results hold these, so another number could not be paired with them
 _TAIL = (1 - CONFIDENCE) / 2
 _MOST_PAIRS = 20_000  # beyond this, a random few stand for all; that only widens an interval
 
@@ -27,14 +29,28 @@ class Estimate(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """A figure on the people as they are, then on each resample of them. A rate has `trials`."""
+    """A figure on the people as they are, on each resample, and on both sides of each halving.
+
+    It rests on so many `people`. A rate also has `trials`.
+    """
 
     values: NDArray[np.float64]
     trials: int = 0
+    people: int = 0
+
+    @property
+    def halves(self) -> NDArray[np.float64]:
+        """A `(2, HALVINGS)` view: the figure on half of the people, and on the others."""
+        return self.values[-2 * HALVINGS :].reshape(2, HALVINGS)
+
+    @property
+    def contrasts(self) -> NDArray[np.float64]:
+        """Half of the gap between the two sides of each halving. It varies as the figure does."""
+        return np.asarray((self.halves[0] - self.halves[1]) / 2)
 
     def estimate(self) -> Estimate:
-        value = float(self.values[0])
-        low, high = np.quantile(self.values[np.isfinite(self.values)], [_TAIL, 1 - _TAIL])
+        value, resampled = float(self.values[0]), self.values[: -2 * HALVINGS]
+        low, high = np.quantile(resampled[np.isfinite(resampled)], [_TAIL, 1 - _TAIL])
         if self.trials:
             # Resampling sees no doubt where there was no error: be no surer than Clopper-Pearson.
             hits, misses = value * self.trials, (1 - value) * self.trials
@@ -44,14 +60,21 @@ class Draws(NamedTuple):
 
 
 class Resampler:
-    """Draws `people` people with replacement, many times. All figures share the same draws."""
+    """Draws people with replacement, and halves them, many times. All figures share the draws.
 
-    def __init__(self, people: int, *, seed: int = 0) -> None:
-        rng = np.random.default_rng(seed)
+    A person's side in each halving follows from their name alone. So any two results of the same
+    people were halved alike, which lets `compare` pair them without their scores.
+    """
+
+    def __init__(self, names: Sequence[str], *, seed: int = 0, resamples: int = RESAMPLES) -> None:
+        rng, people = np.random.default_rng(seed), len(names)
         self._seed = seed
-        self.copies = np.ones((RESAMPLES + 1, people), np.uint8)
-        for row in self.copies[1:]:
+        self.copies = np.ones((1 + resamples + 2 * HALVINGS, people), np.uint8)
+        for row in self.copies[1 : 1 + resamples]:
             row[:] = np.bincount(rng.integers(people, size=people), minlength=people)
+        lots = b"".join(hashlib.shake_256(name.encode()).digest(HALVINGS // 8) for name in names)
+        sides = np.unpackbits(np.frombuffer(lots, np.uint8)).reshape(people, HALVINGS).T
+        self.copies[1 + resamples :] = 2 * np.vstack([sides, 1 - sides])
 
     def weights(self, draw: int, first: Rows, second: Rows) -> NDArray[np.float64]:
         """Count each pair in a draw: one of two people is there once for each pair of copies."""
@@ -65,12 +88,13 @@ class Resampler:
             for part in (hit, ~hit)
         )
         with np.errstate(invalid="ignore"):  # a draw may hold none of these trials
-            return Draws(hits / (hits + misses), len(hit))
+            return Draws(hits / (hits + misses), len(hit), distinct(first))
 
     def mean(self, values: NDArray[np.float64], people: Rows) -> Draws:
         """Give the mean of one value a person."""
         with np.errstate(invalid="ignore"):
-            return Draws(self._total(people, None, values) / self._total(people, None))
+            means = self._total(people, None, values) / self._total(people, None)
+        return Draws(means, people=distinct(people))
 
     def _total(
         self, first: Rows, second: Rows | None, values: NDArray[np.float64] | None = None
@@ -89,7 +113,11 @@ class Resampler:
         )
 
 
-def average(splits: Iterable[Mapping[str, Draws]]) -> dict[str, Estimate]:
+def distinct(people: Rows) -> int:
+    return int(np.count_nonzero(np.bincount(people)))
+
+
+def merged(splits: Iterable[Mapping[str, Draws]]) -> dict[str, Draws]:
     """Give each figure's mean over the splits that have it."""
     found: dict[str, list[Draws]] = {}
     for figures in splits:
@@ -98,7 +126,13 @@ def average(splits: Iterable[Mapping[str, Draws]]) -> dict[str, Estimate]:
     # Splits share their people and often their trials, so together they count as the largest.
     return {
         name: Draws(
-            np.mean([d.values for d in all_], axis=0), max(d.trials for d in all_)
-        ).estimate()
+            np.mean([d.values for d in all_], axis=0),
+            max(d.trials for d in all_),
+            max(d.people for d in all_),
+        )
         for name, all_ in found.items()
     }
+
+
+def average(splits: Iterable[Mapping[str, Draws]]) -> dict[str, Estimate]:
+    return {name: draws.estimate() for name, draws in merged(splits).items()}

@@ -22,6 +22,7 @@ from facesig.datasets import Dataset, Pairs, Sample, Template
 from facesig.datasets.records import items_of, splits_of
 from facesig.evaluation.conditions import Condition
 from facesig.evaluation.extraction import Failure
+from facesig.evaluation.pairing import Pairing
 from facesig.evaluation.resampling import CONFIDENCE, RESAMPLES, Estimate
 from facesig.evaluation.sweep import Sweep
 from facesig.evaluation.trials import Trials, headline_outcomes
@@ -51,16 +52,34 @@ class Part(NamedTuple):
 Breakdown = Mapping[str, Mapping[str, Part]]
 
 
+class Gap(NamedTuple):
+    """How many times the best group's errors the worst group has.
+
+    Attributes:
+        ratio: None if the best group has no errors.
+        at_least: the same from the near ends of their intervals; 1 if those overlap.
+    """
+
+    worst: str
+    best: str
+    ratio: float | None
+    at_least: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
     """One method on one data set under one condition.
 
     Attributes:
-        headline: the main key of `metrics`: "accuracy" or "rank1".
+        headline: the main key of `metrics`: "rank1" for a search, "accuracy" for a balanced list
+            of pairs or for attributes, "eer" for any other list, or "strangers_named".
         thresholds: the score at which a metric of the same name was read.
         curves: `(x, y)` of "roc", "cmc" and "open_set", where they apply.
         by: parts by the protocol's own kinds: "pose", "condition", "split" or "attribute".
         groups: parts by each way of grouping that was given.
+        gaps: for each way of grouping, the worst group against the best by each rate.
+        conflicts: the copies of each photo that stands under more than one person's name.
+        pairing: what `compare` needs to test each metric against another result's.
         failures: the images without a usable face. Each one's trials count as errors.
         seconds_per_probe: what the matcher took to score one probe against the gallery.
         fit_seconds: what the recipe and the matcher took to learn. Both are None if neither learns.
@@ -78,6 +97,9 @@ class Result:
     curves: Mapping[str, Curve] = field(repr=False)
     by: Breakdown = field(repr=False)
     groups: Breakdown = field(repr=False)
+    gaps: Mapping[str, Mapping[str, Gap]] = field(repr=False)
+    conflicts: Sequence[Sequence[Sample]] = field(repr=False)
+    pairing: Pairing = field(repr=False)
     sweep: Sweep | None = field(repr=False)
     failures: Sequence[Failure] = field(repr=False)
     seconds_per_image: float | None
@@ -107,12 +129,21 @@ class Result:
             "thresholds": {k: v if math.isfinite(v) else None for k, v in self.thresholds.items()},
             "by": _parts(self.by),
             "groups": _parts(self.groups),
+            "gaps": {
+                way: {name: gap._asdict() for name, gap in gaps.items()}
+                for way, gaps in self.gaps.items()
+            },
+            "conflicts": [
+                [{"image": sample.name, "person": sample.person} for sample in copies]
+                for copies in self.conflicts
+            ],
             "sweep": self.sweep and self.sweep.to_dict(),
             "curves": {
                 name: [[float(f"{value:.6g}") for value in axis] for axis in curve]
                 for name, curve in self.curves.items()
             },
             "outcomes": self._outcomes(),
+            "pairing": self.pairing.to_dict(),
             "settings": {
                 **self.dataset.settings,
                 **self.settings,
@@ -133,9 +164,10 @@ class Result:
             file.write(f"{self.to_json()}\n".encode())
 
     def _outcomes(self) -> dict[str, Any]:
-        """What a paired test needs: which trials went wrong, and how many of each person's."""
+        """Say which trials went wrong, and how many of each person's."""
         right, owner = headline_outcomes(self.trials, self.headline)
         return {
+            "metric": next(t.counted for t in self.trials if t.headline == self.headline),
             "trials": len(right),
             "digest": _digest(self.dataset),
             "wrong": base64.b64encode(zlib.compress(np.packbits(~right).tobytes())).decode(),

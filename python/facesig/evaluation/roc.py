@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from facesig.datasets.records import Rows
-from facesig.evaluation.resampling import Draws, Resampler
+from facesig.evaluation.resampling import Draws, Resampler, distinct
 
 Scores = NDArray[np.floating]
 
@@ -33,6 +33,11 @@ class Roc(NamedTuple):
     def tar_at(self, far: ArrayLike) -> NDArray[np.float64]:
         """Give the best true accept rate of any threshold that stays within `far`."""
         return np.asarray(self.tar[self.far.searchsorted(np.multiply(far, 1 + 1e-9), "right") - 1])
+
+    def most_accurate(self, genuine: int, impostors: int) -> tuple[float, float]:
+        """Give the false and the true accept rate that make the fewest errors in so many trials."""
+        best = (genuine * self.tar - impostors * self.far).argmax()
+        return float(self.far[best]), float(self.tar[best])
 
 
 class Side(NamedTuple):
@@ -72,17 +77,21 @@ def threshold_at(impostor: Scores, far: float) -> float:
 
 
 def resampled(genuine: Side, impostor: Side, resampler: Resampler) -> tuple[Roc, dict[str, Draws]]:
-    """Give the curve, and its `auc`, `eer` and `tar_at_far_*` in every resample."""
+    """Give the curve, and its `auc`, `eer` and `tar_at_far_*` in every resample.
+
+    `best_far` and `best_tar` are the rates at each resample's most accurate threshold.
+    """
+    counts = len(genuine.scores), len(impostor.scores)
     rates = supported_rates(int((~np.isnan(impostor.scores)).sum()))
 
     def figures(curve: Roc) -> list[float]:
-        return [curve.auc, curve.eer, *curve.tar_at(rates)]
+        return [curve.auc, curve.eer, *curve.most_accurate(*counts), *curve.tar_at(rates)]
 
     exact = roc(genuine.scores, impostor.scores)
     good, good_counts = _thinned(genuine, hardest_first=1)
     bad, bad_counts = _thinned(impostor, hardest_first=-1)
     levels = _levels(good.scores, bad.scores)
-    values = np.full((len(resampler.copies), 2 + len(rates)), np.nan)
+    values = np.full((len(resampler.copies), 4 + len(rates)), np.nan)
     for draw, row in enumerate(values):
         good_weights = good_counts * resampler.weights(draw, good.first, good.second)
         bad_weights = bad_counts * resampler.weights(draw, bad.first, bad.second)
@@ -90,13 +99,10 @@ def resampled(genuine: Side, impostor: Side, resampler: Resampler) -> tuple[Roc,
             row[:] = figures(_curve(*levels, good_weights, bad_weights))
     values += figures(exact) - values[0]  # thinning may give the spread, but not move the figure
     values[0] = figures(exact)
-    count = len(genuine.scores)
-    draws = {
-        "auc": Draws(values[:, 0]),
-        "eer": Draws(values[:, 1], 2 * min(count, len(impostor.scores))),
-    }
-    for column, rate in enumerate(rates, 2):
-        draws[f"tar_at_far_{rate:g}"] = Draws(values[:, column], count)
+    people = min(distinct(genuine.first), distinct(np.r_[bad.first, bad.second]))
+    trials = {"auc": 0, "eer": 2 * min(counts), "best_far": 0, "best_tar": 0}
+    trials |= {f"tar_at_far_{rate:g}": counts[0] for rate in rates}
+    draws = {name: Draws(values[:, at], trials[name], people) for at, name in enumerate(trials)}
     return exact, draws
 
 

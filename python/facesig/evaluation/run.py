@@ -5,8 +5,9 @@ import math
 import os
 import time
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ from facesig.datasets import (
     Embeddings,
     Groups,
     Pairs,
+    Sample,
     Scores,
     Search,
+    Strangers,
     Templates,
     read_embeddings,
     read_groups,
@@ -29,6 +32,7 @@ from facesig.datasets.records import Rows, as_rows, items_of, splits_of
 from facesig.evaluation import summary
 from facesig.evaluation.attributes import score_attributes
 from facesig.evaluation.conditions import Condition
+from facesig.evaluation.conflicts import conflicts, spelt_out
 from facesig.evaluation.extraction import (
     Extraction,
     extractor_for,
@@ -36,14 +40,18 @@ from facesig.evaluation.extraction import (
     from_photos,
     from_scores,
 )
+from facesig.evaluation.fingerprint import plain
 from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for, warn_if_fitted
+from facesig.evaluation.groups import by_group, gaps
 from facesig.evaluation.identification import SearchTrials, score_search, search_in_scores
+from facesig.evaluation.pairing import Pairing
 from facesig.evaluation.pooling import pool
-from facesig.evaluation.resampling import Resampler, average
+from facesig.evaluation.resampling import Draws, Resampler, merged
 from facesig.evaluation.result import Result
+from facesig.evaluation.strangers import name_strangers
 from facesig.evaluation.sweep import sweep_weight
 from facesig.evaluation.trials import Trials
-from facesig.evaluation.verification import PairTrials, score_pairs
+from facesig.evaluation.verification import PairTrials, pair_trials, verify_rule
 from facesig.matcher import BaseMatcher, Matcher, Scorer
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
@@ -113,9 +121,10 @@ class Experiment:
         cache: SignatureCache | None = None,
         progress: Progress | None = None,
     ) -> None:
-        if not isinstance(dataset, Pairs | Search | Templates | Attributes):
+        if not isinstance(dataset, Pairs | Search | Templates | Attributes | Strangers):
             raise TypeError(f"dataset must come from facesig.datasets, not {dataset!r}")
-        self.dataset, self.condition = dataset, condition or Condition()
+        self.dataset = dataset
+        self.condition = condition or Condition(margin=dataset.margin if embeddings is None else 0)
         self._cache, self._progress = cache, progress
         self._given = _source(dataset, recipe, embeddings, self.condition)
         self._fit_seconds = 0.0
@@ -142,15 +151,17 @@ class Experiment:
         warn_if_fitted(scorer)
         if threshold is not None and not math.isfinite(threshold):
             raise ValueError(f"threshold must be a finite number, not {threshold}")
-        if sweep and (isinstance(dataset, Scores | Attributes) or not scorer.native):
-            raise ValueError("a sweep needs signatures to match, and one of the built-in matchers")
+        if sweep and (isinstance(dataset, Scores | Attributes | Strangers) or not scorer.native):
+            raise ValueError(
+                "a sweep needs a person's signatures to match, and one of the built-in matchers"
+            )
         grouping = _grouping(groups, dataset)
         extraction = self._extraction
         if sweep and extraction.extracted.signatures.attributes is None:
             raise ValueError("a sweep of the attribute weight needs signatures with attributes")
         trials = self._trials(scorer, threshold)
-        headline = trials[-1 if isinstance(dataset, Templates) else 0].headline
-        resampler = Resampler(len(self._names), seed=seed)
+        headline = trials[-1].headline
+        resampler = Resampler([plain(name) for name in self._names], seed=seed)
         splits = [one.measure(resampler) for one in trials]
         settings = self._settings(scorer) | {"threshold": threshold, "seed": seed}
         if isinstance(groups, str | os.PathLike):
@@ -165,7 +176,19 @@ class Experiment:
         if not isinstance(given, Untrained) and not scorer.learns:
             searches = []  # so that a repeated run gives the same bytes
         probes = sum(len(one.search.probes) for one in searches)
-        metrics = average(split.figures for split in splits)
+        figures = merged(split.figures for split in splits)
+        metrics = {name: draws.estimate() for name, draws in figures.items()}
+        if not isinstance(dataset, Scores):
+            figures["failed"] = self._failed(resampler)
+        verify = partial(
+            pair_trials,
+            extracted=extraction.extracted,
+            matcher=scorer,
+            people=self._people,
+            threshold=threshold,
+        )
+        decides = verify_rule(extraction.extracted.signatures, scorer, threshold) is not None
+        parts = by_group(dataset, grouping, trials, resampler, verify if decides else None)
         return Result(
             dataset=dataset,
             method=name or self._method(settings),
@@ -177,7 +200,10 @@ class Experiment:
             thresholds=summary.mean_thresholds(splits),
             curves=summary.mean_curves(splits),
             by=summary.by_protocol(dataset, trials, splits, resampler),
-            groups=summary.by_group(dataset, grouping, trials, resampler),
+            groups=parts,
+            gaps={way: gaps(parts[way]) for way in parts},
+            conflicts=self._conflicts,
+            pairing=Pairing.of(dataset, trials, splits, figures),
             sweep=sweep_weight(weighted, headline, resampler, seed) if sweep else None,
             failures=extraction.failures,
             seconds_per_image=extraction.seconds_per_image,
@@ -222,17 +248,36 @@ class Experiment:
             return extraction._replace(extracted=pool(dataset.templates, extraction.extracted))
         return extraction
 
+    @cached_property
+    def _conflicts(self) -> list[list[Sample]]:
+        found = conflicts(self.dataset, self._extraction.extracted)
+        for copies in found[:_FAILURES_LOGGED]:
+            logger.warning("one photo stands under several names: %s", spelt_out(copies))
+        if (more := len(found) - _FAILURES_LOGGED) > 0:
+            logger.warning("so do %d more, which the result lists", more)
+        return found
+
+    def _failed(self, resampler: Resampler) -> Draws:
+        """Count the images without a face, so that methods can be tested on that too."""
+        samples = self.dataset.samples
+        failed = Counter(failure.sample for failure in self._extraction.failures)
+        people = as_rows(np.searchsorted(self._names, [sample.person for sample in samples]))
+        share = resampler.mean(np.array([failed[sample] for sample in samples], float), people)
+        return share._replace(values=share.values * len(samples), trials=1)
+
     def _trials(self, matcher: BaseMatcher, threshold: float | None) -> list[Trials]:
         dataset, extracted, people = self.dataset, self._extraction.extracted, self._people
         if isinstance(dataset, Scores):
             search = search_in_scores(dataset, people)
             return [PairTrials(dataset, dataset.scores, people, threshold), *filter(None, [search])]
+        if isinstance(dataset, Strangers):
+            return [name_strangers(dataset, extracted, matcher, people, threshold)]
         if isinstance(dataset, Attributes):
             source = self._source
             names = source.recipe.attribute_names if isinstance(source, Extractor) else ()
             return [score_attributes(dataset, extracted, people, names)]
         return [
-            PairTrials(split, score_pairs(split, extracted, matcher), people, threshold)
+            pair_trials(split, extracted, matcher, people, threshold)
             if isinstance(split, Pairs)
             else score_search(split, extracted, matcher, people, self._names, threshold)
             for split in splits_of(dataset)
@@ -307,17 +352,18 @@ def _warn_of_twins(names: Sequence[str]) -> None:
     """A slip in a list would make one person two, and turn right answers into errors."""
     first: dict[str, str] = {}
     for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().strip(". ")
-        if (other := first.setdefault(plain, name)) != name:
+        folded = unicodedata.normalize("NFKC", name).casefold().strip(". ")
+        if (other := first.setdefault(folded, name)) != name:
             logger.warning("%r and %r are taken as two people", other, name)
 
 
 def _grouping(groups: StrPath | Groups | None, dataset: Dataset) -> Groups:
+    own = dataset.groups if isinstance(dataset, Strangers) else {}
     if groups is None:
-        return {}
+        return own
     if not isinstance(groups, Mapping):
-        return read_groups(groups, dataset.samples)
+        return {**own, **read_groups(groups, dataset.samples)}
     for way, names in groups.items():
         if len(names) != len(dataset.samples):
             raise ValueError(f"{way!r} has {len(names)} groups for {len(dataset.samples)} samples")
-    return groups
+    return {**own, **groups}

@@ -18,9 +18,13 @@ from facesig._files import StrPath
 from facesig.datasets._lists import open_text
 from facesig.datasets.records import Flags
 from facesig.errors import FormatError
-from facesig.evaluation.result import Result
+from facesig.evaluation.pairing import Pairing
+from facesig.evaluation.result import Curve, Result
 
 Figure = tuple[float, tuple[float, float] | None]
+
+
+_HEADLINES = ("rank1", "accuracy", "eer")
 
 
 class Outcomes(NamedTuple):
@@ -29,35 +33,68 @@ class Outcomes(NamedTuple):
 
 
 class Saved:
-    """One result. Only its headline figure is required, so another system's can be typed in."""
+    """One result. Only its headline figure is required, so another system's can be typed in.
+
+    Attributes:
+        condition: what was done to the photos; None for a score file, which doesn't say.
+        digest: of the trials in their order; None if the result was typed in.
+        pairing: None if it was typed in, or saved in format 1.
+    """
 
     def __init__(self, data: Any, source: str) -> None:
         self._data, self.source = data, source
         with self._reading():
             _formats.RESULT.read(data, source)
-            self.headline = str(data.get("headline", "rank1" if "rank1" in data else "accuracy"))
+            self.headline = str(
+                data.get("headline") or next(filter(data.__contains__, _HEADLINES), "")
+            )
             if self.headline not in data:
-                raise ValueError("it has no accuracy and no rank1")
+                raise ValueError("it has no accuracy, rank1 or eer")
             self.method = str(data.get("method") or data.get("recipe") or Path(source).stem)
             self.set = _set_name(data)
-            condition = dict(data.get("settings", {}).get("condition", {}))
-            if not (condition.get("occlude") or condition.get("side_light")):
+            settings, outcomes = data.get("settings", {}), data.get("outcomes", {})
+            condition = dict(settings.get("condition", {}))
+            self.altered = bool(condition.get("occlude") or condition.get("side_light"))
+            if not self.altered:
                 condition.pop("seed", None)
-            self.trials = repr((data.get("outcomes", {}).get("digest"), sorted(condition.items())))
+            self.condition = None if "scores" in settings else condition
+            self.embedded = "embeddings" in settings
+            self.digest, self.size = outcomes.get("digest"), int(outcomes.get("trials", 0))
+            self.pairing = Pairing.from_dict(data["pairing"]) if "pairing" in data else None
+            self.typed = self.digest is None and self.pairing is None
 
-    def figures(self, metric: str | None, by_condition: bool) -> dict[str, Figure]:
-        """Give the metric of each part; or of the whole, under the name ""."""
-        name = metric or self.headline
+    def has(self, metric: str) -> bool:
+        return self._data.get(metric) is not None
+
+    def curves(self) -> dict[str, Curve]:
+        with self._reading():
+            found = {
+                name: np.array(axes, float) for name, axes in self._data.get("curves", {}).items()
+            }
+            for name, axes in found.items():
+                if (
+                    axes.ndim != 2
+                    or not axes.size
+                    or not np.isfinite(axes).all()
+                    or axes[0].min() <= 0
+                ):
+                    raise ValueError(f"its curve {name} is damaged")
+            return {name: (x, y) for name, (x, y) in found.items()}
+
+    def figures(self, name: str, by_condition: bool) -> dict[str, Figure]:
+        """Give a metric of each part; or of the whole, under the name ""."""
         with self._reading():
             ways = self._data.get("by", {}).values() if by_condition else ()
             parts = {key: part for way in ways for key, part in way.items() if name in part}
-            if not parts and self._data.get(name) is None:
+            if not parts and not self.has(name):
                 known = ", ".join(self._data.get("intervals", [self.headline]))
                 raise FormatError(f"{self.source} has no metric {name!r}: it has {known}")
             return {key: _figure(part, name) for key, part in (parts or {"": self._data}).items()}
 
-    def outcomes(self) -> Outcomes | None:
-        if (saved := self._data.get("outcomes")) is None:
+    def outcomes(self, metric: str) -> Outcomes | None:
+        """Give the trials that went wrong, if this is the metric that counts them."""
+        saved = self._data.get("outcomes")
+        if saved is None or saved.get("metric", self.headline) != metric:
             return None
         with self._reading():
             count, packed = saved["trials"], base64.b64decode(saved["wrong"])

@@ -10,6 +10,7 @@ import numpy as np
 import scipy  # loads the slow scipy.stats at its first use
 from numpy.typing import ArrayLike, NDArray
 
+_FEWEST_HALVINGS = 30
 _FLIPS = 9999
 _FLIPS_AT_ONCE = 500
 
@@ -62,6 +63,33 @@ def rank_tests(ranks: ArrayLike, sets: int, *, alpha: float = 0.05) -> RankTests
         float(scipy.stats.f.isf(alpha, *freedom)),
         float(q * math.sqrt(k * (k + 1) / (6 * sets))),
     )
+
+
+def paired_test(
+    difference: float, contrasts: ArrayLike, *, people: int, step: float, alpha: float = 0.05
+) -> tuple[tuple[float, float], float] | None:
+    """Give the interval of a difference between two methods, and its two-sided p, by Student's t.
+
+    The variance is that of half-sampling, as in surveys: the mean square of `contrasts`, each half
+    of the gap between the difference on a random half of the people and on the others. It needs no
+    formula for the metric, and a person's trials stay together on whichever side of a pair.
+
+    Args:
+        step: what one trial moves the metric by. One more trial is taken to differ each way, as
+            Bonett and Price do, so that methods that seldom disagree leave some doubt.
+
+    Returns:
+        None if there are too few people to halve.
+    """
+    gaps = np.asarray(contrasts, float)
+    usable = gaps[np.isfinite(gaps)]
+    if people < 2 or len(usable) < _FEWEST_HALVINGS:
+        return None
+    error = math.sqrt(float(np.mean(usable**2)) + 2 * step**2)
+    freedom = 1 / (1 / (people - 1) + 1 / len(usable))
+    reach = float(scipy.special.stdtrit(freedom, 1 - alpha / 2)) * error
+    t = abs(difference) / max(error, np.finfo(float).eps)
+    return (difference - reach, difference + reach), float(2 * scipy.special.stdtr(freedom, -t))
 
 
 def mcnemar(only_first: int, only_second: int) -> float:

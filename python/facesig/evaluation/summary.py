@@ -1,4 +1,4 @@
-"""Sums up trials: the figures over all splits, and those of each condition and group."""
+"""Sums up trials: the figures over all splits, and those of each condition."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,13 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig.datasets import Attributes, Dataset, Groups, Pairs, Search, Templates
+from facesig.datasets import Attributes, Dataset, Pairs, Search, Templates
 from facesig.evaluation.attributes import AttributeTrials
 from facesig.evaluation.resampling import Resampler, average
 from facesig.evaluation.result import Breakdown, Curve, Part
 from facesig.evaluation.trials import Measured, Trials
-
-MIXED = "(mixed)"
 
 
 def total_counts(splits: Sequence[Measured]) -> dict[str, int]:
@@ -58,26 +56,11 @@ def by_protocol(
         names = sorted(set(dataset.conditions), key=lambda name: (poses.get(name, ()), name))
         labels = np.array([names.index(name) for name in dataset.conditions])
         way = "pose" if dataset.protocol == "pose" else "condition"
-        return {way: _parts(names, [(trials[0], labels)], resampler)}
+        return {way: parts_of(names, [(trials[0], labels)], resampler)}
     return {}
 
 
-def by_group(
-    dataset: Dataset, groups: Groups, trials: Sequence[Trials], resampler: Resampler
-) -> Breakdown:
-    """Part the trials by group. A pair is in one if both sides are; a search, if its probe is."""
-    found = {}
-    for way, of_sample in groups.items():
-        of_item = list(of_sample)
-        if isinstance(dataset, Templates):
-            of_item = [of_sample[template.media[0][0]] for template in dataset.templates]
-        names, numbers = np.unique(of_item, return_inverse=True)
-        grouped = [(one, one.labels(numbers, len(names))) for one in trials]
-        found[way] = _parts([*names.tolist(), MIXED], grouped, resampler)
-    return found
-
-
-def _parts(
+def parts_of(
     names: Sequence[str], grouped: Sequence[tuple[Trials, NDArray[np.intp]]], resampler: Resampler
 ) -> Mapping[str, Part]:
     parts = {}

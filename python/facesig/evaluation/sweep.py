@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from facesig.evaluation.resampling import Estimate, Resampler
-from facesig.evaluation.trials import Trials, headline_outcomes
+from facesig.datasets.records import Flags
+from facesig.evaluation.resampling import Estimate, Resampler, average
+from facesig.evaluation.roc import Side, resampled, roc
+from facesig.evaluation.trials import Trials, headline_outcomes, lower_is_better
+from facesig.evaluation.verification import PairTrials
 
 WEIGHTS = tuple(step / 10 for step in range(11))
 
@@ -24,11 +27,12 @@ class Sweep(NamedTuple):
     values: tuple[float, ...]
     chosen: tuple[float, ...]
     held_out: Estimate
+    metric: str
 
     @property
     def best(self) -> float:
         """The smallest of the best weights, to carry to another data set."""
-        return self.weights[int(np.argmax(self.values))]
+        return self.weights[_best(self.values, self.metric)]
 
     def to_dict(self) -> dict[str, Any]:
         value, *interval = self.held_out
@@ -40,18 +44,39 @@ def sweep_weight(
     run: Callable[[float], Sequence[Trials]], headline: str, resampler: Resampler, seed: int
 ) -> Sweep:
     """Run the trials at each weight. Ties go to the smaller weight."""
-    values, halves, first = [], [], None
+    values, halves, parts = [], [], None
     for weight in WEIGHTS:
         trials = run(weight)
-        right, owner = headline_outcomes(trials, headline)
-        if first is None:
+        if parts is None:
+            owner = headline_outcomes(trials, headline)[1]
             probed = np.random.default_rng(seed).permutation(np.unique(owner))
             if len(probed) < 2:
                 raise ValueError("a sweep needs probes of two or more people")
             first = np.isin(np.arange(resampler.copies.shape[1]), probed[::2])
-        values.append(float(right.mean()))
-        halves.append([headline_outcomes(trials, headline, part) for part in (first, ~first)])
-    chosen = [int(np.argmax([at[1 - half][0].mean() for at in halves])) for half in (0, 1)]
-    tested = [halves[weight][half] for half, weight in enumerate(chosen)]
-    held_out = resampler.rate(*map(np.concatenate, zip(*tested, strict=True))).estimate()
-    return Sweep(WEIGHTS, tuple(values), tuple(WEIGHTS[at] for at in chosen), held_out)
+            parts = first, ~first
+        values.append(_figure(trials, headline))
+        halves.append([_figure(trials, headline, part) for part in parts])
+    assert parts is not None
+    chosen = [WEIGHTS[_best([at[1 - half] for at in halves], headline)] for half in (0, 1)]
+    tested = [(run(weight), part) for weight, part in zip(chosen, parts, strict=True)]
+    if headline == "eer":  # each half has scores of its own weight, so a curve of its own
+        sides = (both for trials, part in tested for both in _sides(trials, part))
+        held_out = average(resampled(*both, resampler)[1] for both in sides)["eer"]
+    else:
+        outcomes = (headline_outcomes(trials, headline, part) for trials, part in tested)
+        held_out = resampler.rate(*map(np.concatenate, zip(*outcomes, strict=True))).estimate()
+    return Sweep(WEIGHTS, tuple(values), tuple(chosen), held_out, headline)
+
+
+def _figure(trials: Sequence[Trials], headline: str, part: Flags | None = None) -> float:
+    if headline == "eer":
+        return float(np.mean([roc(a.scores, b.scores).eer for a, b in _sides(trials, part)]))
+    return float(headline_outcomes(trials, headline, part)[0].mean())
+
+
+def _sides(trials: Sequence[Trials], part: Flags | None) -> list[tuple[Side, Side]]:
+    return [one.sides(part) for one in trials if isinstance(one, PairTrials)]
+
+
+def _best(values: Sequence[float], metric: str) -> int:
+    return int(np.argmin(values) if lower_is_better(metric) else np.argmax(values))

@@ -8,11 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows
+from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import FEWEST_ERRORS, Roc
 from facesig.signatures import Signatures
 
 _CURVE_POINTS = 120
+_ERROR_RATES = ("eer", "fmr", "fnmr", "verify_fmr", "verify_fnmr", "misnamed")
+_COSTS = ("failed", "seconds_per_image", "seconds_per_probe", "fit_seconds")
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric in _ERROR_RATES + _COSTS or metric.startswith("strangers_named")
+
+
+def is_rate(metric: str) -> bool:
+    return metric not in _COSTS
 
 
 class ItemSignatures(NamedTuple):
@@ -32,12 +43,16 @@ class Mistake(NamedTuple):
 
 @dataclass
 class Measured:
-    """One split's figures, its curves as `(x, y)`, and its counts."""
+    """One split's figures, its curves as `(x, y)`, and its counts.
+
+    The figures named in `of_pairs` count pairs, and the others probes.
+    """
 
     figures: dict[str, Draws] = field(default_factory=dict)
     curves: dict[str, tuple[NDArray[np.float64], NDArray[np.float64]]] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
+    of_pairs: set[str] = field(default_factory=set)
 
     def add_curve(self, name: str, curve: Roc, impostors: int) -> None:
         """Keep the part of a curve that the number of impostor trials supports."""
@@ -54,7 +69,11 @@ class Trials(Protocol):
 
     @property
     def headline(self) -> str:
-        """The name of the figure that is the share of `outcomes` that are right."""
+        """The figure that sums these trials up best."""
+
+    @property
+    def counted(self) -> str:
+        """The figure that `outcomes` count."""
 
     def outcomes(self, part: Flags | None = None) -> tuple[Flags, Rows]:
         """Say which trials are right, and whose probe each has.
@@ -66,6 +85,9 @@ class Trials(Protocol):
         """Give each trial's group, from each item's."""
 
     def measure(self, resampler: Resampler) -> Measured: ...
+
+    def fingerprints(self, maker: Fingerprinter) -> dict[str, Fingerprint]:
+        """Give those of its "pairs" and of its "probes", as far as it measures them."""
 
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
         """Give the main rates of some of the trials, decided as in the whole."""

@@ -1,5 +1,6 @@
 """Scores pairs, and measures how well one threshold tells same from different."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,13 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Pairs, Rows, as_rows
-from facesig.decision import reaches
+from facesig.decision import Rule, reaches
+from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
 from facesig.evaluation.resampling import Draws, Resampler
 from facesig.evaluation.roc import Scores, Side, resampled, supported_rates, threshold_at
 from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
-from facesig.matcher import BaseMatcher
+from facesig.matcher import BaseMatcher, Kind
+from facesig.signatures import Signatures
 
 _FOLDS = 10
+_BALANCED = 0.4  # the rarer kind's share of pairs; with less, one answer for all is accurate
+_PAIRS_AT_ONCE = 1 << 16
 _PROBES_AT_ONCE = 256
 _NUMBERS_AT_ONCE = 1 << 24
 _MATRIX_GAIN = 30  # about how much less a score costs in a matrix than in a gathered pair
@@ -44,6 +49,38 @@ def score_pairs(pairs: Pairs, extracted: ItemSignatures, matcher: BaseMatcher) -
             blocks = [matcher.entry_scores(probes, signatures[part], None) for part in parts]
             scores[block] = np.hstack(blocks)[row, column]
     return scores
+
+
+def pair_trials(
+    pairs: Pairs,
+    extracted: ItemSignatures,
+    matcher: BaseMatcher,
+    people: Rows,
+    threshold: float | None = None,
+) -> "PairTrials":
+    """Score pairs, and also decide each as `verify` would, if it would."""
+    scores, signatures = score_pairs(pairs, extracted, matcher), extracted.signatures
+    if (rule := verify_rule(signatures, matcher, threshold)) is None:
+        return PairTrials(pairs, scores, people, threshold)
+    faces, verified = rule.side(signatures), np.zeros(len(scores), np.bool_)
+    for start in range(0, len(scores), _PAIRS_AT_ONCE):
+        at = start + np.flatnonzero(np.isfinite(scores[start : start + _PAIRS_AT_ONCE]))
+        probes = faces.at(extracted.as_probe[pairs.probe[at]])
+        references = faces.at(extracted.as_reference[pairs.reference[at]])
+        verified[at] = scores[at] >= rule.thresholds(probes, references)
+    return PairTrials(pairs, scores, people, threshold, verified)
+
+
+def verify_rule(
+    signatures: Signatures, matcher: BaseMatcher, threshold: float | None
+) -> Rule | None:
+    """Give what `verify` decides by; None if it would refuse these signatures or this matcher."""
+    if matcher.kind is not Kind.PAIRS or (matcher.needs_fit and not matcher.fitted):
+        return None
+    try:
+        return Rule.of(signatures.calibration, matcher, signatures, threshold)
+    except ValueError:
+        return None
 
 
 def _distinct(rows: Rows, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -93,13 +130,20 @@ class PairTrials:
     Args:
         people: each item's person, as a number.
         threshold: decides every pair, in place of each fold's own.
+        verified: the pairs that `verify` would call one person; None if it has no threshold.
     """
 
     pairs: Pairs
     scores: Scores
     people: Rows
     threshold: float | None = None
-    headline = "accuracy"
+    verified: Flags | None = None
+    counted = "accuracy"
+
+    @cached_property
+    def headline(self) -> str:
+        share = float(self.pairs.same.mean())
+        return "accuracy" if _BALANCED <= share <= 1 - _BALANCED else "eer"
 
     @property
     def name(self) -> str:
@@ -140,7 +184,7 @@ class PairTrials:
 
     def measure(self, resampler: Resampler) -> Measured:
         same, (accepted, threshold) = self.pairs.same, self._decided
-        genuine, impostor = (Side(self.scores[kind], *self._people(kind)) for kind in (same, ~same))
+        genuine, impostor = self.sides()
         counts = {"genuine_pairs": len(genuine.scores), "impostor_pairs": len(impostor.scores)}
         result = Measured(self.rates(np.ones_like(same), resampler), counts=counts)
         result.thresholds["accuracy"] = threshold
@@ -148,8 +192,22 @@ class PairTrials:
             result.figures["precision"] = resampler.rate(same[accepted], *self._people(accepted))
         if same.any():
             result.figures["recall"] = resampler.rate(accepted[same], *self._people(same))
-        add_roc(result, genuine, impostor, resampler)
+        best = add_roc(result, genuine, impostor, resampler)
+        if best and self.threshold is None:
+            _choose_again(result.figures, *best, float(same.mean()))
+        result.of_pairs.update(result.figures)
         return result
+
+    def sides(self, part: Flags | None = None) -> tuple[Side, Side]:
+        """Give the genuine and the impostor pairs; with `part`, only those people's probes."""
+        same, kept = self.pairs.same, True if part is None else part[self.people[self.pairs.probe]]
+        genuine, impostor = (
+            Side(self.scores[k], *self._people(k)) for k in (same & kept, ~same & kept)
+        )
+        return genuine, impostor
+
+    def fingerprints(self, maker: Fingerprinter) -> dict[str, Fingerprint]:
+        return {"pairs": maker.of_pairs(self.pairs)}
 
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
         same, accepted = self.pairs.same, self._decided[0]
@@ -158,6 +216,20 @@ class PairTrials:
             "fnmr": (~accepted, part & same),
             "fmr": (accepted, part & ~same),
         }
+        return self._rates(wanted, resampler) | self.verify_rates(part, resampler)
+
+    def verify_rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
+        if self.verified is None:
+            return {}
+        wanted = {
+            "verify_fnmr": (~self.verified, part & self.pairs.same),
+            "verify_fmr": (self.verified, part & ~self.pairs.same),
+        }
+        return self._rates(wanted, resampler)
+
+    def _rates(
+        self, wanted: Mapping[str, tuple[Flags, Flags]], resampler: Resampler
+    ) -> dict[str, Draws]:
         return {
             name: resampler.rate(hit[among], *self._people(among))
             for name, (hit, among) in wanted.items()
@@ -179,13 +251,34 @@ class PairTrials:
         return self.people[self.pairs.probe[among]], self.people[self.pairs.reference[among]]
 
 
-def add_roc(result: Measured, genuine: Side, impostor: Side, resampler: Resampler) -> None:
-    """Add the curve and its figures, if there are trials of both kinds."""
+def _choose_again(figures: dict[str, Draws], far: Draws, tar: Draws, genuine_share: float) -> None:
+    """Let each half of the people choose its own threshold, whose luck moves these rates most.
+
+    Accuracy is at its peak there, so hardly moves.
+    """
+    right, wrong = genuine_share * tar.halves, (1 - genuine_share) * far.halves
+    with np.errstate(invalid="ignore"):
+        halves = {"precision": right / (right + wrong), "recall": tar.halves}
+    for name, values in (halves | {"fmr": far.halves, "fnmr": 1 - tar.halves}).items():
+        if name in figures:
+            figures[name].halves[:] = values
+
+
+def add_roc(
+    result: Measured, genuine: Side, impostor: Side, resampler: Resampler
+) -> tuple[Draws, Draws] | None:
+    """Add the curve and its figures, if there are trials of both kinds.
+
+    Gives the false and the true accept rate at the most accurate threshold.
+    """
     if not len(genuine.scores) or not len(impostor.scores):
-        return
+        return None
     curve, figures = resampled(genuine, impostor, resampler)
+    best = figures.pop("best_far"), figures.pop("best_tar")
     scored = int((~np.isnan(impostor.scores)).sum())
     result.figures |= figures
+    result.of_pairs.update(figures)
     result.add_curve("roc", curve, scored)
     for rate in supported_rates(scored):
         result.thresholds[f"tar_at_far_{rate:g}"] = threshold_at(impostor.scores, rate)
+    return best

@@ -39,10 +39,14 @@ def write_evaluation(result: Result, path: StrPath) -> None:
         title=f"{result.method} on {result.dataset.name}",
         result=result,
         say=wording,
-        plots=[(title, uri) for title, uri in _plots(result) if uri],
+        plots=list(_plots(result)),
         grid=_pose_grid(result),
         mistakes=_mistakes(result),
         failures=[_picture(result, f.sample, f.reason, f.probe) for f in failures if f.sample],
+        conflicts=[
+            [_picture(result, sample, sample.person, False) for sample in copies[:3]]
+            for copies in result.conflicts[:_MISTAKES]
+        ],
         record=json.dumps({key: data[key] for key in ("settings", "versions")}, indent=1),
     )
 
@@ -57,7 +61,9 @@ def write_comparison(comparison: Comparison, path: StrPath) -> None:
         comparison=comparison,
         say=wording,
         diagram=tests
-        and plots.critical_difference(ranks, comparison.control, tests.critical_difference),
+        and plots.svg_uri(
+            plots.critical_difference, ranks, comparison.control, tests.critical_difference
+        ),
     )
 
 
@@ -66,19 +72,13 @@ def write_calibration(calibrated: "Calibrated", path: StrPath) -> None:
     write_page(path, "calibrate.html", title="Calibration", found=calibrated, say=wording)
 
 
-def _plots(result: Result) -> Iterator[tuple[str, str | None]]:
-    curves = result.curves
-    if "cmc" in curves:
-        yield "CMC", plots.cmc(*curves["cmc"])
-    if "open_set" in curves:
-        labels = "False alarm rate", "Detection and identification rate"
-        yield "Open set", plots.rate_curve(*curves["open_set"], *labels)
-    if "roc" in curves:
-        yield "ROC", plots.rate_curve(*curves["roc"], "False accept rate", "True accept rate")
-        yield "DET", plots.det(*curves["roc"])
+def _plots(result: Result) -> Iterator[tuple[str, str]]:
+    for plot in plots.PLOTS:
+        if plot.curve in result.curves:
+            yield plot.title, plots.svg_uri(plot.draw, {result.method: result.curves[plot.curve]})
     if sweep := result.sweep:
         label = wording.metric_name(result.headline)
-        yield "Attribute weight", plots.sweep(sweep.weights, sweep.values, label)
+        yield "Attribute weight", plots.svg_uri(plots.sweep, (sweep.weights, sweep.values), label)
 
 
 def _pose_grid(result: Result) -> dict[str, Any] | None:

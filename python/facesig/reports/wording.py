@@ -3,6 +3,9 @@
 import math
 
 from facesig.evaluation import Comparison, Estimate
+from facesig.evaluation.comparison import PairedTest
+from facesig.evaluation.result import Gap
+from facesig.evaluation.trials import is_rate
 
 _NAMES = {
     "accuracy": "Accuracy",
@@ -10,11 +13,14 @@ _NAMES = {
     "eer": "EER",
     "fmr": "False match rate",
     "fnmr": "False non-match rate",
+    "verify_fmr": "Verify: false match",
+    "verify_fnmr": "Verify: false non-match",
     "precision": "Precision",
     "recall": "Recall",
     "named": "Enrolled named rightly",
     "misnamed": "Enrolled named wrongly",
     "strangers_named": "Strangers named",
+    "strangers_named_10": "With strangers=10",
     "majority": "Always the commoner answer",
 }
 
@@ -45,7 +51,51 @@ def interval(figure: Estimate | tuple[float, float]) -> str:
 
 def value_of(metric: str, value: float) -> str:
     """Write any key that results can be compared by."""
-    return f"{value:g}" if metric in ("failed", "seconds_per_image") else percent(value)
+    return percent(value) if is_rate(metric) else f"{value:.{max(3, len(str(int(value))))}g}"
+
+
+def metrics_of(comparison: Comparison) -> str:
+    keys = dict.fromkeys(heading.metric for heading in comparison.headings.values())
+    return ", ".join(map(metric_name, keys))
+
+
+def row_name(comparison: Comparison, key: str) -> str:
+    """Name a row of the table by whichever of its set and its metric differ from another's."""
+    sets, metrics = map(set, zip(*comparison.headings.values(), strict=True))
+    name, metric = comparison.headings[key]
+    if len(metrics) == 1:
+        return name
+    return metric_name(metric) if len(sets) == 1 else f"{name}: {metric_name(metric)}"
+
+
+def difference(test: PairedTest) -> list[str]:
+    """Write a difference and the ends of its interval alike: in points, if it is of rates."""
+    values = [
+        v * (100 if is_rate(test.metric) else 1) for v in (test.difference, *(test.interval or ()))
+    ]
+    largest = max(map(abs, values))
+    digits = max(2, 1 - math.floor(math.log10(largest))) if largest > 1e-9 else 2
+    return [f"{value:+.{digits}f}" for value in values]
+
+
+def p_value(p: float | None) -> str:
+    return "-" if p is None else "< 0.001" if p < 0.001 else f"{p:.2g}"
+
+
+def finding(test: PairedTest, alpha: float) -> str:
+    return "unclear" if test.p >= alpha else "better" if test.better else "worse"
+
+
+def confidence(comparison: Comparison) -> str:
+    return f"{100 * (1 - comparison.alpha):.9g}%"
+
+
+def ratio(gap: Gap) -> str:
+    """Write the ratio of two groups' errors, with what the intervals leave of it."""
+    times = "no errors in the best" if gap.ratio is None else f"{gap.ratio:.1f}"
+    return (
+        f"{times} (at least {gap.at_least:.1f})" if gap.at_least > 1 else f"{times} (may be chance)"
+    )
 
 
 def verdict(comparison: Comparison) -> str:

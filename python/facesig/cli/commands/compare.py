@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from facesig.cli import options
+from facesig.cli import options, output
 
 PANEL = "Research"
 
@@ -16,7 +16,10 @@ def command(
         typer.Argument(metavar="RESULT.json...", help="From evaluate's --out or --format json."),
     ],
     metric: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Such as eer. By default accuracy or rank1.")
+        list[str] | None,
+        typer.Option(
+            metavar="KEY", help="Such as eer; by default each set's headline. Repeatable."
+        ),
     ] = None,
     control: Annotated[
         str | None,
@@ -28,7 +31,17 @@ def command(
     by_condition: Annotated[
         bool, typer.Option("--by-condition", help="Take each pose or split as a set of its own.")
     ] = False,
-    format: options.Format = "table",
+    format: Annotated[
+        output.PaperFormatName, typer.Option("--format", help="How results are printed.")
+    ] = "table",
+    plots: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            file_okay=False,
+            help="Write roc.pdf, det.pdf, cmc.pdf and the critical-difference diagram here.",
+        ),
+    ] = None,
     report: options.Report = None,
 ) -> None:
     """Compare methods: a table, paired tests, mean ranks, and Friedman's test with its kin."""
@@ -37,6 +50,11 @@ def command(
 
     found = compare(results, metric=metric, control=control, alpha=alpha, by_condition=by_condition)
     print_comparison(found, format)
+    if plots:
+        from facesig.reports.paper import write_plots
+
+        if written := write_plots(found, plots):
+            output.note(f"wrote {', '.join(map(str, written))}")
     if report:
         from facesig.reports.evaluation import write_comparison
 

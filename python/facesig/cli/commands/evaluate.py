@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
 
 import typer
 
@@ -11,12 +11,23 @@ from facesig._names import warn_if_hiding
 from facesig.cli import options, output
 
 if TYPE_CHECKING:
-    from facesig.datasets import Dataset
+    from facesig.datasets import Dataset, Pairs
 
 PANEL = "Research"
 
 Protocol = Literal[
-    "lfw", "cfp-fp", "cfp-ff", "mfr2", "pose", "folder", "celeba", "bin", "ijba", "ijbc", "scores"
+    "lfw",
+    "cfp-fp",
+    "cfp-ff",
+    "mfr2",
+    "pose",
+    "folder",
+    "celeba",
+    "bin",
+    "ijba",
+    "ijbc",
+    "utkface",
+    "scores",
 ]
 # The protocols that each layout option belongs to. Elsewhere it would be silently ignored.
 _LAYOUT_OPTIONS = {
@@ -24,11 +35,13 @@ _LAYOUT_OPTIONS = {
     "poses": ("pose",),
     "frontal": ("pose",),
     "train_share": ("folder",),
-    "enrol": ("folder",),
+    "enrol": ("folder", "utkface"),
+    "digits": ("utkface",),
     "strangers": ("folder",),
     "by_time": ("folder",),
     "partition": ("celeba",),
 }
+_PAIR_LISTS = ("lfw", "cfp-fp", "cfp-ff", "mfr2", "bin")
 _FIT_OPTIONS = {"size": "vlad", "denoise": "vlad", "crop": "vlad", "landmarks": "components"}
 
 _layout = partial(typer.Option, rich_help_panel="The data set")
@@ -71,6 +84,10 @@ def command(
         Path | None,
         typer.Option(metavar="FILE.npz", help="Your own model's vectors, by image path."),
     ] = None,
+    from_scores: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Another system's scores, a line for each listed pair."),
+    ] = None,
     matcher: options.MatcherName = None,
     threshold: options.Threshold = None,
     sweep: Annotated[
@@ -102,7 +119,12 @@ def command(
     ] = None,
     enrol: Annotated[
         int | None,
-        _layout("--enrol", "--enroll", min=1, help="folder: enrol this many photos a person."),
+        _layout(
+            "--enrol",
+            "--enroll",
+            min=1,
+            help="folder: photos enrolled a person. utkface: people; by default 500.",
+        ),
     ] = None,
     strangers: Annotated[
         float | None,
@@ -112,6 +134,14 @@ def command(
         bool,
         _layout("--by-time", help="folder: enrol each person's first frames, not random ones."),
     ] = False,
+    digits: Annotated[
+        str | None,
+        _layout(
+            metavar="HEX",
+            help="utkface: take the files whose SHA-256 begins with one of these. By default 4 to "
+            "f, since the shipped thresholds were fitted on the others.",
+        ),
+    ] = None,
     partition: Annotated[
         Literal["train", "validation", "test"] | None,
         _layout(help="celeba: by default test, or else validation."),
@@ -142,8 +172,13 @@ def command(
         bool, _harder("--both-sides", help="Cover or light the gallery's photos too.")
     ] = False,
     margin: Annotated[
-        float, _harder(min=0, max=1, help="Pad every photo by this share a side, for tight crops.")
-    ] = 0,
+        float | None,
+        _harder(
+            min=0,
+            max=1,
+            help="Pad every photo by this share a side, for tight crops. utkface gets 0.25.",
+        ),
+    ] = None,
     format: options.Format = "table",
     report: options.Report = None,
     out: Annotated[
@@ -172,6 +207,7 @@ def command(
         "strangers": strangers,
         "by_time": by_time or None,
         "partition": partition,
+        "digits": digits,
     }
     layout = {key: value for key, value in given.items() if value is not None}
     for key in layout:
@@ -199,7 +235,9 @@ def command(
     }
     if embeddings:
         _refuse("--embeddings", **on_photos)
-    if protocol == "scores":
+    if from_scores and protocol not in _PAIR_LISTS:
+        raise typer.BadParameter(f"--from-scores is for {', '.join(_PAIR_LISTS)}")
+    if scored := protocol == "scores" or bool(from_scores):
         _refuse("a score file", embeddings=embeddings, matcher=matcher, sweep=sweep, **on_photos)
     if protocol == "celeba":
         _refuse(
@@ -210,18 +248,21 @@ def command(
             threshold=threshold is not None,
             no_attributes=no_attributes,
         )
+    if protocol == "utkface":
+        _refuse("utkface", sweep=sweep, scores=scores)
     if enrol:
         _refuse("--enrol", train_share=train_share)
     if attributes:
         _refuse("--attributes", no_attributes=no_attributes)
     if both_sides and not (occlude or side_light):
         raise typer.BadParameter("--both-sides needs --occlude or --side-light")
-    inputs = {path.resolve() for path in (root, groups, pairs, poses) if path}
+    inputs = {path.resolve() for path in (root, groups, pairs, poses, from_scores) if path}
     outputs = [path.resolve() for path in (out, scores, report) if path]
     if inputs & set(outputs) or len(set(outputs)) < len(outputs):
         raise typer.BadParameter("each output needs a file of its own, and none may be an input")
 
     from facesig.cli.figures import print_result
+    from facesig.datasets import read_scores
     from facesig.evaluation import Condition, evaluate, write_scores
     from facesig.evaluation.extraction import extractor_for
     from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for
@@ -229,6 +270,10 @@ def command(
     if report:  # a missing extra should stop the run before it starts
         from facesig.reports.evaluation import write_evaluation
     dataset = _read(protocol, root, seed, layout)
+    if from_scores:
+        dataset = read_scores(from_scores, pairs=cast("Pairs", dataset))
+    if margin is None:
+        margin = 0 if embeddings or no_detect else dataset.margin
     extractor: Any = None
     how: dict[str, Any] = {"device": device, "attributes": attributes or not no_attributes}
     try:
@@ -237,7 +282,7 @@ def command(
         if is_fitted_on(dataset, recipe) and not no_fit:
             warn_if_hiding(str(recipe), "recipe.json")
             extractor = Untrained(str(recipe), detect=not no_detect, seed=seed, **how, **fitting)
-        elif protocol != "scores" and not embeddings:
+        elif not scored and not embeddings:
             extractor = extractor_for(dataset, recipe, detect=False if no_detect else None, **how)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
@@ -282,7 +327,7 @@ def _read(protocol: Protocol, root: Path, seed: int, layout: dict[str, Any]) -> 
 
     if protocol in ("cfp-fp", "cfp-ff"):
         return datasets.read_cfp(root, "FP" if protocol == "cfp-fp" else "FF")
-    if protocol == "folder":
-        return datasets.read_folder(root, seed=seed, **layout)
+    if protocol in ("folder", "utkface"):
+        layout = {"seed": seed, **layout}
     dataset: Dataset = getattr(datasets, f"read_{protocol}")(root, **layout)
     return dataset

@@ -9,18 +9,18 @@ import numpy as np
 
 from facesig.calibration import Calibration
 from facesig.datasets import Sample, list_people
+from facesig.datasets.utkface import FITTED_DIGITS, list_utkface
 from facesig.decision.fit import fit_calibration, fit_one_camera
 from facesig.matcher import only_patches, patches_called
 from facesig.matchers.pool import Pool
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
-from facesig.training.cohort.photos import calibrates, faces_of, utkface
+from facesig.training.cohort.photos import calibrates, faces_of
 from facesig.training.samples import some_of_each
 from facesig.workflows.cache import SignatureCache
 
 Faces = tuple[Signatures, list[Sample]]
 
-FITTED_DIGITS, MEASURED_DIGITS = "0123", "4567"  # that a UTKFace file's SHA-256 begins with
 
 _CAMERA_PHOTOS = 6  # of each person
 _CHOOSERS = 400  # people who stand for each choice of patches
@@ -50,7 +50,7 @@ def fit_on_public_faces(
     reserved = {sample.person for sample in list_people(exclude)}
     named = [sample for sample in some_of_each(lfw, 1) if calibrates(sample.person, reserved)]
     # The young and the old are few, and resemble each other most, so most changes are of them.
-    everybody = utkface(utk, FITTED_DIGITS)
+    everybody = list_utkface(utk, FITTED_DIGITS)
     middle = [sample for sample in everybody if 13 <= int(sample.name.split("_")[0]) < 60]
     ends = [sample for sample in everybody if not 13 <= int(sample.name.split("_")[0]) < 60]
     bare = faces_of(extractor, cache, named)

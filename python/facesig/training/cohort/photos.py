@@ -1,6 +1,5 @@
 """Faces of every age, covered and poorly filmed, on which a shipped calibration is fitted."""
 
-import hashlib
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -29,13 +28,6 @@ _BORDERS = cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE
 def calibrates(person: str, reserved: Collection[str]) -> bool:
     """Split LFW's people in two by name. Those that don't calibrate are for measuring."""
     return person not in reserved and zlib.crc32(person.encode()) % 2 == 0
-
-
-def utkface(folder: Path, digits: str) -> list[Sample]:
-    """List the files whose SHA-256 begins with one of these digits, each content once."""
-    files = {hashlib.sha256(path.read_bytes()).hexdigest(): path for path in folder.glob("*.jpg")}
-    chosen = (path for digest, path in sorted(files.items()) if digest[0] in digits)
-    return [Sample(path.name, path.name, path) for path in chosen if path.name.count("_") == 3]
 
 
 def framed(photo: Image, rng: Generator) -> Image:

@@ -1,0 +1,82 @@
+"""Finds photos that stand under two people's names, which no method can get right."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+from facesig.datasets import Dataset, Sample, Scores, Templates
+from facesig.evaluation.trials import ItemSignatures
+from facesig.gallery import Gallery
+from facesig.matcher import PATCH_SCORE
+from facesig.workflows.cache import photo_digest
+
+_COPY = 0.05  # of the usual distance between two photos; see docs/evaluation.md
+_NEAREST = 5
+_SAMPLE = 128
+_FEWEST_NUMBERS = 16  # shorter signatures meet by chance
+_MOST_SEARCHED = 100_000
+
+
+def conflicts(dataset: Dataset, extracted: ItemSignatures) -> list[list[Sample]]:
+    """Give the copies of each such photo: files with the same bytes, or all but one signature."""
+    samples = dataset.samples
+    if isinstance(dataset, Scores):
+        return []
+    links = list(_same_files(samples))
+    if not isinstance(dataset, Templates):  # whose signatures are of templates, not of photos
+        links += _same_signatures(extracted)
+    if not links:
+        return []
+    graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(samples),) * 2)
+    copies = defaultdict(list)
+    for sample, photo in zip(samples, csgraph.connected_components(graph)[1], strict=True):
+        copies[photo].append(sample)
+    return [some for some in copies.values() if len({sample.person for sample in some}) > 1]
+
+
+def spelt_out(copies: Sequence[Sample], most: int = 4) -> str:
+    shown = [
+        f"{sample.name} ({sample.person})" if sample.person not in sample.name else sample.name
+        for sample in copies
+    ]
+    return ", ".join(shown[:most]) + f" and {len(shown) - most} more" * (len(shown) > most)
+
+
+def _same_files(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
+    """Only files of one size are read. Two boxes in one photo are two faces."""
+    by_size = defaultdict(list)
+    for row, sample in enumerate(samples):
+        if (
+            isinstance(path := sample.source, Path)
+            and path.is_file()
+            and (size := path.stat().st_size)
+        ):
+            by_size[size, sample.box].append((row, path))
+    for alike in (files for files in by_size.values() if len(files) > 1):
+        by_content = defaultdict(list)
+        for row, path in alike:
+            with suppress(OSError):  # extraction reports it
+                by_content[photo_digest(path)].append(row)
+        for rows in by_content.values():
+            yield from pairwise(rows)
+
+
+def _same_signatures(extracted: ItemSignatures) -> list[tuple[int, int]]:
+    """A copy that was resized or saved again has other bytes, but hardly another signature."""
+    rows = np.where(extracted.as_reference >= 0, extracted.as_reference, extracted.as_probe)
+    items, space = np.flatnonzero(rows >= 0), extracted.signatures.space
+    if not 2 < len(items) <= _MOST_SEARCHED or space.patches * space.numbers < _FEWEST_NUMBERS:
+        return []
+    signatures = extracted.signatures[rows[items]]
+    some = signatures[:: -(-len(items) // _SAMPLE)]
+    usual = np.median(PATCH_SCORE.scores(some, some)[np.triu_indices(len(some), 1)].clip(0, 1))
+    gallery = Gallery()
+    gallery.add(signatures, ids=items)
+    hits = gallery.search(signatures, k=_NEAREST, matcher=PATCH_SCORE)
+    probes, places = np.nonzero(hits.scores > 1 - _COPY * (1 - usual))
+    return list(zip(items[probes].tolist(), hits.ids[probes, places].tolist(), strict=True))

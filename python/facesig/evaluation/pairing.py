@@ -1,0 +1,75 @@
+"""What a result keeps, in a few kilobytes, so that each metric can be tested against another's."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from facesig.datasets import Dataset
+from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter, joined, restored, stored
+from facesig.evaluation.resampling import HALVINGS, Draws
+from facesig.evaluation.trials import Measured, Trials
+
+
+class Spread(NamedTuple):
+    """How a metric varies with the people. `unit` says whether it counts "pairs" or "probes"."""
+
+    unit: str
+    trials: int
+    people: int
+    contrasts: NDArray[np.float32]
+
+
+class Pairing(NamedTuple):
+    """The fingerprints of a result's trials by unit, and each metric's spread."""
+
+    trials: Mapping[str, Fingerprint]
+    metrics: Mapping[str, Spread]
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        trials: Sequence[Trials],
+        splits: Sequence[Measured],
+        figures: Mapping[str, Draws],
+    ) -> Self:
+        maker, found = Fingerprinter(dataset), defaultdict(list)
+        for one in trials:
+            for unit, fingerprint in one.fingerprints(maker).items():
+                found[unit].append(fingerprint)
+        of_pairs = {name for split in splits for name in split.of_pairs}
+        metrics = {
+            name: Spread(
+                "pairs" if name in of_pairs or "probes" not in found else "probes",
+                draws.trials,
+                draws.people,
+                draws.contrasts.astype("<f4"),
+            )
+            for name, draws in figures.items()
+        }
+        return cls({unit: joined(each) for unit, each in found.items()}, metrics)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "trials": {unit: stored(fingerprint) for unit, fingerprint in self.trials.items()},
+            "metrics": {
+                name: one._asdict() | {"contrasts": base64.b64encode(one.contrasts.data).decode()}
+                for name, one in self.metrics.items()
+            },
+        }
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        trials, metrics = {unit: restored(one) for unit, one in record["trials"].items()}, {}
+        for name, one in record["metrics"].items():
+            contrasts = np.frombuffer(base64.b64decode(one["contrasts"]), "<f4")
+            if len(contrasts) != HALVINGS or one["unit"] not in trials:
+                raise ValueError(f"its record for pairing {name} is damaged")
+            metrics[name] = Spread(one["unit"], int(one["trials"]), int(one["people"]), contrasts)
+        if not trials:
+            raise ValueError("its record for pairing has no trials")
+        return cls(trials, metrics)
