@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -34,3 +35,32 @@ def level(request):
     _core.use_level(request.param)
     yield request.param
     _core.use_level(None)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A module's, since Playwright keeps an event loop running while it is open."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(params=[pytest.param(1280, id="desktop"), pytest.param(360, id="phone")])
+def view(browser, request):
+    """Opens a report at each width, and checks what holds for every one. It gives the tab."""
+    with browser.new_context(viewport={"width": request.param, "height": 800}, offline=True) as own:
+
+        def opened(path):
+            tab, faults = own.new_page(), []
+            tab.on("console", lambda message: faults.append(message.text))
+            tab.on("request", lambda sent: sent.url != path.as_uri() and faults.append(sent.url))
+            tab.goto(path.as_uri())
+            assert faults == []
+            assert tab.evaluate("[...document.images].every(image => image.naturalWidth)")
+            assert tab.evaluate("document.documentElement.scrollWidth") <= request.param
+            return tab
+
+        yield opened

@@ -7,6 +7,7 @@ from typing import Any
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # Where a comma is the decimal mark, spreadsheets also start a new cell at each semicolon.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
+_QUOTED = re.compile(r"""(^|;)'(?=[\s"]*[=+\-@])""")
 
 
 def printable(text: str) -> str:
@@ -25,3 +26,8 @@ def csv_cell(value: Any) -> Any:
     ("'=1+1", -0.5)
     """
     return _FORMULA.sub(r"\1'", printable(value)) if isinstance(value, str) else value
+
+
+def from_csv_cell(text: str) -> str:
+    """Take away the quote that `csv_cell` put there."""
+    return _QUOTED.sub(r"\1", text)

@@ -17,6 +17,7 @@ from facesig.faces.decode import SUFFIXES
 
 logger = logging.getLogger(__name__)
 
+SORTED_RECORD = ".facesig-sorted.json"  # marks a folder that `--sort-into` made
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".ogv"}
     | {".ts", ".mts", ".m2ts", ".m2t", ".mpg", ".mpeg", ".vob", ".mod", ".tod", ".m2v", ".mxf"}
@@ -152,7 +153,9 @@ def _walk(
             continue
         try:
             if entry.is_dir():
-                if (inner := _identity(path)) not in above:  # or it is a link back up the tree
+                if os.path.lexists(path / SORTED_RECORD):
+                    logger.info("passed over %s, into which photos were sorted", path)
+                elif (inner := _identity(path)) not in above:  # or it is a link back up the tree
                     stack.append((path, inner, _listing(path)))
                     above.add(inner)
             elif path.suffix.lower() not in suffixes:

@@ -64,13 +64,13 @@ class Camera:
         self._rgb = np.zeros((1, 1, 3), np.uint8)
         self._sightings: list[Sighting] | None = None
 
-    def portrait(self, path: Path, face: Face) -> str | None:
+    def portrait(self, path: Path, face: Face, side: int = 208) -> str | None:
         if path != self._path:
             try:
                 self._rgb, self._path, self._sightings = decode(path), path, None
             except PhotoError:  # moved since it was extracted, or a pipe
                 return None
-        return face_uri(self._rgb, face.box, side=208)
+        return face_uri(self._rgb, face.box, side=side)
 
     def enrolled(
         self, gallery: Gallery, entries: Mapping[int, Signatures], cache: SignatureCache | None

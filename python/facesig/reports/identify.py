@@ -1,9 +1,11 @@
 """The pages of `identify` and `verify`: each face beside its match, and why they matched."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +17,12 @@ from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
 from facesig.reports.page import write_page
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.identify import Finding, Verdict
-from facesig.workflows.progress import Progress
+from facesig.workflows.cluster.groups import Member, grouped
+from facesig.workflows.identify import Finding, Verdict, by_person
+from facesig.workflows.progress import Progress, silent
 
 MOST_CARDS = 500  # of each status; at about 30 kB a card, more would choke a browser
+_ALL_OPEN = 24  # cards. On a longer page, each opens from its thumbnail
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,17 @@ class Card:
     vote: float | None = None  # a fitted matcher's own score for its pick
 
 
+class Section(NamedTuple):
+    """The faces of one known person, of one stranger, or of nobody in particular."""
+
+    heading: str
+    status: str
+    findings: list[Finding]
+    stranger: bool = False
+
+
 class IdentifyReport:
-    """Collects findings as they pass, then writes their page."""
+    """Writes findings by person, the weakest matches first, and the unknown faces in groups."""
 
     def __init__(
         self,
@@ -47,53 +60,66 @@ class IdentifyReport:
         extractor: Extractor,
         matcher: Scorer,
         *,
+        threshold: float | None = None,
         cache: SignatureCache | None = None,
     ) -> None:
         self._gallery, self._extractor = gallery, extractor
-        self._matcher, self._cache = as_matcher(matcher), cache
-        self._counts: Counter[str] = Counter()
-        self._paths: set[Path] = set()
-        self._pictured: list[tuple[Finding, Signatures | None]] = []
-        self._listed: list[dict[str, object]] = []
-
-    def collect(self, findings: Iterable[Finding]) -> Iterator[Finding]:
-        for finding in findings:
-            self._counts[finding.status] += 1
-            self._paths.add(finding.path)
-            if finding.face and self._counts[finding.status] <= MOST_CARDS:
-                self._pictured.append((finding, self._entry(finding)))
-            else:
-                self._listed.append(finding.to_row() | {"note": finding.note})
-            yield finding
+        self._matcher, self._threshold, self._cache = as_matcher(matcher), threshold, cache
 
     def write(
         self,
         path: StrPath,
+        findings: Sequence[Finding],
         *,
         about: str = "",
         notice: str | None = None,
         progress: Progress | None = None,
     ) -> None:
-        camera = Camera(self._extractor)
-        entries = {f.decision.id: entry for f, entry in self._pictured if f.decision and entry}
-        portraits = camera.enrolled(self._gallery, entries, self._cache)
-        pictured = progress(self._pictured, "Drawing the report") if progress else self._pictured
-        cards = [self._card(finding, entry, camera, portraits) for finding, entry in pictured]
+        named, unknown = _named(findings), self._unknown(findings)
+        # In the order of their photos, which are then read once.
+        pictured = sorted((*_in_turn(named), *_in_turn(unknown)), key=lambda one: str(one.path))
+        camera, entries = Camera(self._extractor), [self._entry(one) for one in pictured]
+        pairs = list(zip(pictured, entries, strict=True))
+        by_id = {one.decision.id: entry for one, entry in pairs if one.decision and entry}
+        portraits = camera.enrolled(self._gallery, by_id, self._cache)
+        folded, cards, thumbnails = len(pictured) > _ALL_OPEN, {}, {}
+        for finding, entry in (progress or silent)(pairs, "Drawing the report"):
+            cards[finding.face] = self._card(finding, entry, camera, portraits)
+            if folded and finding.face:
+                thumbnails[finding.face] = camera.portrait(finding.path, finding.face, side=72)
+        ordered = [one for section in (*named, *unknown) for one in section.findings]
         write_page(
             path,
             "identify.html",
             title="Who is in these photos",
+            sections=[*named, *unknown],
             cards=cards,
-            listed=self._listed,
-            counts=self._counts,
-            photos=len(self._paths),
+            thumbnails=thumbnails,
+            weakest_open=len(named) <= _ALL_OPEN,
+            listed=[one for one in ordered if one.face not in cards]
+            + [one for one in findings if one.face is None],
+            counts=Counter(finding.status for finding in findings),
+            photos=len({finding.path for finding in findings}),
             people=len(set(self._gallery.labels)),
-            most_cards=MOST_CARDS,
             recipe=self._extractor.recipe.name,
             matcher=self._matcher.key,
             about=about,
             notice=notice,
         )
+
+    def _unknown(self, findings: Sequence[Finding]) -> list[Section]:
+        faces = {one.face: one for one in findings if one.face and one.status == "unknown"}
+        members = [Member(one.path, face) for face, one in faces.items()]
+        try:
+            groups, alone = grouped(members, self._gallery, self._threshold, name=False)
+        except ValueError:  # the calibration is for another matcher alone
+            groups, alone = [], members
+        sections = [
+            Section(f"Stranger {g.number + 1}", "unknown", [faces[m.face] for m in g.members], True)
+            for g in groups
+        ]
+        rest = sorted((faces[member.face] for member in alone), key=lambda one: -one.margin)
+        return sections + [Section("Seen once, or too poor to tell", "unknown", rest)] * bool(rest)
 
     def _entry(self, finding: Finding) -> Signatures | None:
         try:
@@ -127,6 +153,21 @@ class IdentifyReport:
             weigh(face.signature, entry, self._matcher, self._extractor.recipe) if entry else None,
             decision.vote,
         )
+
+
+def _named(findings: Sequence[Finding]) -> list[Section]:
+    sections = [Section(str(label), "match", own) for label, own in by_person(findings).items()]
+    nameless = [
+        f for f in findings if f.status == "match" and f.decision and f.decision.label is None
+    ]
+    nameless.sort(key=lambda finding: finding.margin)
+    return sections + [Section("Entries without a label", "match", nameless)] * bool(nameless)
+
+
+def _in_turn(sections: Sequence[Section]) -> Iterator[Finding]:
+    """Take the faces to picture: everybody's first before anybody's second."""
+    turns = zip_longest(*(section.findings for section in sections))
+    return islice(filter(None, chain.from_iterable(turns)), MOST_CARDS)
 
 
 def write_verdict(

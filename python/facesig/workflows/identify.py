@@ -1,6 +1,7 @@
 """Names each face in photos, or says whether two photos show one person."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Literal
 
 from facesig._arrays import Flags
 from facesig.gallery import Decision, Gallery
+from facesig.gallery.records import Label
 from facesig.matcher import Scorer, as_matcher, only_patches
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
@@ -37,6 +39,11 @@ class Finding:
         """What a reader should know beside the status."""
         covered = self.face.covered if self.face else ()
         return self.reason or (f"covered: {', '.join(covered)}" if covered else "")
+
+    @property
+    def margin(self) -> float:
+        """By how much its score passes the threshold."""
+        return self.decision.score - self.decision.threshold if self.decision else -math.inf
 
     def to_row(self) -> dict[str, Any]:
         face, decision = self.face, self.decision
@@ -91,6 +98,15 @@ def identify(
                 yield Finding(photo.path, "no-face")
             for face in photo.faces:
                 yield _finding(photo.path, face, next(decisions))
+
+
+def by_person(findings: Iterable[Finding]) -> dict[Label, list[Finding]]:
+    """Give each named person's faces. The weakest match comes first, and so does its person."""
+    people = defaultdict(list)
+    for finding in sorted(findings, key=lambda finding: finding.margin):
+        if finding.decision and finding.decision.label is not None:
+            people[finding.decision.label].append(finding)
+    return people
 
 
 def with_patches(photo: Photo, patches: Flags | None) -> Photo:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 
 from facesig._files import StrPath
 from facesig.datasets.folders import named_photos
@@ -9,6 +10,8 @@ from facesig.errors import FacesigError
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
+from facesig.workflows.cluster.naming import enrol_groups, named_groups
+from facesig.workflows.cluster.sorted_folder import is_sorted_folder
 from facesig.workflows.enrolment import enrol
 from facesig.workflows.progress import Progress
 
@@ -28,14 +31,20 @@ def enrol_folder(
     Raises:
         FacesigError: nobody could be enrolled, or the folder is not laid out by person.
     """
-    if not (photos := named_photos([folder], exclude=exclude)):
+    gallery = Gallery()
+    if is_sorted_folder(Path(folder)):
+        groups = named_groups(Path(folder), gallery)
+        names = {group.name for group in groups}
+        rows = enrol_groups(gallery, groups, extractor, cache=cache, progress=progress)
+    elif photos := named_photos([folder], exclude=exclude):
+        names = {photo.label for photo in photos}
+        rows = enrol(gallery, photos, extractor, cache=cache, progress=progress, lookalikes=False)
+    else:
         raise FacesigError(
             f"{folder} has no photos: give it Name/*.jpg or Name.jpg for each person"
         )
-    gallery = Gallery()
-    rows = enrol(gallery, photos, extractor, cache=cache, progress=progress, lookalikes=False)
     if not (enrolled := {row.label for row in rows if row.status != "skipped"}):
         raise FacesigError(f"nobody could be enrolled from {folder}: every photo was skipped")
-    if missing := sorted({photo.label for photo in photos} - enrolled):
+    if missing := sorted(names - enrolled):
         logger.warning("not enrolled, for want of a usable photo: %s", ", ".join(missing))
     return gallery

@@ -12,14 +12,14 @@ from facesig.signatures import Signatures
 
 # Patch scores that only one and the same picture of a face reaches: in any two files, and in two
 # with the same content, where another device or release may have computed it a little otherwise.
-_IDENTICAL, _SAME_FILE = 0.999, 0.98
+_IDENTICAL, SAME_FILE = 0.999, 0.98
 _PAIRS_AT_ONCE = 256
 
 
 def are_twins(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
     """Flag the `(n, n)` pairs that are one face of one photo."""
     files = np.unique([str(digest) for digest in digests], return_inverse=True)[1]
-    needed = np.where(files[:, None] == files, _SAME_FILE, _IDENTICAL)
+    needed = np.where(files[:, None] == files, SAME_FILE, _IDENTICAL)
     return np.asarray(PATCH_SCORE.scores(signatures, signatures) >= needed)
 
 
@@ -27,7 +27,7 @@ def twins_in(
     gallery: Gallery, signatures: Signatures, digests: Sequence[str | None]
 ) -> list[list[int]]:
     """Give, for each signature, the ids of the entries that are that face of that photo."""
-    found = gallery.range_search(signatures, _SAME_FILE, matcher=PATCH_SCORE)
+    found = gallery.range_search(signatures, SAME_FILE, matcher=PATCH_SCORE)
     ids = np.concatenate([np.zeros(0, np.int64), *(hits.ids for hits in found)])
     if not ids.size:
         return [[] for _ in found]

@@ -55,11 +55,11 @@ def command(
     output.note(f"Enrolled {len(gallery)} people, from one photo each.")
     scorer = options.fitted(scorer, gallery)
     extracted = extract_cached(extractor, find_photos([photos]), cache=cache, progress=output.track)
-    page = IdentifyReport(gallery, extractor, scorer, cache=cache)
-    findings = page.collect(identify(gallery, extracted, threshold=threshold, matcher=scorer))
+    page = IdentifyReport(gallery, extractor, scorer, threshold=threshold, cache=cache)
+    findings = list(identify(gallery, extracted, threshold=threshold, matcher=scorer))
     print_findings(findings, format, below=photos)
     about = f"{ABOUT} {CREDIT}"
-    page.write(report or _PAGE, about=about, notice=notice, progress=output.track)
+    page.write(report or _PAGE, findings, about=about, notice=notice, progress=output.track)
 
     same = [
         "facesig",

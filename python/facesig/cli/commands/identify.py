@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from facesig.cli import options, output
+from facesig.cli.commands import _sorting
 from facesig.cli.commands._gallery import Ray, stored
 from facesig.cli.commands._known import method, refuse_listing
 
@@ -41,6 +43,8 @@ def command(
     threshold: options.Threshold = None,
     format: options.Format = "table",
     report: options.Report = None,
+    sort_into: _sorting.SortInto = None,
+    copy: _sorting.Copy = False,
     attributes: options.Attributes = None,
     no_attributes: options.NoAttributes = False,
     no_cache: options.NoCache = False,
@@ -49,11 +53,12 @@ def command(
 ) -> None:
     """Name the people in photos. Every face gets a row, and strangers are `unknown`."""
     from facesig.workflows.extraction import extract_cached
-    from facesig.workflows.identify import identify
+    from facesig.workflows.identify import by_person, identify
     from facesig.workflows.known import enrol_folder
 
     refuse_listing(known)
     paths = options.found_photos(photos, exclude)
+    _sorting.check(sort_into, copy, paths)
     cache, held = options.cache(no_cache), stored(known, ray)
     with nullcontext() if held is None else held:
         extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
@@ -64,15 +69,23 @@ def command(
         scorer = options.fitted(scorer, gallery)
         extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
         findings = identify(gallery, extracted, threshold=threshold, matcher=scorer, patches=chosen)
-        if report is None:
-            print_findings(findings, format)
-            return
-        from facesig.reports.identify import IdentifyReport
+        if report or sort_into:
+            findings, kept = tee(findings)
+        print_findings(findings, format)
+        everything = list(kept) if report or sort_into else []
+        if sort_into:
+            from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
 
-        page = IdentifyReport(gallery, extractor, scorer, cache=cache)
-        print_findings(page.collect(findings), format)
-        page.write(report, progress=output.track)
-    output.note(f"wrote {report}")
+            people = by_person(everything).items()
+            piles = [Pile([(f.path, f.face) for f in own if f.face], who) for who, own in people]
+            SortedFolder(sort_into).sort(piles, copy=copy, cache=cache, progress=output.track)
+            output.note(f"wrote {sort_into}")
+        if report:
+            from facesig.reports.identify import IdentifyReport
+
+            page = IdentifyReport(gallery, extractor, scorer, threshold=threshold, cache=cache)
+            page.write(report, everything, progress=output.track)
+            output.note(f"wrote {report}")
 
 
 def print_findings(

@@ -33,7 +33,7 @@ class Claim(NamedTuple):
     def of(cls, face: Face, calibration: Calibration | None) -> "Claim":
         """Take a face, to be judged by a gallery's calibration if that has one."""
         signature = face.signature.with_calibration(calibration or face.signature.calibration)
-        return cls(signature, not face.covered and abs(face.pose.yaw) <= _PROFILE)
+        return cls(signature, is_plain(face))
 
     def is_calibrated(self) -> bool:
         """Tell whether there is a threshold to judge it by. If not, it matches nothing."""
@@ -42,6 +42,10 @@ class Claim(NamedTuple):
         except ValueError:
             return False
         return True
+
+
+def is_plain(face: Face) -> bool:
+    return not face.covered and abs(face.pose.yaw) <= _PROFILE
 
 
 def matches(probes: Signatures, entries: Signatures, size: int, slack: float = 0) -> Flags:

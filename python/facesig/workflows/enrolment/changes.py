@@ -162,10 +162,10 @@ class Changes:
         people = people_among(claims, self._gallery.get(ids) if ids else None)
         trusted = {people[-1]} if ids else set()
         if plan.is_vouched_for(requests[0]):
-            if verifies and ids and people[0] not in trusted:
+            if verifies and ids and trusted.isdisjoint(people[:-1]):
                 message = "%s matches none of %s's other photos, but is taken on your word"
                 logger.warning(message, requests[0].path, label)
-            return [None]
+            return [None] * len(candidates)
         if not ids and (requests[0].root is None or not rival):
             if verifies and (shared := shared_name(requests, claims, people)):
                 self._shared[label] = shared

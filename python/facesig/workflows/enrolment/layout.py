@@ -43,7 +43,7 @@ class Layout:
         largest = _largest([by_label[label] for label in by_label if label in new], _NAMES)
         large = sum(len(photos) > _PHOTOS_EACH for photos in largest)
         quota = max(_PHOTOS_EACH, _PHOTOS_OF_THE_LARGEST // max(large, 1))
-        self._names = [_spread(photos, quota) for photos in largest]
+        self._names = [spread(photos, quota) for photos in largest]
 
         folders = [
             sorted(firsts.values(), key=lambda request: request.label not in new)
@@ -161,6 +161,6 @@ def _largest(groups: Iterable[list[T]], count: int) -> list[list[T]]:
     return sorted(groups, key=len, reverse=True)[:count]
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
+def spread(items: Sequence[T], count: int) -> list[T]:
     places = np.linspace(0, len(items) - 1, min(count, len(items))).round()
     return [items[int(place)] for place in places]

@@ -28,6 +28,7 @@ class Request:
         name: what `--name` or the layout calls its person.
         root: the folder whose layout gave that name; None if the user did.
         label: the name that it is to get, which differs if its person has been renamed.
+        vouched: the user has seen this face and named it.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Request:
     source: str
     digest: str
     label: Label | None
+    vouched: bool = False
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -103,7 +105,7 @@ class Plan:
 
     def is_vouched_for(self, request: Request) -> bool:
         """Tell whether the user named this photo alone, which outweighs what its face shows."""
-        return request.root is None and self._photos[request.label] == 1
+        return request.vouched or (request.root is None and self._photos[request.label] == 1)
 
     def is_familiar(self, request: Request) -> bool:
         """Tell whether an enrolled photo had this file's name and folder's name, in any place."""

@@ -1,0 +1,110 @@
+"""`facesig cluster`: group the faces in photos that nobody has labelled."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facesig.cli import options, output
+from facesig.cli.commands import _sorting
+from facesig.cli.commands._gallery import counted, extractor_for
+from facesig.gallery import Gallery
+
+PANEL = "Recognise"
+
+_COLUMNS = ("path", "box", "group", "label", "doubtful", "reason")
+_TABLE = ("path", "box", "group", "label", "note")
+
+
+def _csv_file(path: Path | None) -> Path | None:
+    if path and path.suffix.lower() != ".csv":
+        raise typer.BadParameter("its name must end in .csv")
+    return options.writable(path)
+
+
+def command(
+    photos: options.Photos,
+    gallery: Annotated[
+        Path | None,
+        typer.Option("--gallery", metavar="GALLERY", help="Name the groups of its people."),
+    ] = None,
+    names: Annotated[
+        Path | None,
+        typer.Option(
+            "--names",
+            metavar="FILE.csv",
+            callback=_csv_file,
+            help="Also list the groups without a name. Fill it in, and give it to `enroll`.",
+        ),
+    ] = None,
+    sort_into: _sorting.SortInto = None,
+    copy: _sorting.Copy = False,
+    report: options.Report = None,
+    recipe: options.Recipe = None,
+    device: options.Device = "auto",
+    threshold: options.Threshold = None,
+    format: options.Format = "table",
+    attributes: options.Attributes = None,
+    no_attributes: options.NoAttributes = False,
+    no_cache: options.NoCache = False,
+    exclude: options.Exclude = None,
+) -> None:
+    """Group the faces in photos by person. Every face gets a row, and one alone has group -1.
+
+    To name the groups, fill in the file of `--names` or rename the folders of `--sort-into`, and
+    give that to `facesig enroll`. Later runs with `--gallery` keep the names.
+    """
+    from facesig.workflows.cluster import cluster_photos
+    from facesig.workflows.cluster.names_file import typed_names, write_names
+    from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
+    from facesig.workflows.extraction import extract_cached
+
+    paths = options.found_photos(photos, exclude)
+    paths = list({path.parent.resolve() / path.name: path for path in paths}.values())
+    _sorting.check(sort_into, copy, paths)
+    if names:
+        typed_names(names)  # another CSV file is refused, and not written over
+    cache = options.cache(no_cache)
+    with Gallery() if gallery is None else Gallery.open(gallery) as known:
+        extractor = extractor_for(known, recipe, device, no_attributes, attributes)
+        extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
+        found = cluster_photos(extracted, known, threshold=threshold)
+
+    # The files come first, since a reader of the rows may stop early, as `head` does.
+    folders, places = {}, [path for path in (names, sort_into) if path]
+    if names:
+        write_names(names, found, cache)
+    if sort_into:
+        piles = [Pile([m[:2] for m in g.members], g.label, g.number) for g in found.groups]
+        sorted_ = SortedFolder(sort_into).sort(piles, copy=copy, cache=cache, progress=output.track)
+        folders = dict(enumerate(sorted_))
+    if report:
+        from facesig.reports.cluster import write_clustering
+
+        write_clustering(
+            report, found, recipe=extractor.recipe.name, folders=folders, progress=output.track
+        )
+    if format == "table":
+        rows = (r | {"note": "doubtful" if r["doubtful"] else r["reason"]} for r in found.to_rows())
+        output.write_rows(rows, format, _TABLE)
+    else:
+        output.write_rows(found.to_rows(), format, _COLUMNS)
+
+    named = sum(group.label is not None for group in found.groups)
+    output.note(
+        f"{counted(found.faces, 'face')} in {counted(found.photos, 'photo')}: "
+        f"{counted(len(found.groups), 'group')}, {named:,} named, and {len(found.alone):,} alone"
+    )
+    if written := [str(path) for path in (report, *places) if path]:
+        output.note(f"wrote {', '.join(written)}")
+    if named < len(found.groups):
+        output.note(_how_to_name(gallery, names, sort_into))
+
+
+def _how_to_name(gallery: Path | None, names: Path | None, folder: Path | None) -> str:
+    if not (place := names or folder):
+        return "To see and name the groups, add: --report faces.html --names names.csv"
+    edit = f"fill in the names in {names}" if names else f"rename their folders in {folder}"
+    words = ["facesig", "enroll", str(gallery or "people.gallery"), str(place)]
+    return f"To name the groups, {edit}, and run: {shlex.join(words)}"

@@ -1,0 +1,42 @@
+"""Small pictures of many faces, for which each photo is read once and at a reduced size."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from facesig import runtime
+from facesig._threads import ordered_map
+from facesig.errors import PhotoError
+from facesig.faces.picture import Picture
+from facesig.recipes import Face
+from facesig.reports.page import face_uri
+from facesig.workflows.progress import Progress, silent
+
+_MOST_WORKERS = 8
+
+
+def thumbnails(
+    faces: Iterable[tuple[Path, Face, int]], progress: Progress | None = None
+) -> dict[Face, str]:
+    """Picture faces, each with a side in pixels. One whose photo has gone is left out."""
+    by_photo = defaultdict(list)
+    for path, face, side in faces:
+        by_photo[path].append((face, side))
+
+    def draw(path: Path) -> dict[Face, str]:
+        try:
+            picture = Picture.open(path) if path.is_file() else None
+        except (PhotoError, OSError):
+            picture = None
+        if picture is None:
+            return {}
+        scale = picture.search_scale
+        rgb = picture.whole(scale)[0]
+        return {
+            face: face_uri(rgb, [scale * edge for edge in face.box], side=side)
+            for face, side in by_photo[path]
+        }
+
+    drawn = ordered_map(draw, list(by_photo), min(runtime().threads, _MOST_WORKERS))
+    shown = (progress or silent)(drawn, "Drawing the report", total=len(by_photo))
+    return {face: uri for some in shown for face, uri in some.items()}

@@ -1,0 +1,31 @@
+"""Chooses the few faces of a group that are worth enrolling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from facesig.decision import Rule
+from facesig.decision.grouping import support
+from facesig.matcher import PATCH_SCORE
+from facesig.recipes import Face
+from facesig.signatures import Signatures
+
+MOST = 5
+_TYPICAL = 0.75  # the share of a group to choose from: a wrong face would be among the rest
+_ALIKE = 0.95  # a face that scores this with a chosen one adds nothing
+
+
+def exemplars(faces: Sequence[Face]) -> list[int]:
+    """Give the most typical face, and then each time the one least like those chosen."""
+    signatures = Signatures.concat(face.signature for face in faces)
+    calibration = signatures.calibration
+    rule = Rule.of(calibration, PATCH_SCORE, signatures, None if calibration else 0)
+    margins = support(signatures, rule)
+    typical = np.argsort(-margins, kind="stable")[: int(np.ceil(_TYPICAL * len(faces)))]
+    typical = typical[: max(1, np.count_nonzero(margins[typical] >= 0))]
+    candidates, chosen = signatures[typical], [0]
+    nearest = PATCH_SCORE.scores(candidates[0], candidates)[0]
+    while len(chosen) < MOST and nearest.min() < _ALIKE:
+        chosen.append(int(nearest.argmin()))
+        nearest = np.maximum(nearest, PATCH_SCORE.scores(candidates[chosen[-1]], candidates)[0])
+    return [int(row) for row in typical[chosen]]
