@@ -1,18 +1,21 @@
-"""Count the faces taken as covered: ./run bench occlusion ALL_OF_LFW ../shared/data
+"""Verify masked faces, and count the covers found: ./run bench occlusion ALL_OF_LFW ../shared/data
 
 Prints the figures of docs/occlusion.md. A photo in which no face is found counts against us.
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from _tables import print_table
 from strangers import MASKED, extract, lfw_people, mfr2
 
-from facesig.datasets import read_celeba
+from facesig import Extractor
+from facesig.datasets import read_celeba, read_lfw, read_mfr2
+from facesig.evaluation import OPENCV, Condition, Experiment
 from facesig.recipes import Photo
+from facesig.workflows.cache import SignatureCache
 
 FRONTAL = 25  # degrees of yaw
 LOWER = 2  # the lower face's patch
@@ -35,7 +38,27 @@ def share(flags: Sequence[bool]) -> str:
     return f"{sum(flags)} of {len(flags)} ({np.mean(flags):.1%})" if len(flags) else "none"
 
 
+def masked_pairs(data: Path) -> Iterator[list[str]]:
+    real, pairs = read_mfr2(data / "mfr2"), read_lfw(data / "lfw")
+    both = Condition(occlude="lower", both_sides=True)
+    extractors, cache = (Extractor(OPENCV), Extractor()), SignatureCache()
+    for name, dataset, condition in (
+        ("MFR2, real masks", real, Condition()),
+        ("LFW, one painted", pairs, Condition(occlude="lower")),
+        ("LFW, both painted", pairs, both),
+    ):
+        results = [
+            Experiment(dataset, recipe=extractor, condition=condition, cache=cache).evaluate()
+            for extractor in extractors
+        ]
+        errors = [[1 - r.metrics["accuracy"].value, r.metrics["eer"].value] for r in results]
+        cells = (f"{a:.1%}, {b:.1%} ({b / a:.2f})" for a, b in zip(*errors, strict=True))
+        yield [name, *cells, ", ".join(str(len(result.failures)) for result in results)]
+
+
 def main(lfw: Path, data: Path) -> None:
+    head = ["pairs", "errors in accuracy", "EER", "photos refused"]
+    print_table("OpenCV, then sface, and their ratio", head, masked_pairs(data))
     bare, masked = mfr2(data)
     people = [sample for group in lfw_people(lfw, data) for sample in group]
     rows = []

@@ -120,6 +120,25 @@ def test_real_masks_are_found(extractor, data):
         assert ("lower face" in hidden(face)) == (mask != "no-mask")
 
 
+def tilted(photo):
+    matrix = cv2.getRotationMatrix2D((80, 80), -25, 1)
+    return cv2.warpAffine(photo, matrix, (160, 160), borderMode=cv2.BORDER_REFLECT)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("PhilMurphy_0003", tilted),  # the mesh lies far off, and one look does not mend that
+        ("MatthewMorrison_0004", tilted),
+        ("BenAffleck_0001", lambda photo: cv2.convertScaleAbs(photo, alpha=1.35)),  # a white mask
+    ],
+)
+def test_a_hard_photo_of_a_real_mask_keeps_its_signature(extractor, data, name, change):
+    photo = decode(data / f"mfr2/{name[:-5]}/{name}.png")
+    pair = (extractor.extract(each, limit=1)[0].signature for each in (photo, change(photo)))
+    assert Matcher(attribute_weight=0).paired(*pair)[0] > 0.7
+
+
 def test_the_far_side_of_a_profile_is_hidden(extractor, data):
     photo = decode(data / "pointing04/Person01/person01141+0-75.jpg")
     assert hidden(extractor.extract(photo)[0]) == {"right side"}

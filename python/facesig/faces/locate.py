@@ -267,7 +267,7 @@ class _CutOut:
         """The mesh has the last word: it knows a face far better the right way round."""
         if fit.presence > TUNED.plain_presence or not may_be_negative(crop):
             return False
-        needed = max(fit.presence + TUNED.negative_gain, TUNED.mesh_presence)
+        needed = max(fit.presence + TUNED.negative_gain, TUNED.negative_presence)
         return self._models.mesher(~self.image, fit.face)[1] > needed
 
     def _may_be_animal(self, fit: _Fit) -> bool:

@@ -13,7 +13,7 @@ from facesig._arrays import Image
 from facesig.faces.align import SIZE, Affine, invert, scale_of, transform
 from facesig.faces.tuning import TUNED
 
-_FACE = np.s_[30:104, 24:88]
+_FACE, _EYES = np.s_[30:104, 24:88], np.s_[30:62, 24:88]
 _EYELIDS = ((38, 46), (73, 46))
 
 # The eyes, the mouth and the two sides.
@@ -38,7 +38,8 @@ def flaw_of(image: Image, crop: Image, to_crop: Affine, scale: float) -> str | N
     lids = transform(_EYELIDS, invert(to_crop))
     if ((lids < 0) | (lids >= image.shape[1::-1])).any(axis=1).all():
         return "cut off above the nose"
-    if (cv2.cvtColor(crop[_FACE], cv2.COLOR_RGB2GRAY) >= 250).mean() > TUNED.most_clipped:
+    clipped = cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) >= 250
+    if clipped[_FACE].mean() > TUNED.most_clipped and clipped[_EYES].mean() > TUNED.eyes_clipped:
         return "too bright"
     return "too blurred" if sharpness(crop) < TUNED.least_sharpness else None
 

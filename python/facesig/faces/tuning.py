@@ -89,11 +89,13 @@ class Tuning(NamedTuple):
     # Quality. Past these limits, strangers outscore good photos of one person.
     smallest_crop: int = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
     least_sharpness: float = 0.23  # a Gaussian blur of about a twelfth of the eye distance
-    most_clipped: float = 0.6  # of the face; a pure white mask is just over half of it
+    most_clipped: float = 0.6  # of the face,
+    eyes_clipped: float = 0.5  # and of the band of its eyes too, since the rest may be a white mask
     dim_level: int = 48  # of a face's brightest parts; below it the networks lose detail
     lit_level: int = 160  # what a dim face is raised to: a usual level
     negative_eyes: float = -0.6  # deviations from the nose's bridge; 1 real face in 15 is above
     negative_gain: float = 3  # in the mesh's logit, which is far higher the right way round
+    negative_presence: float = 10  # and as high as a bare face's: a mask can look better inverted
 
     # Lifting. Lengths are in the mean shape's unit, of which a face is about 2.7 wide.
     depth_cell: float = 0.06  # wider than the gaps between surface points, so there are no holes

@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig._arrays import Flags, Floats, Image
-from facesig.faces.align import SIZE, Affine, similarity, then, transform, warp
+from facesig.faces.align import (
+    SIZE,
+    TEMPLATE,
+    Affine,
+    compose,
+    invert,
+    similarity,
+    then,
+    transform,
+    warp,
+)
 from facesig.faces.locate import Sighting
 from facesig.networks.runner import Network, channels_first, lazily, load_network
 from facesig.recipes.recipe import Encoded
@@ -20,6 +30,7 @@ from facesig.recipes.sface.network import pretrained
 
 _TURNED = 35  # degrees of yaw from which the head aligns better than the mesh and the detector
 _ASKEW = 4  # pixels of the crop
+_SETTLED, _MOST_LOOKS = 3, 5  # pixels. From far off, each look mends only a part of the error
 _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
@@ -68,7 +79,7 @@ class SFaceEncoder:
         first = _looks(self._look, faces, matrices)
         hard = {at: look.better for at, look in first.items() if _is_hard(faces[at], look)}
         covered, askew = {}, {}
-        for at, look in _looks(self._look, faces, hard).items():
+        for at, look in self._settled(faces, hard).items():
             if not regions.unspoilt(look.coverage).all():
                 covered[at] = look
             elif _is_askew(faces[at], first[at]):
@@ -82,6 +93,14 @@ class SFaceEncoder:
         ordered = (rows[at] for at in range(len(faces)))
         patches, visible, logits, parts, distinct = zip(*ordered, strict=True)
         return Encoded(np.stack(patches), np.stack(visible), np.stack(logits), parts, distinct)
+
+    def _settled(self, faces: Sequence[Sighting], matrices: Mapping[int, Affine]) -> _Looks:
+        """Follow the head's advice until it has little more to give."""
+        looks: _Looks = {}
+        for _ in range(_MOST_LOOKS - 1):
+            looks |= (new := _looks(self._look, faces, matrices))
+            matrices = {at: look.better for at, look in new.items() if _error(look) > _SETTLED}
+        return looks
 
     def _bare(
         self,
@@ -165,9 +184,13 @@ def _is_hard(face: Sighting, look: _Look) -> bool:
 
 def _is_askew(face: Sighting, look: _Look) -> bool:
     """Whether the mesh's alignment can't be trusted. On a profile it may not even see the turn."""
-    moved = transform(face.landmarks, look.better) - transform(face.landmarks, look.seen_through)
-    distance = float(np.linalg.norm(moved, axis=1).mean())
-    return abs(face.pose.yaw) > _TURNED or distance > _ASKEW
+    return abs(face.pose.yaw) > _TURNED or _error(look) > _ASKEW
+
+
+def _error(look: _Look) -> float:
+    """Give how far the head would move the crop's five points, in pixels."""
+    moved = transform(TEMPLATE, compose(look.better, invert(look.seen_through)))
+    return float(np.linalg.norm(moved - TEMPLATE, axis=1).mean())
 
 
 def _eight(vectors: Floats, faces: int) -> Floats:
