@@ -1,6 +1,7 @@
 // The layers of a depthwise-separable network, as the plain data that a SIMD level takes.
 //
-// A map is (height, width, channels) floats. Every layer ends in a bias and a PReLU.
+// The image is (channels, height, width) floats, and a map is (height, width, channels). Every
+// layer ends in a bias and a PReLU.
 #pragma once
 
 #include <stddef.h>
@@ -55,11 +56,10 @@ struct Pointwise {
   Activation activation;
 };
 
-// `rows` are those above, at and below the one to be made.
 struct NetworkKernels {
   // `strip` is room for three rows of the image, and six pixels more.
-  void (*stem_row)(const Stem&, const float* const* rows, float* strip, float* out);
-  // `row` is room for a row of the result.
+  void (*stem_row)(const Stem&, const float* image, size_t y, float* strip, float* out);
+  // `rows` lie above, at and below the one to be made, and `row` is room for that.
   void (*depthwise_row)(const Depthwise&, const float* const* rows, float* row, Rounded out);
   void (*pointwise)(const Pointwise&, Rounded in, size_t pixels, float* out);
 };

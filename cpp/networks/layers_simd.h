@@ -21,14 +21,15 @@ FACESIG_INLINE F32 bend_of(Activation activation, size_t channel) {
   return F32::load(activation.slope + channel) - F32::all(1);
 }
 
-inline void stem_row(const Stem& layer, const float* const* rows, float* strip, float* out) {
+inline void stem_row(const Stem& layer, const float* image, size_t y, float* strip, float* out) {
   const size_t width = layer.in.width, channels = layer.in.channels, column = 3 * channels;
   // With three rows side by side, each pixel's nine neighbours lie together.
-  for (size_t k = 0; k < 3; ++k) {
+  memset(strip, 0, (width + 2) * column * sizeof *strip);
+  for (size_t k = y ? 0 : 1; k < 3 && y + k <= layer.in.height; ++k) {
     for (size_t c = 0; c < channels; ++c) {
-      float* to = strip + k * channels + c;
-      to[0] = to[(width + 1) * column] = 0;
-      for (size_t x = 0; x < width; ++x) to[(x + 1) * column] = rows[k][x * channels + c];
+      const float* from = image + (c * layer.in.height + y + k - 1) * width;
+      float* to = strip + column + k * channels + c;
+      for (size_t x = 0; x < width; ++x) to[x * column] = from[x];
     }
   }
   const Activation activation = layer.activation;

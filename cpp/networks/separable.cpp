@@ -47,10 +47,12 @@ size_t band_rows(MapShape shape) { return divide_up(84, shape.width); }
 // Whole bands, with room for the two rows before the newest.
 size_t ring_rows(MapShape shape) { return round_up(band_rows(shape) + 2, band_rows(shape)); }
 
-// The rows above, at and below y, of a map that is kept in a ring of `kept` rows.
-std::array<const float*, 3> rows_round(size_t y, const float* ring, MapShape shape, size_t kept,
+// The rows above, at and below y.
+std::array<const float*, 3> rows_round(size_t y, const float* ring, MapShape shape,
                                        const float* zeros) {
-  const auto row = [&](size_t at) { return ring + at % kept * shape.width * shape.channels; };
+  const auto row = [&](size_t at) {
+    return ring + at % ring_rows(shape) * shape.width * shape.channels;
+  };
   return {y ? row(y - 1) : zeros, row(y), y + 1 < shape.height ? row(y + 1) : zeros};
 }
 
@@ -117,10 +119,8 @@ void SeparableNetwork::run(const Level& level, const float* image, float* const*
       const size_t end = std::min(top + band, shape.height);
       float* const made = ring.data() + top % ring_rows(shape) * length;
       if (i == 0) {
-        for (size_t y = top; y < end; ++y) {
-          const auto rows = rows_round(y, image, stem_.in, stem_.in.height, zeros.data());
-          level.network.stem_row(stem_, rows.data(), row.data(), made + (y - top) * length);
-        }
+        for (size_t y = top; y < end; ++y)
+          level.network.stem_row(stem_, image, y, row.data(), made + (y - top) * length);
       } else {
         const Pointwise& layer = pointwise_[i - 1];
         level.network.pointwise(layer, from(in, top * shape.width, layer.inputs),
@@ -130,8 +130,7 @@ void SeparableNetwork::run(const Level& level, const float* image, float* const*
       if (i == depthwise_.size()) continue;
       const size_t stride = depthwise_[i].stride, ready = end < shape.height ? end - 1 : end;
       for (; next * stride < ready; ++next) {
-        const auto rows =
-            rows_round(next * stride, ring.data(), shape, ring_rows(shape), zeros.data());
+        const auto rows = rows_round(next * stride, ring.data(), shape, zeros.data());
         level.network.depthwise_row(depthwise_[i], rows.data(), row.data(),
                                     from(out, next * shapes_[i + 2].width, shape.channels));
       }

@@ -253,7 +253,9 @@ void test_network(const Level& level, size_t height, size_t width, size_t stride
                 {shapes[2].height, shapes[2].width, 32}, 1);
   std::vector<float> got(wanted.size());
   float* const maps[] = {nullptr, got.data()};
-  network.run(level, image.data(), maps);
+  std::vector<float> planes(image.size());
+  for (size_t i = 0; i < image.size(); ++i) planes[i % 3 * height * width + i / 3] = image[i];
+  network.run(level, planes.data(), maps);
   expect(std::equal(got.begin(), got.end(), wanted.begin(),
                     [](float a, float b) { return close(a, b, 0.06); }),
          "a separable network");

@@ -107,5 +107,5 @@ class SeparableNetwork:
         stem: _Layer,
         blocks: Sequence[tuple[_Layer, int, _Layer]],
     ) -> None: ...
-    # the (1, height, width, channels) map of each of these layers; the stem is 0
+    # from (channels, height, width), each layer's (1, height, width, channels) map; the stem is 0
     def run(self, image: _Floats, layers: Sequence[int]) -> list[_Floats]: ...

@@ -33,7 +33,7 @@ class Node:
 class Graph:
     """Nodes in the order that they run. Its inputs are float32.
 
-    `shapes` are those of inputs whose size is fixed, for a batch of one.
+    `shapes` are those of inputs whose size is fixed, for a batch of one. A side of 0 may vary.
     """
 
     nodes: tuple[Node, ...]

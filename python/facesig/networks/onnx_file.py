@@ -110,7 +110,7 @@ def to_model(graph: Graph) -> Any:
         kind = proto.input.add(name=name).type.tensor_type
         kind.elem_type = FLOAT
         for size in graph.shapes.get(name, ()):
-            kind.shape.dim.add(dim_value=size)
+            kind.shape.dim.add(dim_value=size or None)
     for name in graph.outputs:
         proto.output.add(name=name)
     for name, array in graph.constants.items():

@@ -92,7 +92,9 @@ class Nets:
 
     def __init__(self, model: Model, outputs: Sequence[str] = ()) -> None:
         graph = pretrained_graph(model)
-        self._network = load_network(graph.between(graph.inputs, outputs or graph.outputs))
+        graph = graph.between(graph.inputs, outputs or graph.outputs)
+        # Told of the channels, ONNX Runtime can pool without leaving its blocked layout.
+        self._network = load_network(graph if graph.shapes else graph.taking(3, 0, 0))
 
     def __call__(self, pixels: Array) -> list[Floats]:
         """Run on one `(h, w, 3)` image."""

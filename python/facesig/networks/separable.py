@@ -56,12 +56,13 @@ def separable_start(graph: Graph) -> Start | None:
     inputs = (image, *(turn.inputs[0] for turn in turns))
 
     def maps(row: Array) -> list[Array]:
-        pixels = np.ascontiguousarray(row[0].transpose(1, 2, 0), np.float32)
+        pixels = np.ascontiguousarray(row, np.float32)
         for step, number in steps:
             pixels = step(pixels, number)
         return [row, *network.run(pixels, list(wanted.values()))]
 
-    return Start(maps, replace(rest, nodes=(*turns, *rest.nodes), inputs=inputs))
+    shapes = dict(zip(inputs, (x.shape for x in maps(np.zeros(graph.shapes[image]))), strict=True))
+    return Start(maps, replace(rest, nodes=(*turns, *rest.nodes), inputs=inputs, shapes=shapes))
 
 
 def _reader(graph: Graph, value: str, *ops: str) -> tuple[Node, list[Array]] | None:
