@@ -15,6 +15,7 @@ namespace facesig::bindings {
 namespace py = pybind11;
 using namespace py::literals;
 
+void bind_arrays(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_networks(py::module_& module);
 void bind_search(py::module_& module);

@@ -19,6 +19,7 @@ PYBIND11_MODULE(_core, module) {
       "name"_a);
   module.def("threads", &thread_count);
   module.def("set_threads", &set_thread_count, "threads"_a);
+  bind_arrays(module);
   bind_search(module);
   bind_kernels(module);
   bind_networks(module);

@@ -34,11 +34,34 @@ void encode_rows(const Layout& layout, const py::tuple& signatures, const py::tu
   without_gil([&](const Context& context) { encode(context, layout, batch, segment, at); });
 }
 
+// From (coarse, fine), with room for as many rows as a segment.
+Codes pooled_of(const Layout& layout, const py::tuple& arrays, const py::tuple& segment) {
+  const Layout pooled = pooled_layout(layout);
+  const size_t groups = capacity_of(segment) / kGroupRows;
+  return {data_of<uint8_t>(arrays[0], groups * pooled.coarse_bytes),
+          data_of<uint8_t>(arrays[1], groups * pooled.fine_bytes)};
+}
+
+void pool_rows(const Layout& layout, const py::tuple& arrays, const py::tuple& pooled, size_t at,
+               size_t end) {
+  const Segment segment = segment_of(layout, arrays);
+  pooled_of(layout, pooled, arrays);
+  if (at > end || end > capacity_of(arrays))
+    throw py::value_error("the rows are not in the segment");
+  const auto writable = [&](size_t i) {
+    return static_cast<uint8_t*>(pooled[i].cast<py::array>().mutable_data());
+  };
+  uint8_t *const coarse = writable(0), *const fine = writable(1);
+  without_gil([&](const Context& context) {
+    encode_pooled(context, layout, segment, coarse, fine, at, end - at);
+  });
+}
+
 // A Table that keeps its arrays alive.
 class HeldTable {
  public:
   HeldTable(const Layout& layout, size_t segment_rows, std::vector<py::tuple> segments,
-            size_t slots, py::object ids, py::object live)
+            size_t slots, py::object ids, py::object live, std::vector<py::tuple> pooled)
       : table_{layout,
                segment_rows,
                {},
@@ -46,6 +69,7 @@ class HeldTable {
                data_or_null<int64_t>(ids, slots),
                flags_or_null(live, slots)},
         segments_(std::move(segments)),
+        pooled_(std::move(pooled)),
         ids_(std::move(ids)),
         live_(std::move(live)) {
     if (segment_rows == 0 || segment_rows % kBlockRows)
@@ -57,13 +81,21 @@ class HeldTable {
         throw py::value_error("the segments hold fewer rows than there are slots");
       }
       table_.segments.push_back(segment_of(layout, segments_[index]));
+      if (!pooled_.empty())
+        table_.pooled.push_back(pooled_of(layout, pooled_.at(index), segments_[index]));
     }
   }
 
   py::tuple top(const py::tuple& arrays, size_t k, float weight, const py::object& weights,
-                bool screen, const py::object& floors) const {
+                bool screen, const py::object& floors, const py::object& only,
+                const py::object& people) const {
     const Batch probes = batch_of(table_.layout, arrays, "probes");
-    const Query query{k, Query().floor, screen, data_or_null<float>(floors, probes.count)};
+    const Query query{k,
+                      Query().floor,
+                      screen,
+                      data_or_null<float>(floors, probes.count),
+                      slots_of(only),
+                      data_or_null<int32_t>(people, table_.slots)};
     const Matching matching = matching_of(table_.layout, probes, weight, weights);
     py::array_t<float> scores({probes.count, k});
     py::array_t<int64_t> ids({probes.count, k}), slots({probes.count, k});
@@ -79,13 +111,13 @@ class HeldTable {
   }
 
   py::tuple at_least(const py::tuple& arrays, float floor, float weight, const py::object& weights,
-                     bool screen) const {
+                     bool screen, const py::object& only) const {
     const Batch probes = batch_of(table_.layout, arrays, "probes");
     const Matching matching = matching_of(table_.layout, probes, weight, weights);
+    const Query query{Query().k, std::max(floor, Query().floor), screen, nullptr, slots_of(only)};
     std::vector<std::vector<Hit>> found(probes.count);
     const size_t scored = without_gil([&](const Context& context) {
-      return search(context, table_, probes, matching,
-                    {Query().k, std::max(floor, Query().floor), screen},
+      return search(context, table_, probes, matching, query,
                     [&](size_t probe, std::vector<Hit>& hits) { found[probe] = std::move(hits); });
     });
     py::array_t<int64_t> limits(py::ssize_t(probes.count + 1));
@@ -111,8 +143,19 @@ class HeldTable {
     }
   };
 
+  std::optional<Slots> slots_of(const py::object& only) const {
+    if (only.is_none()) return std::nullopt;
+    const size_t count = py::len(only);
+    const int64_t* const slots = data_of<int64_t>(only, count);
+    if (count &&
+        (slots[0] < 0 || size_t(slots[count - 1]) >= table_.slots ||
+         std::adjacent_find(slots, slots + count, std::greater_equal<>()) != slots + count))
+      throw py::value_error("expected ascending slots of this table");
+    return Slots{slots, count};
+  }
+
   Table table_;
-  std::vector<py::tuple> segments_;
+  std::vector<py::tuple> segments_, pooled_;
   py::object ids_, live_;
 };
 
@@ -128,6 +171,7 @@ void bind_search(py::module_& module) {
   py::class_<Layout>(module, "Layout")
       .def(py::init<size_t, size_t, size_t, Metric>(), "patches"_a, "numbers"_a, "attributes"_a,
            "metric"_a = Metric::cosine)
+      .def("pooled", &pooled_layout)
       .def_readonly("patches", &Layout::patches)
       .def_readonly("numbers", &Layout::numbers)
       .def_readonly("attributes", &Layout::attributes)
@@ -135,14 +179,16 @@ void bind_search(py::module_& module) {
       .def_readonly("coarse_bytes", &Layout::coarse_bytes)
       .def_readonly("fine_bytes", &Layout::fine_bytes);
   module.def("encode", &encode_rows, "layout"_a, "rows"_a, "segment"_a, "at"_a);
+  module.def("encode_pooled", &pool_rows, "layout"_a, "segment"_a, "pooled"_a, "at"_a, "end"_a);
   py::class_<HeldTable>(module, "Table")
-      .def(
-          py::init<const Layout&, size_t, std::vector<py::tuple>, size_t, py::object, py::object>(),
-          "layout"_a, "segment_rows"_a, "segments"_a, "slots"_a, "ids"_a, "live"_a)
+      .def(py::init<const Layout&, size_t, std::vector<py::tuple>, size_t, py::object, py::object,
+                    std::vector<py::tuple>>(),
+           "layout"_a, "segment_rows"_a, "segments"_a, "slots"_a, "ids"_a, "live"_a, "pooled"_a)
       .def("top", &HeldTable::top, "probes"_a, "k"_a, "attribute_weight"_a = 0,
-           "weights"_a = py::none(), "screen"_a = true, "floors"_a = py::none())
+           "weights"_a = py::none(), "screen"_a = true, "floors"_a = py::none(),
+           "only"_a = py::none(), "people"_a = py::none())
       .def("at_least", &HeldTable::at_least, "probes"_a, "floor"_a, "attribute_weight"_a = 0,
-           "weights"_a = py::none(), "screen"_a = true);
+           "weights"_a = py::none(), "screen"_a = true, "only"_a = py::none());
 }
 
 }  // namespace facesig::bindings

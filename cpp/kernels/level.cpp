@@ -6,6 +6,7 @@
 #include "kernels/patch_simd.h"
 #include "kernels/vlad_simd.h"
 #include "networks/layers_simd.h"
+#include "search/encode_simd.h"
 #include "search/screen_simd.h"
 
 namespace facesig::FACESIG_LEVEL {
@@ -13,10 +14,13 @@ namespace facesig::FACESIG_LEVEL {
 template <class T>
 constexpr RealKernels<T> kRealKernels{gram_block<T>, add_residuals<T>, power_normalise<T>};
 
+constexpr SearchKernels kSearchKernels{kProbeLimit, kShortSums, quantise, pool,    interleave,
+                                       screen,      collect,    keep,     bar_for, ranks};
+
 extern const Level level;
 const Level level{
-    FACESIG_LEVEL_NAME, kProbeLimit,       fetch,        normalise,           normalise_in_place,
-    patch_scores,       attribute_cosines, screen_block, kRealKernels<float>, kRealKernels<double>,
-    kNetworkKernels};
+    FACESIG_LEVEL_NAME,   fetch,          copy_finite,       normalise,      normalise_in_place,
+    patch_scores,         pair_scores,    attribute_cosines, kSearchKernels, kRealKernels<float>,
+    kRealKernels<double>, kNetworkKernels};
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -22,6 +22,11 @@ struct PatchRows {
   size_t stride;  // from one vector to the next
 };
 
+struct PatchPair {
+  const float *probe, *row;
+  uint64_t shared;  // bit j: patch j is visible in both
+};
+
 struct AttributeJob {
   size_t attributes;
   const float* probes;   // (probe_count, attributes): w a / sqrt(sum(w a a))
@@ -83,13 +88,14 @@ struct RealKernels {
 
 struct Level {
   const char* name;
-  int probe_limit;
   void (*fetch)(const void* start, size_t bytes);  // into the cache, without waiting
+  bool (*copy_finite)(const float* in, size_t count, float* out);
   bool (*normalise)(const float* in, size_t numbers, float* out);
   void (*normalise_in_place)(float* rows, size_t count, size_t numbers);
   void (*patch_scores)(const Layout&, PatchRows probes, PatchRows rows, float* out, size_t stride);
+  void (*pair_scores)(const Layout&, const PatchPair* pairs, size_t count, float* out);
   bool (*attribute_cosines)(const AttributeJob&);
-  void (*screen_block)(const ScreenJob&);
+  SearchKernels search;
   RealKernels<float> f32;
   RealKernels<double> f64;
   NetworkKernels network;

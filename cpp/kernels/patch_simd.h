@@ -13,14 +13,25 @@
 
 namespace facesig::FACESIG_LEVEL {
 
-constexpr size_t kSteps = 64;
+constexpr size_t kSteps = 64, kSummedAtOnce = kSteps * F32::lanes;
+constexpr size_t kSquaredAtOnce = 16 * F32::lanes;
+
+// False if any number is NaN or infinite.
+inline bool copy_finite(const float* in, size_t count, float* out) {
+  Ints odd = Ints::all(0);
+  each_vector<float>(count, [&](size_t i, auto n) {
+    const F32 x = load(in + i, n);
+    store(x, out + i, n);
+    odd = odd | bits_of(x - x);
+  });
+  return sum(abs(to_float(odd))) == 0;
+}
 
 FACESIG_INLINE double squared_length(const float* in, size_t numbers) {
-  constexpr size_t chunk = 16 * F32::lanes;
   double squares = 0;
-  for (size_t start = 0; start < numbers; start += chunk) {
+  for (size_t start = 0; start < numbers; start += kSquaredAtOnce) {
     F32 sums = F32::all(0);
-    each_vector<float>(smaller(chunk, numbers - start), [&](size_t i, auto n) {
+    each_vector<float>(smaller(kSquaredAtOnce, numbers - start), [&](size_t i, auto n) {
       const F32 x = load(in + start + i, n);
       sums = fma(x, x, sums);
     });
@@ -60,8 +71,9 @@ inline bool normalise(const float* in, size_t numbers, float* out) {
 
 // Adds the sum of each vector's lanes to its total. They are folded together, which is cheaper than
 // one by one, and each in the same order: upper half onto lower half.
-template <int Rows>
-FACESIG_INLINE void add_lane_sums(const F32 (&sums)[Rows], double* totals) {
+// A float32 total is for a row that is summed at once, and is set and not added to.
+template <int Rows, class Total>
+FACESIG_INLINE void add_lane_sums(const F32 (&sums)[Rows], Total* totals) {
   static_assert(Rows <= 4);
   const auto fold = [](F32 a, F32 b) {
     F32 low, high;
@@ -69,19 +81,23 @@ FACESIG_INLINE void add_lane_sums(const F32 (&sums)[Rows], double* totals) {
     return low + high;
   };
   F32 all = fold(fold(sums[0], sums[2 % Rows]), fold(sums[1 % Rows], sums[3 % Rows]));
+  FACESIG_UNROLL
   for (size_t left = F32::lanes / 4; left > 1; left /= 2) all = fold(all, all);
   float lanes[F32::lanes];
   all.store(lanes);
   FACESIG_UNROLL
-  for (int r = 0; r < Rows; ++r) totals[r] += lanes[r * F32::lanes / 4];
+  for (int r = 0; r < Rows; ++r) {
+    const float part = lanes[r * F32::lanes / 4];
+    totals[r] = sizeof(Total) == sizeof part ? part : totals[r] + part;
+  }
 }
 
 // Meanwhile fetches what lies `ahead` bytes past the rows, or for many probes, past the first
 // probe.
-template <int Probes, int Rows, class Step>
+template <int Probes, int Rows, class Step, class Total>
 FACESIG_INLINE void dot_tile(const float* probes, size_t probe_stride, const float* rows,
                              size_t row_stride, size_t length, size_t ahead, Step step,
-                             double* totals) {
+                             Total* totals) {
   F32 sums[Probes][Rows];
   FACESIG_UNROLL
   for (int p = 0; p < Probes; ++p) {
@@ -107,24 +123,24 @@ FACESIG_INLINE void dot_tile(const float* probes, size_t probe_stride, const flo
   for (int p = 0; p < Probes; ++p) add_lane_sums(sums[p], totals + p * kBlockRows);
 }
 
-// totals[p][r] = the sum of `step` over a few probes and a block of rows.
-template <int Probes, class Step>
+// The first stretch from `start` on that has a wanted patch. The others add only zeros.
+FACESIG_INLINE size_t next_wanted(const Layout& layout, uint64_t wanted, size_t start) {
+  for (; layout.length > kSummedAtOnce && start < layout.length; start += kSummedAtOnce) {
+    const size_t first = start / layout.numbers,
+                 last = (smaller(start + kSummedAtOnce, layout.length) - 1) / layout.numbers;
+    if ((wanted >> first) << (63 - last + first)) break;
+  }
+  return start;
+}
+
+// totals[p][r] gets the sum of `step` over a few probes and a block of rows.
+template <int Probes, class Step, class Total>
 void sum_pairs(const Layout& layout, const float* probes, size_t probe_stride, PatchRows rows,
-               uint64_t wanted, Step step, double* totals) {
-  constexpr size_t chunk = kSteps * F32::lanes;
+               uint64_t wanted, Step step, Total* totals) {
   const size_t length = layout.length;
-  for (int p = 0; p < Probes; ++p) memset(totals + p * kBlockRows, 0, rows.count * sizeof *totals);
-  const auto next_wanted = [&](size_t start) {  // stretches that are hidden add only zeros
-    for (; length > chunk && start < length; start += chunk) {
-      const size_t first = start / layout.numbers,
-                   last = (smaller(start + chunk, length) - 1) / layout.numbers;
-      if ((wanted >> first) << (63 - last + first)) break;
-    }
-    return start;
-  };
-  for (size_t start = next_wanted(0), next; start < length; start = next) {
-    next = next_wanted(start + chunk);
-    const size_t size = smaller(chunk, length - start);
+  for (size_t start = next_wanted(layout, wanted, 0), next; start < length; start = next) {
+    next = next_wanted(layout, wanted, start + kSummedAtOnce);
+    const size_t size = smaller(kSummedAtOnce, length - start);
     size_t r = 0;
     for (; r + kTileVectors <= rows.count; r += kTileVectors) {
       // One probe waits for the next rows. Many find those in the cache, but not the next probes.
@@ -142,38 +158,99 @@ void sum_pairs(const Layout& layout, const float* probes, size_t probe_stride, P
   }
 }
 
+// A score is its sum over this: l2 sums the squared distance.
+FACESIG_INLINE float divisor(const Layout& layout, uint64_t shared) {
+  return float(layout.metric == Metric::l2 ? -1 : count_bits(shared));
+}
+
 // Scores any number of probes against at most kBlockRows rows. Metric::l2 gives -|probe - row|^2.
 inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows, float* out,
                          size_t stride) {
-  uint64_t in_rows = 0;
-  for (size_t r = 0; r < rows.count; ++r) in_rows |= rows.masks[r];
-  const bool distance = layout.metric == Metric::l2;
+  uint64_t in_any = 0, in_all = ~uint64_t{0};
+#pragma omp simd reduction(| : in_any) reduction(& : in_all)
+  for (size_t r = 0; r < rows.count; ++r) in_any |= rows.masks[r], in_all &= rows.masks[r];
   each_tile<kTileRows>(probes.count, [&](size_t p0, auto tile) {
     constexpr size_t count = decltype(tile)::value;
-    uint64_t in_probes = 0;
-    for (size_t p = 0; p < count; ++p) in_probes |= probes.masks[p0 + p];
-    double totals[count * kBlockRows];
+    uint64_t wanted = 0;
+    for (size_t p = 0; p < count; ++p) wanted |= probes.masks[p0 + p] & in_any;
     const float* first = probes.vectors + p0 * probes.stride;
-    distance ? sum_pairs<count>(layout, first, probes.stride, rows, in_probes & in_rows,
-                                SquaredDifference{}, totals)
-             : sum_pairs<count>(layout, first, probes.stride, rows, in_probes & in_rows, Product{},
-                                totals);
+    const auto sum_into = [&](auto* totals) {
+      layout.metric == Metric::l2
+          ? sum_pairs<count>(layout, first, probes.stride, rows, wanted, SquaredDifference{},
+                             totals)
+          : sum_pairs<count>(layout, first, probes.stride, rows, wanted, Product{}, totals);
+    };
+    float sums[count * kBlockRows];
+    if (layout.length <= kSummedAtOnce) {
+      sum_into(sums);
+    } else {
+      double totals[count * kBlockRows] = {};
+      sum_into(totals);
+#pragma omp simd
+      for (size_t i = 0; i < count * kBlockRows; ++i) sums[i] = float(totals[i]);
+    }
     for (size_t p = 0; p < count; ++p) {
-      float* scores = out + (p0 + p) * stride;
+      float *const scores = out + (p0 + p) * stride, *const own = sums + p * kBlockRows;
       const uint64_t mask = probes.masks[p0 + p];
-      float sums[kBlockRows], shared[kBlockRows];
-      for (size_t r = 0; r < rows.count; ++r) {
-        const int both = count_bits(mask & rows.masks[r]);
-        const float total = float(totals[p * kBlockRows + r]);
-        sums[r] =
-            both ? (distance ? -total : total) : -1;  // -1 / 0 is the score of no shared patch
-        shared[r] = float(both);
+      const bool alike = (mask & in_all) && (mask & in_all) == (mask & in_any);
+      float divisors[kBlockRows];
+      for (size_t r = 0; !alike && r < rows.count; ++r) {
+        const uint64_t shared = mask & rows.masks[r];
+        divisors[r] = shared ? divisor(layout, shared) : 1;
+        if (!shared) own[r] = -HUGE_VALF;
       }
+      const F32 common = F32::all(divisor(layout, mask & in_all));
       each_vector<float>(rows.count, [&](size_t r, auto n) {
-        store(load(sums + r, n) / load(shared + r, n), scores + r, n);
+        // Adding 0 turns -0 into 0, as a float64 total does.
+        store((load(own + r, n) + F32::all(0)) / (alike ? common : load(divisors + r, n)),
+              scores + r, n);
       });
     }
   });
+}
+
+// Sums pairs a few at a time, and meanwhile fetches the rows of later ones.
+template <class Step>
+void sum_listed(const Layout& layout, const PatchPair* pairs, size_t count, Step step, float* out) {
+  constexpr size_t at_once = 4;
+  const size_t lead = layout.length > 256 ? at_once : 4 * at_once;
+  for (size_t first = 0; first < count; first += at_once) {
+    const float *probes[at_once], *rows[at_once], *later[at_once];
+    uint64_t wanted = 0;
+    FACESIG_UNROLL
+    for (size_t j = 0; j < at_once; ++j) {
+      const PatchPair& pair = pairs[smaller(first + j, count - 1)];
+      probes[j] = pair.probe, rows[j] = pair.row, wanted |= pair.shared;
+      later[j] = pairs[smaller(first + j + lead, count - 1)].row;
+    }
+    double totals[at_once] = {};
+    for (size_t start = next_wanted(layout, wanted, 0), next; start < layout.length; start = next) {
+      next = next_wanted(layout, wanted, start + kSummedAtOnce);
+      const float* fetched[at_once];
+      FACESIG_UNROLL
+      for (size_t j = 0; j < at_once; ++j)
+        fetched[j] = next < layout.length ? rows[j] + next : later[j];
+      F32 sums[at_once] = {};
+      each_vector<float>(smaller(kSummedAtOnce, layout.length - start), [&](size_t i, auto n) {
+        FACESIG_UNROLL
+        for (size_t j = 0; j < at_once; ++j) {
+          prefetch(uintptr_t(fetched[j]) + i * sizeof(float));
+          sums[j] = step(sums[j], load(probes[j] + start + i, n), load(rows[j] + start + i, n));
+        }
+      });
+      add_lane_sums(sums, totals);
+    }
+    for (size_t j = 0; j < smaller(at_once, count - first); ++j) {
+      const uint64_t shared = pairs[first + j].shared;
+      out[first + j] = shared ? float(totals[j]) / divisor(layout, shared) : -HUGE_VALF;
+    }
+  }
+}
+
+// Scores pairs that lie anywhere in memory.
+inline void pair_scores(const Layout& layout, const PatchPair* pairs, size_t count, float* out) {
+  layout.metric == Metric::l2 ? sum_listed(layout, pairs, count, SquaredDifference{}, out)
+                              : sum_listed(layout, pairs, count, Product{}, out);
 }
 
 }  // namespace facesig::FACESIG_LEVEL

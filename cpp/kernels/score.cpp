@@ -34,6 +34,12 @@ void Probes::score(size_t first, size_t n, PatchRows rows, const float* row_attr
   }
 }
 
+float Probes::attribute_part(size_t probe, const float* row_attributes) const {
+  float cosine;
+  attributes->cosines(probe, 1, row_attributes, 1, &cosine, 1);
+  return attribute_weight * cosine;
+}
+
 namespace {
 
 const float* attributes_of(const Layout& layout, const Batch& batch, size_t row) {

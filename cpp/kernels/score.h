@@ -25,6 +25,9 @@ class Probes {
   void score(size_t first, size_t count, PatchRows rows, const float* row_attributes, float* out,
              size_t out_stride) const;
 
+  // What `score` adds to the patch score of one probe and one row. It needs `attributes`.
+  float attribute_part(size_t probe, const float* row_attributes) const;
+
   const Level& level;
   const Layout& layout;
   const size_t count;
@@ -35,8 +38,7 @@ class Probes {
   std::optional<AttributeProbes> attributes;
 };
 
-// Scales each row to unit length, in place. A row of zeros, or with NaN or infinity, stays as it
-// is.
+// Scales each row to unit length, in place. Zeros stay zeros.
 void normalise_rows(const Context& context, size_t numbers, float* rows, size_t count);
 
 // out is (probes.count, rows.count).

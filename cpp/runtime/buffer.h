@@ -32,4 +32,20 @@ class Buffer {
   T* data_ = nullptr;
 };
 
+// A buffer that is allocated when it is first needed, and again only if more is.
+template <class T>
+class Scratch {
+ public:
+  // What it held may be lost.
+  T* room(size_t size) {
+    if (size > size_) buffer_ = Buffer<T>(size_ = std::max(size, 2 * size_));
+    return buffer_.data();
+  }
+  T& operator[](size_t i) const { return buffer_[i]; }
+
+ private:
+  Buffer<T> buffer_;
+  size_t size_ = 0;
+};
+
 }  // namespace facesig

@@ -22,7 +22,10 @@ namespace facesig {
 namespace {
 
 constexpr std::chrono::milliseconds kPollEvery{50};
-constexpr double kWorkPerThread = 4e6;  // about as long as it takes to wake a thread
+constexpr std::chrono::microseconds kSpinFor{100};  // a few times what sleeping and waking cost
+constexpr double kWorkPerThread = 1.5e6;  // a few times what it costs the caller to wake a thread
+
+thread_local Tasks* team_tasks = nullptr;
 
 #ifdef _OPENMP
 constexpr bool kOpenMp = true;
@@ -51,45 +54,72 @@ int limit() {
 void set_limit(int threads) { own_limit = threads; }
 #endif
 
-// A thread that starts parallel regions for callers. libgomp ties its workers to the thread that
-// started them, and they are gone after fork(), so a region started from the forking thread would
-// hang. A leader made in this process has no such past, whoever else used OpenMP. It also leaves
-// the caller free to poll. Without OpenMP, a team is that many leaders, each working alone.
+template <class Ready>
+bool spin_until(Ready ready) {
+  static const bool passive = [] {
+    const char* const policy = std::getenv("OMP_WAIT_POLICY");
+    return policy && (*policy == 'p' || *policy == 'P');
+  }();
+  const auto start = std::chrono::steady_clock::now();
+  while (!ready()) {
+    if (passive || std::chrono::steady_clock::now() - start > kSpinFor) return false;
+  }
+  return true;
+}
+
+// A thread that starts parallel regions to help callers. libgomp ties its workers to the thread
+// that started them, and they are gone after fork(), so a region started from the forking thread
+// would hang. A leader made in this process has no such past, whoever else used OpenMP. Without
+// OpenMP, each helper is a leader that works alone.
 class Leader {
  public:
   Leader() {
     std::thread([this] { serve(); }).detach();
   }
 
-  void start(std::function<void()> job) {
-    std::unique_lock lock(mutex_);
-    job_ = std::move(job);
-    lock.unlock();
-    changed_.notify_one();
+  void offer(const std::function<void()>& job) {
+    job_ = &job;
+    announce(State::offered);
   }
 
+  // A job that it has not begun is taken back, so that nobody waits for a thread to wake.
   bool finished_within(std::chrono::milliseconds time) {
+    const auto idle = [this] { return state_ == State::idle; };
+    if (change(State::offered, State::idle) || spin_until(idle)) return true;
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, time, [this] { return !job_; });
+    return changed_.wait_for(lock, time, idle);
   }
 
  private:
+  enum class State { idle, offered, working };
+
+  bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
+
+  void announce(State state) {
+    state_ = state;
+    {
+      std::lock_guard lock(mutex_);
+    }  // whoever saw the old state is now waiting
+    changed_.notify_all();
+  }
+
   void serve() {
     for (;;) {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [this] { return bool(job_); });
-      lock.unlock();
-      job_();
-      lock.lock();
-      job_ = nullptr;
-      lock.unlock();
-      changed_.notify_one();
+      if (!spin_until([this] { return state_ == State::offered; })) {
+        std::unique_lock lock(mutex_);
+        // Even if the job is gone by then, it spins again: another is likely to follow.
+        if (state_ != State::offered) changed_.wait(lock);
+      }
+      if (!change(State::offered, State::working)) continue;
+      (*job_)();
+      announce(State::idle);
     }
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::function<void()> job_;
+  std::atomic<State> state_{State::idle};
+  const std::function<void()>* job_ = nullptr;
 };
 
 // Never destroyed: leaders sleep in it until the process ends.
@@ -118,7 +148,7 @@ void return_leader(Leader* leader) {
   idle->leaders.push_back(leader);
 }
 
-void run_team(const Context& context, Tasks& tasks, const std::function<void(Tasks&)>& worker) {
+void run_team(Tasks& tasks, const std::function<void(Tasks&)>& worker) {
   std::mutex mutex;
   std::exception_ptr failure;
   const auto guarded = [&](const auto& step) {
@@ -130,19 +160,23 @@ void run_team(const Context& context, Tasks& tasks, const std::function<void(Tas
       if (!failure) failure = std::current_exception();
     }
   };
-  const auto job = [&] {
-#ifdef _OPENMP
-#pragma omp parallel num_threads(int(tasks.threads()))
-#endif
+  const auto work = [&] {
+    team_tasks = &tasks;
     guarded([&] { worker(tasks); });
+    team_tasks = nullptr;
   };
-  std::vector<Leader*> leaders(kOpenMp ? 1 : tasks.threads());
+  const std::function<void()> job = [&] {
+#ifdef _OPENMP
+#pragma omp parallel num_threads(int(tasks.threads() - 1))
+#endif
+    work();
+  };
+  std::vector<Leader*> leaders(kOpenMp ? 1 : tasks.threads() - 1);
   std::generate(leaders.begin(), leaders.end(), borrow_leader);
-  for (Leader* leader : leaders) leader->start(std::cref(job));
+  for (Leader* leader : leaders) leader->offer(job);
+  work();
   for (Leader* leader : leaders) {
-    while (!leader->finished_within(kPollEvery)) {
-      if (context.poll && tasks.running()) guarded(context.poll);
-    }
+    while (!leader->finished_within(kPollEvery)) guarded([&] { tasks.running(); });
     return_leader(leader);
   }
   if (failure) std::rethrow_exception(failure);
@@ -159,7 +193,9 @@ int thread_count() {
 void set_thread_count(int threads) { set_limit(std::max(threads, 1)); }
 
 bool Tasks::running() {
-  if (poll_) {
+  if (outer_) return outer_->running();
+  if (cancelled_.load(std::memory_order_relaxed)) return false;
+  if (poll_ && std::this_thread::get_id() == caller_) {
     const auto now = std::chrono::steady_clock::now();
     if (polled_ == decltype(polled_){}) polled_ = now;
     if (now - polled_ >= kPollEvery) {
@@ -167,20 +203,20 @@ bool Tasks::running() {
       polled_ = std::chrono::steady_clock::now();
     }
   }
-  return !cancelled_.load(std::memory_order_relaxed);
+  return true;
+}
+
+size_t threads_for(size_t count, double work) {
+  const double useful = std::min(double(count), work / kWorkPerThread);
+  return useful < 2 || team_tasks ? 1 : size_t(std::min(useful, double(thread_count())));
 }
 
 void parallel(const Context& context, size_t count, double work,
               const std::function<void(Tasks&)>& worker) {
   if (count == 0) return;
-  const double useful = std::min(double(count), work / kWorkPerThread);
-  const int threads = useful < 2 ? 1 : int(std::min(useful, double(thread_count())));
-  if (threads == 1) {
-    Tasks tasks(count, 1, context.poll && work >= kWorkPerThread ? &context.poll : nullptr);
-    return worker(tasks);
-  }
-  Tasks tasks(count, size_t(threads), nullptr);
-  run_team(context, tasks, worker);
+  const bool polls = context.poll && work >= kWorkPerThread;
+  Tasks tasks(count, threads_for(count, work), polls ? &context.poll : nullptr, team_tasks);
+  tasks.threads() == 1 ? worker(tasks) : run_team(tasks, worker);
 }
 
 }  // namespace facesig

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <thread>
 
 #include "simd/dispatch.h"
 
@@ -27,8 +28,8 @@ void set_thread_count(int threads);
 // Hands out 0, 1, 2, ... to whichever thread is free, so a stalled core delays nobody.
 class Tasks {
  public:
-  Tasks(size_t count, size_t threads, const std::function<void()>* poll)
-      : count_(count), threads_(threads), poll_(poll) {}
+  Tasks(size_t count, size_t threads, const std::function<void()>* poll, Tasks* outer)
+      : count_(count), threads_(threads), poll_(poll), outer_(outer) {}
 
   size_t threads() const { return threads_; }
 
@@ -41,14 +42,20 @@ class Tasks {
 
  private:
   const size_t count_, threads_;
-  const std::function<void()>* const poll_;  // set when the caller's own thread does the work
+  const std::function<void()>* const poll_;
+  Tasks* const outer_;  // the job that this is one task of, if any
+  const std::thread::id caller_ = std::this_thread::get_id();
   std::chrono::steady_clock::time_point polled_{};
   std::atomic<size_t> next_{0};
   std::atomic<bool> cancelled_{false};
 };
 
-// Runs `worker` once on each thread, and rethrows the first exception. `work`, a rough count of
-// multiply-adds, keeps a small job on the caller's thread.
+// How many threads `parallel` would use. `work`, a rough count of multiply-adds, keeps a small job
+// on the caller's thread, and so does being inside another job.
+size_t threads_for(size_t tasks, double work);
+
+// Runs `worker` on the caller's thread, and once on each other that wakes while there is work left.
+// Rethrows the first exception.
 void parallel(const Context& context, size_t tasks, double work,
               const std::function<void(Tasks&)>& worker);
 

@@ -1,20 +1,19 @@
 #include "search/encode.h"
 
+#include <cmath>
 #include <cstring>
-#include <utility>
-#include <vector>
 
 #include "runtime/buffer.h"
-#include "search/quantise.h"
 
 namespace facesig {
 
-Layout::Layout(size_t patches, size_t numbers, size_t attributes, Metric metric)
+Layout::Layout(size_t patches, size_t numbers, size_t attributes, Metric metric, bool pooled)
     : patches(patches),
       numbers(numbers),
       attributes(attributes),
       metric(metric),
-      length(patches * numbers),
+      pooled(pooled),
+      length(pooled ? numbers : patches * numbers),
       runs(divide_up(length, kRunNumbers)),
       flag_lines(patches > 1 ? divide_up(patches, 4) : 0),
       attribute_lines(divide_up(attributes, 4)),
@@ -31,119 +30,117 @@ Layout::Layout(size_t patches, size_t numbers, size_t attributes, Metric metric)
   }
 }
 
-namespace {
-
-template <size_t... I>
-void split_pieces(const uint32_t (&codes)[8], uint32_t (&lines)[8], std::index_sequence<I...>) {
-  const auto move = [&](Piece piece) {
-    const uint32_t mask = ((1u << piece.width) - 1) * 0x01010101u;
-    lines[piece.line] |= (codes[piece.code] >> piece.code_bit & mask) << piece.line_bit;
-  };
-  (move(kPieces[I]), ...);
+Layout pooled_layout(const Layout& layout) {
+  return {layout.patches, layout.numbers, layout.attributes, layout.metric, true};
 }
 
-class RowEncoder {
- public:
-  RowEncoder(const Layout& layout, WritableSegment segment)
-      : layout_(layout),
-        segment_(segment),
-        codes_(std::max(layout.runs * kRunNumbers, layout.attributes)),
-        unit_(layout.attributes) {}
+namespace {
 
-  // The row's vector, mask and attributes are already in place.
-  void write(size_t row) {
-    coarse_ = segment_.coarse + row / kGroupRows * layout_.coarse_bytes + row % kGroupRows * 4;
-    fine_ = segment_.fine + row / kGroupRows * layout_.fine_bytes + row % kGroupRows * 4;
-    write_patches(segment_.vectors + row * layout_.length);
-    for (size_t patch = 0; patch < 4 * layout_.flag_lines; ++patch) {
-      byte(layout_.flags_at, patch) = segment_.masks[row] >> patch & 1;
+// Codes rows one by one, each as a run of words, and interleaves them a group at a time.
+class GroupEncoder {
+ public:
+  GroupEncoder(const Level& level, const Layout& layout, uint8_t* coarse, uint8_t* fine)
+      : level_(level),
+        layout_(layout),
+        coarse_(coarse),
+        fine_(fine),
+        stride_(spread_stride(layout.runs_at / kLine + 8 * layout.runs)),
+        words_(kGroupRows * stride_, 0),
+        scratch_(std::max(layout.numbers, layout.attributes)) {}
+
+  void add(size_t row, const float* x, uint64_t mask, const float* attributes) {
+    float* const header = &words_[row % kGroupRows * stride_];
+    const auto section = [&](size_t at) { return reinterpret_cast<uint8_t*>(header + at / kLine); };
+    const auto code = [&](const float* values, size_t patches, size_t numbers, int limit, int zero,
+                          size_t at, size_t lines) {
+      std::memset(section(at) + patches * numbers, zero, 4 * lines - patches * numbers);
+      return level_.search.quantise(values, patches, numbers, limit, zero, section(at), nullptr);
+    };
+    const float spread = layout_.pooled ? level_.search.pool(layout_, x, mask, &scratch_[0]) : 0;
+    const Quantised fit =
+        code(layout_.pooled ? &scratch_[0] : x, layout_.pooled ? 1 : layout_.patches,
+             layout_.numbers, kCodeLimit, kFineZero, layout_.runs_at, 8 * layout_.runs);
+    header[kScale] = fit.scale, header[kLength] = fit.length, header[kFineError] = fit.error;
+    header[kCoarseError] = layout_.pooled ? spread : fit.coarse_error;
+    for (size_t patch = 0; patch < 4 * layout_.flag_lines; ++patch)
+      section(layout_.flags_at)[patch] = mask >> patch & 1;
+    if (!layout_.attributes) return;
+    level_.normalise(attributes, layout_.attributes, &scratch_[0]);
+    const Quantised unit = code(&scratch_[0], 1, layout_.attributes, kAttributeLimit,
+                                kAttributeZero, layout_.attributes_at, layout_.attribute_lines);
+    header[kAttributeScale] = unit.scale, header[kAttributeError] = unit.error;
+  }
+
+  // Rows [first, end), of one group, have been added. No other row's bytes are written.
+  void write(size_t first, size_t end) {
+    uint8_t* const coarse = coarse_ + first / kGroupRows * layout_.coarse_bytes;
+    uint8_t* const fine = fine_ + first / kGroupRows * layout_.fine_bytes;
+    if (end - first == kGroupRows)
+      return level_.search.interleave(layout_, words_.data(), stride_, coarse, fine);
+    const Buffer<uint8_t> group(layout_.coarse_bytes + layout_.fine_bytes);
+    uint8_t* const group_fine = &group[layout_.coarse_bytes];
+    level_.search.interleave(layout_, words_.data(), stride_, group.data(), group_fine);
+    for (size_t row = first; row < end; ++row) {
+      const size_t lane = row % kGroupRows * 4;
+      copy_lane(group.data() + lane, layout_.coarse_bytes, coarse + lane);
+      copy_lane(group_fine + lane, layout_.fine_bytes, fine + lane);
     }
-    if (layout_.attributes) write_attributes(segment_.attributes + row * layout_.attributes);
   }
 
  private:
-  uint8_t& byte(size_t section, size_t i) { return coarse_[section + i / 4 * kLine + i % 4]; }
-
-  void set(Header line, double value) {
-    const float rounded = float(value);
-    std::memcpy(coarse_ + line * kLine, &rounded, sizeof rounded);
-  }
-
-  void write_patches(const float* x) {
-    const auto longest = [&](auto value) {
-      return longest_patch(layout_.patches, layout_.numbers, value);
-    };
-    int8_t* const codes = codes_.data();
-    std::fill(codes_.begin(), codes_.end(), int8_t{0});
-    const double length = longest([=](size_t i) { return double(x[i]); });
-    const bool usable = screenable(length);
-    const double scale = usable ? quantise(x, layout_.length, kCodeLimit, codes) : 0;
-    set(kScale, scale);
-    set(kLength, usable ? length : 0);
-    set(kFineError,
-        usable ? longest([=](size_t i) { return x[i] - scale * codes[i]; }) : kInfinity);
-    const auto coarse = [=](size_t i) { return ((codes[i] + kFineZero) & 0xf8) - kCoarseZero; };
-    set(kCoarseError,
-        usable ? longest([=](size_t i) { return x[i] - scale * coarse(i); }) : kInfinity);
-
-    for (size_t run = 0; run < layout_.runs; ++run) {
-      uint8_t bytes[kRunNumbers];
-      for (size_t i = 0; i < kRunNumbers; ++i)
-        bytes[i] = uint8_t(codes[run * kRunNumbers + i] + kFineZero);
-      uint32_t words[8], lines[8] = {};
-      std::memcpy(words, bytes, sizeof words);
-      split_pieces(words, lines, std::make_index_sequence<kAllPieces>());
-      for (size_t l = 0; l < kCoarseLines; ++l) {
-        std::memcpy(coarse_ + layout_.runs_at + (run * kCoarseLines + l) * kLine, &lines[l], 4);
-      }
-      for (size_t l = 0; l < kFineLines; ++l) {
-        std::memcpy(fine_ + (run * kFineLines + l) * kLine, &lines[kCoarseLines + l], 4);
-      }
-    }
-  }
-
-  void write_attributes(const float* x) {
-    const Quantised fit =
-        quantise_direction(x, layout_.attributes, kAttributeLimit, unit_.data(), codes_.data());
-    set(kAttributeScale, fit.scale);
-    set(kAttributeError, fit.error);
-    for (size_t i = 0; i < 4 * layout_.attribute_lines; ++i) {
-      byte(layout_.attributes_at, i) =
-          uint8_t((i < layout_.attributes ? codes_[i] : 0) + kAttributeZero);
-    }
-  }
-
+  const Level& level_;
   const Layout& layout_;
-  const WritableSegment segment_;
-  std::vector<int8_t> codes_;
-  std::vector<float> unit_;
-  uint8_t *coarse_ = nullptr, *fine_ = nullptr;
+  uint8_t *const coarse_, *const fine_;
+  const size_t stride_;
+  const Buffer<float> words_, scratch_;
 };
+
+// Calls add(encoder, row) for rows [at, at + count). No two threads write to one group.
+template <class Add>
+void encode_groups(const Context& context, const Layout& layout, uint8_t* coarse, uint8_t* fine,
+                   size_t at, size_t count, Add add) {
+  // Long tasks keep the threads on different pages, so that each clears its own.
+  const size_t length = layout.patches * layout.numbers + 64;
+  const size_t step = round_up(std::min(count / 8, (size_t{1} << 21) / length) + 1, kGroupRows);
+  const size_t start = at / kGroupRows * kGroupRows, end = at + count;
+  parallel(context, divide_up(end - start, step), 48 * double(count * length), [&](Tasks& tasks) {
+    GroupEncoder encoder(*context.level, layout, coarse, fine);
+    for (size_t task; tasks.next(task);) {
+      const size_t stop = std::min(start + (task + 1) * step, end);
+      for (size_t group = start + task * step; group < stop; group += kGroupRows) {
+        const size_t first = std::max(group, at), last = std::min(group + kGroupRows, stop);
+        for (size_t row = first; row < last; ++row) add(encoder, row);
+        encoder.write(first, last);
+      }
+    }
+  });
+}
 
 }  // namespace
 
 void encode(const Context& context, const Layout& layout, const Batch& batch,
             WritableSegment segment, size_t at) {
-  // Tasks are whole blocks, so that no two threads write to one line.
-  const size_t first_block = at / kBlockRows,
-               blocks = divide_up(at + batch.count, kBlockRows) - first_block;
-  parallel(context, blocks, 64 * double(batch.count) * double(layout.length), [&](Tasks& tasks) {
-    RowEncoder encoder(layout, segment);
-    for (size_t task; tasks.next(task);) {
-      const size_t start = (first_block + task) * kBlockRows,
-                   end = std::min(start + kBlockRows, at + batch.count);
-      for (size_t row = std::max(start, at); row < end; ++row) {
-        prepare_rows(*context.level, layout, batch, row - at, 1,
-                     segment.vectors + row * layout.length, segment.masks + row);
-        for (size_t j = 0; j < layout.attributes; ++j) {
-          const float value = batch.attributes[(row - at) * layout.attributes + j];
-          if (!std::isfinite(value)) throw_not_finite(batch.name, row - at, " in its attributes");
-          segment.attributes[row * layout.attributes + j] = value;
-        }
-        encoder.write(row);
-      }
+  const auto add = [&](GroupEncoder& encoder, size_t row) {
+    float* const vector = segment.vectors + row * layout.length;
+    float* const attributes = segment.attributes + row * layout.attributes;
+    prepare_rows(*context.level, layout, batch, row - at, 1, vector, segment.masks + row);
+    for (size_t j = 0; j < layout.attributes; ++j) {
+      attributes[j] = batch.attributes[(row - at) * layout.attributes + j];
+      if (!std::isfinite(attributes[j]))
+        throw_not_finite(batch.name, row - at, " in its attributes");
     }
-  });
+    encoder.add(row, vector, segment.masks[row], attributes);
+  };
+  encode_groups(context, layout, segment.coarse, segment.fine, at, batch.count, add);
+}
+
+void encode_pooled(const Context& context, const Layout& layout, Segment segment, uint8_t* coarse,
+                   uint8_t* fine, size_t at, size_t count) {
+  const auto add = [&](GroupEncoder& encoder, size_t row) {
+    encoder.add(row, segment.vectors + row * layout.length, segment.masks[row],
+                segment.attributes + row * layout.attributes);
+  };
+  encode_groups(context, pooled_layout(layout), coarse, fine, at, count, add);
 }
 
 }  // namespace facesig

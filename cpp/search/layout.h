@@ -10,6 +10,9 @@
 //
 //   coarse group   header lines | visibility flags | attribute codes | 5 lines a run
 //   fine group     3 lines a run
+//
+// Where a row's patches resemble each other, their sum says nearly all. Pooled codes, which are
+// kept only in memory, code that sum in the same way, as if it were the row's one patch.
 #pragma once
 
 #include <stddef.h>
@@ -39,7 +42,7 @@ constexpr Piece kPieces[kAllPieces] = {
     {6, 2, 7, 6, 1}, {7, 2, 7, 7, 1}};
 
 // Each is a line of one float32 a row. Lengths and errors are the largest over a row's patches.
-// The last two are there only with attributes.
+// The last two are there only with attributes. Pooled codes have their spread for a coarse error.
 enum Header { kScale, kLength, kFineError, kCoarseError, kAttributeScale, kAttributeError };
 
 // Scores are always "higher is better", so l2 is minus the squared distance.
@@ -47,15 +50,19 @@ enum class Metric { cosine, inner_product, l2 };
 
 struct Layout {
   // Throws std::invalid_argument past the limits. Only cosine takes patches and attributes.
-  Layout(size_t patches, size_t numbers, size_t attributes, Metric metric = Metric::cosine);
+  Layout(size_t patches, size_t numbers, size_t attributes, Metric metric = Metric::cosine,
+         bool pooled = false);
 
   size_t patches, numbers, attributes;
   Metric metric;
+  bool pooled;
   size_t length, runs;                      // of a whole row
   size_t flag_lines, attribute_lines;       // of a group
   size_t flags_at, attributes_at, runs_at;  // bytes into a coarse group
   size_t coarse_bytes, fine_bytes;          // of a group
 };
+
+Layout pooled_layout(const Layout& layout);
 
 // A stretch of rows, in memory that someone else owns. Cosine rows have unit patches, and zeros
 // for hidden ones.
@@ -69,5 +76,9 @@ struct Columns {
 };
 using Segment = Columns<const float, const uint64_t, const uint8_t>;
 using WritableSegment = Columns<float, uint64_t, uint8_t>;
+
+struct Codes {
+  const uint8_t *coarse, *fine;
+};
 
 }  // namespace facesig

@@ -1,31 +1,37 @@
 // The probes' side of the screen: their codes, and their part of the bound.
 #pragma once
 
-#include <numeric>
+#include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "kernels/score.h"
-#include "search/quantise.h"
 
 namespace facesig {
 
 struct ProbeCodes {
   // `attributes` is null unless the attribute cosine is to be bounded from codes.
-  ProbeCodes(const Probes& probes, const float* attributes)
-      : planes(2 * probes.count <= kFewProbes ? 2 : 1),
+  ProbeCodes(const Probes& probes, const Layout& layout, const float* attributes)
+      : layout(layout),
+        planes(2 * probes.count <= kFewProbes ? 2 : 1),
+        shorts(probes.level.search.short_sums && probes.count > kFewProbes),
+        starts_at(layout.runs * kRunNumbers + 4 * (layout.flag_lines + layout.attribute_lines)),
         // An odd number of lines, so that a tile's probes fall in different cache sets.
-        stride((divide_up(probes.layout.runs * kRunNumbers +
-                              4 * (probes.layout.flag_lines + probes.layout.attribute_lines),
-                          kLine) |
-                1) *
-               kLine),
+        stride(
+            (divide_up(starts_at + shorts * layout.runs * kRunNumbers / kShortLines, kLine) | 1) *
+            kLine),
         codes(probes.count * planes * stride, 0),
         bounds(probes.count) {
-    const Layout& layout = probes.layout;
-    std::vector<float> scratch(std::max(layout.length, layout.attributes));
+    const Buffer<float> scratch(2 * layout.length + layout.attributes);
+    const SearchKernels& kernels = probes.level.search;
     for (size_t p = 0; p < probes.count; ++p) {
       int8_t* const row = &codes[p * planes * stride];
-      add_patches(probes, &probes.vectors[p * probes.stride], scratch.data(), row, bounds[p]);
+      const float* q = &probes.vectors[p * probes.stride];
+      if (layout.pooled) {
+        bounds[p].spread = kernels.pool(layout, q, probes.masks[p], &scratch[layout.length]);
+        q = &scratch[layout.length];
+      }
+      add_patches(kernels, q, scratch.data(), row, bounds[p]);
       int8_t* const flags = row + layout.runs * kRunNumbers;
       for (size_t j = 0; j < 4 * layout.flag_lines; ++j)
         bounds[p].flag_total += flags[j] = probes.masks[p] >> j & 1;
@@ -34,60 +40,83 @@ struct ProbeCodes {
                        flags + 4 * layout.flag_lines, bounds[p]);
       }
     }
-    for (uint32_t run = 0; probes.count <= kFewProbes && run < layout.runs; ++run) {
+    if (probes.count > kFewProbes) return;
+    runs.reserve(layout.runs);
+    for (uint32_t run = 0; run < layout.runs; ++run) {
+      constexpr int8_t zeros[kRunNumbers] = {};
       bool used = false;
-      for (size_t row = 0; row < probes.count * planes && !used; ++row) {
-        const int8_t* first = &codes[row * stride + run * kRunNumbers];
-        used = std::any_of(first, first + kRunNumbers, [](int8_t code) { return code != 0; });
-      }
+      for (size_t row = 0; row < probes.count * planes && !used; ++row)
+        used = std::memcmp(&codes[row * stride + run * kRunNumbers], zeros, kRunNumbers) != 0;
       if (used) runs.push_back(run);
     }
   }
 
+  const Layout layout;
   // While the scan waits on memory anyway, a second plane of codes, for what the first left over,
   // all but removes the probe's half of the slack.
   const size_t planes;
-  const size_t stride;
+  const bool shorts;
+  const size_t starts_at, stride;
   const Buffer<int8_t> codes;
   std::vector<ScreenProbe> bounds;
   std::vector<uint32_t> runs;
 
  private:
-  void add_patches(const Probes& probes, const float* q, float* rest, int8_t* row,
+  void add_patches(const SearchKernels& kernels, const float* q, float* rest, int8_t* row,
                    ScreenProbe& bound) const {
-    const Layout& layout = probes.layout;
-    const auto longest = [&](auto value) {
-      return longest_patch(layout.patches, layout.numbers, value);
+    const auto code = [&](const float* x, int limit, int8_t* out, float* left_over) {
+      return kernels.quantise(x, layout.pooled ? 1 : layout.patches, layout.numbers, limit, 0, out,
+                              left_over);
     };
-    const double length = longest([=](size_t i) { return double(q[i]); });
-    if (!screenable(length)) {
-      bound.per_length[0] = bound.per_length[1] = float(kInfinity);
-      return;
+    Quantised fit[2] = {code(q, kernels.probe_limit, row, planes == 2 ? rest : nullptr)};
+    for (int limit = kernels.probe_limit, size; shorts && (size = start_sums(row)) > kShortLimit;) {
+      limit = limit * kShortLimit / size;
+      fit[0] = code(q, limit, row, nullptr);
     }
-    const double factor = layout.metric == Metric::l2 ? 2 : 1;
-    const int8_t* const last = row + (planes - 1) * stride;
-    double scale[2] = {0, 0};
+    if (planes == 2) {
+      fit[1] = code(rest, kernels.probe_limit, row + stride, nullptr);
+      // What is too small to code stays as an error, and so does what could not be coded at all.
+      if (fit[1].scale == 0) fit[1].error = fit[0].error;
+    }
+    const double factor = layout.metric == Metric::l2 ? 2 : 1, length = fit[0].length;
     for (size_t plane = 0; plane < planes; ++plane) {
-      int8_t* const out = row + plane * stride;
-      for (size_t i = 0; plane && i < layout.length; ++i) rest[i] = float(q[i] - scale[0] * row[i]);
-      scale[plane] = quantise(plane ? rest : q, layout.length, probes.level.probe_limit, out);
-      const double error =
-          longest([=](size_t i) { return q[i] - scale[0] * row[i] - scale[1] * last[i]; });
-      bound.scale[plane] = float(factor * scale[plane]);
-      bound.total[plane] = std::accumulate(out, out + layout.length, 0);
+      const double error = fit[plane].error;
+      bound.scale[plane] = float(factor * fit[plane].scale);
+      bound.total[plane] = fit[plane].total;
       bound.per_error[plane] = float(factor * (length + error) * (1 + kRounding));
       bound.per_length[plane] = float(factor * (error + (length + error) * kRounding));
     }
     bound.offset = float(-length * length * (1 - kRounding));
   }
 
-  static void add_attributes(const Probes& probes, const float* a, float* unit, int8_t* out,
-                             ScreenProbe& bound) {
-    const size_t count = probes.layout.attributes;
-    const Quantised fit = quantise_direction(a, count, probes.level.probe_limit, unit, out);
+  // Writes what cancels the rows' zero in each 16-bit sum. Returns the most that the sizes of the
+  // codes in one sum add up to.
+  int start_sums(int8_t* row) const {
+    int most = 0;
+    for (size_t step = 0; step < layout.runs * 8 / kShortLines; ++step) {
+      for (size_t half = 0; half < 2; ++half) {
+        int total = 0, size = 0;
+        for (size_t line = step * kShortLines; line < (step + 1) * kShortLines; ++line) {
+          const int8_t* const pair = row + 4 * line + 2 * half;
+          total += pair[0] + pair[1], size += std::abs(pair[0]) + std::abs(pair[1]);
+        }
+        const auto start = uint16_t(-kFineZero * total);
+        std::memcpy(row + starts_at + 4 * step + 2 * half, &start, sizeof start);
+        most = std::max(most, size);
+      }
+    }
+    return most;
+  }
+
+  void add_attributes(const Probes& probes, const float* a, float* unit, int8_t* out,
+                      ScreenProbe& bound) const {
+    const SearchKernels& kernels = probes.level.search;
+    probes.level.normalise(a, layout.attributes, unit);
+    const Quantised fit =
+        kernels.quantise(unit, 1, layout.attributes, kernels.probe_limit, 0, out, nullptr);
     const double weight = probes.attribute_weight, reach = 1.0 + fit.error;
     bound.attribute_scale = float(weight * fit.scale);
-    bound.attribute_total = std::accumulate(out, out + count, 0);
+    bound.attribute_total = fit.total;
     bound.per_attribute_error = float(weight * reach * (1 + kRounding));
     bound.attribute_slack = float(weight * (fit.error + reach * kRounding));
   }

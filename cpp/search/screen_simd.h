@@ -1,7 +1,7 @@
 // The screen: an upper bound on every score of a block, from integer codes alone.
 //
 // Proof. Let q and x be one patch of a probe and of a row, as stored in float32, and q', x' what
-// their codes stand for. quantise.h measures, in float64, the largest over all patches of
+// their codes stand for. encode_simd.h measures the largest over all patches of
 //     |q| <= Lq,  |q - q'| <= Eq,  |x| <= Lx,  |x - x'| <= Ex.
 // Since q.x - q'.x' = q.(x - x') + (q - q').x' and |x'| <= Lx + Ex, Cauchy-Schwarz gives
 //     q.x <= q'.x' + (Lq + Eq) Ex + Eq Lx.
@@ -9,26 +9,37 @@
 // over the shared patches alone. The slack is the same for each, so it also bounds their mean.
 // Attributes are one more unit vector, and l2 is 2 q.x - |q|^2 - |x|^2.
 //
+// Pooled codes. The sum of m patches over sqrt(m) is a row's part along m-fold repeats, so for
+// whole rows q.x <= pool(q).pool(x) + Sq Sx, where the spread S is the length of the other part.
+// The first term is bounded as one patch is, and the total is divided by the shared patches.
+//
 // Rounding. The bound must hold for the score that patch_simd.h computes, not just the true one.
 // Let u = 2^-24 and M = (Lq + Eq)(Lx + Ex), which is at least every term above.
 //  - The integer product is exact: it is below 2^31 up to kMostScreened numbers, and the offsets
 //    of the codes, which may wrap on the way, cancel modulo 2^32.
-//  - Lengths and errors are rounded to float32, and the lines below round at most 12 times more:
-//    under 20 u M.
+//  - Lengths and errors are within 12 u, unit attributes within 35 u, and the lines below round at
+//    most 12 times more: under 100 u M.
 //  - The computed score errs by under 72 u M; for l2, by under 150 u (Lq^2 + Lx^2); for attributes,
 //    by under 150 u.
 // Each part's slack includes kRounding = 256 u times the same size, which covers their sum. A
 // vector so long or short that float32 could overflow or underflow, or not finite, gets an infinite
-// error. Its bound is then infinity or NaN, and neither is less than a bar.
+// error. Its bound is then infinity or NaN, and neither is less than a bar. Each squared spread
+// has 4096 u too much for each visible patch, where pooling and scoring need under 500 u.
 #pragma once
 
-#include "kernels/level.h"
-#include "simd/simd.h"
+#include "search/select_simd.h"
 
 namespace facesig::FACESIG_LEVEL {
 
 constexpr size_t kBlockGroups = kBlockRows / kGroupRows;
 constexpr size_t kVectorBytes = 4 * F32::lanes, kLineVectors = kLine / kVectorBytes;
+
+#ifdef FACESIG_SHORT_SUMS
+constexpr bool kShortSums = true;
+#else
+constexpr bool kShortSums = false;
+#endif
+constexpr int kTileProbes = kShortSums ? 3 : kByteTileRows;  // each sum then takes two registers
 
 FACESIG_INLINE Ints four_codes(const int8_t* codes) {
   int32_t word;
@@ -126,9 +137,10 @@ struct CodeProduct {
   size_t group_stride, lines;
   const int8_t* probes;
   size_t probe_stride;
+  const int8_t* starts;  // of 16-bit sums, `probe_stride` apart
 };
 
-template <int Probes, class Start, class Meanwhile>
+template <int Probes, bool Short, class Start, class Meanwhile>
 FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start start,
                               Meanwhile& meanwhile, int32_t* out) {
   Ints sums[Probes][kTileVectors];
@@ -141,9 +153,7 @@ FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start
     for (size_t p = 0; p < Probes; ++p) sums[p][v] = start(p0 + p, (v0 + v) * F32::lanes);
   }
   const int8_t* const probes = in.probes + p0 * in.probe_stride;
-  size_t line = 0;
-  do {
-    meanwhile();
+  const auto multiply = [&](size_t line, auto& into, auto dot) FACESIG_INLINE_LAMBDA {
     Ints codes[kTileVectors];
     FACESIG_UNROLL
     for (size_t v = 0; v < kTileVectors; ++v) codes[v] = Ints::load(rows[v] + line * kLine);
@@ -151,9 +161,36 @@ FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start
     for (size_t p = 0; p < Probes; ++p) {
       const Ints probe = four_codes(probes + p * in.probe_stride + 4 * line);
       FACESIG_UNROLL
-      for (size_t v = 0; v < kTileVectors; ++v) sums[p][v] = dot4(sums[p][v], codes[v], probe);
+      for (size_t v = 0; v < kTileVectors; ++v) into[p][v] = dot(into[p][v], codes[v], probe);
     }
-  } while (++line < in.lines);
+  };
+  size_t line = 0;
+  do {
+    meanwhile();
+    if constexpr (!Short) {
+      multiply(line++, sums, [](Ints sum, Ints a, Ints b) { return dot4(sum, a, b); });
+    } else {
+#ifdef FACESIG_SHORT_SUMS
+      Shorts parts[Probes][kTileVectors];
+      FACESIG_UNROLL
+      for (size_t p = 0; p < Probes; ++p) {
+        const Ints first =
+            four_codes(in.starts + (p0 + p) * in.probe_stride + 4 * line / kShortLines);
+        FACESIG_UNROLL
+        for (size_t v = 0; v < kTileVectors; ++v) parts[p][v] = {first.v};
+      }
+      FACESIG_UNROLL
+      for (size_t l = 0; l < kShortLines; ++l)
+        multiply(line++, parts,
+                 [](Shorts sum, Ints a, Ints b) { return Shorts::dot2(a, b) + sum; });
+      FACESIG_UNROLL
+      for (size_t p = 0; p < Probes; ++p) {
+        FACESIG_UNROLL
+        for (size_t v = 0; v < kTileVectors; ++v) sums[p][v] = sums[p][v] + parts[p][v].widened();
+      }
+#endif
+    }
+  } while (line < in.lines);
   FACESIG_UNROLL
   for (size_t p = 0; p < Probes; ++p) {
     FACESIG_UNROLL
@@ -162,16 +199,17 @@ FACESIG_INLINE void code_tile(const CodeProduct& in, size_t p0, size_t v0, Start
   }
 }
 
-// out[p][r] = start(p, r) + the product of probe p and row r. Calls meanwhile() for each line of
+// out[p][r] = start(p, r) + the product of probe p and row r. Calls meanwhile() for each step of
 // each tile, and hands it back.
-template <class Start, class Meanwhile>
+template <bool Short, class Start, class Meanwhile>
 FACESIG_INLINE Meanwhile code_products(const CodeProduct in, size_t probes, Start start,
                                        Meanwhile meanwhile, int32_t* out) {
-  each_tile<kByteTileRows>(probes, [&](size_t p0, auto tile) FACESIG_INLINE_LAMBDA {
-    for (size_t v0 = 0; v0 < kBlockRows / F32::lanes; v0 += kTileVectors) {
-      code_tile<decltype(tile)::value>(in, p0, v0, start, meanwhile, out);
-    }
-  });
+  for (size_t p0 = 0; p0 < probes; p0 += kTileProbes) {
+    with_count<kTileProbes>(probes - p0, [&](auto tile) FACESIG_INLINE_LAMBDA {
+      for (size_t v0 = 0; v0 < kBlockRows / F32::lanes; v0 += kTileVectors)
+        code_tile<decltype(tile)::value, Short>(in, p0, v0, start, meanwhile, out);
+    });
+  }
   return meanwhile;
 }
 
@@ -193,8 +231,11 @@ struct FetchNext {
 // Many probes: a panel of runs is unpacked once, and stays in the L1 cache for all of them.
 inline void panel_products(const ScreenJob& job) {
   const Layout& layout = *job.layout;
-  const size_t tiles = job.probe_count / kByteTileRows + job.probe_count % kByteTileRows;
-  FetchNext fetch_next(job, tiles * (kBlockRows / F32::lanes / kTileVectors) * layout.runs * 8);
+  const size_t tiles =
+      (job.probe_count + kTileProbes - 1) / kTileProbes * (kBlockRows / F32::lanes / kTileVectors);
+  FetchNext fetch_next(
+      job,
+      (kBlockGroups * kCoarseLines + tiles * 8 / (kShortSums ? kShortLines : 1)) * layout.runs);
   for (size_t first = 0; first < layout.runs; first += kPanelRuns) {
     const size_t runs = smaller(kPanelRuns, layout.runs - first);
     for (size_t g = 0; g < kBlockGroups; ++g) {
@@ -203,6 +244,8 @@ inline void panel_products(const ScreenJob& job) {
       const uint8_t* fine = job.fine + g * layout.fine_bytes + first * kFineLines * kLine;
       for (size_t run = 0; run < runs;
            ++run, coarse += kCoarseLines * kLine, fine += kFineLines * kLine) {
+        FACESIG_UNROLL
+        for (size_t l = 0; l < kCoarseLines; ++l) fetch_next();
         for (size_t at = 0; at < kLine; at += kVectorBytes) {
           Ints codes[8];
           unpack_run<true>(coarse + at, fine + at, codes);
@@ -212,78 +255,141 @@ inline void panel_products(const ScreenJob& job) {
         }
       }
     }
-    const CodeProduct in{job.panel, kPanelGroupBytes, runs * 8, job.codes + first * kRunNumbers,
-                         job.code_stride};
+    const int8_t* const starts =
+        job.codes + layout.runs * kRunNumbers + 4 * (layout.flag_lines + layout.attribute_lines);
+    const CodeProduct in{job.panel,       kPanelGroupBytes,
+                         runs * 8,        job.codes + first * kRunNumbers,
+                         job.code_stride, starts + first * kRunNumbers / kShortLines};
     const ScreenProbe* const probes = job.probes;
     int32_t* const sums = job.sums;
     const auto start = [=](size_t p, size_t r) {
       return first ? Ints::load(sums + p * kBlockRows + r)
-                   : without_offset(kFineZero, probes[p].total[0]);
+                   : without_offset(kShortSums ? 0 : kFineZero, probes[p].total[0]);
     };
-    fetch_next = code_products(in, job.probe_count, start, fetch_next, sums);
+    fetch_next = code_products<kShortSums>(in, job.probe_count, start, fetch_next, sums);
   }
 }
 
-// Turns the integer sums into bounds, and compares them with the bars.
-template <bool Few>
-void bound_scores(const ScreenJob& job, const int32_t* shared, const int32_t* attributes) {
-  const Layout& layout = *job.layout;
-  const size_t planes = job.planes, second = Few && job.use_fine && planes == 2,
-               group_bytes = layout.coarse_bytes;
-  const bool distance = layout.metric == Metric::l2;
-  const Header error = job.use_fine ? kFineError : kCoarseError;
-  const uint8_t* const block = job.coarse;
-  const float* const cosines = job.attribute_cosines;
-  size_t coarse_passes = 0;
-  for (size_t p = 0; p < job.probe_count; ++p) {
-    const ScreenProbe probe = job.probes[p];
-    const int32_t* const sums = job.sums + p * planes * kBlockRows;
-    float *const uppers = job.uppers + p * kBlockRows, *const estimates =
-                                                           job.estimates + p * kBlockRows;
-    const F32 bar = F32::all(job.bars[p]), weight = F32::all(job.attribute_weight);
+// Turns a block's integer sums into bounds. `Bare` promises one patch, one plane and a product.
+template <bool Bare>
+class Bounds {
+ public:
+  explicit Bounds(const ScreenJob& job)
+      : job_(job),
+        group_bytes_(job.layout->coarse_bytes),
+        second_(job.use_fine && job.planes == 2),
+        distance_(job.layout->metric == Metric::l2),
+        patches_(job.layout->flag_lines),
+        pooled_(job.layout->pooled) {}
+
+  FACESIG_INLINE Screened sift() const {
+    const Header error = job_.use_fine ? kFineError : kCoarseError;
+    Screened found{};
+    for (size_t p = 0; p < job_.probe_count; ++p) {
+      const uint64_t rows = passed(p, error);
+      job_.passing[found.probes] = uint32_t(p);
+      found.probes += rows != 0, found.pairs += size_t(count_bits(rows));
+    }
+    if (!job_.use_fine) found.coarse_pairs = found.pairs;
+    for (size_t p = 0; job_.use_fine && job_.probe_count <= kFewProbes && p < job_.probe_count; ++p)
+      found.coarse_pairs += size_t(count_bits(passed(p, kCoarseError)));
+    return found;
+  }
+
+  // The slack is for errors that all point along the probe. Real ones point anywhere, so those of n
+  // numbers add up to about 1 / sqrt(n) of it, and a score is likely to be within five times that.
+  FACESIG_INLINE void collect(size_t probes, const uint32_t* slots, Candidates* lists) const {
+    const Header error = job_.use_fine ? kFineError : kCoarseError;
+    const F32 doubt = F32::all(5 / ::sqrtf(float(job_.layout->numbers))), one = F32::all(1);
+    const bool patches = !Bare && patches_;
+    for (const uint32_t* p = job_.passing; p < job_.passing + probes; ++p) {
+      Candidates list = lists[*p];
+      const F32 bar = F32::all(job_.bars[*p]);
+      FACESIG_UNROLL
+      for (size_t r = 0; r < kBlockRows; r += F32::lanes) {
+        const Bound bound = of(*p, r, error);
+        const F32 upper = min(bound.upper(), F32::all(HUGE_VALF));
+        const unsigned some = patches ? less(F32::all(0), bound.shared) : kAllLanes<float>;
+        const unsigned chosen = unsigned(job_.live >> r) & some & ~less(upper, bar);
+        if (F32::lanes < 16 && !chosen) continue;
+        const F32 share = pooled_ ? one : min(patches ? doubt / sqrt(bound.shared) : doubt, one);
+        const F32 likely = bound.estimate - fma(bound.slack, share, bound.attribute_slack);
+        push(list, chosen, upper, max(likely, F32::all(-HUGE_VALF)), Ints::load(slots + r));
+      }
+      lists[*p].size = list.size;
+    }
+  }
+
+ private:
+  struct Bound {
+    F32 estimate, slack, attribute_slack, shared;
+    FACESIG_INLINE F32 upper() const { return estimate + (Bare ? slack : slack + attribute_slack); }
+  };
+
+  // Of probe p, and a vector of rows from r on.
+  FACESIG_INLINE Bound of(size_t p, size_t r, Header error) const {
+    const ScreenProbe& probe = job_.probes[p];
+    const auto header = [&](Header line) FACESIG_INLINE_LAMBDA {
+      const uint8_t* const group = job_.coarse + r / kGroupRows * group_bytes_;
+      return F32::load(reinterpret_cast<const float*>(group + line * kLine) + r % kGroupRows);
+    };
+    const auto whole = [&](size_t row) FACESIG_INLINE_LAMBDA {
+      return to_float(Ints::load(job_.sums + row * kBlockRows + r));
+    };
+    const size_t count = job_.probe_count, planes = job_.planes, second = !Bare && second_;
+    F32 estimate = whole(p * planes) * F32::all(probe.scale[0]);
+    if (second) estimate = fma(whole(p * planes + 1), F32::all(probe.scale[1]), estimate);
+    const F32 length = header(kLength), weight = F32::all(job_.attribute_weight);
+    Bound bound{estimate * header(kScale),
+                fma(header(error), F32::all(probe.per_error[second]),
+                    length * F32::all(probe.per_length[second])),
+                F32::all(0), F32::all(1)};
+    if (Bare) return bound;
+    if (patches_) {
+      bound.shared = whole(count * planes + p);
+      // With no patch shared the score is -inf, which any bound bounds.
+      const F32 share = F32::all(1) / max(bound.shared, F32::all(1));
+      bound.estimate = bound.estimate * share;
+      if (pooled_)
+        bound.slack = fma(header(kCoarseError), F32::all(probe.spread), bound.slack) * share;
+    }
+    if (distance_) {  // the probe's factors are already doubled
+      bound.estimate = bound.estimate +
+                       fma(length * length, F32::all(float(kRounding - 1)), F32::all(probe.offset));
+    } else if (job_.attribute_codes) {
+      bound.estimate = fma(whole(count * (planes + 1) + p) * F32::all(probe.attribute_scale),
+                           header(kAttributeScale), bound.estimate);
+      bound.attribute_slack = fma(header(kAttributeError), F32::all(probe.per_attribute_error),
+                                  F32::all(probe.attribute_slack));
+    } else if (job_.attribute_cosines) {
+      bound.estimate =
+          fma(F32::load(job_.attribute_cosines + p * kBlockRows + r), weight, bound.estimate);
+      bound.attribute_slack = F32::all(float(kRounding)) * weight;
+    }
+    return bound;
+  }
+
+  FACESIG_INLINE uint64_t passed(size_t p, Header error) const {
+    const F32 bar = F32::all(job_.bars[p]);
     uint64_t failed = 0;
     FACESIG_UNROLL
-    for (size_t r = 0; r < kBlockRows; r += F32::lanes) {
-      const auto header = [&](Header line) {
-        return F32::load(
-            reinterpret_cast<const float*>(block + r / kGroupRows * group_bytes + line * kLine) +
-            r % kGroupRows);
-      };
-      const auto whole = [&](const int32_t* from) { return to_float(Ints::load(from + r)); };
-      F32 estimate = whole(sums) * F32::all(probe.scale[0]);
-      if (second) estimate = fma(whole(sums + kBlockRows), F32::all(probe.scale[1]), estimate);
-      estimate = estimate * header(kScale);
-      // With no patch shared the score is -inf, which any bound bounds.
-      if (shared) estimate = estimate / max(whole(shared + p * kBlockRows), F32::all(1));
-      const F32 length = header(kLength), per_error = F32::all(probe.per_error[second]);
-      F32 slack = length * F32::all(probe.per_length[second]);
-      if (distance) {  // the probe's factors are already doubled
-        estimate =
-            estimate + fma(length * length, F32::all(float(kRounding - 1)), F32::all(probe.offset));
-      } else if (attributes) {
-        estimate = fma(whole(attributes + p * kBlockRows) * F32::all(probe.attribute_scale),
-                       header(kAttributeScale), estimate);
-        slack = slack + fma(header(kAttributeError), F32::all(probe.per_attribute_error),
-                            F32::all(probe.attribute_slack));
-      } else if (cosines) {
-        estimate = fma(F32::load(cosines + p * kBlockRows + r), weight, estimate);
-        slack = fma(F32::all(float(kRounding)), weight, slack);
-      }
-      const F32 upper = estimate + fma(header(error), per_error, slack);
-      upper.store(uppers + r);
-      estimate.store(estimates + r);
-      failed |= uint64_t{less(upper, bar)} << r;
-      if (Few) {
-        const F32 coarse_upper = estimate + fma(header(kCoarseError), per_error, slack);
-        coarse_passes += F32::lanes - size_t(count_bits(less(coarse_upper, bar)));
-      }
-    }
-    job.passed[p] = ~failed;
+    for (size_t r = 0; r < kBlockRows; r += F32::lanes)
+      failed |= uint64_t{less(of(p, r, error).upper(), bar)} << r;
+    return ~failed & job_.live;
   }
-  *job.coarse_passes = coarse_passes;
+
+  const ScreenJob job_;
+  const size_t group_bytes_;
+  const bool second_, distance_, patches_, pooled_;
+};
+
+FACESIG_INLINE bool is_bare(const ScreenJob& job) {
+  return !job.layout->flag_lines && job.layout->metric != Metric::l2 && !job.attribute_codes &&
+         !job.attribute_cosines && (job.planes == 1 || !job.use_fine);
 }
 
-inline void screen_block(const ScreenJob& job) {
+// Finds the probes for which any row of the block may reach the bar.
+inline Screened screen(const ScreenJob& job) {
   const Layout& layout = *job.layout;
   const size_t count = job.probe_count;
   if (count > kFewProbes) {
@@ -295,29 +401,32 @@ inline void screen_block(const ScreenJob& job) {
     with_count<kFewProbes>(count, [&](auto n) { stream_products<false, decltype(n)::value>(job); });
   }
 
-  // Counting shared patches is one more dot product, of flags.
-  const int8_t* const flags = job.codes + layout.runs * kRunNumbers;
-  const size_t stride = job.code_stride * job.planes;
-  int32_t* const shared = layout.flag_lines ? job.sums + count * job.planes * kBlockRows : nullptr;
-  int32_t* const attributes =
-      job.attribute_codes ? job.sums + count * (job.planes + 1) * kBlockRows : nullptr;
+  // Counting shared patches is one more dot product, of flags, and the attributes are another.
   const ScreenProbe* const probes = job.probes;
-  if (shared) {
-    code_products(
-        {job.coarse + layout.flags_at, layout.coarse_bytes, layout.flag_lines, flags, stride},
-        count, [=](size_t p, size_t) { return without_offset(0, probes[p].flag_total); }, [] {},
-        shared);
+  for (int part = 0; part < 2; ++part) {
+    const bool flags = part == 0;
+    if (flags ? !layout.flag_lines : !job.attribute_codes) continue;
+    const CodeProduct in{
+        job.coarse + (flags ? layout.flags_at : layout.attributes_at),
+        layout.coarse_bytes,
+        flags ? layout.flag_lines : layout.attribute_lines,
+        job.codes + layout.runs * kRunNumbers + (flags ? 0 : 4 * layout.flag_lines),
+        job.code_stride * job.planes,
+        nullptr};
+    const auto start = [=](size_t p, size_t) {
+      return flags ? without_offset(0, probes[p].flag_total)
+                   : without_offset(kAttributeZero, probes[p].attribute_total);
+    };
+    code_products<false>(
+        in, count, start, [] {}, job.sums + count * (job.planes + !flags) * kBlockRows);
   }
-  if (attributes) {
-    code_products(
-        {job.coarse + layout.attributes_at, layout.coarse_bytes, layout.attribute_lines,
-         flags + 4 * layout.flag_lines, stride},
-        count,
-        [=](size_t p, size_t) { return without_offset(kAttributeZero, probes[p].attribute_total); },
-        [] {}, attributes);
-  }
-  count > kFewProbes ? bound_scores<false>(job, shared, attributes)
-                     : bound_scores<true>(job, shared, attributes);
+  return is_bare(job) ? Bounds<true>(job).sift() : Bounds<false>(job).sift();
+}
+
+// Adds what passed the screen to the lists of those probes. Each needs room for a block more.
+inline void collect(const ScreenJob& job, size_t probes, const uint32_t* slots, Candidates* lists) {
+  is_bare(job) ? Bounds<true>(job).collect(probes, slots, lists)
+               : Bounds<false>(job).collect(probes, slots, lists);
 }
 
 }  // namespace facesig::FACESIG_LEVEL

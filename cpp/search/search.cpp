@@ -1,315 +1,176 @@
 #include "search/search.h"
 
-#include <bitset>
-#include <cmath>
-#include <cstring>
-
-#include "search/candidates.h"
-#include "search/pace.h"
-#include "search/probe_codes.h"
+#include "search/scanner.h"
 
 namespace facesig {
 namespace {
 
-constexpr size_t kMostProbes = 512;                 // in one pass over the gallery
-constexpr size_t kBudget = size_t{32} << 20;        // bytes, for each of: probes, hits, candidates
-constexpr size_t kFewestScreened = 4 * kBlockRows;  // below this, coding the probes costs more
+constexpr size_t kBudget = size_t{32} << 20;  // bytes, for each of: probes, hits, candidates
+constexpr size_t kCandidateBytes = 12;
 
-size_t count_bits(uint64_t bits) { return bits ? std::bitset<64>(bits).count() : 0; }
-
-template <class Body>
-void each_bit(uint64_t bits, Body body) {
-  // The lowest set bit, alone, is a power of two, and a double shows its exponent.
-  for (; bits; bits &= bits - 1) {
-    const double power = double(bits & (~bits + 1));
-    uint64_t pattern;
-    std::memcpy(&pattern, &power, sizeof pattern);
-    body(size_t(pattern >> 52) - 1023);
-  }
-}
-
-// What the threads share during one pass of some probes over the gallery.
-struct Pass {
-  const Table& table;
-  const Probes probes;
-  std::optional<ProbeCodes> codes;
-  bool attribute_codes;
-  size_t k;  // 0 for a range search, whose bar never moves
-  std::vector<Collector> collectors;
-  std::vector<Due> due;
-  std::atomic<size_t> scored{0};
-};
-
-// One thread's part of a pass.
-class Scanner {
+// One call. It splits the probes into passes, and gives threads either whole passes or parts of
+// one.
+class Search {
  public:
-  Scanner(Pass& pass, Tasks& tasks)
-      : pass_(pass),
-        tasks_(tasks),
-        table_(pass.table),
-        layout_(table_.layout),
-        count_(pass.probes.count),
-        room_(std::min<size_t>(kBudget / sizeof(Candidate) / count_ / tasks.threads(), 1 << 16)),
-        pace_(layout_, count_, pass.k),
-        scores_(count_ * kBlockRows) {
-    if (pass.codes) prepare_screen(*pass.codes);
-  }
-  ~Scanner() { pass_.scored += scored_; }
+  Search(const Context& context, const Table& table, const Batch& probes, const Matching& matching,
+         const Query& query, const HitSink& sink)
+      : context_(context),
+        table_(table),
+        probes_(probes),
+        matching_(matching),
+        query_(query),
+        sink_(sink),
+        rows_(query.only ? query.only->count : table.slots),
+        k_(query.k == Query().k ? 0 : std::min(query.k, rows_)),
+        screens_(query.screen && table.layout.length <= kMostScreened &&
+                 Pace::screens(rows_, probes.count, k_)) {}
 
-  void scan_block(size_t slot) {
-    const size_t rows = std::min(kBlockRows, table_.slots - slot);
-    const uint64_t live = live_rows(slot, rows);
-    const size_t alive = count_bits(live);
-    seen_ += alive;
-    if (alive == 0) return;
-    if (!pass_.codes || pace_.resting() || !screen(slot, rows, live, alive))
-      score_block(slot, rows, live, alive);
-  }
-
-  // Every thread helps with every probe, so that even one probe's candidates are shared out.
-  void finish() {
-    for (size_t p = 0; p < waiting_.size(); ++p) {
-      settle_likely(p);
-      pass_.due[p].merge(waiting_[p].release(pass_.collectors[p].bar()));
-    }
-    for (size_t p = 0; p < waiting_.size(); ++p) score_due(p);
+  size_t run() {
+    const size_t count = probes_.count;
+    // Over a small table, most of the work is a probe's own, and threads need share nothing.
+    const bool by_probes = rows_ <= std::min<size_t>(256 * count, 1 << 15);
+    const double work = by_probes ? scan_work(count, screens_) + rank_work(count) : 0;
+    size_t step =
+        divide_up(count, round_up(divide_up(count, most_probes()), threads_for(count, work)));
+    if (step > 12) step = round_up(step, 6);  // whole tiles
+    parallel(context_, divide_up(count, step), work, [&](Tasks& tasks) {
+      for (size_t i; tasks.next(i);) {
+        run_pass(i * step, std::min(step, count - i * step), screens_, nullptr);
+        if (!by_probes && context_.poll && i % 16 == 15) context_.poll();  // many short passes
+      }
+    });
+    return scored_;
   }
 
  private:
-  void prepare_screen(const ProbeCodes& codes) {
-    const bool cosines = pass_.probes.attributes && !pass_.attribute_codes;
-    cosines_ = Buffer<float>(cosines ? count_ * kBlockRows : 0, 0);
-    waiting_.resize(count_);
-    estimates_ = Buffer<float>(count_ * kBlockRows);
-    bars_ = Buffer<float>(count_);
-    passed_ = Buffer<uint64_t>(count_);
-    sums_ = Buffer<int32_t>(count_ * (codes.planes + 2) * kBlockRows);
-    panel_ = Buffer<uint8_t>(count_ > kFewProbes ? kBlockRows / kGroupRows * kPanelGroupBytes : 0);
-    job_ = {&layout_,
-            nullptr,
-            nullptr,
-            true,
-            count_,
-            codes.planes,
-            codes.bounds.data(),
-            codes.codes.data(),
-            codes.stride,
-            codes.runs.data(),
-            codes.runs.size(),
-            pass_.attribute_codes,
-            cosines_.data(),
-            pass_.probes.attribute_weight,
-            bars_.data(),
-            passed_.data(),
-            scores_.data(),
-            estimates_.data(),
-            &coarse_passes_,
-            sums_.data(),
-            panel_.data()};
+  // Enough to share the cost of reading a block, and few enough for their sums to stay in the
+  // cache.
+  size_t most_probes() const {
+    const Layout& layout = table_.layout;
+    const size_t bytes =
+        std::max(4 * layout.length + 24 * layout.attributes, 6 * kCandidateBytes * k_);
+    return std::clamp<size_t>(kBudget / bytes, 1,
+                              !screens_              ? 66
+                              : layout.length <= 128 ? 132
+                                                     : 258);
   }
 
-  uint64_t live_rows(size_t slot, size_t rows) const {
-    const uint64_t all = ~uint64_t{0} >> (kBlockRows - rows);
-    if (!table_.live || !std::memchr(table_.live + slot, 0, rows)) return all;
-    uint64_t live = 0;
-    for (size_t r = 0; r < rows; ++r) live |= uint64_t{table_.live[slot + r] != 0} << r;
-    return live;
+  double scan_work(size_t count, bool screens) const {
+    const double numbers = double(rows_) * double(table_.layout.length + 64);
+    return numbers * (screens ? double(count + 10) / 4 : double(count + 5));
   }
 
-  const Segment& segment_of(size_t slot) const {
-    return table_.segments[slot / table_.segment_rows];
+  double rank_work(size_t count) const {
+    const size_t length = table_.layout.length;
+    return double(count) * double(k_ * (1500 + 4 * length * screens_) + 32 * length + 10000);
   }
 
-  void score(size_t probe, size_t probes, size_t slot, size_t rows, float* out) {
-    const Segment& segment = segment_of(slot);
-    const size_t row = slot % table_.segment_rows;
-    pass_.probes.score(
-        probe, probes,
-        {segment.vectors + row * layout_.length, segment.masks + row, rows, layout_.length},
-        segment.attributes + row * layout_.attributes, out, kBlockRows);
-    scored_ += probes * rows;
-  }
-
-  Hit hit(float score, size_t slot) const {
-    return {score, table_.ids ? table_.ids[slot] : int64_t(slot), int64_t(slot)};
-  }
-
-  void score_block(size_t slot, size_t rows, uint64_t live, size_t alive) {
-    if (2 * alive > rows) {
-      score(0, count_, slot, rows, scores_.data());
-    } else {
-      each_bit(live, [&](size_t r) { score(0, count_, slot + r, 1, &scores_[r]); });
+  // With `wanted`, only the probes that it flags are handed on.
+  void run_pass(size_t first, size_t count, bool screens, const char* wanted) {
+    const Layout& layout = table_.layout;
+    Pass pass{context_,
+              table_,
+              query_,
+              rows_,
+              first,
+              Probes(*context_.level, layout, probes_, matching_, first, count),
+              matching_.attribute_weight > 0 && !matching_.weights.values &&
+                  layout.attributes <= kMostScreened};
+    if (screens) {
+      const float* const attributes =
+          pass.attribute_codes ? probes_.attributes + first * layout.attributes : nullptr;
+      pass.codes.emplace(pass.probes, layout, attributes);
+      if (!table_.pooled.empty())
+        pass.pooled_codes.emplace(pass.probes, pooled_layout(layout), attributes);
     }
-    for (size_t p = 0; p < count_; ++p) {
-      Collector& collector = pass_.collectors[p];
-      const float* scores = &scores_[p * kBlockRows];
-      std::unique_lock lock(collector.mutex, std::defer_lock);
-      each_bit(live, [&](size_t r) {
-        if (!(scores[r] >= collector.bar())) return;
-        if (!lock) lock.lock();
-        collector.offer(hit(scores[r], slot + r));
-      });
-    }
+    std::vector<std::optional<Shortlists>> lists = scan(pass);
+    const std::vector<char> failed = rank(pass, lists, wanted);
+    scored_ += pass.scored;
+    const auto start = std::find(failed.begin(), failed.end(), 1);
+    if (start == failed.end()) return;
+    const auto end = std::find(failed.rbegin(), failed.rend(), 1).base();
+    run_pass(first + size_t(start - failed.begin()), size_t(end - start), false, &*start);
   }
 
-  // False if it pruned too little to be worth using.
-  bool screen(size_t slot, size_t rows, uint64_t live, size_t alive) {
-    if (alive <= kBlockRows / 8) return false;
-    const Segment& segment = segment_of(slot);
-    const size_t row = slot % table_.segment_rows;
-    job_.coarse = segment.coarse + row / kGroupRows * layout_.coarse_bytes;
-    job_.fine = segment.fine + row / kGroupRows * layout_.fine_bytes;
-    job_.use_fine = !pace_.coarse();
-    if (cosines_.data()) {
-      pass_.probes.attributes->cosines(0, count_, segment.attributes + row * layout_.attributes,
-                                       rows, cosines_.data(), kBlockRows);
-    }
-    for (size_t p = 0; p < count_; ++p) {
-      // A wholly hidden probe never gets a bar, and would drag the others into the plain scan.
-      bars_[p] = pass_.probes.masks[p] ? pass_.collectors[p].bar() : HUGE_VALF;
-    }
-    pass_.probes.level.screen_block(job_);
-
-    size_t passes = 0;
-    for (size_t p = 0; p < count_; ++p) passes += count_bits(passed_[p] &= live);
-    const bool pruned = pace_.pruned(passes, count_ * alive, seen_);
-    pace_.observe(coarse_passes_);
-    for (size_t p = 0; pruned && p < count_; ++p) {
-      if (passed_[p]) defer(p, slot);
-    }
-    return pruned;
-  }
-
-  void defer(size_t p, size_t slot) {
-    Waiting& waiting = waiting_[p];
-    each_bit(passed_[p], [&](size_t r) {
-      const float upper = scores_[p * kBlockRows + r];
-      waiting.add({std::isnan(upper) ? HUGE_VALF : upper, estimates_[p * kBlockRows + r],
-                   int64_t(slot + r)},
-                  bars_[p]);
-    });
-    // Among 2k likely hits half are scored, so the bar is raised each time the rows seen triple.
-    if (pass_.k && waiting.likely() * tasks_.threads() >= 2 * pass_.k) settle_likely(p);
-    if (waiting.crowded(room_, bars_[p])) {
-      pass_.due[p].merge(waiting.release(bars_[p]));
-      score_due(p);
-    }
-  }
-
-  void score_candidate(size_t p, const Candidate& candidate) {
-    Collector& collector = pass_.collectors[p];
-    if (candidate.upper < collector.bar()) return;
-    float exact;
-    score(p, 1, size_t(candidate.slot), 1, &exact);
-    if (!(exact >= collector.bar())) return;
-    std::lock_guard lock(collector.mutex);
-    collector.offer(hit(exact, size_t(candidate.slot)));
-  }
-
-  void settle_likely(size_t p) {
-    waiting_[p].settle_likely(
-        [&] { return tasks_.running() ? pass_.collectors[p].bar() : HUGE_VALF; },
-        [&](const Candidate& candidate) { score_candidate(p, candidate); });
-  }
-
-  // Best first, since each hit raises the bar for the rest.
-  void score_due(size_t p) {
-    constexpr size_t kMost = 32, kAhead = 3;  // rows are fetched early, so their misses overlap
-    const size_t most = std::clamp<size_t>((1 << 16) / layout_.length, 1, kMost);
-    Candidate taken[kMost];
-    while (tasks_.running()) {
-      const size_t count = pass_.due[p].take(pass_.collectors[p].bar(), most, taken);
-      if (count == 0) return;
-      for (size_t i = 0; i < count + kAhead; ++i) {
-        if (i < count) fetch(size_t(taken[i].slot));
-        if (i >= kAhead) score_candidate(p, taken[i - kAhead]);
+  // Gives the lists of each thread that took part, which the first did.
+  std::vector<std::optional<Shortlists>> scan(Pass& pass) const {
+    const size_t count = pass.probes.count;
+    const double work = scan_work(count, bool(pass.codes));
+    const size_t threads = threads_for(divide_up(rows_, kBlockRows), work);
+    // A task's first block is not fetched early, so tasks are long: up to about a millisecond.
+    const size_t longest = (size_t{1} << 29) / ((table_.layout.length + 64) * (count + 128));
+    const size_t step =
+        round_up(std::min(longest, threads > 1 ? rows_ / threads / 8 : rows_) + 1, kBlockRows);
+    const size_t most = std::max(8 * k_, kBudget / (4 * kCandidateBytes * count * threads));
+    std::vector<std::optional<Shortlists>> lists(threads);
+    std::vector<std::atomic<float>> bars(threads > 1 && pass.ranked() ? count : 0);
+    for (std::atomic<float>& bar : bars) bar = -HUGE_VALF;
+    std::atomic<size_t> joined{0};
+    parallel(context_, std::max<size_t>(divide_up(rows_, step), 1), work, [&](Tasks& tasks) {
+      const size_t thread = joined++;
+      if (thread >= threads) return;  // the limit has just been raised
+      Shortlists& own = lists[thread].emplace(pass);
+      Scanner scanner(pass, own, most);
+      for (size_t task; tasks.next(task);) {
+        for (size_t p = 0; p < bars.size(); ++p) {  // any thread's bar serves all
+          own.bars()[p] = std::max(own.bars()[p], bars[p].load(std::memory_order_relaxed));
+          bars[p].store(own.bars()[p], std::memory_order_relaxed);
+        }
+        scanner.scan(task * step, std::min((task + 1) * step, rows_));
       }
-    }
+      scanner.finish();
+    });
+    lists.resize(std::min(joined.load(), threads));
+    return lists;
   }
 
-  void fetch(size_t slot) const {
-    const Segment& segment = segment_of(slot);
-    const size_t row = slot % table_.segment_rows;
-    const auto ask = pass_.probes.level.fetch;
-    ask(segment.masks + row, sizeof(uint64_t));
-    ask(segment.attributes + row * layout_.attributes, sizeof(float) * layout_.attributes);
-    ask(segment.vectors + row * layout_.length,
-        sizeof(float) * std::min<size_t>(layout_.length, 1024));
+  // Hands on each probe's hits, but flags those whose bar turned out too high.
+  std::vector<char> rank(Pass& pass, std::vector<std::optional<Shortlists>>& lists,
+                         const char* wanted) const {
+    const size_t count = pass.probes.count;
+    Shortlists& merged = *lists[0];
+    size_t listed = 0;
+    for (size_t p = 0; p < count; ++p) listed += merged[p].size;
+    const double work = rank_work(count) + 2000 * double(listed * lists.size());
+    const size_t parts = threads_for(count, work);
+    std::vector<char> failed(count);
+    parallel(context_, parts, work, [&](Tasks& tasks) {
+      Ranker ranker(pass, merged);
+      for (size_t part; tasks.next(part);) {
+        const size_t start = count * part / parts, end = count * (part + 1) / parts;
+        for (size_t other = 1; other < lists.size(); ++other) {
+          for (size_t p = start; p < end; ++p) ranker.absorb(p, *lists[other]);
+        }
+        ranker.settle(start, end);
+        for (size_t p = start; p < end && (p % 16 || tasks.running()); ++p) {
+          std::vector<Hit>& hits = ranker.hits(p);
+          failed[p] = pass.codes && hits.size() < query_.k && merged.bars()[p] > pass.floor(p);
+          if (!failed[p] && (!wanted || wanted[p])) sink_(pass.first + p, hits);
+        }
+      }
+    });
+    return failed;
   }
 
-  Pass& pass_;
-  Tasks& tasks_;
+  const Context& context_;
   const Table& table_;
-  const Layout& layout_;
-  const size_t count_, room_;
-  Pace pace_;
-  size_t seen_ = 0, scored_ = 0, coarse_passes_ = 0;
-  Buffer<float> scores_, estimates_, cosines_, bars_;
-  Buffer<uint64_t> passed_;
-  Buffer<int32_t> sums_;
-  Buffer<uint8_t> panel_;
-  std::vector<Waiting> waiting_;
-  ScreenJob job_{};
+  const Batch& probes_;
+  const Matching& matching_;
+  const Query& query_;
+  const HitSink& sink_;
+  const size_t rows_, k_;  // k_ is 0 for a range search
+  const bool screens_;
+  std::atomic<size_t> scored_{0};
 };
-
-void scan(const Context& context, Pass& pass) {
-  const Table& table = pass.table;
-  const size_t length = table.layout.length + 32, probes = pass.probes.count;
-  // About a megabyte of codes for one probe, and less for many: long enough to stream well.
-  const size_t task_rows = round_up(divide_up(size_t{1} << 24, length * (16 + probes)), kBlockRows);
-  const double work =
-      double(table.slots) * double(length) * double(probes + 8) / (pass.codes ? 4 : 1);
-  parallel(context, divide_up(table.slots, task_rows), work, [&](Tasks& tasks) {
-    Scanner scanner(pass, tasks);
-    for (size_t task; tasks.next(task);) {
-      const size_t end = std::min((task + 1) * task_rows, table.slots);
-      for (size_t slot = task * task_rows; slot < end; slot += kBlockRows) scanner.scan_block(slot);
-    }
-    scanner.finish();
-  });
-}
 
 }  // namespace
 
 size_t search(const Context& context, const Table& table, const Batch& probes,
               const Matching& matching, Query query, const HitSink& sink) {
-  const Layout& layout = table.layout;
-  const bool range = query.k == Query().k;
-  const size_t k = range ? 0 : std::min(query.k, table.slots);
-  const size_t probe_bytes = std::max(4 * layout.length + 24 * layout.attributes, sizeof(Hit) * k);
-  const size_t passes =
-      divide_up(probes.count, std::clamp<size_t>(kBudget / probe_bytes, 1, kMostProbes));
-  size_t scored = 0;
-  for (size_t i = 0; i < passes; ++i) {
-    const size_t first = probes.count * i / passes, count = probes.count * (i + 1) / passes - first;
-    Pass pass{table,
-              Probes(*context.level, layout, probes, matching, first, count),
-              std::nullopt,
-              matching.attribute_weight > 0 && !matching.weights.values &&
-                  layout.attributes <= kMostScreened,
-              k,
-              std::vector<Collector>(count),
-              std::vector<Due>(count)};
-    for (size_t p = 0; p < count; ++p) {
-      const float own = query.floors ? query.floors[first + p] : query.floor;
-      pass.collectors[p].start(query.k, std::max(query.floor, own));
-    }
-    if (query.screen && layout.length <= kMostScreened && table.slots > kFewestScreened &&
-        double(table.slots) * Pace::break_even(layout, count) > 3 * double(k)) {
-      pass.codes.emplace(pass.probes, pass.attribute_codes
-                                          ? probes.attributes + first * layout.attributes
-                                          : nullptr);
-    }
-    if (query.k > 0) scan(context, pass);
-    scored += pass.scored;
-    const double sorting = 1000 * double(count) * double(range ? pass.scored / count : k);
-    parallel(context, count, sorting, [&](Tasks& tasks) {
-      for (size_t p; tasks.next(p);) sink(first + p, pass.collectors[p].sorted_hits());
-    });
-    if (context.poll && i + 1 < passes && i % 16 == 15)
-      context.poll();  // many small passes are a long call too
-  }
-  return scored;
+  if (table.slots >= kScored || table.segment_rows >= kScored)
+    throw std::invalid_argument("one search can take at most 2,147,483,647 entries: use shards");
+  if (query.k == 0) query.k = 1, query.only = Slots{nullptr, 0};
+  return probes.count ? Search(context, table, probes, matching, query, sink).run() : 0;
 }
 
 }  // namespace facesig

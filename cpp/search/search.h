@@ -1,14 +1,24 @@
 // Exact search: the rows that scoring every row would give, best first, and the lower id in a tie.
+//
+// A scan (scanner.h) bounds every score from integer codes, and lists the rows that may reach each
+// probe's bar. The bar is a guess at the k-th best score, made from the codes too. The listed rows
+// are then scored (ranker.h). If k of them reach the bar, no row that was left out can be a hit.
+// If not, which takes contrived data, that probe is searched again without the codes.
 #pragma once
 
 #include <functional>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "kernels/score.h"
-#include "search/collector.h"
 
 namespace facesig {
+
+struct Hit {
+  float score;
+  int64_t id, slot;
+};
 
 // The rows to search. A row's place is its slot: segment `slot / segment_rows` holds it.
 struct Table {
@@ -16,15 +26,25 @@ struct Table {
   size_t segment_rows;  // a multiple of kBlockRows
   std::vector<Segment> segments;
   size_t slots;
-  const int64_t* ids;   // (slots), to break ties; null if a row's id is its slot
-  const uint8_t* live;  // (slots), 0 for a row to leave out; null if there is none
+  const int64_t* ids;              // (slots), to break ties; null if a row's id is its slot
+  const uint8_t* live;             // (slots), 0 for a row to leave out; null if there is none
+  std::vector<Codes> pooled = {};  // for each segment, or for none
+};
+
+struct Slots {
+  const int64_t* values;  // ascending
+  size_t count;
 };
 
 struct Query {
   size_t k = std::numeric_limits<size_t>::max();
   float floor = std::numeric_limits<float>::lowest();  // so -inf is never a hit
-  bool screen = true;                                  // off, for tests and benchmarks
-  const float* floors = nullptr;  // (probes), each one's own, where that is above `floor`
+  bool screen = true;              // off where there are no codes, and for tests and benchmarks
+  const float* floors = nullptr;   // (probes), each one's own, where that is above `floor`
+  std::optional<Slots> only = {};  // the rows to search, in place of the live ones
+  // (slots): a person's number, or -1 for a person alone. Each then gives only their best row.
+  // It needs the cosine metric.
+  const int32_t* people = nullptr;
 };
 
 // Gets each probe's hits once, from any thread. It may take the vector's contents.

@@ -125,6 +125,31 @@ Ints shift(Ints a) {
   return {N > 0 ? _mm256_slli_epi32(a.v, N & 31) : N < 0 ? _mm256_srli_epi32(a.v, -N & 31) : a.v};
 }
 inline F32 to_float(Ints a) { return {_mm256_cvtepi32_ps(a.v)}; }
+inline void store_low_bytes(Ints a, uint8_t* p) {
+  const __m256i halves = _mm256_shuffle_epi8(a.v, _mm256_set1_epi32(0x0c080400));
+  _mm_storel_epi64(
+      reinterpret_cast<__m128i*>(p),
+      _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+}
+
+// For each choice of lanes, their numbers, four bits to each.
+struct ChosenLanes {
+  uint32_t numbers[256] = {};
+  constexpr ChosenLanes() {
+    for (unsigned chosen = 0; chosen < 256; ++chosen) {
+      for (unsigned lane = 8; lane--;) {
+        if (chosen >> lane & 1) numbers[chosen] = numbers[chosen] << 4 | lane;
+      }
+    }
+  }
+};
+inline constexpr ChosenLanes kChosenLanes;
+#define FACESIG_STORE_CHOSEN
+inline void store_chosen(Ints a, unsigned chosen, void* p) {
+  const __m256i lanes = _mm256_srlv_epi32(_mm256_set1_epi32(int(kChosenLanes.numbers[chosen])),
+                                          _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+  Ints{_mm256_permutevar8x32_epi32(a.v, lanes)}.store(p);
+}
 
 // The two halves of dot4, for callers that know when several sums of pairs fit in 16 bits.
 #define FACESIG_SHORT_SUMS

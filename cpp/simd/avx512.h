@@ -111,6 +111,13 @@ Ints shift(Ints a) {
   return {N > 0 ? _mm512_slli_epi32(a.v, N & 31) : N < 0 ? _mm512_srli_epi32(a.v, -N & 31) : a.v};
 }
 inline F32 to_float(Ints a) { return {_mm512_cvtepi32_ps(a.v)}; }
+inline void store_low_bytes(Ints a, uint8_t* p) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(p), _mm512_cvtepi32_epi8(a.v));
+}
+#define FACESIG_STORE_CHOSEN
+inline void store_chosen(Ints a, unsigned chosen, void* p) {
+  Ints{_mm512_mask_compress_epi32(a.v, __mmask16(chosen), a.v)}.store(p);
+}
 
 #ifdef FACESIG_DOT
 constexpr int kProbeLimit = 127;

@@ -64,6 +64,31 @@ FACESIG_INLINE void store(Vec<T> v, T* p, size_t n) {
   v.store(p, n);
 }
 
+FACESIG_INLINE Ints bits_of(F32 x) {
+  Ints bits;
+  memcpy(&bits.v, &x.v, sizeof bits.v);
+  return bits;
+}
+
+template <int N>
+FACESIG_INLINE void store_low_bytes(Ints a, uint8_t* p, Count<N>) {
+  store_low_bytes(a, p);
+}
+FACESIG_INLINE void store_low_bytes(Ints a, uint8_t* p, size_t n) {
+  uint8_t bytes[F32::lanes];
+  store_low_bytes(a, bytes);
+  memcpy(p, bytes, n);
+}
+
+#ifndef FACESIG_STORE_CHOSEN
+// Writes the lanes whose bits are set, side by side, and then anything up to a whole vector.
+inline void store_chosen(Ints a, unsigned chosen, void* p) {
+  uint32_t lanes[F32::lanes], *to = static_cast<uint32_t*>(p);
+  a.store(lanes);
+  for (size_t i = 0; i < F32::lanes; to += chosen >> i++ & 1) memcpy(to, lanes + i, sizeof *to);
+}
+#endif
+
 // Keeps GCC from loading a vector again for each use, which leaves AVX2 waiting on loads.
 FACESIG_INLINE F32 in_register(F32 x) {
 #ifdef FACESIG_GCC_ASM

@@ -111,6 +111,11 @@ Ints shift(Ints a) {
   return {vreinterpretq_s32_u32(vshlq_u32(vreinterpretq_u32_s32(a.v), vdupq_n_s32(N)))};
 }
 inline F32 to_float(Ints a) { return {vcvtq_f32_s32(a.v)}; }
+inline void store_low_bytes(Ints a, uint8_t* p) {
+  const int16x4_t halves = vmovn_s32(a.v);
+  const int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
+  memcpy(p, &bytes, 4);
+}
 
 // NEON multiplies signed by signed, so codes are read as `code - 128`.
 constexpr int kProbeLimit = 127, kCodeShift = 128;

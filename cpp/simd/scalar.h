@@ -129,6 +129,10 @@ Ints shift(Ints a) {
 inline F32 to_float(Ints a) {
   return F32::from([&](size_t i) { return float(int32_t(a.v[i])); });
 }
+// Writes the lowest byte of each lane.
+inline void store_low_bytes(Ints a, uint8_t* p) {
+  for (int i = 0; i < 4; ++i) p[i] = uint8_t(a.v[i]);
+}
 
 // Adds to each lane the four products of (unsigned code - kCodeShift) and signed probe byte.
 // Probe bytes must lie within +-kProbeLimit.

@@ -24,6 +24,8 @@ def as_array(values: Any) -> NDArray[Any]:
 
 def as_real(values: Any, name: str) -> NDArray[Any]:
     """View `values` as a NumPy array of real numbers, copying only where it must."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if hasattr(values, "detach"):  # a torch tensor, perhaps on a GPU or part of a graph
         values = values.detach().cpu()
         if values.is_floating_point() and values.element_size() < 4:
@@ -52,6 +54,8 @@ def as_directions(array: NDArray[Any]) -> Floats:
 
     A vector beyond float32's range is scaled by a power of two, which changes no cosine.
     """
+    if array.dtype == np.float32:
+        return packed(array, np.float32)
     if array.dtype.kind == "f" and array.itemsize > 4 and array.size:
         peak = np.maximum(array.max(axis=-1), -array.min(axis=-1))
         exponent = np.frexp(np.where(np.isfinite(peak), peak, 1))[1]
@@ -109,7 +113,7 @@ def as_weights(values: Any, name: str) -> NDArray[np.float64]:
 
 def as_number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
     """Read one real number within `[low, high]`."""
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if type(value) is not float and (not isinstance(value, Real) or isinstance(value, bool)):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if not low <= float(value) <= high:
         limits = "a number" if math.isinf(low) else f"from {low:g} to {high:g}"

@@ -14,6 +14,7 @@ _Weights: TypeAlias = NDArray[np.float64] | None
 _Batch: TypeAlias = tuple[_Floats, NDArray[np.bool_] | None, _Floats | None]
 # vectors, attributes, masks, coarse codes, fine codes: see cpp/search/layout.h
 _Segment: TypeAlias = tuple[_Floats, _Floats, NDArray[np.uint64], _Bytes, _Bytes]
+_Codes: TypeAlias = tuple[_Bytes, _Bytes]
 
 BLOCK_ROWS: int
 GROUP_ROWS: int
@@ -36,6 +37,7 @@ class Layout:
     def __init__(
         self, patches: int, numbers: int, attributes: int, metric: Metric = ...
     ) -> None: ...
+    def pooled(self) -> Layout: ...
     @property
     def patches(self) -> int: ...
     @property
@@ -50,6 +52,14 @@ class Layout:
     def fine_bytes(self) -> int: ...
 
 def encode(layout: Layout, rows: _Batch, segment: _Segment, at: int) -> None: ...
+def encode_pooled(layout: Layout, segment: _Segment, pooled: _Codes, at: int, end: int) -> None: ...
+
+# A read-only float32 copy with this many axes, which adds axes of 1 after the first. None unless
+# `source` is a C-ordered array of ordinary, finite floats.
+def finite_copy(source: object, axes: int) -> _Floats | None: ...
+
+# For each span of the text, the first with the same bytes; -1 if those are `nobody`.
+def first_equal(text: Any, spans: NDArray[Any], nobody: bytes) -> NDArray[np.int32]: ...
 
 class Table:
     def __init__(
@@ -60,6 +70,7 @@ class Table:
         slots: int,
         ids: _Ints | None,
         live: NDArray[np.bool_] | None,
+        pooled: Sequence[_Codes],
     ) -> None: ...
     # scores, ids, slots, and the number of pairs scored in float32
     def top(
@@ -70,6 +81,8 @@ class Table:
         weights: _Weights = None,
         screen: bool = True,
         floors: _Floats | None = None,  # for each probe, the lowest score that is wanted
+        only: _Ints | None = None,  # ascending slots, in place of the live ones
+        people: NDArray[np.int32] | None = None,  # by slot; each gives one hit, but for -1
     ) -> tuple[_Floats, _Ints, _Ints, int]: ...
     # where each probe's hits start and end, then as `top`
     def at_least(
@@ -79,6 +92,7 @@ class Table:
         attribute_weight: float = 0,
         weights: _Weights = None,
         screen: bool = True,
+        only: _Ints | None = None,
     ) -> tuple[_Ints, _Floats, _Ints, _Ints, int]: ...
 
 def scores(

@@ -1,13 +1,22 @@
 """A batch of face signatures: patch vectors, which of them are visible, and attributes."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import _formats
-from facesig._arrays import Flags, Floats, as_attributes, as_patches, as_visible
+from facesig import _core, _formats
+from facesig._arrays import (
+    MAX_NUMBERS,
+    MAX_PATCHES,
+    Flags,
+    Floats,
+    as_attributes,
+    as_patches,
+    as_visible,
+)
 from facesig._files import StrPath, replacing
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
@@ -71,21 +80,26 @@ class Signatures:
         recipe: str | None = None,
         calibration: Calibration | None = None,
     ) -> None:
-        if not isinstance(recipe, str | None):
+        if recipe is not None and not isinstance(recipe, str):
             raise TypeError(f"recipe must be a string or None, not {type(recipe).__name__}")
-        if not isinstance(calibration, Calibration | None):
+        if calibration is not None and not isinstance(calibration, Calibration):
             raise TypeError(f"calibration must be a Calibration, not {type(calibration).__name__}")
-        patches = _owned(as_patches(features, "features"), features)
+        patches = _core.finite_copy(features, 3) if type(features) is np.ndarray else None
+        plain = patches is not None and _plain_batch(recipe, patches.shape)
+        if patches is not None and plain and visible is None and attributes is None:
+            self._features, self._attributes, self._calibration = patches, None, calibration
+            self._space, self._visible = plain  # `_fill` would take as long as a small search
+            return
+        checked = patches is not None
+        patches = (
+            as_patches(patches, "features")
+            if checked
+            else _owned(as_patches(features, "features"), features)
+        )
         flags = _owned(as_visible(visible, patches.shape[:2], "visible"), visible)
-        _check_finite(patches, flags, "a visible patch")
-        logits = None
-        if attributes is not None:
-            logits = _owned(as_attributes(attributes, "attributes"), attributes)
-            if len(logits) != len(patches):
-                raise ValueError(
-                    f"attributes have {len(logits)} rows, but features have {len(patches)}"
-                )
-            _check_finite(logits[:, None], np.ones((len(logits), 1), np.bool_), "its attributes")
+        if not checked:
+            _check_finite(patches, flags, "a visible patch")
+        logits = None if attributes is None else _read_attributes(attributes, len(patches))
         self._fill(patches, flags, logits, recipe, calibration)
 
     def _fill(
@@ -245,6 +259,27 @@ def require_signatures(value: Any, name: str) -> Signatures:
     return value
 
 
+@lru_cache(64)
+def _plain_batch(recipe: str | None, shape: tuple[int, int, int]) -> tuple[Space, Flags] | None:
+    """Give the space and flags of a small batch with nothing hidden; None for any other."""
+    count, patches, numbers = shape
+    if count > 4096 or patches > MAX_PATCHES or patches * numbers > MAX_NUMBERS:
+        return None
+    flags = np.frombuffer(b"\1" * (count * patches), np.bool_).reshape(count, patches)
+    return Space(recipe, patches, numbers, 0), flags
+
+
+def _read_attributes(attributes: Any, count: int) -> Floats:
+    logits = _core.finite_copy(attributes, 2) if type(attributes) is np.ndarray else None
+    if unchecked := logits is None:
+        logits = _owned(as_attributes(attributes, "attributes"), attributes)
+    if len(logits) != count:
+        raise ValueError(f"attributes have {len(logits)} rows, but features have {count}")
+    if unchecked:
+        _check_finite(logits[:, None], np.ones((count, 1), np.bool_), "its attributes")
+    return logits
+
+
 def _owned(array: NDArray[Any], source: Any) -> NDArray[Any]:
     """Copy what is still the caller's memory: they may refill that buffer for the next face."""
     if isinstance(source, np.memmap) and source.mode == "r":
@@ -256,7 +291,7 @@ def _owned(array: NDArray[Any], source: Any) -> NDArray[Any]:
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -34,7 +34,8 @@ def two_cores():
 
 def test_omp_num_threads():
     assert threads(env={"OMP_NUM_THREADS": "1"}) == (0, 1)
-    assert threads(env={"OMP_NUM_THREADS": "3"}) == (3, 3)
+    # The caller is one of the three, and on a busy machine may finish before the last has started.
+    assert threads(env={"OMP_NUM_THREADS": "3"}) in [(1, 3), (2, 3)]
 
 
 def test_threadpoolctl():

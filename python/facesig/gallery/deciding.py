@@ -8,7 +8,7 @@ from facesig._arrays import Ids
 from facesig.decision.offsets import Values
 from facesig.decision.rule import SAMPLE, Rule, Side, decisive_matcher, pair_offsets
 from facesig.gallery.records import Label
-from facesig.gallery.searching import Found, at_least, best
+from facesig.gallery.searching import Found, at_least, batches, best
 from facesig.gallery.store import View
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
@@ -55,6 +55,8 @@ def rule_for(
     view: View, probes: Signatures, threshold: float | None, matcher: BaseMatcher, only: Ids | None
 ) -> Rule:
     """Give the rule for the gallery, or for `only` some of its slots as if they were all."""
+    if view.space is not None:
+        view.space.check(probes.space, "probes", "the gallery's signatures", attributes=False)
     scorer = decisive_matcher(matcher)
     rule = Rule.of(view.calibration or probes.calibration, scorer, probes, threshold)
     size = view.size if only is None else len(only)
@@ -75,16 +77,44 @@ def decide(
     view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
 ) -> list[Decision]:
     decider = _matched if matcher.kind is Kind.PAIRS else _confirmed
-    starts = range(0, len(probes), _PROBES_AT_ONCE)
-    blocks = (probes[start : start + _PROBES_AT_ONCE] for start in starts)
+    blocks = batches(probes, _PROBES_AT_ONCE)
     return [made for some in blocks for made in decider(view, some, rule, matcher, only)]
 
 
-def _matched(
+def names(
     view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
+) -> list[Label | None]:
+    """Give the labels that `decide` would, without finding any stranger's nearest entry."""
+    if not matcher.native or matcher.kind is not Kind.PAIRS:
+        return [made.label for made in decide(view, probes, rule, matcher, only)]
+    labels: list[Label | None] = []
+    for some in batches(probes, _PROBES_AT_ONCE):
+        if (
+            rule.calibration is None
+        ):  # with one threshold for all, the best entry wins if it is named
+            floors = np.full(len(some), rule.fixed, np.float32)
+            slots = best(view, some, 1, matcher, only, floors)[2][:, 0]
+            found, winners = view.labels(slots).tolist(), slots[slots >= 0]
+            if found.count(None) + len(winners) == len(found):
+                view.verify(winners)
+                labels += found
+                continue
+        labels += [made.label for made in _matched(view, some, rule, matcher, only, nearest=False)]
+    return labels
+
+
+def _matched(
+    view: View,
+    probes: Signatures,
+    rule: Rule,
+    matcher: BaseMatcher,
+    only: Ids | None,
+    nearest: bool = True,
 ) -> list[Decision]:
-    shortlist, side = best(view, probes, _SHORTLIST, matcher, only), rule.side(probes)
+    side = rule.side(probes)
     lowest = rule.lowest(side)
+    least = None if nearest else (lowest - 1e-5).astype(np.float32)
+    shortlist = best(view, probes, _SHORTLIST, matcher, only, least)
     chosen, floors = _choose(view, shortlist, rule, side, lowest)
     # An entry past the shortlist can still win: if it needs less, or if it alone has a label.
     more = (shortlist[0][:, -1] >= floors - 1e-6) & (shortlist[2][:, -1] >= 0)
@@ -151,8 +181,7 @@ def _choose(
     with np.errstate(invalid="ignore"):
         margins = np.where(matches, scores - needed, -np.inf)
     at = np.arange(len(scores)), np.lexsort((ids, -scores, -margins, ~named))[:, 0]
-    if (winners := slots[at][matches[at]]).size:
-        view.verified(np.unique(winners))
+    view.verify(slots[at][matches[at]])
     columns = labels[at], ids[at], scores[at], needed[at], matches[at], offsets[at]
     made = zip(*(column.tolist() for column in columns), strict=True)
     decisions = [

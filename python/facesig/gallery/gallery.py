@@ -16,7 +16,7 @@ from facesig.decision.offsets import Values
 from facesig.decision.rule import decisive_matcher
 from facesig.errors import GalleryError
 from facesig.gallery import pairing, searching
-from facesig.gallery.deciding import Decision, decide, rule_for
+from facesig.gallery.deciding import Decision, decide, names, rule_for
 from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
 from facesig.gallery.pairing import Pairs
@@ -315,8 +315,11 @@ class Gallery:
         Without a `threshold`, the calibration gives one for each pair. With neither, this raises
         ValueError. With `ids` or `labels`, it answers as a gallery of those entries alone would.
         """
-        made = self.decide(probes, threshold=threshold, matcher=matcher, ids=ids, labels=labels)
-        return [one.label for one in made]
+        matcher = _checked(probes, matcher)
+        fixed = None if threshold is None else as_number(threshold, "threshold")
+        with self._store.read() as view:
+            only = _only(view, ids, labels)
+            return names(view, probes, rule_for(view, probes, fixed, matcher, only), matcher, only)
 
     def decide(
         self,
@@ -341,10 +344,6 @@ class Gallery:
         same_camera = as_number(same_camera, "same_camera", low=0)
         with self._store.read() as view:
             only = _only(view, ids, labels)
-            if view.space is not None:
-                view.space.check(
-                    probes.space, "probes", "the gallery's signatures", attributes=False
-                )
             rule = rule_for(view, probes, fixed, matcher, only)
             rule = dataclasses.replace(rule, strangers=strangers, same_camera=same_camera)
             return decide(view, probes, rule, matcher, only)
@@ -400,8 +399,9 @@ def _only(view: View, ids: Any, labels: Any) -> Ids | None:
         return None
     if ids is None:
         return view.with_labels(as_labels(labels))
-    slots = np.sort(view.find(as_ids(ids)))
-    slots = slots[np.diff(slots, prepend=-1) > 0]  # each once, and none of the -1s
+    slots = np.concatenate(([-1], view.find(as_ids(ids))))
+    slots.sort()
+    slots = slots[1:][slots[1:] > slots[:-1]]  # each once, and none of the -1s
     if labels is not None:
         slots = np.intersect1d(slots, view.with_labels(as_labels(labels)), assume_unique=True)
     return slots

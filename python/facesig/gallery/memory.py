@@ -18,6 +18,7 @@ from facesig import _core
 from facesig._arrays import Flags, Ids
 from facesig.calibration import Calibration
 from facesig.gallery.id_index import IdIndex
+from facesig.gallery.label_index import LabelIndex, People
 from facesig.gallery.records import Entries, Objects, Problem
 from facesig.gallery.segments import Rows
 from facesig.gallery.store import IdMode, RowsView
@@ -34,6 +35,7 @@ class _State:
     size: int = 0
     next_id: int = 0
     index: IdIndex = field(default_factory=IdIndex)
+    by_label: LabelIndex = field(default_factory=LabelIndex)
     ids: Ids = field(default_factory=lambda: np.zeros(1, np.int64))
     live: Flags = field(default_factory=lambda: np.zeros(1, np.bool_))
     labels: Objects = field(default_factory=lambda: np.empty(1, object))
@@ -59,6 +61,7 @@ class _State:
             sources=_extended(self.sources, start, sources),
             digests=_extended(self.digests, start, digests),
             index=self.index.extended(all_ids[: rows.slots], start),
+            by_label=self.by_label,
         )
 
 
@@ -84,12 +87,18 @@ class _MemoryView(RowsView):
         slots = np.unique(self.find(ids))  # nothing is damaged here, so the index will do
         return slots[slots >= 0]
 
+    def verify(self, slots: Ids) -> None:
+        pass
+
     def with_labels(self, labels: Objects) -> Ids:
-        slots, wanted = self.slots(), set(labels)
-        return slots[np.fromiter(map(wanted.__contains__, self.labels(slots)), np.bool_)]
+        slots = self.state.by_label.slots(self.state.labels[: self.rows.slots], labels)
+        return slots if self.live is None else slots[self.live[slots]]
+
+    def people(self) -> People:
+        return self.state.by_label.people(self.state.labels[: self.rows.slots])
 
     def labels(self, slots: Ids) -> Objects:
-        return self.state.labels[slots]
+        return self.state.labels.take(slots)
 
     def origins(self, slots: Ids) -> tuple[Objects, Objects]:
         return self.state.sources[slots], self.state.digests[slots]
@@ -146,7 +155,7 @@ class MemoryStore:
             state, slots = self._view.state, self._view.require(ids)
             renamed = state.labels.copy()
             renamed[slots] = labels
-            self._view = _MemoryView(replace(state, labels=renamed))
+            self._view = _MemoryView(replace(state, labels=renamed, by_label=LabelIndex()))
 
     def calibrate(self, calibration: Calibration | None) -> None:
         with self.exclusive():

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from facesig._arrays import Floats, Ids
-from facesig.gallery.searching import at_least
+from facesig.gallery.searching import batches_at_least
 from facesig.gallery.store import View
 from facesig.matcher import BaseMatcher
 
-_PROBES_AT_ONCE = 256
+_PROBES_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Pairs:
 
 
 def pairs(view: View, floor: float, matcher: BaseMatcher) -> Pairs:
+    view.expect_many()
     slots = view.slots()
     ids = view.ids_at(slots)
     order = np.argsort(ids, kind="stable")
@@ -39,10 +40,11 @@ def pairs(view: View, floor: float, matcher: BaseMatcher) -> Pairs:
     for start in range(0, len(order), _PROBES_AT_ONCE):
         rows = order[start : start + _PROBES_AT_ONCE]
         later = slots[ids > ids[rows[0]]]
-        found = at_least(view, view.signatures(slots[rows]), floor, matcher, later)
-        for first, (scores, others, _) in zip(ids[rows], found, strict=True):
-            if (kept := np.flatnonzero(others > first)).size:
-                parts.append((np.full(len(kept), first), others[kept], scores[kept]))
+        probes, own = view.signatures(slots[rows]), ids[rows]
+        for ends, scores, others, _ in batches_at_least(view, probes, floor, matcher, later):
+            firsts, own = own[: len(ends) - 1].repeat(np.diff(ends)), own[len(ends) - 1 :]
+            kept = firsts < others
+            parts.append((firsts[kept], others[kept], scores[kept]))
     first, second, scores = map(np.concatenate, zip(*parts, strict=True))
     best = np.lexsort((second, first, -scores))
     return Pairs(first[best], second[best], scores[best])

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,10 +109,20 @@ def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any
     values = _plain(values, name)
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return np.full(1 if count is None else count, _or_none(read, values), object)
-    column = np.fromiter((_or_none(read, value) for value in values), object)
+    if not (isinstance(values, list | tuple) and _are_plain(values, read)):
+        values = (_or_none(read, value) for value in values)
+    column = np.fromiter(values, object)
     if count is not None and len(column) != count:
         raise ValueError(f"there are {len(column)} {name} for {count} entries")
     return column
+
+
+def _are_plain(values: Sequence[Any], read: Callable[[Any], Any]) -> bool:
+    """Tell whether `read` would change none of them, far faster than it would find that out."""
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return read is not _label or all(map(str.isascii, values))
+    return kinds == {int} and read is _label
 
 
 def _plain(values: Any, name: str) -> Any:

@@ -1,26 +1,29 @@
 """Searches one view of a gallery: in the core for a Matcher, block by block for any other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from facesig._arrays import Floats, Ids
 from facesig.gallery.records import Objects
 from facesig.gallery.store import Found as Found
-from facesig.gallery.store import View
+from facesig.gallery.store import Ranges, View
 from facesig.matcher import BaseMatcher, Kind
 from facesig.signatures import Signatures
 
 # These bound a search's memory, however many probes it has.
 _PROBES_AT_ONCE = 8192
-_RANGES_AT_ONCE = 256
+_RANGES_AT_ONCE = 512
 _HITS_AT_ONCE = 1 << 21
 _NUMBERS_AT_ONCE = 1 << 23
 
+_LARGEST = float(np.finfo(np.float32).max)
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, init=False)
 class Hits:
     """Entries, best first.
 
@@ -32,24 +35,50 @@ class Hits:
     ids: Ids
     labels: Objects
 
+    def __init__(self, scores: Floats, ids: Ids, labels: Objects) -> None:
+        fields = self.__dict__  # a frozen class's own takes a tenth of a small search
+        fields["scores"], fields["ids"], fields["labels"] = scores, ids, labels
+
 
 def top(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:
     """Give each probe's best `k` among all entries, or among `only` some slots."""
-    step = min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
-    if len(probes) <= step:
-        scores, ids, slots = best(view, probes, k, matcher, only)
-        return Hits(scores, ids, view.labels(slots))
-    shape = (len(probes), k)
-    hits = Hits(np.empty(shape, np.float32), np.empty(shape, np.int64), np.empty(shape, object))
-    for start in range(0, len(probes), step):
-        rows = slice(start, start + step)
-        hits.scores[rows], hits.ids[rows], slots = best(view, probes[rows], k, matcher, only)
-        hits.labels[rows] = view.labels(slots)
-    return hits
+    count = len(probes.features)
+    if count > _PROBES_AT_ONCE or (count - 1) * k > _HITS_AT_ONCE:
+        return _in_parts(top, view, probes, k, matcher, only)
+    scores, ids, slots = best(view, probes, k, matcher, only)
+    return Hits(scores, ids, view.labels(slots))
 
 
 def people(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:
-    """Give each probe's best `k` labels, searching deeper for those that have not met so many."""
+    """Give each probe's best `k` people, each by their best entry."""
+    count, native = len(probes.features), matcher.native
+    if count > _PROBES_AT_ONCE or (count - 1) * k > _HITS_AT_ONCE:
+        return _in_parts(people, view, probes, k, matcher, only)
+    if (
+        native
+        and view.space
+        and (found := view.top_people(native.arguments(probes, view.space), k, only))
+    ):
+        return Hits(found[0], found[1], view.labels(found[2]))
+    return _people_by_label(view, probes, k, matcher, only)
+
+
+def _in_parts(
+    search: Callable[..., Hits], view: View, probes: Signatures, k: int, *rest: Any
+) -> Hits:
+    shape, step = (len(probes), k), min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
+    hits = Hits(np.empty(shape, np.float32), np.empty(shape, np.int64), np.empty(shape, object))
+    for start in range(0, len(probes), step):
+        rows = slice(start, start + step)
+        some = search(view, probes[rows], k, *rest)
+        hits.scores[rows], hits.ids[rows], hits.labels[rows] = some.scores, some.ids, some.labels
+    return hits
+
+
+def _people_by_label(
+    view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None
+) -> Hits:
+    """Search deeper and deeper for the probes that have not yet met `k` labels."""
     shape = (len(probes), k)
     hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.empty(shape, object))
     waiting, depth = list(range(len(probes))), 8 * k
@@ -78,17 +107,24 @@ def ranges(
     view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
 ) -> list[Hits]:
     """Give what `at_least` finds, with its labels, which are read for many probes at once."""
-    found, hits = at_least(view, probes, floor, matcher, only), list[Hits]()
-    while some := list(islice(found, _RANGES_AT_ONCE)):
-        scores, ids, slots = zip(*some, strict=True)
-        labels = np.split(view.labels(np.concatenate(slots)), np.cumsum(list(map(len, slots))))
-        hits += map(Hits, scores, ids, labels)
+    hits = []
+    for ends, scores, ids, slots in batches_at_least(view, probes, floor, matcher, only):
+        labels = view.labels(slots)
+        hits += [Hits(scores[a:b], ids[a:b], labels[a:b]) for a, b in pairwise(ends.tolist())]
     return hits
 
 
-def best(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Found:
-    if matcher.native and view.space is not None:
-        return view.top(matcher.native.arguments(probes, view.space), k, only)
+def best(
+    view: View,
+    probes: Signatures,
+    k: int,
+    matcher: BaseMatcher,
+    only: Ids | None,
+    floors: Floats | None = None,
+) -> Found:
+    """Give each probe's best `k`. Those under its floor may be left out, which saves time."""
+    if (native := matcher.native) and view.space is not None:
+        return view.top(native.arguments(probes, view.space), k, only, floors)
     shape = (len(probes), k)
     found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
     for block in _blocks(view, probes, matcher, only):
@@ -103,25 +139,35 @@ def at_least(
     view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
 ) -> Iterator[Found]:
     """Yield, for each probe, all entries that score at least `floor`, best first."""
-    largest = float(np.finfo(np.float32).max)
-    floor = max(floor, -largest) if floor <= largest else np.inf
-    for first in range(0, len(probes), _RANGES_AT_ONCE):
-        some = probes[first : first + _RANGES_AT_ONCE]
-        if matcher.native and view.space is not None:
-            query = matcher.native.arguments(some, view.space)
-            ends, scores, ids, slots = view.at_least(query, floor, only)
-        else:
-            none = np.zeros(0, np.int64)
-            parts = [(none, none.astype(np.float32), none, none)]
-            for scores, ids, slots in _blocks(view, some, matcher, only):
-                kept = np.nonzero(scores >= np.float32(floor))
-                parts.append((kept[0], scores[kept], ids[kept], slots[kept]))
-            owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
-            order = np.lexsort((ids, -scores, owners))
-            ends = np.searchsorted(owners[order], np.arange(len(some) + 1))
-            scores, ids, slots = scores[order], ids[order], slots[order]
-        for start, end in pairwise(ends):
+    for ends, scores, ids, slots in batches_at_least(view, probes, floor, matcher, only):
+        for start, end in pairwise(ends.tolist()):
             yield scores[start:end], ids[start:end], slots[start:end]
+
+
+def batches_at_least(
+    view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
+) -> Iterator[Ranges]:
+    """Yield the same for one batch of probes after another."""
+    floor = max(floor, -_LARGEST) if floor <= _LARGEST else np.inf
+    for some in batches(probes, _RANGES_AT_ONCE):
+        if matcher.native and view.space is not None:
+            yield view.at_least(matcher.native.arguments(some, view.space), floor, only)
+            continue
+        none = np.zeros(0, np.int64)
+        parts = [(none, none.astype(np.float32), none, none)]
+        for scores, ids, slots in _blocks(view, some, matcher, only):
+            kept = np.nonzero(scores >= np.float32(floor))
+            parts.append((kept[0], scores[kept], ids[kept], slots[kept]))
+        owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
+        order = np.lexsort((ids, -scores, owners))
+        ends = np.searchsorted(owners[order], np.arange(len(some) + 1))
+        yield ends, scores[order], ids[order], slots[order]
+
+
+def batches(probes: Signatures, step: int) -> Iterable[Signatures]:
+    if 0 < (count := len(probes)) <= step:
+        return (probes,)
+    return (probes[start : start + step] for start in range(0, count, step))
 
 
 def _blocks(

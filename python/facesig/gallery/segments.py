@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,12 @@ from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 
 Batch = tuple[Floats, Flags | None, Floats | None]  # features, visible, attributes
+Codes = tuple[NDArray[np.uint8], NDArray[np.uint8]]  # coarse and fine
 
 _SEGMENT_NUMBERS = 1 << 24  # 64 MB of vectors
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
+# Pooled codes pay for this many rows and patches, if their mean keeps this share of their energy.
+_POOLED_ROWS, _POOLED_PATCHES, _POOLED_SHARE = 1024, 4, 0.7
 
 
 class Segment(NamedTuple):
@@ -46,7 +49,10 @@ def segment_shapes(layout: _core.Layout, rows: int) -> list[tuple[tuple[int, ...
 def new_segment(layout: _core.Layout, rows: int) -> Segment:
     """Allocate zeros for at least `rows`, in whole blocks."""
     rows = -(-rows // _core.BLOCK_ROWS) * _core.BLOCK_ROWS
-    specs = segment_shapes(layout, rows)
+    return Segment(*_zeros(segment_shapes(layout, rows)))
+
+
+def _zeros(specs: list[tuple[tuple[int, ...], Any]]) -> list[NDArray[Any]]:
     sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in specs]
     # One allocation, so that huge pages cover the codes: they are scanned a tenth faster.
     step = _HUGE_PAGE if sum(sizes) >= 16 * _HUGE_PAGE else _CACHE_LINE
@@ -56,7 +62,7 @@ def new_segment(layout: _core.Layout, rows: int) -> Segment:
     for (shape, dtype), size in zip(specs, sizes, strict=True):  # each is whole cache lines
         arrays.append(raw[start : start + size].view(dtype).reshape(shape))
         start += size
-    return Segment(*arrays)
+    return arrays
 
 
 def slice_batch(batch: Batch, rows: slice) -> Batch:
@@ -76,6 +82,7 @@ class Rows:
     per_segment: int
     segments: tuple[Segment, ...] = ()
     slots: int = 0
+    pooled: tuple[Codes, ...] = ()  # for each segment, or for none
 
     @classmethod
     def empty(cls, layout: _core.Layout) -> "Rows":
@@ -97,7 +104,30 @@ class Rows:
             part = slice_batch(batch, slice(done, done + end - at))
             _core.encode(self.layout, part, segments[index], at)
             done += end - at
-        return Rows(self.layout, self.per_segment, segments, self.slots + count)
+        rows = Rows(self.layout, self.per_segment, segments, self.slots + count, self.pooled)
+        if self.pooled:
+            return rows._pooled_from(self.slots)
+        return rows.pooling() if rows.slots.bit_length() > self.slots.bit_length() else rows
+
+    def pooling(self) -> "Rows":
+        """Give these rows with pooled codes, if their patches are alike enough."""
+        if self.pooled or self.slots < _POOLED_ROWS or self.layout.patches < _POOLED_PATCHES:
+            return self
+        patches = self._gather("vectors", np.linspace(0, self.slots - 1, 32).astype(np.int64))
+        kept = self.layout.patches * np.square(patches.mean(axis=1)).sum()
+        return self._pooled_from(0) if kept > _POOLED_SHARE * np.square(patches).sum() else self
+
+    def _pooled_from(self, first: int) -> "Rows":
+        pooled = list(self.pooled)
+        for index in range(first // self.per_segment, len(self.segments)):
+            segment, start = self.segments[index], index * self.per_segment
+            at = max(first - start, 0)
+            if index == len(pooled) or len(pooled[index][0]) < len(segment.coarse):
+                coarse, fine = _zeros(segment_shapes(self.layout.pooled(), len(segment.masks))[3:])
+                pooled[index:], at = [(coarse, fine)], 0
+            end = min(self.slots - start, self.per_segment)
+            _core.encode_pooled(self.layout, segment, pooled[index], at, end)
+        return replace(self, pooled=tuple(pooled))
 
     def _grown(self, old: Segment, rows: int) -> Segment:
         # Geometric, so that single adds take constant time; spare pages are never touched.
@@ -109,7 +139,9 @@ class Rows:
 
     def table(self, ids: Ids | None = None, live: Flags | None = None) -> _core.Table:
         """Give the searchable form. `ids` break ties, and `live` leaves rows out."""
-        return _core.Table(self.layout, self.per_segment, self.segments, self.slots, ids, live)
+        return _core.Table(
+            self.layout, self.per_segment, self.segments, self.slots, ids, live, self.pooled
+        )
 
     def take(self, slots: Ids) -> tuple[Floats, Flags, Floats | None]:
         """Copy out the features, flags and attributes at some slots."""

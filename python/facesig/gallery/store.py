@@ -14,6 +14,7 @@ from facesig._arrays import Flags, Floats, Ids
 from facesig.calibration import Calibration
 from facesig.decision import Rule
 from facesig.errors import GalleryError
+from facesig.gallery.label_index import People
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Batch, Rows, segment_rows
 from facesig.signatures import Signatures, Space, trusted
@@ -77,12 +78,20 @@ class View(ABC):
     def signatures(self, slots: Ids) -> Signatures: ...
 
     @abstractmethod
-    def top(self, query: Query, k: int, only: Ids | None) -> Found:
-        """Run the core's search for each probe's best `k`."""
+    def top(self, query: Query, k: int, only: Ids | None, floors: Floats | None = None) -> Found:
+        """Run the core's search for each probe's best `k`, of those that reach its floor."""
 
     @abstractmethod
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
         """Run the core's search for all that score at least `floor`."""
+
+    def top_people(self, query: Query, k: int, only: Ids | None) -> Found | None:
+        """Do as `top`, but give each person once; None if the core can't tell them apart here."""
+        return None
+
+    def expect_many(self) -> None:
+        """Prepare for about as many probes as there are entries."""
+        return
 
     def verified(self, slots: Ids) -> Signatures:
         """Give the signatures, having checked them with their ids and labels.
@@ -91,6 +100,11 @@ class View(ABC):
             GalleryError: one of the entries is damaged.
         """
         return self.signatures(slots)
+
+    def verify(self, slots: Ids) -> None:
+        """Raise as `verified` would."""
+        if slots.size:
+            self.verified(np.unique(slots))
 
     def readable(self) -> Ids:
         """Give the slots of the entries whose label and source are sound."""
@@ -178,7 +192,7 @@ class RowsView(View):
         self.rows = rows
         self.ids = ids  # by slot
         self.live = live  # by slot; None if nothing is removed
-        self._whole: _core.Table | None = None
+        self._table: _core.Table | None = None
 
     def slots(self) -> Ids:
         return np.arange(self.rows.slots) if self.live is None else np.flatnonzero(self.live)
@@ -200,21 +214,28 @@ class RowsView(View):
         recipe = self.fixed_space().recipe
         return trusted(*self.rows.take(slots), recipe, self.calibration)
 
-    def top(self, query: Query, k: int, only: Ids | None) -> Found:
-        return self.table(only).top(query[0], k, *query[1:])[:3]
+    @abstractmethod
+    def people(self) -> People: ...
+
+    def top(self, query: Query, k: int, only: Ids | None, floors: Floats | None = None) -> Found:
+        return self.table().top(query[0], k, query[1], query[2], True, floors, only, None)[:3]
+
+    def top_people(self, query: Query, k: int, only: Ids | None) -> Found:
+        batch, weight, weights = query
+        return self.table().top(batch, k, weight, weights, True, None, only, self.people())[:3]
 
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
-        return self.table(only).at_least(query[0], floor, *query[1:])[:4]
+        return self.table().at_least(query[0], floor, query[1], query[2], True, only)[:4]
 
-    def table(self, only: Ids | None = None) -> _core.Table:
-        """Give the searchable form of all entries, or of `only` some of them."""
-        if only is not None:
-            flags = np.zeros(self.rows.slots, np.bool_)
-            flags[only] = True
-            return self.rows.table(self.ids, flags)
-        if self._whole is None:
-            self._whole = self.rows.table(self.ids, self.live)
-        return self._whole
+    def expect_many(self) -> None:
+        self.rows, self._table = self.rows.pooling(), None
+
+    def table(self) -> _core.Table:
+        """Give the searchable form of the entries."""
+        table = self._table
+        if table is None:
+            table = self._table = self.rows.table(self.ids, self.live)
+        return table
 
 
 class Store(Protocol):

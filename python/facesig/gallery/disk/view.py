@@ -8,6 +8,7 @@ from zlib import crc32
 
 import numpy as np
 
+from facesig import _core
 from facesig._arrays import Flags, Ids
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
@@ -23,12 +24,14 @@ from facesig.gallery.disk.columns import (
 )
 from facesig.gallery.folder import CATALOGUE, part_name
 from facesig.gallery.id_index import IdIndex
+from facesig.gallery.label_index import People, Postings
 from facesig.gallery.records import Objects
 from facesig.gallery.segments import Rows, Segment, segment_rows, segment_shapes
 from facesig.gallery.store import RowsView
 from facesig.signatures import Signatures, trusted
 
 _TEXTS_AT_ONCE = 1 << 16
+_FILTERS_BEFORE_INDEX = 3  # sorting the labels costs about as much as scanning them so often
 
 
 class _Map(NamedTuple):
@@ -79,6 +82,10 @@ class DiskView(RowsView):
         rows = self._rows()
         super().__init__(state.space, calibration, rows, ids, holes, state.size, state.last_id)
 
+        self._people: People | None = None
+        self._postings: Postings | None = None
+        self._filtered = self._labels_read = 0
+        self._labels: tuple[Objects, Flags] | None = None  # by slot, and which are known
         self._index: tuple[IdIndex, int] = IdIndex(), 0  # and the slots that it has seen
         if earlier and earlier._maps["ids"].inode == self._maps["ids"].inode:
             index = earlier._index
@@ -201,16 +208,41 @@ class DiskView(RowsView):
 
     def with_labels(self, labels: Objects) -> Ids:
         wanted = set(labels)
-        checksums = np.array([crc32(text.label_bytes(label)) for label in wanted], np.uint32)
-        slots = np.flatnonzero(np.isin(self.records["label"]["checksum"], checksums))
+        slots = self._with_checksums({crc32(text.label_bytes(label)) for label in wanted})
         if self.live is not None:
             slots = slots[self.live[slots]]
-        return slots[np.fromiter(map(wanted.__contains__, self.labels(slots)), np.bool_)]
+        return slots[np.fromiter(map(wanted.__contains__, self.labels(slots).tolist()), np.bool_)]
+
+    def _with_checksums(self, wanted: set[int]) -> Ids:
+        self._filtered += 1
+        if self._postings is None:
+            checksums = self.records["label"]["checksum"]
+            if self._filtered < _FILTERS_BEFORE_INDEX:
+                return np.flatnonzero(np.isin(checksums, np.array(list(wanted), np.uint32)))
+            self._postings = Postings(checksums)
+        return self._postings.slots(wanted)
+
+    def people(self) -> People:
+        if self._people is None:
+            spans = self.records["label"]
+            self._people = _core.first_equal(self.text, spans, text.label_bytes(None))
+        return self._people
 
     def labels(self, slots: Ids) -> Objects:
-        labels, found = np.empty(slots.shape, object), slots >= 0
-        labels[found] = self._values("label", slots[found])
-        return labels
+        self._labels_read += slots.size
+        if self._labels_read < len(self.ids) // 64:  # keeping them costs a little for every entry
+            labels, found = np.empty(slots.shape, object), slots >= 0
+            labels[found] = self._values("label", slots[found])
+            return labels
+        if self._labels is None:
+            size = len(self.ids)
+            self._labels = np.empty(size + 1, object), np.arange(size + 1) == size  # for slot -1
+        labels, known = self._labels
+        if (new := slots[~known.take(slots)]).size:
+            new = np.unique(new)
+            labels[new] = self._values("label", new)
+            known[new] = True
+        return labels.take(slots)
 
     def origins(self, slots: Ids) -> tuple[Objects, Objects]:
         pairs = self._values("origin", slots)

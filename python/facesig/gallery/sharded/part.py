@@ -98,7 +98,9 @@ class Part:
         if not self.size:
             return None
         k = min(k, self.size)  # the caller pads
-        scores, ids, rows, _ = self._table(only).top(query[0], k, *query[1:], floors=floors)
+        scores, ids, rows, _ = self._table().top(
+            query[0], k, *query[1:], floors=floors, only=self._among(only)
+        )
         serials = self._serials_at(rows)
         names: Names = {}
         if rows.size <= _FEW:
@@ -110,7 +112,9 @@ class Part:
     def at_least(self, query: Query, floor: float, only: Ids | None = None) -> Ranges | None:
         if not self.size:
             return None
-        ends, scores, ids, rows, _ = self._table(only).at_least(query[0], floor, *query[1:])
+        ends, scores, ids, rows, _ = self._table().at_least(
+            query[0], floor, *query[1:], only=self._among(only)
+        )
         return ends, scores, ids, self.serials[rows]
 
     @cached_property
@@ -132,10 +136,11 @@ class Part:
         serials[here] = self.serials[rows[here]]
         return serials
 
-    def _table(self, only: Ids | None) -> _core.Table:
+    def _among(self, only: Ids | None) -> Ids | None:
+        return None if only is None else self.require(only)
+
+    def _table(self) -> _core.Table:
         view, count = self.view, self._count
-        if only is not None:
-            return view.table(self.require(only))
         if count == view.rows.slots:
             return view.table()
         live = None if view.live is None else view.live[:count]

@@ -107,15 +107,18 @@ class ShardedView(View):
     def verified(self, slots: Ids) -> Signatures:
         return self._signatures(slots, "verified")
 
-    def top(self, query: Query, k: int, only: Ids | None) -> Found:
+    def top(self, query: Query, k: int, only: Ids | None, floors: Floats | None = None) -> Found:
         """Shards that share CPUs take turns, so that each can prune by what was found before it."""
         shape, jobs = (len(query[0][0]), k), self._jobs(only)
         call, width = self._workers.caller("read", ("top", query, k)), self._workers.width(shape[0])
         found: Found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
         names: Names = {}
         for start in range(0, len(jobs), width):
-            floors, parts = found[0][:, -1].copy(), [found]
-            answers = call([(place, (floors, *own)) for place, own in jobs[start : start + width]])
+            bars, parts = (
+                np.maximum(found[0][:, -1], -np.inf if floors is None else floors),
+                [found],
+            )
+            answers = call([(place, (bars, *own)) for place, own in jobs[start : start + width]])
             for part, some in filter(None, answers):
                 parts.append(part)
                 names |= some

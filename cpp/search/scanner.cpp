@@ -1,0 +1,210 @@
+#include "search/scanner.h"
+
+#include <numeric>
+#include <utility>
+
+#include "search/encode.h"
+
+namespace facesig {
+namespace {
+
+constexpr uint64_t first_bits(size_t count) { return ~uint64_t{0} >> (kBlockRows - count); }
+
+// The standard library's is a call, without a flag for the CPU.
+size_t count_bits(uint64_t bits) {
+  bits -= bits >> 1 & 0x5555555555555555;
+  bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+  return size_t(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
+template <class Body>
+void each_bit(uint64_t bits, Body body) {
+  for (; bits; bits &= bits - 1) body(count_bits(~bits & (bits - 1)));
+}
+
+uint64_t live_rows(const uint8_t* flags, size_t rows) {
+  if (!std::memchr(flags, 0, rows)) return first_bits(rows);
+  uint64_t live = 0;
+  if (!std::memchr(flags, 1, rows)) return live;
+  for (size_t r = 0; r < rows; ++r) live |= uint64_t{flags[r] != 0} << r;
+  return live;
+}
+
+}  // namespace
+
+Scanner::Scanner(Pass& pass, Shortlists& lists, size_t most)
+    : pass_(pass),
+      table_(pass.table),
+      level_(pass.probes.level),
+      count_(pass.probes.count),
+      most_(most),
+      lists_(lists),
+      ranker_(pass, lists),
+      pace_(pass),
+      fewest_in_place_(pace_.fewest_in_place()),
+      most_gathered_(std::clamp<size_t>((1 << 20) / table_.layout.length, 4, kBlockRows)) {}
+
+void Scanner::scan(size_t start, size_t end) {
+  if (!pass_.query.only) {
+    for (size_t slot = start; slot < end; slot += kBlockRows) {
+      const size_t rows = std::min(kBlockRows, end - slot);
+      take(slot, table_.live ? live_rows(table_.live + slot, rows) : first_bits(rows));
+    }
+    return;
+  }
+  const int64_t* const slots = pass_.query.only->values;
+  while (start < end) {
+    const size_t slot = size_t(slots[start]) / kBlockRows * kBlockRows;
+    uint64_t live = 0;
+    for (; start < end && size_t(slots[start]) < slot + kBlockRows; ++start)
+      live |= uint64_t{1} << (size_t(slots[start]) - slot);
+    take(slot, live);
+  }
+}
+
+void Scanner::finish() {
+  if (gathered_.rows) gathered_.live = first_bits(gathered_.rows), scan_block(gathered_);
+  gathered_.rows = 0;
+  pass_.scored += std::exchange(scored_, 0);
+}
+
+void Scanner::take(size_t slot, uint64_t live) {
+  const size_t rows = std::min(kBlockRows, table_.slots - slot);
+  if (count_bits(live) * kBlockRows >= fewest_in_place_ * rows) {
+    Block block{false, rows, live, {}};
+    std::iota(block.slots, block.slots + kBlockRows, uint32_t(slot));
+    return scan_block(block);
+  }
+  each_bit(live, [&](size_t r) {
+    gathered_.slots[gathered_.rows++] = uint32_t(slot + r);
+    if (gathered_.rows == most_gathered_) finish();
+  });
+}
+
+void Scanner::scan_block(const Block& block) {
+  pace_.saw(count_bits(block.live));
+  if (pass_.codes && (!block.scattered || pace_.gathers_codes())) {
+    if (pass_.pooled_codes && !pace_.pooled.resting() &&
+        pace_.pooled.note(screen(block, *pass_.pooled_codes, true)))
+      return;
+    if (!pace_.full.resting()) {
+      if (pace_.coarse() && screen(block, *pass_.codes, false)) return;
+      if (pace_.full.note(screen(block, *pass_.codes, true))) return;
+    }
+  }
+  score(block);
+}
+
+// False if it pruned too little to be worth using.
+bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
+  const Probes& probes = pass_.probes;
+  float* cosines = nullptr;
+  if (probes.attributes && !pass_.attribute_codes) {
+    cosines = scores_.room(count_ * kBlockRows);
+    if (block.rows < kBlockRows) std::fill_n(cosines, count_ * kBlockRows, 0.0f);
+    probes.attributes->cosines(0, count_, attributes_of(block), block.rows, cosines, kBlockRows);
+  }
+  const Codes rows = codes_of(block, codes.layout);
+  const size_t sums = count_ * (codes.planes + 2) * kBlockRows;
+  int32_t* const scratch = sums_.room(sums + count_);
+  const ScreenJob job{
+      &codes.layout,
+      rows.coarse,
+      rows.fine,
+      fine,
+      block.live,
+      count_,
+      codes.planes,
+      codes.bounds.data(),
+      codes.codes.data(),
+      codes.stride,
+      codes.runs.data(),
+      codes.runs.size(),
+      pass_.attribute_codes,
+      cosines,
+      probes.attribute_weight,
+      lists_.bars(),
+      reinterpret_cast<uint32_t*>(scratch + sums),
+      scratch,
+      panel_.room(count_ > kFewProbes ? kBlockRows / kGroupRows * kPanelGroupBytes : 0)};
+  const Screened found = level_.search.screen(job);
+  if (!codes.layout.pooled) pace_.observe(found.coarse_pairs);
+  if (!pace_.pruned(codes.layout.pooled, found.pairs, count_bits(block.live))) return false;
+  if (found.probes) level_.search.collect(job, found.probes, block.slots, &lists_[0]);
+  for (size_t i = 0; i < found.probes; ++i) {
+    if (lists_.full(job.passing[i])) ranker_.thin(job.passing[i], most_);
+  }
+  return true;
+}
+
+void Scanner::score(const Block& block) {
+  float* const all = scores_.room(count_ * kBlockRows);
+  pass_.probes.score(0, count_, vectors_of(block), attributes_of(block), all, kBlockRows);
+  scored_ += count_ * block.rows;
+  uint32_t slots[kBlockRows];
+  for (size_t r = 0; r < kBlockRows; ++r) slots[r] = block.slots[r] | kScored;
+  each_bit(~block.live & first_bits(block.rows), [&](size_t r) {
+    for (size_t p = 0; p < count_; ++p) all[p * kBlockRows + r] = -HUGE_VALF;
+  });
+  for (size_t p = 0; p < count_; ++p) {
+    float* const scores = all + p * kBlockRows;
+    level_.search.keep({scores, scores, slots, block.rows}, lists_.bars()[p], lists_[p]);
+    if (lists_.full(p)) ranker_.thin(p, most_);
+  }
+}
+
+Codes Scanner::codes_of(const Block& block, const Layout& layout) {
+  const auto group_at = [&](size_t slot) -> Codes {
+    const size_t index = slot / table_.segment_rows,
+                 group = slot % table_.segment_rows / kGroupRows;
+    const Segment& segment = table_.segments[index];
+    const Codes all = layout.pooled ? table_.pooled[index] : Codes{segment.coarse, segment.fine};
+    return {all.coarse + group * layout.coarse_bytes, all.fine + group * layout.fine_bytes};
+  };
+  if (!block.scattered) return group_at(block.slots[0]);
+  constexpr size_t groups = kBlockRows / kGroupRows;
+  const size_t bytes = groups * (layout.coarse_bytes + layout.fine_bytes);
+  uint8_t *const coarse = codes_.room(bytes), *const fine = coarse + groups * layout.coarse_bytes;
+  if (block.rows < kBlockRows) std::fill_n(coarse, bytes, uint8_t{0});
+  for (size_t r = 0; r < block.rows; ++r) {
+    const Codes from = group_at(block.slots[r]);
+    const size_t lane = block.slots[r] % kGroupRows * 4, group = r / kGroupRows,
+                 to = r % kGroupRows * 4;
+    copy_lane(from.coarse + lane, layout.coarse_bytes, coarse + group * layout.coarse_bytes + to);
+    copy_lane(from.fine + lane, layout.fine_bytes, fine + group * layout.fine_bytes + to);
+  }
+  return {coarse, fine};
+}
+
+const float* Scanner::attributes_of(const Block& block) {
+  if (!pass_.probes.attributes) return nullptr;
+  if (!block.scattered) return row_at(table_, block.slots[0]).attributes;
+  const size_t attributes = table_.layout.attributes;
+  float* const out = attributes_.room(block.rows * attributes);
+  for (size_t r = 0; r < block.rows; ++r)
+    std::copy_n(row_at(table_, block.slots[r]).attributes, attributes, out + r * attributes);
+  return out;
+}
+
+PatchRows Scanner::vectors_of(const Block& block) {
+  const size_t length = table_.layout.length, stride = spread_stride(length);
+  if (!block.scattered) {
+    const Row first = row_at(table_, block.slots[0]);
+    return {first.vector, first.mask, block.rows, length};
+  }
+  const float* from[kBlockRows];
+  for (size_t r = 0; r < block.rows; ++r) {
+    const Row row = row_at(table_, block.slots[r]);
+    from[r] = row.vector, masks_[r] = *row.mask;
+  }
+  // Rows are fetched early, so that their misses overlap.
+  const size_t fetched = std::min<size_t>(length, 1024), ahead = divide_up(2048, fetched);
+  float* const out = vectors_.room(block.rows * stride);
+  for (size_t r = 0; r < block.rows + ahead; ++r) {
+    if (r < block.rows) level_.fetch(from[r], sizeof(float) * fetched);
+    if (r >= ahead) std::copy_n(from[r - ahead], length, out + (r - ahead) * stride);
+  }
+  return {out, masks_, block.rows, stride};
+}
+
+}  // namespace facesig
