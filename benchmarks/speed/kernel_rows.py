@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.metrics import pairwise
 from speed.race import Row
-from speed.search_rows import random_signatures
+from speed.search_rows import Shape, random_raw
 
 from facesig import kernels
 
@@ -53,8 +53,7 @@ def attribute_cosine() -> Iterator[Row]:
 
 
 def patch_cosine() -> Iterator[Row]:
-    sides = random_signatures(0, 256, 8, 128), random_signatures(1, 20_000, 8, 128)
-    (p, pv), (g, gv) = ((s.features.copy(), s.visible.copy()) for s in sides)
+    (p, pv, _), (g, gv, _) = random_raw(0, 256, Shape(8, 128)), random_raw(1, 20_000, Shape(8, 128))
 
     def numpy_unit(x: Any, flags: Any) -> Any:
         return x * (flags / np.sqrt(np.einsum("nmd,nmd->nm", x, x)))[..., None]

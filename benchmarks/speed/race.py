@@ -1,7 +1,7 @@
-"""Times the contestants of one row in turn, after checking that they agree."""
+"""Times the contestants of some rows in turn, after checking that they agree."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 from _timing import seconds, timed
 
 Contestant = Callable[[int], Any]  # takes the number of the call, so that probes can vary
+
+OURS = "facesig"
 
 
 def close(ours: Any, theirs: Any) -> None:
@@ -29,15 +31,14 @@ class Row:
     bytes_moved: float = 0
     int8_ops: float = 0
     float_ops: float = 0
-    slack: float = 0  # seconds that we may be slower by, in place of a ratio
-    charted: bool = True
+    kind: Hashable = None  # the same for rows that differ only in size
 
 
 @dataclass(frozen=True)
 class Result:
     name: str
     ours: float
-    peers: dict[str, float] = field(default_factory=dict)
+    peers: dict[str, float]
 
     @property
     def fastest(self) -> str:
@@ -48,29 +49,57 @@ class Result:
         return self.peers[self.fastest] / self.ours
 
 
-def race(row: Row, rounds: int) -> Result:
-    """Give each contestant's best turn, where a turn's time is the median of its calls."""
-    answer = row.ours(0)
-    times: dict[str, float] = {}
-    for name, peer in row.peers.items():
-        theirs, times[name] = timed(peer, 0)
-        row.agree(answer, theirs)
-    answer = theirs = None
-    ours = np.inf
-    for turn in range(rounds):
-        ours = min(ours, _turn(row.ours))
-        for name, peer in row.peers.items():
-            # More turns can't make a slow peer that is far behind the fastest one.
-            if times[name] < max(2 * min(times.values()), 0 if turn else 0.5):
-                times[name] = min(times[name], _turn(peer))
-    return Result(row.name, ours, times)
+@dataclass(frozen=True)
+class Races:
+    """A contestant's time is that of its best turn, and a turn's is the median of its calls."""
+
+    rounds: int
+    turn: float = 0.3  # seconds, but at least one call
+    beaten: set[tuple[Hashable, str]] = field(default_factory=set)
+
+    def run(self, rows: Sequence[Row]) -> list[Result]:
+        """A peer that is far behind on a long row sits out later rows of that kind."""
+        fields = [
+            {OURS: row.ours}
+            | {
+                name: peer
+                for name, peer in row.peers.items()
+                if (row.kind, name) not in self.beaten
+            }
+            for row in rows
+        ]
+        times: list[dict[str, float]] = [{} for _ in rows]
+        answers = [row.ours(0) for row in rows]
+        for _ in range(self.rounds):
+            for name in dict.fromkeys(name for contestants in fields for name in contestants):
+                time.sleep(0.12)  # the last library's idle threads stop spinning
+                for row, contestants, own, ours in zip(rows, fields, times, answers, strict=True):
+                    if name not in contestants or _behind(own, name):
+                        continue
+                    if name not in own and name != OURS:
+                        theirs, own[name] = timed(contestants[name], 0)
+                        row.agree(ours, theirs)
+                        if own[name] > 0.2:  # so long that warming up is no part of it
+                            continue
+                    own[name] = min(own.get(name, np.inf), self._turn(contestants[name]))
+        for row, own in zip(rows, times, strict=True):
+            slow = (name for name in own if row.kind and own[name] > 0.02 and _behind(own, name))
+            self.beaten.update((row.kind, name) for name in slow)
+        return [Result(row.name, own.pop(OURS), own) for row, own in zip(rows, times, strict=True)]
+
+    def ratio(self, row: Row) -> float:
+        return self.run([row])[0].ratio
+
+    def _turn(self, contestant: Contestant) -> float:
+        times: list[float] = []
+        left = self.turn
+        while left > 0:
+            times.append(seconds(contestant, len(times)))
+            left -= times[-1]
+        return median(times)
 
 
-def _turn(contestant: Contestant) -> float:
-    time.sleep(0.12)  # the last library's idle threads stop spinning
-    times: list[float] = []
-    left = 0.3
-    while left > 0:
-        times.append(seconds(contestant, len(times)))
-        left -= times[-1]
-    return median(times)
+def _behind(times: dict[str, float], name: str) -> bool:
+    """Tell whether more turns could not make this peer the fastest."""
+    peers = {peer: time for peer, time in times.items() if peer != OURS}
+    return name in peers and peers[name] > 2 * min(peers.values())

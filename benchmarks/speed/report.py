@@ -9,17 +9,19 @@ from importlib.metadata import version
 from pathlib import Path
 
 from _tables import print_table
-from speed import guarantees, kernel_rows, limits, search_rows
-from speed.race import Result, Row, race
+from speed import guarantees, kernel_rows, kernel_sweep, limits, real_rows, search_rows, sweep
+from speed.race import Races, Result, Row
+from speed.search_rows import Shape
 
 import facesig as fs
 
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
-    "search-1x512": partial(search_rows.large, 500_000, 1, 512, 0, 3.5),
-    "search-8x128": partial(search_rows.large, 200_000, 8, 128, 40, 3.5),
-    "search-8x512": partial(search_rows.large, 50_000, 8, 512, 40, 3),
+    "search-1x512": partial(search_rows.large, 500_000, Shape(1, 512), (6, 5.5)),
+    "search-8x128": partial(search_rows.large, 200_000, Shape(8, 128, 40), (5, 5.5)),
+    "search-8x512": partial(search_rows.large, 50_000, Shape(8, 512, 40), (5, 4.5)),
     "search-64x1024": search_rows.long_signatures,
-    "search-tiny": search_rows.tiny,
+    "pairs": search_rows.pairs,
+    "inexact": search_rows.approximate,
     "attribute": kernel_rows.attribute_cosine,
     "patch": kernel_rows.patch_cosine,
     "vlad": kernel_rows.vlad,
@@ -32,23 +34,37 @@ def run(options: Namespace) -> None:
     def chosen(name: str) -> bool:
         return not options.only or any(word in name for word in options.only)
 
-    groups = GROUPS | ({"real": partial(search_rows.real, options.real)} if options.real else {})
-    if not any(map(chosen, [*groups, "guarantees"])):
+    groups = GROUPS | ({"real": partial(real_rows.real, options.real)} if options.real else {})
+    names = [*groups, "sweep", "kernel-sizes", "guarantees"]
+    if not any(map(chosen, names)):
         raise SystemExit(
-            f"no such group of rows; there are {', '.join(groups)} and guarantees. "
+            f"no such group of rows; there are {', '.join(names)}. "
             "`./run bench --help` lists the other benchmarks"
         )
-    machine, peak = _machine(), limits.measure()
+    machine, races = _machine(), Races(options.rounds)
     libraries = ("numpy", "torch", "faiss-cpu", "usearch", "scikit-learn")
     print(f"{machine}; {', '.join(f'{name} {version(name)}' for name in libraries)}")
-    charted = []
+    if chosen("sweep"):
+        cells = sweep.run(options)
+        if options.chart:
+            from speed.chart import draw
+
+            draw(cells, machine, options.chart)
+    if makers := [groups[name] for name in filter(chosen, groups)]:
+        _show(makers, races, options.avx2)
+    if chosen("kernel-sizes"):
+        kernel_sweep.show(options.rounds, options.seed)
+    if chosen("guarantees") and not options.avx2:
+        guarantees.show(races)
+
+
+def _show(makers: list[Callable[[], Iterator[Row]]], races: Races, held: bool) -> None:
+    peak = limits.measure()
 
     def rows() -> Iterator[list[str]]:
-        for name in filter(chosen, groups):
-            for row in groups[name]():
-                result = race(row, options.rounds)
-                yield _cells(row, result, peak, options.avx2)
-                charted.extend([result] * row.charted)
+        for maker in makers:
+            for row in maker():
+                yield _cells(row, races.run([row])[0], peak, held)
                 del row  # frees its gallery before the next is made
 
     title = (
@@ -57,25 +73,15 @@ def run(options: Namespace) -> None:
     )
     head = ["work", "facesig, ms", "peers, ms", "ratio", "target", "share of limit"]
     print_table(title, head, rows())
-    if chosen("guarantees") and not options.avx2:
-        guarantees.show(options.rounds)
-    if options.chart:
-        from speed.chart import draw
-
-        draw(charted, machine, options.chart)
 
 
 def _cells(row: Row, result: Result, peak: limits.Limits, held: bool) -> list[str]:
     ranked = sorted(result.peers.items(), key=lambda peer: peer[1])
     peers = ", ".join(f"{name} {_ms(seconds)}" for name, seconds in ranked)
-    target = 1 if held else row.target
-    if row.slack:
-        goal, met = f"+{row.slack * 1e3:g} ms", result.ours <= ranked[0][1] + row.slack
-    else:
-        goal, met = (f"{target:g}x", result.ratio >= target) if target else ("", True)
+    target = row.target and (min(row.target, 2.5 if row.int8_ops else 1) if held else row.target)
+    goal = f"{target:g}x{', **missed**' * (result.ratio < target)}" if target else ""
     least, kind = peak.least_time(row)
     share = f"{least / result.ours:.0%} {kind}" if least else ""
-    goal += "" if met else ", **missed**"
     return [row.name, _ms(result.ours), peers, f"{result.ratio:.1f}x", goal, share]
 
 

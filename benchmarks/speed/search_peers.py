@@ -1,7 +1,11 @@
-"""Top-k search in other libraries, with all that can be prepared beforehand prepared."""
+"""The same search in other libraries, from raw probes to sorted, labelled hits.
 
+The gallery's side is prepared beforehand, as it is in a facesig gallery.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import faiss
 import numpy as np
@@ -11,87 +15,147 @@ from numpy.typing import NDArray
 
 import facesig as fs
 
-K = 10
-Top = tuple[NDArray[Any], NDArray[Any]]  # scores and ids, best first
+Array = NDArray[Any]
+Top = tuple[Array, Array]  # scores and ids, best first
+WEIGHT = np.float32(fs.Matcher().attribute_weight)
+
+_BLOCK = 8192  # rows, whose scores stay in the cache
 
 
-def unit(x: NDArray[Any]) -> NDArray[Any]:
-    return x / np.sqrt(np.einsum("...d,...d->...", x, x))[..., None]
+class Raw(NamedTuple):
+    """Arrays as a caller has them. Plain embeddings are `(n, d)`, and have nothing else."""
+
+    features: Array
+    visible: Array | None = None
+    attributes: Array | None = None
+
+    def rows(self, index: Any) -> "Raw":
+        return Raw(*(None if array is None else array[index] for array in self))
+
+    def signatures(self) -> fs.Signatures:
+        return fs.Signatures(self.features, visible=self.visible, attributes=self.attributes)
 
 
-@dataclass(frozen=True)
+def unit(x: Array) -> Array:
+    return x / np.sqrt(np.vecdot(x, x))[..., None]
+
+
+@dataclass(slots=True)
 class Prepared:
     """Unit patches with the hidden ones zeroed, flags as numbers, and unit attributes."""
 
-    vectors: NDArray[np.float32]
-    flags: NDArray[np.float32] | None
-    attributes: NDArray[np.float32] | None
+    vectors: Array
+    flags: Array | None = None
+    attributes: Array | None = None
 
     @classmethod
-    def of(cls, signatures: fs.Signatures, weight: float = 1) -> "Prepared":
-        vectors = unit(signatures.features)
-        vectors[~signatures.visible] = 0
-        masked = signatures.visible.shape[1] > 1
+    def of(cls, raw: Raw, weight: Any = 1) -> "Prepared":
+        features, visible, attributes = raw
+        if visible is None:
+            return cls(unit(features))
+        lengths = np.sqrt(np.vecdot(features, features)).clip(1e-30)
         return cls(
-            vectors.reshape(len(vectors), -1),
-            signatures.visible.astype(np.float32) if masked else None,
-            None if signatures.attributes is None else weight * unit(signatures.attributes),
+            (features * (visible / lengths)[..., None]).reshape(len(features), -1),
+            visible.astype(np.float32),
+            None if attributes is None else weight * unit(attributes),
         )
 
+    def rows(self, index: Any) -> "Prepared":
+        columns = self.vectors, self.flags, self.attributes
+        return Prepared(*(None if array is None else array[index] for array in columns))
 
-def _scores(probes: Prepared, rows: Prepared, part: slice, wrap: Any) -> Any:
-    scores = wrap(probes.vectors) @ wrap(rows.vectors[part]).T
+
+def scores_of(probes: Prepared, rows: Prepared, wrap: Any = np.asarray) -> Any:
+    scores = wrap(probes.vectors) @ wrap(rows.vectors).T
     if rows.flags is not None:
-        scores /= wrap(probes.flags) @ wrap(rows.flags[part]).T  # 0 / 0 where none is shared
+        scores /= (wrap(probes.flags) @ wrap(rows.flags).T).clip(1)  # 0, where we give -inf
     if rows.attributes is not None:
-        scores += wrap(probes.attributes) @ wrap(rows.attributes[part]).T
+        scores += wrap(probes.attributes) @ wrap(rows.attributes).T
     return scores
 
 
-def _search(probes: Prepared, rows: Prepared, wrap: Any) -> Top:
-    """One product a block, small enough to stay in the cache, and a partial sort of the first.
+def _best(scores: Array, k: int) -> Top:
+    if len(scores) == 1:  # plain indexing is faster
+        own = scores[0]
+        if k == 1:
+            ids = own.argmax(keepdims=True)
+        elif len(own) <= max(2 * k, 256):
+            ids = own.argsort()[: -k - 1 : -1]
+        else:
+            ids = own.argpartition(-k)[-k:]
+            ids = ids[own[ids].argsort()[::-1]]
+        return own[ids][None], ids[None]
+    rows = np.arange(len(scores))[:, None]
+    if k == 1:
+        ids = scores.argmax(axis=1, keepdims=True)
+    elif scores.shape[1] <= 2 * k:
+        ids = scores.argsort()[:, : -k - 1 : -1]
+    else:
+        ids = scores.argpartition(-k)[:, -k:]
+        ids = ids[rows, scores[rows, ids].argsort()[:, ::-1]]
+    return scores[rows, ids], ids
 
-    Its k-th score is a bar that spares the other blocks theirs, which is much faster than a partial
-    sort of the whole matrix.
-    """
-    count = len(probes.vectors)
-    step = len(rows.vectors) if count == 1 else 8192
+
+def with_numpy(probes: Raw, rows: Prepared, k: int) -> Top:
+    """One product and a partial sort, for as many probes at once as 256 MB of scores allow."""
+    ready, step = Prepared.of(probes, WEIGHT), (1 << 26) // len(rows.vectors)
+    if len(ready.vectors) <= step:
+        return _best(scores_of(ready, rows), k)
+    parts = [ready.rows(slice(at, at + step)) for at in range(0, len(ready.vectors), step)]
+    scores, ids = zip(*(_best(scores_of(part, rows), k) for part in parts), strict=True)
+    return np.vstack(scores), np.vstack(ids)
+
+
+def with_numpy_blocks(probes: Raw, rows: Prepared, k: int) -> Top:
+    """One product a block. The k-th score of the first is a bar that spares the others a sort."""
+    ready = Prepared.of(probes, WEIGHT)
+    count = len(ready.vectors)
+    step = max(_BLOCK, (1 << 20) // count)
     found, bar = [], None
     for start in range(0, len(rows.vectors), step):
-        scores = np.asarray(_scores(probes, rows, slice(start, start + step), wrap))
+        scores = scores_of(ready, rows.rows(slice(start, start + step)))
         if bar is None:
-            bar = -np.partition(-scores[:, :8192], K - 1)[:, K - 1 : K]  # NaN sorts last
+            bar = np.partition(scores[:, : max(_BLOCK, 64 * k)], -k)[:, -k, None]
         at = np.flatnonzero(scores >= bar)
         found.append((at // scores.shape[1], at % scores.shape[1] + start, scores.ravel()[at]))
     owners, ids, values = map(np.concatenate, zip(*found, strict=True))
-    order = np.lexsort((-values, owners))
-    best = order[np.searchsorted(owners[order], np.arange(count))[:, None] + np.arange(K)]
+    order = np.argsort(8.0 * owners - values)
+    best = order[np.searchsorted(owners[order], np.arange(count))[:, None] + np.arange(k)]
     return values[best], ids[best]
 
 
-def with_numpy(probes: Prepared, rows: Prepared) -> Top:
-    with np.errstate(invalid="ignore"):
-        return _search(probes, rows, np.asarray)
+def with_torch(probes: Raw, rows: Prepared, k: int) -> Top:
+    ready, step = Prepared.of(probes, WEIGHT), (1 << 26) // len(rows.vectors)
+    parts = [ready.rows(slice(at, at + step)) for at in range(0, len(ready.vectors), step)]
+    found = [scores_of(part, rows, torch.from_numpy).topk(k) for part in parts]
+    scores, ids = found[0] if len(found) == 1 else map(torch.vstack, zip(*found, strict=True))
+    return scores.numpy(), ids.numpy()
 
 
-def with_torch(probes: Prepared, rows: Prepared) -> Top:
-    return _search(probes, rows, torch.from_numpy)
-
-
-def with_faiss(probes: Prepared, rows: Prepared) -> Top:
+def with_faiss(probes: Raw, rows: Prepared, k: int) -> Top:
     """The scan that IndexFlatIP.search runs, without that index's copy of the rows."""
-    return faiss.knn(probes.vectors, rows.vectors, K, faiss.METRIC_INNER_PRODUCT)
+    return faiss.knn(unit(probes.features), rows.vectors, k, faiss.METRIC_INNER_PRODUCT)
 
 
-def with_usearch(probes: Prepared, rows: Prepared) -> Top:
+def with_usearch(probes: Raw, rows: Prepared, k: int) -> Top:
     kind, threads = usearch.index.MetricKind.IP, fs.runtime().threads
-    found = usearch.index.search(rows.vectors, probes.vectors, K, kind, exact=True, threads=threads)
-    return 1 - found.distances.reshape(-1, K), found.keys.reshape(-1, K)
+    vectors = unit(probes.features)
+    found = usearch.index.search(rows.vectors, vectors, k, kind, exact=True, threads=threads)
+    return 1 - found.distances.reshape(-1, k), found.keys.reshape(-1, k).astype(np.int64)
 
 
-def same_hits(ours: Top, theirs: Top) -> None:
+def searches(rows: int, k: int, plain: bool) -> dict[str, Callable[[Raw, Prepared, int], Top]]:
+    """Give the peers that can search so many rows, of plain embeddings or of patches."""
+    peers = {"NumPy in blocks": with_numpy_blocks} if rows > _BLOCK and 8 * k <= _BLOCK else {}
+    peers |= {"NumPy": with_numpy, "torch": with_torch}
+    return peers | ({"FAISS": with_faiss, "USearch": with_usearch} if plain else {})
+
+
+def same_hits(ours: tuple[Array, ...], theirs: tuple[Array, ...]) -> None:
+    """Check the scores, and then the ids or labels."""
+    ours, theirs = ([column[:64] for column in hits] for hits in (ours, theirs))
     np.testing.assert_allclose(ours[0], theirs[0], rtol=0, atol=1e-4)
-    # Ids may differ only between scores that rounding can't tell apart.
+    # Entries may differ only between scores that rounding can't tell apart.
     clear = np.abs(np.diff(ours[0])) > 2e-5
-    settled = clear & np.c_[np.ones(len(clear), bool), clear[:, :-1]]
+    settled = clear & np.c_[np.ones(len(clear), bool), clear][:, :-1]
     np.testing.assert_array_equal(ours[1][:, :-1][settled], theirs[1][:, :-1][settled])

@@ -2,129 +2,197 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
+import faiss
 import numpy as np
 from speed import search_peers as peers
 from speed.race import Row
-from speed.search_peers import K, Prepared, Top
+from speed.search_peers import Array, Prepared, Raw
 
 import facesig as fs
 
 HIDDEN = 0.1  # of patches; the more a probe hides, the less facesig reads
+PHOTOS = 5  # of each person
 
 
-def random_signatures(seed: int, n: int, m: int, d: int, a: int = 0) -> fs.Signatures:
-    rng = np.random.default_rng(seed)
-    return fs.Signatures(
-        rng.standard_normal((n, m, d), np.float32),
-        visible=rng.random((n, m)) >= HIDDEN if m > 1 else None,
-        attributes=rng.standard_normal((n, a), np.float32) if a else None,
+class Shape(NamedTuple):
+    patches: int
+    numbers: int
+    attributes: int = 0
+
+    def __str__(self) -> str:
+        patches = f"{self.patches} x " * (self.patches > 1)
+        return f"{patches}{self.numbers}{f' + {self.attributes}' * bool(self.attributes)}"
+
+
+def random_raw(seed: int, count: int, shape: Shape) -> Raw:
+    rng, (patches, numbers, attributes) = np.random.default_rng(seed), shape
+    if patches == 1 and not attributes:
+        return Raw(rng.standard_normal((count, numbers), np.float32))
+    visible = rng.random((count, patches)) >= HIDDEN
+    visible[:, 0] = True  # so that every pair has a score
+    return Raw(
+        rng.standard_normal((count, patches, numbers), np.float32),
+        visible,
+        rng.standard_normal((count, attributes), np.float32) if attributes else None,
     )
 
 
-def gallery_of(signatures: fs.Signatures) -> fs.Gallery:
+def labels_for(count: int) -> Array:
+    people = [f"person {number}" for number in range(count // PHOTOS + 1)]
+    return np.array(people, object)[np.random.default_rng(0).permutation(count) // PHOTOS]
+
+
+def gallery_of(signatures: fs.Signatures, **columns: Any) -> fs.Gallery:
     gallery = fs.Gallery()
-    gallery.add(signatures)
+    gallery.add(signatures, **columns)
     return gallery
 
 
-def rows_for(signatures: fs.Signatures) -> Callable[..., Row]:
-    """Give a maker of rows that all search these signatures."""
-    gallery, prepared = gallery_of(signatures), Prepared.of(signatures)
-    numbers = signatures.features.size
-    searches = {"NumPy": peers.with_numpy, "torch": peers.with_torch}
-    if prepared.flags is None:
-        searches |= {"FAISS": peers.with_faiss, "USearch": peers.with_usearch}
+class Searched:
+    """The same labelled entries in a gallery, and prepared for the peers."""
 
-    def row(name: str, probes: fs.Signatures, count: int, target: float | None) -> Row:
-        batches = [probes[i : i + count] for i in range(0, min(len(probes), 16), count)]
-        ready = [Prepared.of(batch, fs.Matcher().attribute_weight) for batch in batches]
+    def __init__(self, raw: Raw, gallery: fs.Gallery | None = None) -> None:
+        self.gallery = fs.Gallery() if gallery is None else gallery
+        self.labels, self.prepared = labels_for(len(raw.features)), Prepared.of(raw)
+        self.gallery.add(raw.signatures(), labels=self.labels)
 
-        def ours(call: int) -> Top:
-            hits = gallery.search(batches[call % len(batches)], k=K)
-            return hits.scores, hits.ids
+    def row(
+        self, name: str, probes: Raw, count: int, k: int, only: dict[str, Any], **rest: Any
+    ) -> Row:
+        """Search for `count` of the probes at a time, among what a filter selects."""
+        gallery, labels, prepared = self.gallery, self.labels, self.prepared
+        starts = range(0, min(len(probes.features), 16), count)
+        batches = [probes.rows(slice(start, start + count)) for start in starts]
+        ids = only.get("ids")
+        by_label = [np.flatnonzero(labels == label) for label in only.get("labels", ())]
+        size = len(ids) if ids is not None else sum(map(len, by_label)) or len(labels)
+        k = min(k, size)
 
-        def theirs(search: Callable[[Prepared, Prepared], Top], call: int) -> Top:
-            return search(ready[call % len(ready)], prepared)
+        def ours(call: int) -> tuple[Array, Array]:
+            features, visible, attributes = batches[call % len(batches)]
+            signatures = fs.Signatures(features, visible=visible, attributes=attributes)
+            hits = gallery.search(signatures, k=k, **only)
+            return hits.scores, hits.labels
 
+        def theirs(search: Callable[..., peers.Top], call: int) -> tuple[Array, Array]:
+            if not only:
+                scores, found = search(batches[call % len(batches)], prepared, k)
+                return scores, labels.take(found)
+            chosen = np.concatenate(by_label) if by_label else ids
+            scores, found = search(batches[call % len(batches)], prepared.rows(chosen), k)
+            return scores, labels.take(chosen[found])
+
+        searches = peers.searches(size, k, plain=prepared.flags is None)
+        numbers = size * prepared.vectors.shape[1]
         return Row(
-            f"{name}, {count} probe{'s' * (count > 1)}",
+            name,
             ours,
             {library: partial(theirs, search) for library, search in searches.items()},
-            target,
-            peers.same_hits,
-            bytes_moved=numbers * 5 / 8 * float(probes.visible.mean()),
+            agree=peers.same_hits,
+            bytes_moved=numbers * 5 / 8,
             int8_ops=2 * numbers * count,
+            **rest,
         )
 
-    return row
+
+def counted(count: int) -> str:
+    return f"{count:,} probe{'s' * (count > 1)}"
 
 
-def large(n: int, m: int, d: int, a: int, many_target: float) -> Iterator[Row]:
-    row, probes = rows_for(random_signatures(0, n, m, d, a)), random_signatures(1, 256, m, d, a)
-    for count, target in ((1, 3.3), (256, many_target)):
-        yield row(f"top 10 of {n // 1000}k, {m} x {d}", probes, count, target)
+def large(size: int, shape: Shape, targets: tuple[float, float]) -> Iterator[Row]:
+    searched, probes = Searched(random_raw(0, size, shape)), random_raw(1, 256, shape)
+    for count, target in zip((1, 256), targets, strict=True):
+        name = f"top 10 of {size // 1000}k x {shape}, {counted(count)}"
+        row = searched.row(name, probes, count, 10, {}, target=target)
+        row.peers.pop("USearch", None)  # the sweep shows it far behind, and here it takes minutes
+        yield row
 
 
 def long_signatures() -> Iterator[Row]:
     """2,000 entries: 200 people with 10 each, whose photos have a cosine of about 0.5."""
-    people = random_signatures(0, 200, 64, 1024).features
+    shape = Shape(64, 1024)
+    people = random_raw(0, 200, shape).features
 
-    def photos(seed: int, who: np.ndarray) -> fs.Signatures:
-        noise = random_signatures(seed, len(who), 64, 1024)
-        return fs.Signatures(people[who] + noise.features, visible=noise.visible)
+    def photos(seed: int, who: Array) -> Raw:
+        noise = random_raw(seed, len(who), shape)
+        return noise._replace(features=people[who] + noise.features)
 
-    row = rows_for(photos(1, np.random.default_rng(2).permutation(2000) % 200))
-    yield row("top 10 of 2k, 64 x 1024, near matches", photos(3, np.arange(16)), 1, 3)
-    yield row("top 10 of 2k, 64 x 1024, a stranger", random_signatures(4, 16, 64, 1024), 1, 1.5)
-
-
-def tiny() -> Iterator[Row]:
-    signatures, probe = random_signatures(0, 100, 1, 512), random_signatures(1, 1, 1, 512)
-    gallery, rows = gallery_of(signatures), Prepared.of(signatures).vectors
-    vector = Prepared.of(probe).vectors[0]
-
-    def ours(_: int) -> Top:
-        hits = gallery.search(probe, k=K)
-        return hits.scores, hits.ids
-
-    def numpy(_: int) -> Top:
-        scores = rows @ vector
-        best = scores.argsort()[: -K - 1 : -1]
-        return scores[best], best
-
-    def agree(a: Top, b: Top) -> None:
-        peers.same_hits(a, (b[0][None], b[1][None]))
-
-    name = "top 10 of 100, 1 x 512, 1 probe"
-    yield Row(name, ours, {"NumPy": numpy}, agree=agree, slack=10e-6, charted=False)
+    searched = Searched(photos(1, np.random.default_rng(2).permutation(2000) % 200))
+    for who, probes, target in (
+        ("near matches", photos(3, np.arange(16)), 3),
+        ("a stranger", random_raw(4, 16, shape), 1.3),
+    ):
+        yield searched.row(f"top 10 of 2k x {shape}, {who}", probes, 1, 10, {}, target=target)
 
 
-def real(path: Path, size: int = 200_000) -> Iterator[Row]:
-    """Half of the people are enrolled, among blends that keep their mean and covariance."""
-    signatures = fs.Signatures.load(path)
-    with np.load(path) as saved:
-        names = [PurePath(photo).parent.name for photo in saved["paths"]]
-    _, first, person = np.unique(names, return_index=True, return_inverse=True)
-    enrolled = signatures[first[::2]]
-    again = np.setdiff1d(np.flatnonzero(person % 2 == 0), first)
-    rng = np.random.default_rng(0)
-    picks = rng.integers(len(enrolled), size=(4, size - len(enrolled)))
-
-    def blend(values: np.ndarray) -> np.ndarray:
-        mean = values.mean(axis=0)
-        return mean + sum((values - mean)[pick] for pick in picks) / 2
-
-    whole = np.where(enrolled.visible[..., None], enrolled.features, 0)
-    blends = fs.Signatures(
-        blend(whole),
-        visible=enrolled.visible[picks[0]],
-        attributes=None if enrolled.attributes is None else blend(enrolled.attributes),
-        recipe=enrolled.recipe,
+def pairs(size: int = 40_000, threshold: float = 0.5) -> Iterator[Row]:
+    """Each entry has a few near matches. The peers, too, score only one triangle."""
+    shape, who = Shape(1, 512), np.random.default_rng(0).integers(size // 3, size=size)
+    raw = Raw(
+        random_raw(1, size // 3, shape).features[who] + 0.7 * random_raw(2, size, shape).features
     )
-    row = rows_for(fs.Signatures.concat([enrolled, blends])[rng.permutation(size)])
-    for who, pool in (("enrolled", again), ("strangers", first[1::2])):
-        probes = signatures[rng.choice(pool, 256, replace=len(pool) < 256)]
-        for count in (1, 256):
-            yield row(f"top 10 of {size // 1000}k real, {who}", probes, count, None)
+    yield pairs_row(f"pairs of {size // 1000}k x {shape}", raw, threshold)
+
+
+def pairs_row(name: str, raw: Raw, threshold: float) -> Row:
+    gallery, rows, step = gallery_of(raw.signatures()), Prepared.of(raw), 2048
+    size = len(rows.vectors)
+
+    def with_numpy(_: int) -> Array:
+        found = []
+        for top in range(0, size, step):
+            probes = Prepared.of(raw.rows(slice(top, top + step)), peers.WEIGHT)
+            for left in range(top, size, step):
+                scores = peers.scores_of(probes, rows.rows(slice(left, left + step)))
+                at = np.flatnonzero(scores >= threshold)
+                first, second = np.divmod(at, scores.shape[1])
+                found.append(scores.ravel()[at[first + top < second + left]])
+        return -np.sort(-np.concatenate(found))
+
+    def agree(ours: Array, theirs: Array) -> None:
+        clear = np.count_nonzero(ours > threshold + 1e-4)
+        np.testing.assert_allclose(ours[:clear], theirs[:clear], rtol=0, atol=1e-4)
+        np.testing.assert_array_less(theirs[clear:], threshold + 2e-4)
+
+    work = size * rows.vectors.size
+    return Row(
+        name,
+        lambda _: gallery.pairs(threshold).scores,
+        {"NumPy": with_numpy},
+        4,
+        agree,
+        int8_ops=work,
+    )
+
+
+def approximate(size: int = 100_000, recall: float = 0.99) -> Iterator[Row]:
+    """FAISS's indexes, each at the cheapest setting that finds this share of the true top 10."""
+    shape = Shape(1, 512)
+    searched, probes = Searched(random_raw(0, size, shape)), random_raw(1, 256, shape)
+    vectors, queries = searched.prepared.vectors, peers.unit(probes.features)
+    truth = searched.gallery.search(probes.signatures(), k=10).ids
+
+    def tuned(recipe: str) -> Any:
+        index = faiss.index_factory(shape.numbers, recipe, faiss.METRIC_INNER_PRODUCT)
+        index.train(vectors[:4096])
+        index.add(vectors)
+        for index.k_factor in (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256):
+            found = index.search(queries, 10)[1]
+            if (found[:, :, None] == truth[:, None]).sum() >= recall * truth.size:
+                return index
+        raise RuntimeError(f"{recipe} never reaches a recall of {recall}")
+
+    def search(index: Any, count: int, call: int) -> Array:
+        some = probes.features[call % 16 :][:1] if count == 1 else probes.features
+        return searched.labels.take(index.search(peers.unit(some), 10)[1])
+
+    # Lists and graphs are left out: on these vectors, that recall takes them longer than a scan.
+    indexes = {recipe: tuned(recipe) for recipe in ("PQ256x4fs,RFlat", "PQ128x4fs,RFlat")}
+    for count in (1, 256):
+        name = f"top 10 of {size // 1000}k, {counted(count)}; INEXACT peers, {recall:.0%} recall"
+        others = {f"FAISS {recipe}": partial(search, ix, count) for recipe, ix in indexes.items()}
+        yield Row(
+            name, searched.row(name, probes, count, 10, {}).ours, others, agree=lambda *_: None
+        )
