@@ -21,6 +21,7 @@ Neighbours = Callable[[Ids, Ids, int], tuple[Floats, Ids]]
 
 _NEIGHBOURS = 12
 _DELEGATES = 4  # the faces that look for a group's further links: under _NEIGHBOURS, so some do
+_FEW = 5  # faces: a group of this size gets half of the credit that one face gets
 _GRAIN = 0.002  # closer margins count as equal, or a slow drift would take a round for each frame
 _ROUNDING = 1e-6
 _NUMBERS_AT_ONCE = 1 << 18  # stay in the cache
@@ -175,10 +176,12 @@ class _Groups:
         self._coherence[groups] = np.sqrt(self._means(groups, groups).clip(_ROUNDING))
 
     def _margins(self, first: Ids, second: Ids) -> Values:
-        # One face scores better against a group's template than against its faces, by the inverse
-        # of their coherence. Two varied groups get no such credit, lest relatives become one.
+        # A few faces are scored against the other group's template, which is their mean score over
+        # its coherence. Two large groups lose that credit, lest relatives become one.
         ours, theirs = self._coherence[first], self._coherence[second]
-        scores = self._means(first, second) * np.maximum(ours / theirs, theirs / ours)
+        smaller = np.minimum(self._sizes[first], self._sizes[second])
+        credit = np.maximum(ours, theirs) ** (smaller / (smaller + _FEW)) / np.minimum(ours, theirs)
+        scores = self._means(first, second) * credit
         needed = _needed(self._rule, self._side(first), self._side(second))
         return np.asarray(scores + _ROUNDING - needed)
 

@@ -28,6 +28,7 @@ Protocol = Literal[
     "ijbc",
     "utkface",
     "scores",
+    "cluster",
 ]
 # The protocols that each layout option belongs to. Elsewhere it would be silently ignored.
 _LAYOUT_OPTIONS = {
@@ -250,6 +251,9 @@ def command(
         )
     if protocol == "utkface":
         _refuse("utkface", sweep=sweep, scores=scores)
+    if protocol == "cluster":
+        _refuse("cluster", matcher=matcher, sweep=sweep, groups=groups, both_sides=both_sides)
+        _refuse("cluster", out=out, scores=scores, report=report, name=name, set_name=set_name)
     if enrol:
         _refuse("--enrol", train_share=train_share)
     if attributes:
@@ -286,21 +290,31 @@ def command(
             extractor = extractor_for(dataset, recipe, detect=False if no_detect else None, **how)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
+    condition = Condition(
+        occlude=occlude, side_light=side_light, both_sides=both_sides, margin=margin, seed=seed
+    )
+    cache = options.cache(no_cache) if extractor else None
+    if protocol == "cluster":
+        from facesig.cli.grouping_figures import print_grouping
+        from facesig.evaluation.grouping import evaluate_grouping
+
+        how = {"condition": condition, "threshold": threshold, "seed": seed, "cache": cache}
+        grouping = evaluate_grouping(dataset, embeddings or extractor, progress=output.track, **how)
+        print_grouping(grouping, format)
+        return
     settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
     result = evaluate(
         replace(dataset, name=set_name or dataset.name, settings=settings),
         recipe=extractor,
         embeddings=embeddings,
         matcher=matcher or "combined",
-        condition=Condition(
-            occlude=occlude, side_light=side_light, both_sides=both_sides, margin=margin, seed=seed
-        ),
+        condition=condition,
         threshold=threshold,
         groups=groups,
         sweep=sweep,
         seed=seed,
         name=name,
-        cache=options.cache(no_cache) if extractor else None,
+        cache=cache,
         progress=output.track,
     )
     if out:
@@ -327,6 +341,10 @@ def _read(protocol: Protocol, root: Path, seed: int, layout: dict[str, Any]) -> 
 
     if protocol in ("cfp-fp", "cfp-ff"):
         return datasets.read_cfp(root, "FP" if protocol == "cfp-fp" else "FF")
+    if protocol == "cluster":
+        from facesig.evaluation.grouping import read_archive
+
+        return read_archive(root)
     if protocol in ("folder", "utkface"):
         layout = {"seed": seed, **layout}
     dataset: Dataset = getattr(datasets, f"read_{protocol}")(root, **layout)

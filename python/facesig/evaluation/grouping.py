@@ -1,0 +1,133 @@
+"""Measures how well `cluster` groups labelled photos, by pairwise and by BCubed F."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from facesig._arrays import Ids
+from facesig._files import StrPath
+from facesig.datasets import Dataset, Search, list_people, read_embeddings
+from facesig.datasets._paths import set_name
+from facesig.datasets.records import as_rows
+from facesig.evaluation.conditions import Condition
+from facesig.evaluation.extraction import Failure, from_embeddings, from_photos
+from facesig.evaluation.resampling import Draws, Estimate, Resampler
+from facesig.gallery.clustering import cluster
+from facesig.recipes import Extractor
+from facesig.workflows.cache import SignatureCache
+from facesig.workflows.progress import Progress
+
+
+@dataclass(frozen=True)
+class GroupingResult:
+    """`groups` has a number for each sample, and -1 for one that is alone or has no usable face."""
+
+    dataset: Dataset
+    method: str
+    groups: Ids
+    metrics: dict[str, Estimate]
+    failures: list[Failure]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {
+            "images": len(self.groups),
+            "people": len({sample.person for sample in self.dataset.samples}),
+            "groups": int(self.groups.max()) + 1,
+            "alone": int(np.count_nonzero(self.groups < 0)),
+            "failed": len(self.failures),
+        }
+
+
+def read_archive(root: StrPath) -> Search:
+    """Read labelled photos, as `list_people` does. None is enrolled."""
+    samples = tuple(list_people(root))
+    return Search(
+        protocol="cluster",
+        name=set_name(Path(root)),
+        samples=samples,
+        gallery=as_rows([]),
+        probes=as_rows(range(len(samples))),
+    )
+
+
+def evaluate_grouping(
+    dataset: Dataset,
+    source: Extractor | StrPath,
+    *,
+    condition: Condition | None = None,
+    threshold: float | None = None,
+    seed: int = 0,
+    cache: SignatureCache | None = None,
+    progress: Progress | None = None,
+) -> GroupingResult:
+    """Group each sample's main face, from an extractor or from a file of embeddings."""
+    if isinstance(source, Extractor):
+        method = source.recipe.name
+        found = from_photos(dataset, source, condition or Condition(), cache, progress)
+    else:
+        embeddings = read_embeddings(source)
+        method, found = embeddings.name, from_embeddings(dataset.samples, embeddings)
+    signatures, rows = found.extracted[:2]
+    groups = np.full(len(rows), -1, np.int64)
+    photos = [sample.source for sample, row in zip(dataset.samples, rows, strict=True) if row >= 0]
+    groups[rows >= 0] = cluster(signatures[rows[rows >= 0]], threshold, photos)
+    metrics = grouping_metrics(groups, [sample.person for sample in dataset.samples], seed)
+    return GroupingResult(dataset, method, groups, metrics, found.failures)
+
+
+class Shares(NamedTuple):
+    precision: Any
+    recall: Any
+    f: Any
+
+
+def pairwise(groups: Any, people: Any) -> Shares:
+    """Give the share of the pairs in a group that are of one person, and the reverse, and their F.
+
+    >>> [round(float(share), 2) for share in pairwise([0, 0, 0, -1], ["a", "a", "b", "b"])]
+    [0.33, 0.5, 0.4]
+    """
+    both, grouped, own = (count - 1 for count in _company(groups, people))
+    return _shares(both.sum(), grouped.sum(), both.sum(), own.sum())
+
+
+def grouping_metrics(groups: Any, people: Any, seed: int = 0) -> dict[str, Estimate]:
+    """Give the pairwise figures, and the BCubed ones, in which each face counts once."""
+    names, owners = np.unique(people, return_inverse=True)
+    both, grouped, own = _company(groups, people)
+    copies = Resampler([str(name) for name in names], seed=seed).copies
+
+    def totals(*columns: Any) -> list[Any]:
+        return [np.einsum("dp,p->d", copies, np.bincount(owners, column)) for column in columns]
+
+    each = np.ones(len(owners))
+    kinds = {
+        "pairwise": _shares(*totals(both - 1, grouped - 1, both - 1, own - 1)),
+        "bcubed": _shares(*totals(both / grouped, each, both / own, each)),
+    }
+    return {
+        f"{kind}_{name}": Draws(values, len(owners)).estimate()
+        for kind, shares in kinds.items()
+        for name, values in shares._asdict().items()
+    }
+
+
+def _company(groups: Any, people: Any) -> list[Ids]:
+    """Count, for each face, those in both its group and its person, in its group, and its own."""
+    groups = np.where(np.asarray(groups) < 0, -1 - np.arange(len(groups)), groups)
+    owners = np.unique(people, return_inverse=True)[1]
+    keys = groups * len(owners) + owners, groups, owners
+    found = (np.unique(key, return_inverse=True, return_counts=True) for key in keys)
+    return [counts[inverse] for _, inverse, counts in found]
+
+
+def _shares(right: Any, given: Any, found: Any, wanted: Any) -> Shares:
+    """Where nothing was given or nothing was wanted, there is no error."""
+    with np.errstate(invalid="ignore"):
+        precision, recall = (np.nan_to_num(r, nan=1) for r in (right / given, found / wanted))
+        return Shares(
+            precision, recall, np.nan_to_num(2 * precision * recall / (precision + recall))
+        )
