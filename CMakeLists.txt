@@ -51,8 +51,9 @@ include(cmake/install.cmake)
 if(FACESIG_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_core NO_EXTRAS cpp/bindings/arrays.cpp cpp/bindings/kernels.cpp
-    cpp/bindings/module.cpp cpp/bindings/networks.cpp cpp/bindings/search.cpp)
+  pybind11_add_module(_core NO_EXTRAS cpp/bindings/arrays.cpp cpp/bindings/flat.cpp
+    cpp/bindings/kernels.cpp cpp/bindings/module.cpp cpp/bindings/networks.cpp
+    cpp/bindings/search.cpp)
   facesig_configure(_core)
   set_target_properties(_core PROPERTIES UNITY_BUILD ON)  # pybind11's headers are slow to compile
   target_link_libraries(_core PRIVATE facesig::core)

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-from migrating.sweep import Call, Cell, Setting
+from migrating.cells import Call, Cell
+from speed.race import Contestant, Row
 
 import facesig
 import facesig.compat.faiss as adapter
@@ -29,22 +29,30 @@ def original() -> Any:
     return faiss
 
 
-@contextmanager
-def tuned(threads: int | None = None, blas_from: int | None = None) -> Iterator[None]:
+@cache
+def settings() -> dict[str, tuple[int, int]]:
+    """Give FAISS's threads, and the work from which it uses BLAS. Any of these may win."""
+    threads, blas = (
+        original().omp_get_max_threads(),
+        original().cvar.distance_compute_blas_threshold,
+    )
+    return {
+        "default": (threads, blas),
+        "BLAS": (threads, 1),
+        "one thread": (1, blas),
+        "one thread, BLAS": (1, 1),
+    }
+
+
+@lru_cache(1)  # so only a change of setting takes time
+def use(setting: str) -> None:
     faiss = original()
-    before = faiss.omp_get_max_threads(), faiss.cvar.distance_compute_blas_threshold
-    faiss.omp_set_num_threads(threads or before[0])
-    faiss.cvar.distance_compute_blas_threshold = blas_from or before[1]
-    yield
-    faiss.omp_set_num_threads(before[0])
-    faiss.cvar.distance_compute_blas_threshold = before[1]
+    threads, faiss.cvar.distance_compute_blas_threshold = settings()[setting]
+    faiss.omp_set_num_threads(threads)
 
 
-def settings(size: int, probes: int) -> list[Setting]:
-    """Give FAISS's defaults, and the other settings that may win for so much work."""
-    threads = [None, 1] if size * probes <= 100_000 else [None]
-    blas = [None, 1] if probes > 1 else [None]
-    return [partial(tuned, *both) for both in product(threads, blas)]
+def at(setting: str, call: Call) -> Contestant:
+    return lambda _: use(setting) or call()
 
 
 @cache
@@ -80,7 +88,14 @@ def near(ours: Any, theirs: Any) -> None:
 
 
 def cell(row: str, size: int, probes: int, job: Job, agree: Any = same_neighbours) -> Cell:
-    return Cell(row, size, job(adapter), job(original()), agree, settings(size, probes))
+    ours, theirs = job(adapter), job(original())
+    peers = {
+        setting: at(setting, theirs)
+        for setting in settings()
+        if (probes > 1 or "BLAS" not in setting)
+        and (size * probes <= 100_000 or "one" not in setting)
+    }
+    return Cell(size, Row(row, lambda _: ours(), peers, agree=agree))
 
 
 def asking(kind: str, size: int, method: str, *arguments: Any, mapped: bool = False) -> Job:

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from migrating.sweep import Cell
+from migrating.cells import Cell, cell
 
 from facesig.compat import face_recognition as our_faces
 from facesig.compat import sklearn as our_kernels
@@ -24,7 +24,7 @@ def face_recognition() -> Iterator[Cell]:
         ("face_distance", "compare_faces"), forms, (1, 100, 1000, 10_000, 100_000)
     ):
         calls = (partial(getattr(f, name), forms[form](x[:size]), x[-1]) for f in both)
-        yield Cell(f"{name}, {form}", size, *calls)
+        yield cell(f"{name}, {form}", size, *calls)
 
 
 def sklearn() -> Iterator[Cell]:
@@ -38,4 +38,4 @@ def sklearn() -> Iterator[Cell]:
         if probes * size <= 1_000_000:
             sides = x[:probes].astype(dtype), y[:size].astype(dtype)
             calls = (partial(f.kernel_metrics()[kernel], *sides) for f in (our_kernels, pairwise))
-            yield Cell(f"{kernel}, {dtype}, {probes} probes", size, *calls)
+            yield cell(f"{kernel}, {dtype}, {probes} probes", size, *calls)

@@ -8,7 +8,7 @@
 #include <optional>
 #include <thread>
 
-#include "kernels/score.h"
+#include "search/search.h"
 
 namespace facesig::bindings {
 
@@ -16,6 +16,7 @@ namespace py = pybind11;
 using namespace py::literals;
 
 void bind_arrays(py::module_& module);
+void bind_flat(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_networks(py::module_& module);
 void bind_search(py::module_& module);
@@ -60,6 +61,19 @@ inline Matching matching_of(const Layout& layout, const Batch& probes, float wei
     throw py::value_error("an attribute weight needs attributes");
   return {weight, weights_of(weights, probes.count, layout.attributes)};
 }
+
+inline std::optional<Slots> slots_of(const Table& table, py::handle only) {
+  if (only.is_none()) return std::nullopt;
+  const size_t count = py::len(only);
+  const int64_t* const slots = data_of<int64_t>(only, count);
+  if (count && (slots[0] < 0 || size_t(slots[count - 1]) >= table.slots ||
+                std::adjacent_find(slots, slots + count, std::greater_equal<>()) != slots + count))
+    throw py::value_error("expected ascending slots of this table");
+  return Slots{slots, count};
+}
+
+// Of a _core.Table, which must outlive the result.
+const Table& table_of(py::handle held);
 
 // Set only by tests, which compare all levels in one process.
 inline const Level* chosen_level = nullptr;

@@ -94,7 +94,7 @@ class HeldTable {
                       Query().floor,
                       screen,
                       data_or_null<float>(floors, probes.count),
-                      slots_of(only),
+                      slots_of(table_, only),
                       data_or_null<int32_t>(people, table_.slots)};
     const Matching matching = matching_of(table_.layout, probes, weight, weights);
     py::array_t<float> scores({probes.count, k});
@@ -114,7 +114,8 @@ class HeldTable {
                      bool screen, const py::object& only) const {
     const Batch probes = batch_of(table_.layout, arrays, "probes");
     const Matching matching = matching_of(table_.layout, probes, weight, weights);
-    const Query query{Query().k, std::max(floor, Query().floor), screen, nullptr, slots_of(only)};
+    const Query query{Query().k, std::max(floor, Query().floor), screen, nullptr,
+                      slots_of(table_, only)};
     std::vector<std::vector<Hit>> found(probes.count);
     const size_t scored = without_gil([&](const Context& context) {
       return search(context, table_, probes, matching, query,
@@ -134,6 +135,8 @@ class HeldTable {
     return py::make_tuple(limits, scores, ids, slots, scored);
   }
 
+  const Table& table() const { return table_; }
+
  private:
   struct Output {
     float* scores;
@@ -143,23 +146,14 @@ class HeldTable {
     }
   };
 
-  std::optional<Slots> slots_of(const py::object& only) const {
-    if (only.is_none()) return std::nullopt;
-    const size_t count = py::len(only);
-    const int64_t* const slots = data_of<int64_t>(only, count);
-    if (count &&
-        (slots[0] < 0 || size_t(slots[count - 1]) >= table_.slots ||
-         std::adjacent_find(slots, slots + count, std::greater_equal<>()) != slots + count))
-      throw py::value_error("expected ascending slots of this table");
-    return Slots{slots, count};
-  }
-
   Table table_;
   std::vector<py::tuple> segments_, pooled_;
   py::object ids_, live_;
 };
 
 }  // namespace
+
+const Table& table_of(py::handle held) { return held.cast<const HeldTable&>().table(); }
 
 void bind_search(py::module_& module) {
   module.attr("BLOCK_ROWS") = kBlockRows;

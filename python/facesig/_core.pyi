@@ -95,6 +95,20 @@ class Table:
         only: _Ints | None = None,
     ) -> tuple[_Ints, _Floats, _Ints, _Ints, int]: ...
 
+# A table's live rows, or `only` some, searched by FAISS's conventions.
+class Scan:
+    def __init__(self, table: Table, only: _Ints | None, /) -> None: ...
+    # (q, k) distances and slots, padded with -+3.4028235e38 and -1
+    def nearest(self, queries: _Floats, k: int, /) -> tuple[_Floats, _Ints]: ...
+    # where each query's hits start and end, then those strictly inside `radius`, in order of slot
+    def within(
+        self, queries: _Floats, radius: float, /
+    ) -> tuple[NDArray[np.uint64], _Floats, _Ints]: ...
+
+# As `Scan.nearest`, in a plain (n, d) matrix.
+def nearest_rows(
+    layout: Layout, queries: _Floats, rows: _Floats, k: int, /
+) -> tuple[_Floats, _Ints]: ...
 def scores(
     layout: Layout,
     probes: _Batch,

@@ -1,7 +1,10 @@
 """facesig.compat.faiss against FAISS itself."""
 
 import copy
+import ctypes
+import mmap
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import faiss
@@ -314,6 +317,18 @@ def test_the_version_is_no_newer_than_the_faiss_that_these_tests_compare_with():
         return [int(part) for part in f.__version__.split(".")[:3]]
 
     assert [1, 7, 4] <= release(ours) <= release(faiss)  # selectors in a search need 1.7.4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+def test_knn_reads_nothing_past_the_callers_rows(rng, level):
+    size = 16 * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.float32)
+    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, mmap.PAGESIZE, 0) == 0
+    for rows, d, queries in [(1, 1, 1), (63, 7, 3), (65, 33, 40), (301, 17, 100)]:
+        x = memory[size // 4 - rows * d : size // 4].reshape(rows, d)
+        x[:], q = rng.standard_normal(x.shape), rng.standard_normal((queries, d))
+        assert_same(ours.knn(q, x, 3), faiss.knn(q, x.copy(), 3), 1e-4)
 
 
 def test_equal_distances_come_in_the_order_added():

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
+from facesig._core import Scan
 from facesig.compat.faiss._format import Stored, read_stored, write_stored
 from facesig.compat.faiss._rules import Partial, as_vectors, filled, not_covered, require
-from facesig.compat.faiss._scan import Scan
 from facesig.compat.faiss._selectors import IDSelector, IDSelectorArray, SearchParameters
 from facesig.compat.faiss._vectors import Vectors
 

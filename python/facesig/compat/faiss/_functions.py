@@ -8,8 +8,7 @@ import numpy as np
 from facesig import _core
 from facesig._arrays import Floats, Ids, packed
 from facesig.compat.faiss._rules import METRIC_L2, as_vectors, layout_for
-from facesig.compat.faiss._scan import Scan
-from facesig.gallery.segments import Rows, new_segment
+from facesig.gallery.segments import Rows
 
 _WORTH_CODING = 128  # queries; for fewer, making the screen's codes costs more than they save
 
@@ -21,10 +20,11 @@ def knn(
     queries, rows, layout = _sides(xq, xb, metric)
     if operator.index(k) < 0:
         raise ValueError(f"k must not be negative, but is {k}")
-    screen = len(queries) >= _WORTH_CODING
-    table = Rows.empty(layout) if screen else _in_place(layout, rows)
-    table = table.appended((rows[table.slots :], None, None))
-    return Scan(table).nearest(queries, k, screen)
+    if len(queries) < _WORTH_CODING:
+        return _core.nearest_rows(layout, queries, rows, k)
+    return _core.Scan(Rows.empty(layout).appended((rows, None, None)).table(), None).nearest(
+        queries, k
+    )
 
 
 def pairwise_distances(xq: Any, xb: Any, metric: int = METRIC_L2, metric_arg: float = 0) -> Floats:
@@ -39,16 +39,6 @@ def _sides(xq: Any, xb: Any, metric: int) -> tuple[Floats, Floats, _core.Layout]
     if rows.ndim != 2:
         raise ValueError(f"xb must have shape (n, d), not {rows.shape}")
     return as_vectors(queries, rows.shape[1]), rows, layout_for(rows.shape[1], metric)
-
-
-def _in_place(layout: _core.Layout, rows: Floats) -> Rows:
-    """Give the whole blocks among `rows`, uncopied and without codes: only for a plain scan."""
-    count = len(rows) - len(rows) % _core.BLOCK_ROWS
-    if count == 0:
-        return Rows.empty(layout)
-    segment = new_segment(layout, count)._replace(vectors=rows[:count])  # untouched pages are free
-    segment.masks[:] = 1
-    return Rows(layout, count, (segment,), count)
 
 
 def normalize_L2(x: Floats) -> None:

@@ -1,6 +1,7 @@
 """FAISS's constants, and its checks of arguments with the exception types that it raises."""
 
 import operator
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,6 +31,7 @@ class Partial:
         raise not_covered(f"{type(self).__name__}.{name}")
 
 
+@lru_cache(64, typed=True)
 def layout_for(d: int, metric: int) -> _core.Layout:
     if operator.index(metric) not in _METRICS:
         raise not_covered(f"metric {metric}")

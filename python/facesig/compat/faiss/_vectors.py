@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from facesig._arrays import Flags, Floats, Ids
+from facesig._core import Scan, Table
 from facesig.compat.faiss._rules import layout_for
-from facesig.compat.faiss._scan import Scan
 from facesig.gallery.segments import Rows
 
 T = TypeVar("T")
@@ -127,12 +127,14 @@ class Vectors:
 
     @_Cached
     def scan(self) -> Scan:
-        return Scan(self.rows, self.live if len(self.removed) else None)
+        return Scan(self._table, None)
 
     def scan_of(self, slots: Ids) -> Scan:
-        flags = np.zeros(self.rows.slots, np.bool_)
-        flags[slots] = True
-        return Scan(self.rows, flags)
+        return Scan(self._table, slots)
+
+    @_Cached
+    def _table(self) -> Table:
+        return self.rows.table(None, self.live if len(self.removed) else None)
 
     @_Cached
     def selection(self) -> list[tuple[object, Scan] | None]:
