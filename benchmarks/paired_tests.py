@@ -73,7 +73,7 @@ def one_round(design: str, rng: Generator) -> Iterator[tuple[bool, PairedTest]]:
 
 
 def rows(design: str, rounds: int) -> Iterator[list[str]]:
-    rng, tests = np.random.default_rng(1), defaultdict(list)
+    rng, tests = np.random.default_rng(2), defaultdict(list)
     for _ in range(rounds):
         for equal, test in one_round(design, rng):
             tests[test.metric, equal].append(test)
@@ -91,7 +91,7 @@ def rows(design: str, rounds: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=300, help="each gives two tests of a kind")
+    parser.add_argument("--rounds", type=int, default=200, help="each gives two tests of a kind")
     rounds = parser.parse_args().rounds
     logging.disable(logging.WARNING)
     head = ["metric", "size", "coverage", "power", "McNemar's size"]

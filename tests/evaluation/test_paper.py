@@ -30,8 +30,9 @@ def test_latex_marks_the_best_and_gives_the_test(files):
     text = run("compare", *files[:2], "--metric", "eer", "--format", "latex").out
     found = compare(files[:2], metric="eer")
     value, (low, high) = found.table["set_0"]["good"]
-    cell = rf"\textbf{{{100 * value:.2f}}} {{\scriptsize ({100 * low:.2f}, {100 * high:.2f})}}"
-    assert f"good & {cell}$^\\dagger$ & $-${-100 * found.paired[0].difference:.2f} " in text
+    gain = f"{-100 * found.paired[0].difference:.2f}"
+    ends = rf"{{\scriptsize ({100 * low:.2f}, {100 * high:.2f})}}"
+    assert rf"good & \textbf{{{100 * value:.2f}}}$^\dagger$ {ends} & $-${gain} " in text
     assert text.count(r"\textbf") == 1
     rows = text.partition(r"\toprule")[2].partition(r"\bottomrule")[0].split("\\\\\n")[:-1]
     assert [len(re.findall(r"(?<!\\)&", row)) for row in rows] == [3, 3, 3]
@@ -60,6 +61,15 @@ def test_names_stay_text_in_markdown(files):
     assert AWKWARD in "".join(part.content for part in caption)
     bold = [any(part.type == "strong_open" for part in cell) for cell in cells[4:]]
     assert bold == [False] * 5 + [True] * 3
+
+
+def test_short_names_fit_one_column_with_the_intervals_below():
+    results = [
+        {"method": m, "rank1": 0.5, "eer": 0.2, "intervals": {"eer": [0.1, 0.3]}} for m in "ab"
+    ]
+    text = tables.latex(compare(results, metric=["rank1", "eer"]))
+    assert "\\begin{table}" in text
+    assert "\\textbf{20.00} \\\\\n   &  & {\\scriptsize (10.00, 30.00)}" in text
 
 
 def test_many_sets_get_a_row_each():

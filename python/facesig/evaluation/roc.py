@@ -100,7 +100,7 @@ def resampled(genuine: Side, impostor: Side, resampler: Resampler) -> tuple[Roc,
     values += figures(exact) - values[0]  # thinning may give the spread, but not move the figure
     values[0] = figures(exact)
     people = min(distinct(genuine.first), distinct(np.r_[bad.first, bad.second]))
-    trials = {"auc": 0, "eer": 2 * min(counts), "best_far": 0, "best_tar": 0}
+    trials = {"auc": 2 * min(counts), "eer": 2 * min(counts), "best_far": 0, "best_tar": 0}
     trials |= {f"tar_at_far_{rate:g}": counts[0] for rate in rates}
     draws = {name: Draws(values[:, at], trials[name], people) for at, name in enumerate(trials)}
     return exact, draws

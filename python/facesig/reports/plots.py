@@ -28,9 +28,19 @@ WIDTH = 3.25  # inches: one column of most two-column papers
 _HEIGHT, _LINE = 2.3, 0.135  # of the axes with their labels, and of a line of text
 _LETTERS = 48  # that fit across
 _INK, _MUTED, _GRID = "#1b2027", "#646c78", "#e0e0e0"
-# Their lengths share no factor, so no two of hundreds of methods have both dashes and marker alike.
+# Their lengths share no factor, so 45 methods differ in their dashes or their markers.
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2))
-_MARKERS = ("o", "s", "^", "D", "v", "X", "P", "*", "<")
+_MARKERS = {
+    "o": 4,
+    "s": 3.8,
+    "^": 4.5,
+    "D": 3.5,
+    "x": 4.5,
+    "v": 4.5,
+    "*": 6.5,
+    "p": 5,
+    "+": 6,
+}  # sizes
 _COLOURS = ("#0060a0", "#d55e00", "#000000", "#009e73", "#b8558f", "#a87000", "#3a97cf", "#666666")
 _MARKS = 4  # on each curve
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.6f}".rstrip("0").rstrip("."))
@@ -71,8 +81,9 @@ def rate_curve(x_label: str, y_label: str, curves: Curves, order: Sequence[str] 
     """Draw a rate of success against a rate of false alarms: an ROC, or its open-set form."""
     axes = _axes(f"{x_label} (%)", f"{y_label} (%)")
     _draw(axes, curves, order, drawstyle="steps-post", clip_on=False)
-    axes.set(xscale="log", xlim=(min(far[0] for far, _ in curves.values()), 1))
-    axes.xaxis.set_major_locator(LogLocator(numticks=8))
+    least = min(far[0] for far, _ in curves.values())
+    axes.set(xscale="log", xlim=(least, 1))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if least > 0.005 else (1,), numticks=8))
     axes.xaxis.set_major_formatter(_PERCENT)
     axes.xaxis.set_minor_locator(NullLocator())
     return _fit_rates(axes, curves)
@@ -123,7 +134,6 @@ def critical_difference(ranks: Mapping[str, float], control: str, distance: floa
     figure = Figure(figsize=(WIDTH, 0.6 + 0.9 * _LINE * lines.sum()), layout="constrained")
     axes = figure.add_subplot()
     axes.axvspan(ranks[control] - distance, ranks[control] + distance, color="#d4d4d4", linewidth=0)
-    axes.axvline(ranks[control], color=_MUTED, linewidth=0.6)
     axes.set_yticks(places, names)
     for name, place, label in zip(ordered, places, axes.get_yticklabels(), strict=True):
         outside, left = abs(ranks[name] - ranks[control]) >= distance, ranks[name] < (count + 1) / 2
@@ -146,7 +156,9 @@ def critical_difference(ranks: Mapping[str, float], control: str, distance: floa
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
-    figure.suptitle(f"Grey: within the critical difference, {distance:.2f}, of the control", size=7)
+    figure.suptitle(
+        f"Grey: within the critical difference ({distance:.2f}) of the name in bold", size=7
+    )
     return figure
 
 
@@ -191,7 +203,8 @@ def _draw(axes: Axes, curves: Curves, order: Sequence[str], **options: Any) -> N
         colour = _COLOURS[at % len(_COLOURS)]
         look: dict[str, Any] = {"color": colour, "linestyle": (0, _DASHES[at % len(_DASHES)])}
         if order or len(x) == 1:
-            look |= {"marker": _MARKERS[at % len(_MARKERS)], "mfc": "white" if at % 2 else colour}
+            marker, size = list(_MARKERS.items())[at % len(_MARKERS)]
+            look |= {"marker": marker, "ms": size, "mfc": "white" if at % 2 else colour}
         lines += axes.plot(
             x, y, markevery=_marked(x, (turn + 0.5) / len(curves)), **look, **options
         )

@@ -1,5 +1,6 @@
 """Writes a comparison's table in LaTeX, with booktabs, and in Markdown. Names stay mere text."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -11,7 +12,11 @@ from facesig.evaluation.comparison import PairedTest
 from facesig.evaluation.trials import is_rate, lower_is_better
 from facesig.reports import wording
 
+logger = logging.getLogger(__name__)
+
 _MOST_ACROSS = 4  # with more sets than this, and than methods, each set gets a row
+_IN_A_COLUMN, _ACROSS_A_PAGE = 4, 5  # of a table's columns
+_SHORT_NAME, _LONG_NAME = 18, 30  # letters
 
 _TEX = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -34,6 +39,7 @@ _GREEK = "αβγδεζηθικμνξπρστυφχψωΓΔΘΞΠΣΥΦΨΩ"
 # What pdfLaTeX sets with no package: these signs, and Latin letters with these accents.
 _TEX_SIGNS = "ßøØæÆœŒłŁı°±×µ§©®™…†–—‘’“”"  # noqa: RUF001
 _TEX_LETTER = re.compile("[ -~]|[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
+_UNICODE_ENGINE = r"\ifdefined\Umathchar"
 _LAST_LATIN = "\u017f"
 
 
@@ -61,22 +67,29 @@ def latex(comparison: Comparison) -> str:
         tex_text,
         lambda number: re.sub("[-+<]", r"$\g<0>$", number),
         r"\textbf{%s}",
-        r" {\scriptsize (%s, %s)}",
+        "\n{\\scriptsize (%s, %s)}",
         r"$^\dagger$",
         r"$\downarrow$",
         r"$\uparrow$",
     )
     head, rows, caption = _table(comparison, markup)
-    # Two columns of figures with their intervals are as much as one column of a page holds.
-    kind = "table*" if len(head) > 3 else "table"
-    lines = [f"  {' & '.join(row)} \\\\" for row in (head, *rows)]
+    for name in (*comparison.methods, *comparison.table):
+        if _UNICODE_ENGINE in tex_text(name):
+            logger.warning("pdfLaTeX lacks letters of %s, and will show their codes", name)
+    # Where intervals beside their figures would overrun a column or the page, they go below them.
+    longest = max(len(re.sub(r"\\[A-Za-z]+|[{}$]", "", row[0])) for row in rows)
+    narrow = len(head) <= _IN_A_COLUMN and longest <= _SHORT_NAME
+    if len(head) > (2 if narrow else _ACROSS_A_PAGE):
+        rows = [line for row in rows for line in _stacked(row)]
+    kind, names = "table" if narrow else "table*", "p{14em}" if longest > _LONG_NAME else "l"
+    lines = [f"  {' & '.join(row)} \\\\".replace("\n", " ") for row in (head, *rows)]
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs}",
             rf"\begin{{{kind}}}",
             r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{caption}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(head) - 1)}}}",
+            rf"\caption{{{caption}}}\smallskip",
+            rf"\begin{{tabular}}{{{names}{'r' * (len(head) - 1)}}}",
             r"  \toprule",
             lines[0],
             r"  \midrule",
@@ -114,6 +127,11 @@ def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~$&@]|:(?=\S)|(?<=www)\.", r"\\\g<0>", printable(text))
 
 
+def _stacked(row: list[str]) -> list[list[str]]:
+    above, _, below = map(list, zip(*(cell.partition("\n") for cell in row), strict=True))
+    return [above, below] if any(below) else [above]
+
+
 def _tex_letter(letter: str) -> str:
     if letter in _TEX:
         return _TEX[letter]
@@ -123,7 +141,7 @@ def _tex_letter(letter: str) -> str:
     parts = unicodedata.normalize("NFD", letter)
     if letter in _TEX_SIGNS or (letter <= _LAST_LATIN and _TEX_LETTER.fullmatch(parts)):
         return letter
-    return rf"\ifdefined\Umathchar{{{letter}}}\else{{[U+{ord(letter):04X}]}}\fi{{}}"
+    return rf"{_UNICODE_ENGINE}{{{letter}}}\else{{[U+{ord(letter):04X}]}}\fi{{}}"
 
 
 def _table(comparison: Comparison, markup: _Markup) -> _Table:
@@ -134,9 +152,10 @@ def _table(comparison: Comparison, markup: _Markup) -> _Table:
         return tests.get((*comparison.headings[key], method))
 
     columns = [list(_column(comparison, key, markup, test_of)) for key in keys]
-    marked = any(cell.endswith(markup.differs) for column in columns for cell in column[1:])
+    found = [test_of(key, method) for key in keys for method in methods]
+    marked = any(test and test.p < comparison.alpha for test in found)
     caption = _caption(comparison, markup, marked=marked)
-    if len(keys) == 1 and any(found := [test_of(keys[0], method) for method in methods]):
+    if len(keys) == 1 and any(found):
         columns.append(["Difference", *(_difference(test, markup) for test in found)])
         columns.append(["p", *(markup.number(wording.p_value(t.p)) if t else "" for t in found)])
         against = f"{comparison.control}, with their {wording.confidence(comparison)} intervals."
@@ -162,7 +181,9 @@ def _column(
     row, metric = comparison.table[key], comparison.headings[key].metric
     lower = lower_is_better(metric)
     arrow = markup.lower if lower else markup.higher
-    yield f"{markup.text(wording.row_name(comparison, key))} {arrow}"
+    alone = len(comparison.table) == 1
+    name = wording.metric_name(metric) if alone else wording.row_name(comparison, key)
+    yield f"{markup.text(name)} {arrow}"
     best = (min if lower else max)(cell.value for cell in row.values())
     for method in comparison.methods:
         if (cell := row.get(method)) is None:
@@ -174,8 +195,8 @@ def _column(
         test = test_of(key, method)
         yield (
             (markup.best % value if abs(cell.value - best) < 1e-12 and len(row) > 1 else value)
-            + (markup.interval % tuple(ends) if ends else "")
             + (markup.differs if test and test.p < comparison.alpha else "")
+            + (markup.interval % tuple(ends) if ends else "")
         )
 
 
@@ -189,7 +210,7 @@ def _difference(test: PairedTest | None, markup: _Markup) -> str:
 def _caption(comparison: Comparison, markup: _Markup, *, marked: bool) -> str:
     sets, metrics = map(set, zip(*comparison.headings.values(), strict=True))
     words = wording.metrics_of(comparison)
-    words += f" on {min(sets)}" if len(sets) == 1 and len(metrics) > 1 else ""
+    words += f" on {min(sets)}" if len(sets) == 1 else ""
     words += ", in per cent" if all(map(is_rate, metrics)) else ""
     if any(cell.interval for row in comparison.table.values() for cell in row.values()):
         words += ", with 95% intervals from resampling people"
