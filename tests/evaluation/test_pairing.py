@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cli_runner import run
 from facesig import datasets
 from facesig.errors import FormatError
 from facesig.evaluation import compare, evaluate, write_scores
@@ -102,6 +103,22 @@ def test_size_and_coverage_when_trials_share_people(rng):
     assert np.mean([test.p < 0.05 for test in real]) >= 0.3
 
 
+def test_one_enrolled_person_who_draws_many_errors_is_little_evidence():
+    samples, _ = crowd(people=40, photos=2)
+    reference, probe = np.mgrid[0:80:2, 1:80:2].reshape(2, -1)
+    same, who = reference // 2 == probe // 2, probe // 2
+    sides = {"samples": samples, "reference": reference, "probe": probe, "same": same}
+
+    def searched(taken_for, name):
+        scores = same + 2.0 * ((reference // 2 == taken_for) & (who < 15))
+        return evaluate(datasets.Scores(protocol="x", name="x", scores=scores, **sides), name=name)
+
+    found = compare([searched(-1, "right"), searched(39, "one"), searched(who + 20, "many")])
+    one, many = found.paired
+    assert one.difference == many.difference == -15 / 40
+    assert many.p < 0.001 < 0.05 < one.p
+
+
 def test_coin_flips_on_an_unbalanced_list_get_no_flattering_headline(tmp_path, rng):
     lines = [f"{1 if at < 200 else -1} {score}" for at, score in enumerate(rng.random(20_200))]
     found = read_back(write(tmp_path / "coins.txt", lines))
@@ -169,8 +186,21 @@ def test_two_columns_are_paired_through_the_list(lfw, tmp_path):
     assert (test.metric, test.difference, test.gained, test.lost) == ("accuracy", 0, 0, 0)
     with pytest.raises(FormatError, match=r"79 scores, but .* 80 pairs"):
         datasets.read_scores(write(path, lines[1:]), pairs=ours.dataset)
-    with pytest.raises(FormatError, match="pair 1 is of one person"):
+    with pytest.raises(FormatError, match="as pair 1 shows"):
         datasets.read_scores(write(path, lines[::-1]), pairs=ours.dataset)
+    named = [f"{a.person} {b.person} {b.name} {score}" for a, b, score in trials]
+    with pytest.raises(FormatError, match="as pair 41 shows"):
+        datasets.read_scores(write(path, [*named[1::-1], *named[2:]]), pairs=ours.dataset)
+
+
+def test_bare_scores_follow_the_list_and_distances_are_noticed(lfw, tmp_path):
+    ours, trials = lfw
+    path = write(tmp_path / "r.txt", [str(score) for _, _, score in trials])
+    words = "evaluate", "lfw", tmp_path, "--from-scores", path, "--format", "json"
+    done = run(*words)
+    assert (done.rows[0]["accuracy"], done.err) == (ours.metrics["accuracy"].value, "")
+    write(path, [str(1 - score) for _, _, score in trials])
+    assert "if they are distances" in run(*words).err
 
 
 def test_other_trials_are_not_paired_and_the_reason_is_given(lfw, tmp_path, caplog):

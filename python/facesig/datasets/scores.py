@@ -4,18 +4,17 @@ import itertools
 import logging
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from facesig._files import StrPath
 from facesig.datasets._lists import Place, lines, person_name, table
 from facesig.datasets._paths import existing
-from facesig.datasets.records import Flags, Pairs, Sample, Scores, as_rows
+from facesig.datasets.records import Pairs, Sample, Scores, as_rows
 from facesig.errors import FormatError
 
 logger = logging.getLogger(__name__)
@@ -47,11 +46,18 @@ def read_scores(path: StrPath, *, pairs: Pairs | None = None) -> Scores:
     """Read similarity scores: higher means more alike. NaN marks a pair that had no face.
 
     Args:
-        pairs: the list that the file follows line by line. It then gives the names and the folds.
+        pairs: the list that the file follows line by line. It then gives the names and the folds,
+            and a line may hold its score alone.
     """
     path = existing(path)
     if path.is_dir():
         raise FormatError(f"{path} is a folder: give a score file")
+    if pairs is not None and all(
+        len(_word_pattern(line).findall(line)) == 1 for line in _head(path)
+    ):
+        return _of_list(
+            path, pairs, [place.number(line, "the score") for place, line in lines(path)]
+        )
     is_csv = any("subject" in line.lower() and "score" in line.lower() for line in _head(path))
     rows: dict[tuple[str, str], int] = {}
     sides, same, scores, folds = array("i"), array("b"), array("d"), array("i")
@@ -64,9 +70,7 @@ def read_scores(path: StrPath, *, pairs: Pairs | None = None) -> Scores:
             folds.append(line.fold)
     if not scores:
         raise FormatError(f"{path} holds no scores")
-    if pairs is not None:
-        return _of_list(path, pairs, np.asarray(same).view(np.bool_), np.asarray(scores))
-    return Scores(
+    found = Scores(
         protocol="scores",
         name="scores",
         settings={"scores": str(path)},
@@ -77,22 +81,38 @@ def read_scores(path: StrPath, *, pairs: Pairs | None = None) -> Scores:
         scores=np.asarray(scores),
         fold=as_rows(folds) if len(set(folds)) > 1 else None,
     )
+    if pairs is None:
+        return found
+    listed = _of_list(path, pairs, found.scores)
+    _check_order(path, found, pairs)
+    return listed
 
 
-def _of_list(path: Path, pairs: Pairs, same: Flags, scores: NDArray[np.float64]) -> Scores:
+def _of_list(path: Path, pairs: Pairs, scores: Collection[float]) -> Scores:
     if len(scores) != len(pairs.same):
         raise FormatError(
             f"{path} has {len(scores):,} scores, but {pairs.name} has {len(pairs.same):,} pairs: "
             "give a line for each pair, with nan where there was no face"
         )
-    if (wrong := np.flatnonzero(same != pairs.same)).size:
-        raise FormatError(
-            f"{path} does not follow the list of {pairs.name}: they differ on whether pair "
-            f"{wrong[0] + 1} is of one person"
-        )
     listed = {field.name: getattr(pairs, field.name) for field in fields(Pairs)}
     listed["settings"] = {**pairs.settings, "scores": str(path)}
-    return Scores(**listed, scores=scores)
+    return Scores(**listed, scores=np.asarray(scores, float))
+
+
+def _check_order(path: Path, found: Pairs, pairs: Pairs) -> None:
+    """The file may call people what it likes, but each of its names must stand for one of ours."""
+    ours: dict[str, str] = {}
+    for at, (same, theirs, own) in enumerate(
+        zip(found.same, found.probe, pairs.probe, strict=True)
+    ):
+        probe, person = found.samples[theirs], pairs.samples[own].person
+        if same != pairs.same[at] or (
+            same and probe.name and ours.setdefault(probe.person, person) != person
+        ):
+            raise FormatError(
+                f"{path} does not follow the list of {pairs.name}, as pair {at + 1} shows: put it "
+                "in that order, or if it names its photos, use the protocol `scores`"
+            )
 
 
 def _head(path: Path) -> list[str]:

@@ -15,11 +15,11 @@ from facesig.gallery import Gallery
 from facesig.matcher import PATCH_SCORE
 from facesig.workflows.cache import photo_digest
 
-_COPY = 0.05  # of the usual distance between two photos; see docs/evaluation.md
+_COPY = 0.05  # of the usual distance between two photos; different infants come almost as near
 _NEAREST = 5
 _SAMPLE = 128
 _FEWEST_NUMBERS = 16  # shorter signatures meet by chance
-_MOST_SEARCHED = 100_000
+_MOST_PHOTOS, _MOST_NUMBERS = 100_000, 1 << 27  # past these, a search of all is slow or large
 
 
 def conflicts(dataset: Dataset, extracted: ItemSignatures) -> list[list[Sample]]:
@@ -70,7 +70,10 @@ def _same_signatures(extracted: ItemSignatures) -> list[tuple[int, int]]:
     """A copy that was resized or saved again has other bytes, but hardly another signature."""
     rows = np.where(extracted.as_reference >= 0, extracted.as_reference, extracted.as_probe)
     items, space = np.flatnonzero(rows >= 0), extracted.signatures.space
-    if not 2 < len(items) <= _MOST_SEARCHED or space.patches * space.numbers < _FEWEST_NUMBERS:
+    numbers = space.patches * space.numbers
+    if numbers < _FEWEST_NUMBERS or not 2 < len(items) <= min(
+        _MOST_PHOTOS, _MOST_NUMBERS / numbers
+    ):
         return []
     signatures = extracted.signatures[rows[items]]
     some = signatures[:: -(-len(items) // _SAMPLE)]

@@ -79,7 +79,7 @@ def gaps(parts: Mapping[str, Part]) -> dict[str, Gap]:
             errors.setdefault(name, {})[group] = Estimate(*rate)
     found = {}
     for name, rates in errors.items():
-        if len(rates) > 1:
+        if len(rates) > 1 and any(rate.value for rate in rates.values()):
             best, *_, worst = sorted(rates, key=lambda group: rates[group].value)
             ratio = rates[worst].value / rates[best].value if rates[best].value else None
             found[name] = Gap(worst, best, ratio, max(1.0, rates[worst].low / rates[best].high))

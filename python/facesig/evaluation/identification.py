@@ -90,7 +90,10 @@ class SearchTrials:
         result.curves["cmc"] = ranks, cmc
         if not known.all():
             self._add_open_set(result, resampler)
-        result.figures |= self.rates(np.ones_like(known), resampler)
+        for name, (hit, among, taken_for) in self._counted(np.ones_like(known)).items():
+            hit, own, other = hit[among], owner[among], taken_for[among]
+            crossed = resampler.rate(hit, own, other).halves
+            result.figures[name] = resampler.rate(hit, own)._replace(crossed=crossed)
         if self.as_pairs:
             self._add_precision(result, resampler)
         if self.as_pairs and self.matrix is not None and self.matrix.size <= _MOST_AS_PAIRS:
@@ -106,18 +109,24 @@ class SearchTrials:
         return {"probes": maker.of_search(*sides), **pairs}
 
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
+        return {
+            name: resampler.rate(hit[among], self.owner[among])
+            for name, (hit, among, _) in self._counted(part).items()
+        }
+
+    def _counted(self, part: Flags) -> dict[str, tuple[Flags, Flags, Rows]]:
+        """Give each rate's hits, the probes that it is of, and whom each probe was taken for."""
         owner, known = self.owner, self.known
-        wanted = {"rank1": (self.rank == 1, part & known)}
+        outranked = (self.rank > 1) & (self.rival > -np.inf)
+        first = np.where(outranked, self.people[self.rival_item], owner)
+        wanted = {"rank1": (self.rank == 1, part & known, first)}
         if self.named is not None:
             right = (self.named == owner) & (self.picked | (self.mate != self.rival))
-            wanted["named"] = right, part & known
-            wanted["misnamed"] = (self.named >= 0) & ~right, part & known
-            wanted["strangers_named"] = self.named >= 0, part & ~known
-        return {
-            name: resampler.rate(hit[among], owner[among])
-            for name, (hit, among) in wanted.items()
-            if among.any()
-        }
+            given = np.where(self.named >= 0, self.named, owner)
+            wanted["named"] = right, part & known, given
+            wanted["misnamed"] = (self.named >= 0) & ~right, part & known, given
+            wanted["strangers_named"] = self.named >= 0, part & ~known, given
+        return {name: rate for name, rate in wanted.items() if rate[1].any()}
 
     def mistakes(self, count: int) -> list[Mistake]:
         known, scored = self.known, self.rival > -np.inf

@@ -67,9 +67,11 @@ class Pairing(NamedTuple):
         trials, metrics = {unit: restored(one) for unit, one in record["trials"].items()}, {}
         for name, one in record["metrics"].items():
             contrasts = np.frombuffer(base64.b64decode(one["contrasts"]), "<f4")
-            if len(contrasts) != HALVINGS or one["unit"] not in trials:
+            if len(contrasts) not in (HALVINGS, 3 * HALVINGS) or one["unit"] not in trials:
                 raise ValueError(f"its record for pairing {name} is damaged")
-            metrics[name] = Spread(one["unit"], int(one["trials"]), int(one["people"]), contrasts)
+            metrics[name] = Spread(
+                one["unit"], int(one["trials"]), int(one["people"]), contrasts.reshape(-1, HALVINGS)
+            )
         if not trials:
             raise ValueError("its record for pairing has no trials")
         return cls(trials, metrics)

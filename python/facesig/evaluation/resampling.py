@@ -31,12 +31,14 @@ class Estimate(NamedTuple):
 class Draws(NamedTuple):
     """A figure on the people as they are, on each resample, and on both sides of each halving.
 
-    It rests on so many `people`. A rate also has `trials`.
+    It rests on so many `people`. A rate also has `trials`. In a search, `crossed` are the halves
+    again, with each wrong name counted only if the person whose name it is is in that half too.
     """
 
     values: NDArray[np.float64]
     trials: int = 0
     people: int = 0
+    crossed: NDArray[np.float64] | None = None
 
     @property
     def halves(self) -> NDArray[np.float64]:
@@ -45,8 +47,14 @@ class Draws(NamedTuple):
 
     @property
     def contrasts(self) -> NDArray[np.float64]:
-        """Half of the gap between the two sides of each halving. It varies as the figure does."""
-        return np.asarray((self.halves[0] - self.halves[1]) / 2)
+        """Half of the gap between the two sides of each halving, which varies as the figure does.
+
+        With `crossed`, two more rows hold the same of those, and the mean of their two sides.
+        """
+        rows = [(self.halves[0] - self.halves[1]) / 2]
+        if (crossed := self.crossed) is not None:
+            rows += [(crossed[0] - crossed[1]) / 2, crossed.mean(axis=0) - self.values[0]]
+        return np.array(rows)
 
     def estimate(self) -> Estimate:
         value, resampled = float(self.values[0]), self.values[: -2 * HALVINGS]
@@ -123,15 +131,18 @@ def merged(splits: Iterable[Mapping[str, Draws]]) -> dict[str, Draws]:
     for figures in splits:
         for name, draws in figures.items():
             found.setdefault(name, []).append(draws)
+    return {name: _mean(each) for name, each in found.items()}
+
+
+def _mean(splits: Sequence[Draws]) -> Draws:
+    crossed = [draws.crossed for draws in splits if draws.crossed is not None]
     # Splits share their people and often their trials, so together they count as the largest.
-    return {
-        name: Draws(
-            np.mean([d.values for d in all_], axis=0),
-            max(d.trials for d in all_),
-            max(d.people for d in all_),
-        )
-        for name, all_ in found.items()
-    }
+    return Draws(
+        np.mean([draws.values for draws in splits], axis=0),
+        max(draws.trials for draws in splits),
+        max(draws.people for draws in splits),
+        np.mean(crossed, axis=0) if crossed else None,
+    )
 
 
 def average(splits: Iterable[Mapping[str, Draws]]) -> dict[str, Estimate]:

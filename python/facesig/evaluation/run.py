@@ -180,6 +180,8 @@ class Experiment:
         metrics = {name: draws.estimate() for name, draws in figures.items()}
         if not isinstance(dataset, Scores):
             figures["failed"] = self._failed(resampler)
+        elif metrics["auc"].high < 0.5:
+            logger.warning("these scores do worse than chance: if they are distances, negate them")
         verify = partial(
             pair_trials,
             extracted=extraction.extracted,

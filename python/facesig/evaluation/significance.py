@@ -75,6 +75,9 @@ def paired_test(
     formula for the metric, and a person's trials stay together on whichever side of a pair.
 
     Args:
+        contrasts: as `Draws.contrasts`. In a search, an enrolled person who resembles many draws
+            many errors. The second row sees that but counts each error twice, and the third
+            measures the excess, which leaves the variance clustered both ways.
         step: what one trial moves the metric by. One more trial is taken to differ each way, as
             Bonett and Price do, so that methods that seldom disagree leave some doubt.
 
@@ -82,10 +85,13 @@ def paired_test(
         None if there are too few people to halve.
     """
     gaps = np.asarray(contrasts, float)
-    usable = gaps[np.isfinite(gaps)]
+    usable, *crossed = gaps[:, np.isfinite(gaps).all(axis=0)]
     if people < 2 or len(usable) < _FEWEST_HALVINGS:
         return None
-    error = math.sqrt(float(np.mean(usable**2)) + 2 * step**2)
+    variance = np.mean(usable**2)
+    if crossed:
+        variance = max(variance, np.mean(crossed[0] ** 2) - np.var(crossed[1]))
+    error = math.sqrt(variance + 2 * step**2)
     freedom = 1 / (1 / (people - 1) + 1 / len(usable))
     reach = float(scipy.special.stdtrit(freedom, 1 - alpha / 2)) * error
     t = abs(difference) / max(error, np.finfo(float).eps)
