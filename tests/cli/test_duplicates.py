@@ -123,3 +123,18 @@ def test_the_page_of_other_embeddings_shows_whole_photos(tmp_path, recipe):
     assert len(listed(folder, "--threshold", 0.9, "--report", page)) == 3
     text = page.read_text()
     assert [text.count(part) for part in ("<img", "is gone", "no photo was recorded")] == [1, 4, 1]
+
+
+def test_the_page_in_a_browser(tmp_path, view):
+    folder, page, long = tmp_path / "g", tmp_path / "page.html", "Wolfeschlegelstein" * 9
+    Image.new("RGB", (600, 40)).save(photo := tmp_path / f"{long}.png")
+    fs.Gallery.open(folder, create=True).add(
+        fs.Signatures(np.ones((2, 4))), labels=[HOSTILE, long], sources=[str(photo), "gone.png"]
+    )
+    listed(folder, "--threshold", 0.9, "--report", page)
+    tab = view(page)
+    assert tab.locator("h3").all_inner_texts() == [HOSTILE, long]
+    left, right = (tab.locator(part).bounding_box() for part in ("figure img", ".absent"))
+    assert left["x"] + left["width"] <= right["x"]
+    for edge in ("y", "width", "height"):
+        assert left[edge] == pytest.approx(right[edge], abs=1)

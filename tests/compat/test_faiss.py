@@ -137,7 +137,7 @@ RESULTS = {
     "constants": lambda f: [
         getattr(f, name)
         for name in dir(faiss)
-        if name.startswith("METRIC_") or name in ("IO_FLAG_MMAP", "IO_FLAG_READ_ONLY", "Int8")
+        if name.startswith(("METRIC_", "IO_FLAG_MMAP")) or name in ("IO_FLAG_READ_ONLY", "Int8")
     ],
     "default metric": lambda f: f.IndexFlat(3).metric_type,
     "chosen metric": lambda f: f.IndexFlat(3, f.METRIC_INNER_PRODUCT).search(X, 1),
@@ -176,6 +176,7 @@ RESULTS = {
         (index.add_sa_codes(X.view(np.uint8), np.arange(4)), f.serialize_index(index))
         for index in (build(f), build(f, wrapper="IndexIDMap"))
     ],
+    "no IVF part": lambda f: f.try_extract_index_ivf(build(f)),
     "downcast None": lambda f: f.downcast_index(None),
     "set a field to its value": lambda f: setattr(build(f), "is_trained", True),
     "numeric type": lambda f: build(f).search(X, 1, numeric_type=f.Float32),
@@ -217,6 +218,7 @@ ERRORS = {
     "remove a list": lambda f: build(f).remove_ids([1]),
     "remove 2-D": lambda f: build(f).remove_ids(np.array([[1]])),
     "id_map past the end": lambda f: build(f, wrapper="IndexIDMap").id_map.at(4),
+    "an array for a vector": lambda f: f.vector_to_array(X),
     "id_map at -1": lambda f: build(f, wrapper="IndexIDMap").id_map.at(-1),
     "merge another class": lambda f: build(f).merge_from(build(f, "IndexFlatIP")),
     "merge another d": lambda f: build(f).merge_from(f.IndexFlatL2(2)),
@@ -260,7 +262,7 @@ def test_odd_rows_among_enough_to_be_screened(rng, level, flat):
 
 
 @pytest.mark.parametrize("metric", [faiss.METRIC_L2, faiss.METRIC_INNER_PRODUCT])
-@pytest.mark.parametrize(("queries", "rows"), [(3, 63), (3, 64), (3, 100), (9, 2001), (300, 700)])
+@pytest.mark.parametrize(("queries", "rows"), [(3, 63), (3, 64), (3, 100), (9, 2001), (300, 900)])
 def test_knn(rng, metric, queries, rows):
     q, x = rng.standard_normal((queries, 12)), rng.standard_normal((rows, 12), np.float32)
     x.flags.writeable = False

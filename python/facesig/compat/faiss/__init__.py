@@ -11,9 +11,15 @@
 from typing import NoReturn
 
 from facesig.compat.faiss._base import Float16, Float32, Index, Int8, UInt8
-from facesig.compat.faiss._factory import clone_index, downcast_index, index_factory
+from facesig.compat.faiss._factory import (
+    clone_index,
+    downcast_index,
+    index_factory,
+    try_extract_index_ivf,
+)
 from facesig.compat.faiss._files import (
     IO_FLAG_MMAP,
+    IO_FLAG_MMAP_IFC,
     IO_FLAG_READ_ONLY,
     deserialize_index,
     read_index,
@@ -69,6 +75,7 @@ METRIC_NaNEuclidean, METRIC_GOWER = 24, 25
 
 __all__ = [
     "IO_FLAG_MMAP",
+    "IO_FLAG_MMAP_IFC",
     "IO_FLAG_READ_ONLY",
     "METRIC_INNER_PRODUCT",
     "METRIC_L2",
@@ -111,6 +118,7 @@ __all__ = [
     "read_index",
     "serialize_index",
     "swig_ptr",
+    "try_extract_index_ivf",
     "vector_to_array",
     "write_index",
 ]

@@ -33,3 +33,8 @@ def downcast_index(index: _Index) -> _Index:
     if index is not None:
         require_index(index)
     return index
+
+
+def try_extract_index_ivf(index: Index) -> None:
+    """Say that the index has no IVF part, as a program asks before it sets `nprobe`."""
+    require_index(index)

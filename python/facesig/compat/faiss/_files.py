@@ -13,7 +13,8 @@ from facesig.compat.faiss._base import Index, require_index
 from facesig.compat.faiss._indexes import index_from
 from facesig.compat.faiss._streams import PyCallbackIOReader, PyCallbackIOWriter
 
-IO_FLAG_READ_ONLY, IO_FLAG_MMAP = 2, 0x646F0008  # accepted; as in FAISS, flat indexes ignore them
+# Accepted, but a file is always read whole: the codes that make a search fast are not in it.
+IO_FLAG_READ_ONLY, IO_FLAG_MMAP, IO_FLAG_MMAP_IFC = 2, 0x646F0008, 512
 
 
 def write_index(index: Index, fname: StrPath | PyCallbackIOWriter, io_flags: int = 0) -> None:

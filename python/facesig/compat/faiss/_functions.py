@@ -10,7 +10,8 @@ from facesig._arrays import Floats, Ids, packed
 from facesig.compat.faiss._rules import METRIC_L2, as_vectors, layout_for
 from facesig.gallery.segments import Rows
 
-_WORTH_CODING = 128  # queries; for fewer, making the screen's codes costs more than they save
+# For less work, making the screen's codes costs more than they save.
+_CODED_QUERIES, _CODED_PAIRS = 64, 1 << 18
 
 
 def knn(
@@ -20,11 +21,10 @@ def knn(
     queries, rows, layout = _sides(xq, xb, metric)
     if operator.index(k) < 0:
         raise ValueError(f"k must not be negative, but is {k}")
-    if len(queries) < _WORTH_CODING:
+    if len(queries) < _CODED_QUERIES or len(queries) * len(rows) < _CODED_PAIRS:
         return _core.nearest_rows(layout, queries, rows, k)
-    return _core.Scan(Rows.empty(layout).appended((rows, None, None)).table(), None).nearest(
-        queries, k
-    )
+    table = Rows.empty(layout).appended((rows, None, None)).table()
+    return _core.Scan(table, None).nearest(queries, k)
 
 
 def pairwise_distances(xq: Any, xb: Any, metric: int = METRIC_L2, metric_arg: float = 0) -> Floats:
@@ -35,10 +35,11 @@ def pairwise_distances(xq: Any, xb: Any, metric: int = METRIC_L2, metric_arg: fl
 
 
 def _sides(xq: Any, xb: Any, metric: int) -> tuple[Floats, Floats, _core.Layout]:
-    queries, rows = packed(xq, np.float32), packed(xb, np.float32)
+    rows = packed(xb, np.float32)
     if rows.ndim != 2:
         raise ValueError(f"xb must have shape (n, d), not {rows.shape}")
-    return as_vectors(queries, rows.shape[1]), rows, layout_for(rows.shape[1], metric)
+    d = rows.shape[1]
+    return as_vectors(np.asarray(xq), d), rows, layout_for(d, metric)
 
 
 def normalize_L2(x: Floats) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Ids
-from facesig.compat.faiss._rules import Partial
+from facesig.compat.faiss._rules import Partial, require
 
 
 class IdVector(Partial):
@@ -33,6 +33,7 @@ class IdVector(Partial):
 
 def vector_to_array(v: IdVector) -> Ids:
     """Copy an index's `id_map`."""
+    require(isinstance(v, IdVector), f"expected an index's id_map, not {type(v).__name__}")
     return v._ids().copy()
 
 

@@ -67,8 +67,8 @@ class Vectors:
         return vectors
 
     def without(self, slots: Ids) -> "Vectors":
-        """Give the other rows. They are packed again only once a quarter of the slots are dead."""
-        fewer = Vectors(self.rows, np.union1d(self.removed, slots), self.ids)
+        """Drop some live slots. The rest are packed again only once a quarter are dead."""
+        fewer = Vectors(self.rows, np.sort(np.concatenate([self.removed, slots])), self.ids)
         if 4 * len(fewer.removed) <= self.rows.slots:
             return fewer
         return Vectors(Rows.empty(self.rows.layout)).joined(fewer)
