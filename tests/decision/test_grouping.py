@@ -138,6 +138,15 @@ def test_bursts_of_more_frames_than_neighbours_are_one_person(rng, monkeypatch):
     assert parts(fs.cluster(frames, 0.5)) == parts(np.repeat([0, 1], 1500))
 
 
+def test_many_frames_of_few_people_do_not_raise_the_threshold_between_groups(rng):
+    # Half of the pairs with the first look match among 4,000 faces, but their mean needs fewer.
+    looks = np.repeat([[1, 0], [0.45, 0.893], [0.65, 0.76]], [2000, 1000, 1000], axis=0)
+    looks += rng.normal(0, 0.001, looks.shape)
+    calibration = fs.Calibration((1000, 4000), {"patches": ((0.5, 0.6),)})
+    assert not fs.cluster(fs.Signatures(looks, calibration=calibration)).any()
+    assert fs.cluster(fs.Signatures(looks), threshold=0.6).max() == 1
+
+
 def test_memory_grows_with_the_faces_and_not_with_the_pairs(rng):
     def peak(count):
         frames = fs.Signatures(near(rng, np.ones(16), count, 0.01))

@@ -230,12 +230,12 @@ def test_the_page_stays_small_and_keeps_names_as_text(archive, tmp_path, monkeyp
     archive.list({"0": name})
     archive.enrol(archive.csv)
     monkeypatch.setattr("facesig.reports.cluster.MOST_GROUPS", 3)
-    monkeypatch.setattr("facesig.reports.cluster.MOST_MEMBERS", 5)
+    monkeypatch.setattr("facesig.reports.cluster.MOST_MEMBERS", 4)
     write_clustering(tmp_path / "page.html", archive.cluster(), recipe="pixels")
     tab = view(tmp_path / "page.html")
     headings = tab.locator(".group h3").all_text_contents()
     assert headings == [f"{name} 34 faces", "Group 1 3 faces", "Group 2 2 faces"]
-    assert tab.locator(".members img").count() == 5
+    assert tab.locator(".members img").count() == 5 + 2 + 1
     assert tab.locator(".nearest img").count() == 3
     tab.get_by_text("1 more group").click()
     assert tab.get_by_role("cell", name="Group 3").is_visible()

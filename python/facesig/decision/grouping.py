@@ -6,6 +6,7 @@ is a product of the two groups' summed unit patches.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ Neighbours = Callable[[Ids, Ids, int], tuple[Floats, Ids]]
 _NEIGHBOURS = 12
 _DELEGATES = 4  # the faces that look for a group's further links: under _NEIGHBOURS, so some do
 _FEW = 5  # faces: a group of this size gets half of the credit that one face gets
+_FEWEST_CHANCES = 1000  # an archive of few people is a family, who are more alike than strangers
 _GRAIN = 0.002  # closer margins count as equal, or a slow drift would take a round for each frame
 _ROUNDING = 1e-6
 _NUMBERS_AT_ONCE = 1 << 18  # stay in the cache
@@ -77,6 +79,11 @@ def matching_pairs(
     return links.at((links.margins >= 0) & (first != second)), probes[worth[:, -1]]
 
 
+def among_groups(rule: Rule, count: int) -> Rule:
+    """Give the rule for mean scores: a group is one chance of a false match, however large."""
+    return replace(rule, size=min(rule.size, max(count, _FEWEST_CHANCES)))
+
+
 def by_size(groups: Ids) -> Ids:
     """Number groups from the largest, and give -1 to a face that is alone."""
     _, inverse, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -119,8 +126,12 @@ class _Groups:
             stale = changed[links.first] | changed[links.second]
             links.margins[stale] = self._margins(links.first[stale], links.second[stale])
             if not (links.margins >= 0).any():
-                self._failing = links
-                return bool(np.count_nonzero(self._sizes) < count)
+                left = int(np.count_nonzero(self._sizes))
+                if (rule := among_groups(self._rule, left)).size == self._rule.size:
+                    self._failing = links
+                    return bool(left < count)
+                self._rule, changed = rule, self._sizes > 1
+                continue
             moved, barred = np.arange(len(self.of)), np.zeros(len(links.first), np.bool_)
             for link, mover, keeper in self._moves(links):
                 if self._absorb(keeper, mover):

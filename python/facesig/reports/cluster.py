@@ -16,11 +16,12 @@ from facesig.workflows.cluster import Clustering, Group, Member
 from facesig.workflows.enrolment.layout import spread
 from facesig.workflows.progress import Progress
 
-# At about 3 kB a picture, these keep any archive's page near 10 MB.
-MOST_GROUPS = 600
-MOST_MEMBERS = 1800  # beside each group's best face
+# At about 3 kB a picture, these keep any archive's page under 15 MB.
+MOST_GROUPS = 500
+MOST_MEMBERS = 1500  # beside each group's best face
 MOST_ALONE = 120
 _TYPICAL, _DOUBTFUL = 20, 10  # of one group
+_FEWEST, _LEAD = 2, 4  # a group may have this many times its even share of the room that is left
 _POOLED = 256  # of a group's best faces, for its template
 _BEST_SIDE, _SIDE = 128, 72
 
@@ -50,8 +51,9 @@ def write_clustering(
         others = group.members[1:]
         doubts = [member for member in reversed(others) if member.doubtful]
         sure = others[: len(others) - len(doubts)]
-        doubtful = doubts[: max(1, min(_DOUBTFUL, room))]
-        typical = spread(sure, max(0, min(_TYPICAL, room - len(doubtful))))
+        share = max(_FEWEST, _LEAD * room // (min(len(groups), MOST_GROUPS) - group.number))
+        doubtful = doubts[: min(_DOUBTFUL, share)]
+        typical = spread(sure, min(_TYPICAL, share - len(doubtful)))
         room -= len(typical) + len(doubtful)
         sheets.append(Sheet(group, typical, doubtful, len(doubts), nearest, likeness))
     usable = [member for member in clustering.alone if not member.face.flaw]

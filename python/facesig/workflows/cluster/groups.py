@@ -11,7 +11,7 @@ import numpy as np
 
 from facesig._arrays import Ids
 from facesig.decision import Rule
-from facesig.decision.grouping import support
+from facesig.decision.grouping import among_groups, support
 from facesig.gallery import Decision, Gallery
 from facesig.gallery.clustering import by_content, cluster, rule_among
 from facesig.gallery.records import Label
@@ -121,7 +121,8 @@ def grouped(
     for row, (label, number) in enumerate(zip(labels, numbers.tolist(), strict=True)):
         people[label, number].append(row)
     alone = [members[row] for row in people.pop((None, -1), [])]
-    rule, groups = rule_among(signatures, by_content(signatures), threshold), list[Group]()
+    rule = rule_among(signatures, by_content(signatures), threshold)
+    rule, groups = among_groups(rule, len(people) + len(alone)), list[Group]()
     for label, number in sorted(people, key=lambda key: (-len(people[key]), key[1], str(key[0]))):
         rows = people[label, number]
         margins = support(signatures[rows], rule).tolist() if len(rows) > 1 else [np.inf]
