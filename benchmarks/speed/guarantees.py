@@ -65,6 +65,7 @@ def _beside_search(races: Races) -> Iterator[Line]:
         ("signatures", partial(_call, gallery_of, signatures)),
         ("a raw array with labels", lambda _: gallery_of(raw.signatures(), labels=labels)),
     ):
+        over(adding, copy)  # a virtual machine's first use of a page costs more than all the rest
         yield f"adding 200,000 x 512 over a copy, {what}", over(adding, copy), 2
 
 

@@ -32,6 +32,18 @@ const T* data_of(py::handle object, size_t size) {
   return static_cast<const T*>(array.data());
 }
 
+// As py::array_t<T>({sizes...}), without the allocations that take a tenth of a small search.
+template <class T, class... Sizes>
+py::array_t<T> new_array(Sizes... sizes) {
+  Py_intptr_t shape[] = {Py_intptr_t(sizes)...};
+  const auto& numpy = py::detail::npy_api::get();
+  PyObject* const array =
+      numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, py::dtype::of<T>().release().ptr(),
+                                  sizeof...(sizes), shape, nullptr, nullptr, 0, nullptr);
+  if (!array) throw py::error_already_set();
+  return py::reinterpret_steal<py::array_t<T>>(array);
+}
+
 template <class T>
 const T* data_or_null(py::handle object, size_t size) {
   return object.is_none() ? nullptr : data_of<T>(object, size);

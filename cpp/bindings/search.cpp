@@ -97,8 +97,8 @@ class HeldTable {
                       slots_of(table_, only),
                       data_or_null<int32_t>(people, table_.slots)};
     const Matching matching = matching_of(table_.layout, probes, weight, weights);
-    py::array_t<float> scores({probes.count, k});
-    py::array_t<int64_t> ids({probes.count, k}), slots({probes.count, k});
+    auto scores = new_array<float>(probes.count, k);
+    auto ids = new_array<int64_t>(probes.count, k), slots = new_array<int64_t>(probes.count, k);
     const Output out{scores.mutable_data(), ids.mutable_data(), slots.mutable_data()};
     const size_t scored = without_gil([&](const Context& context) {
       return search(context, table_, probes, matching, query,

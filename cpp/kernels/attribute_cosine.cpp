@@ -62,6 +62,20 @@ void AttributeProbes::cosines(size_t first, size_t count, const float* rows, siz
   }
 }
 
+void AttributeProbes::paired(const uint32_t* probes, const float* const* rows, size_t count,
+                             float* out) const {
+  if (count == 0) return;
+  AttributePair pairs[kMostPairs];
+  for (size_t i = 0; i < count; ++i)
+    pairs[i] = {&float_probes_[probes[i] * attributes_],
+                &float_weights_[probes[i] * weight_stride_], rows[i]};
+  if (attributes_ <= kFloatAttributes) level_.attribute_pairs(attributes_, pairs, count, out);
+  for (size_t i = 0; i < count; ++i) {
+    if (needs_float64_[probes[i]] || std::isnan(out[i]))
+      out[i] = float(in_float64(probes[i], rows[i]));
+  }
+}
+
 void attribute_cosine(const Context& context, size_t attributes, const float* probes,
                       size_t probe_count, const float* rows, size_t row_count, Weights weights,
                       float* out) {

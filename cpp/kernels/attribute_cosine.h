@@ -23,6 +23,10 @@ class AttributeProbes {
   void cosines(size_t first, size_t count, const float* rows, size_t row_count, float* out,
                size_t stride, size_t row_number = 0) const;
 
+  // Of probes[i] and rows[i], for at most kMostPairs finite rows.
+  void paired(const uint32_t* probes, const float* const* rows, size_t count, float* out) const;
+  static constexpr size_t kMostPairs = 128;
+
  private:
   double in_float64(size_t probe, const float* row) const;
 

@@ -23,6 +23,40 @@ inline float attribute_pair(const float* probe, const float* weights, const floa
   return kLeastNorm < norm && norm < kMostNorm ? product / ::sqrtf(norm) : NAN;
 }
 
+// The same again, for a pair in each lane.
+inline void attribute_pairs(size_t attributes, const AttributePair* pairs, size_t count,
+                            float* out) {
+  for (size_t first = 0; first < count; first += F32::lanes) {
+    const size_t some = smaller(F32::lanes, count - first);
+    F32 product = F32::all(0), norm = product;
+    for (size_t j = 0; j < attributes; j += F32::lanes) {
+      const size_t width = smaller(F32::lanes, attributes - j);
+      F32 columns[3][F32::lanes];
+      for (int side = 0; side < 3; ++side) {
+        FACESIG_UNROLL
+        for (size_t i = 0; i < F32::lanes; ++i) {
+          const AttributePair& pair = pairs[first + smaller(i, some - 1)];
+          columns[side][i] = F32::load((side == 0   ? pair.probe
+                                        : side == 1 ? pair.weights
+                                                    : pair.row) +
+                                           j,
+                                       width);
+        }
+        transpose(columns[side]);
+      }
+      for (size_t i = 0; i < width; ++i) {
+        product = fma(columns[0][i], columns[2][i], product);
+        norm = fma(columns[1][i], columns[2][i] * columns[2][i], norm);
+      }
+    }
+    (product / sqrt(norm)).store(out + first, some);
+    const unsigned safe = less(F32::all(kLeastNorm), norm) & less(norm, F32::all(kMostNorm));
+    for (size_t i = 0; safe != kAllLanes<float> && i < some; ++i) {
+      if (!(safe >> i & 1)) out[first + i] = NAN;
+    }
+  }
+}
+
 // False if any result is NaN.
 inline bool attribute_cosines(const AttributeJob& job) {
   const size_t depth = job.attributes, width = job.row_count;

@@ -18,14 +18,16 @@ struct Side {
         norms(centre ? given.count : 0),
         unit(kernel == GramKernel::cosine ? given.count * numbers : 0) {
     const bool counts = kernel == GramKernel::chi2 || kernel == GramKernel::additive_chi2;
+    const auto squared_distance = real_kernels<T>(*context.level).squared_distance;
     parallel(context, divide_up(given.count, kGramBlock), 16 * double(given.count * numbers),
              [&](Tasks& tasks) {
                for (size_t task; tasks.next(task);) {
                  for (size_t i = task * kGramBlock;
                       i < std::min((task + 1) * kGramBlock, given.count); ++i) {
                    const T* x = given.data + i * numbers;
-                   check(x, numbers, counts, name, i);
-                   if (centre) norms[i] = squared_distance(x, centre, numbers);
+                   const T norm = squared_distance(x, centre ? centre : x, numbers);
+                   if (counts || !std::isfinite(norm)) check(x, numbers, counts, name, i);
+                   if (centre) norms[i] = norm;
                    if (kernel == GramKernel::cosine) normalise(x, numbers, &unit[i * numbers]);
                  }
                }
@@ -42,14 +44,6 @@ struct Side {
       throw std::invalid_argument("row " + std::to_string(row) + " of " + name +
                                   " has negative values, which chi2 can't take");
     }
-  }
-
-  static T squared_distance(const T* x, const T* centre, size_t numbers) {
-    double squares = 0;
-#pragma omp simd reduction(+ : squares)
-    for (size_t j = 0; j < numbers; ++j)
-      squares += double(x[j] - centre[j]) * double(x[j] - centre[j]);
-    return T(squares);
   }
 
   static void normalise(const T* x, size_t numbers, T* out) {

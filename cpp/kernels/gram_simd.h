@@ -30,11 +30,16 @@ struct ChiSquare {
 
 template <class T>
 T squared_distance(const T* x, const T* y, size_t numbers) {
-  Vec<T> sums = Vec<T>::all(0);
-  each_vector<T>(numbers, [&](size_t i, auto n) {
-    sums = SquaredDifference{}(sums, load(x + i, n), load(y + i, n));
-  });
-  return sum(sums);
+  constexpr size_t at_once = 16 * Vec<T>::lanes;
+  double total = 0;
+  for (size_t start = 0; start < numbers; start += at_once) {
+    Vec<T> sums = Vec<T>::all(0);
+    each_vector<T>(smaller(at_once, numbers - start), [&](size_t i, auto n) {
+      sums = SquaredDifference{}(sums, load(x + start + i, n), load(y + start + i, n));
+    });
+    total += sum(sums);
+  }
+  return T(total);
 }
 
 template <class T>

@@ -12,15 +12,16 @@
 namespace facesig::FACESIG_LEVEL {
 
 template <class T>
-constexpr RealKernels<T> kRealKernels{gram_block<T>, add_residuals<T>, power_normalise<T>};
+constexpr RealKernels<T> kRealKernels{squared_distance<T>, gram_block<T>, add_residuals<T>,
+                                      power_normalise<T>};
 
 constexpr SearchKernels kSearchKernels{kProbeLimit, kShortSums, quantise, pool,    interleave,
                                        screen,      collect,    keep,     bar_for, ranks};
 
 extern const Level level;
-const Level level{
-    FACESIG_LEVEL_NAME,   fetch,          copy_finite,       normalise,      normalise_in_place,
-    patch_scores,         pair_scores,    attribute_cosines, kSearchKernels, kRealKernels<float>,
-    kRealKernels<double>, kNetworkKernels};
+const Level level{FACESIG_LEVEL_NAME, fetch,          copy_finite,         normalise,
+                  normalise_in_place, patch_scores,   pair_scores,         attribute_cosines,
+                  attribute_pairs,    kSearchKernels, kRealKernels<float>, kRealKernels<double>,
+                  kNetworkKernels};
 
 }  // namespace facesig::FACESIG_LEVEL

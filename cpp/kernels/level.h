@@ -38,6 +38,9 @@ struct AttributeJob {
   float* out;
   size_t out_stride;
 };
+struct AttributePair {
+  const float *probe, *weights, *row;  // as in a job
+};
 constexpr size_t kFloatAttributes = 96;  // longer float32 sums could err by more than 1e-5
 
 enum class GramKernel { linear, poly, rbf, laplacian, sigmoid, chi2, additive_chi2, cosine };
@@ -80,6 +83,7 @@ struct VladCodebook {
 
 template <class T>
 struct RealKernels {
+  T (*squared_distance)(const T* x, const T* y, size_t numbers);
   void (*gram_block)(const GramJob<T>&);
   bool (*add_residuals)(const VladCodebook<T>&, const T* descriptors, size_t count, T* sums,
                         T* scratch);
@@ -95,6 +99,7 @@ struct Level {
   void (*patch_scores)(const Layout&, PatchRows probes, PatchRows rows, float* out, size_t stride);
   void (*pair_scores)(const Layout&, const PatchPair* pairs, size_t count, float* out);
   bool (*attribute_cosines)(const AttributeJob&);
+  void (*attribute_pairs)(size_t attributes, const AttributePair*, size_t count, float* out);
   SearchKernels search;
   RealKernels<float> f32;
   RealKernels<double> f64;

@@ -80,15 +80,13 @@ FACESIG_INLINE void add_lane_sums(const F32 (&sums)[Rows], Total* totals) {
     zip(a, b, low, high);
     return low + high;
   };
-  F32 all = fold(fold(sums[0], sums[2 % Rows]), fold(sums[1 % Rows], sums[3 % Rows]));
-  FACESIG_UNROLL
-  for (size_t left = F32::lanes / 4; left > 1; left /= 2) all = fold(all, all);
-  float lanes[F32::lanes];
-  all.store(lanes);
-  FACESIG_UNROLL
-  for (int r = 0; r < Rows; ++r) {
-    const float part = lanes[r * F32::lanes / 4];
-    totals[r] = sizeof(Total) == sizeof part ? part : totals[r] + part;
+  float parts[4];
+  fold_to_four(fold(fold(sums[0], sums[2 % Rows]), fold(sums[1 % Rows], sums[3 % Rows])), parts);
+  if constexpr (sizeof(Total) == sizeof(float)) {
+    memcpy(totals, parts, Rows * sizeof(float));
+  } else {
+    FACESIG_UNROLL
+    for (int r = 0; r < Rows; ++r) totals[r] += parts[r];
   }
 }
 
@@ -169,7 +167,7 @@ inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows,
   uint64_t in_any = 0, in_all = ~uint64_t{0};
 #pragma omp simd reduction(| : in_any) reduction(& : in_all)
   for (size_t r = 0; r < rows.count; ++r) in_any |= rows.masks[r], in_all &= rows.masks[r];
-  each_tile<kTileRows>(probes.count, [&](size_t p0, auto tile) {
+  const auto score_tile = [&](size_t p0, auto tile) {
     constexpr size_t count = decltype(tile)::value;
     uint64_t wanted = 0;
     for (size_t p = 0; p < count; ++p) wanted |= probes.masks[p0 + p] & in_any;
@@ -206,7 +204,14 @@ inline void patch_scores(const Layout& layout, PatchRows probes, PatchRows rows,
               scores + r, n);
       });
     }
-  });
+  };
+  // Tiles of odd heights would add much code for little gain.
+  const size_t even = probes.count / 2 * 2;
+  for (size_t p0 = 0; p0 < even; p0 += kTileRows) {
+    with_count<kTileRows / 2>(
+        (even - p0) / 2, [&](auto half) { score_tile(p0, Count<2 * decltype(half)::value>{}); });
+  }
+  if (even < probes.count) score_tile(even, Count<1>{});
 }
 
 // Sums pairs a few at a time, and meanwhile fetches the rows of later ones.

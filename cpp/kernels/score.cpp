@@ -34,10 +34,20 @@ void Probes::score(size_t first, size_t n, PatchRows rows, const float* row_attr
   }
 }
 
-float Probes::attribute_part(size_t probe, const float* row_attributes) const {
-  float cosine;
-  attributes->cosines(probe, 1, row_attributes, 1, &cosine, 1);
-  return attribute_weight * cosine;
+void Probes::score(const uint32_t* probes, const Row* rows, size_t n, float* out) const {
+  if (n == 0) return;
+  PatchPair pairs[kMostPairs];
+  const float* row_attributes[kMostPairs];
+  for (size_t i = 0; i < n; ++i) {
+    pairs[i] = {&vectors[probes[i] * stride], rows[i].vector, masks[probes[i]] & *rows[i].mask};
+    row_attributes[i] = rows[i].attributes;
+    if (attributes) level.fetch(rows[i].attributes, sizeof(float) * layout.attributes);
+  }
+  level.pair_scores(layout, pairs, n, out);
+  if (!attributes) return;
+  float cosines[kMostPairs];
+  attributes->paired(probes, row_attributes, n, cosines);
+  for (size_t i = 0; i < n; ++i) out[i] += attribute_weight * cosines[i];
 }
 
 namespace {

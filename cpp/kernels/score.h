@@ -14,6 +14,11 @@ struct Matching {
   Weights weights;
 };
 
+struct Row {
+  const float *vector, *attributes;
+  const uint64_t* mask;
+};
+
 // Probes [first, first + count) of a batch. Every score that facesig gives comes from here, so a
 // pair has the same bits in a search, a matrix and a list of pairs.
 class Probes {
@@ -25,8 +30,9 @@ class Probes {
   void score(size_t first, size_t count, PatchRows rows, const float* row_attributes, float* out,
              size_t out_stride) const;
 
-  // What `score` adds to the patch score of one probe and one row. It needs `attributes`.
-  float attribute_part(size_t probe, const float* row_attributes) const;
+  // Probe probes[i] against rows[i], for at most kMostPairs rows that lie anywhere.
+  void score(const uint32_t* probes, const Row* rows, size_t count, float* out) const;
+  static constexpr size_t kMostPairs = AttributeProbes::kMostPairs;
 
   const Level& level;
   const Layout& layout;

@@ -206,13 +206,23 @@ bool Tasks::running() {
   return true;
 }
 
+bool Tasks::next_of(size_t thread, size_t& task) {
+  if (threads_ == 1) return next(task);
+  for (size_t i = 0; i < threads_ && running(); ++i) {
+    const size_t stretch = (thread + i) % threads_;
+    task = count_ * stretch / threads_ + taken_[stretch].count++;
+    if (task < count_ * (stretch + 1) / threads_) return true;
+  }
+  return false;
+}
+
 size_t threads_for(size_t count, double work) {
   const double useful = std::min(double(count), work / kWorkPerThread);
   return useful < 2 || team_tasks ? 1 : size_t(std::min(useful, double(thread_count())));
 }
 
-void parallel(const Context& context, size_t count, double work,
-              const std::function<void(Tasks&)>& worker) {
+void run_parallel(const Context& context, size_t count, double work,
+                  const std::function<void(Tasks&)>& worker) {
   if (count == 0) return;
   const bool polls = context.poll && work >= kWorkPerThread;
   Tasks tasks(count, threads_for(count, work), polls ? &context.poll : nullptr, team_tasks);

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <thread>
+#include <vector>
 
 #include "simd/dispatch.h"
 
@@ -29,13 +30,22 @@ void set_thread_count(int threads);
 class Tasks {
  public:
   Tasks(size_t count, size_t threads, const std::function<void()>* poll, Tasks* outer)
-      : count_(count), threads_(threads), poll_(poll), outer_(outer) {}
+      : count_(count),
+        threads_(threads),
+        poll_(poll),
+        outer_(outer),
+        taken_(threads > 1 ? threads : 0) {}
 
   size_t threads() const { return threads_; }
 
   bool next(size_t& task) {
     return running() && (task = next_.fetch_add(1, std::memory_order_relaxed)) < count_;
   }
+  // Gives the next of 0, 1, 2, ... to each thread that asks.
+  size_t join() { return joined_++; }
+  // In place of `next`, gives each thread a stretch of its own first. What it reads then follows
+  // on, and may still be in its cache from the last call.
+  bool next_of(size_t thread, size_t& task);
   // A long task asks this now and then.
   bool running();
   void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
@@ -46,7 +56,11 @@ class Tasks {
   Tasks* const outer_;  // the job that this is one task of, if any
   const std::thread::id caller_ = std::this_thread::get_id();
   std::chrono::steady_clock::time_point polled_{};
-  std::atomic<size_t> next_{0};
+  std::atomic<size_t> next_{0}, joined_{0};
+  struct alignas(64) Taken {
+    std::atomic<size_t> count{0};
+  };
+  std::vector<Taken> taken_;  // of each stretch
   std::atomic<bool> cancelled_{false};
 };
 
@@ -54,9 +68,14 @@ class Tasks {
 // on the caller's thread, and so does being inside another job.
 size_t threads_for(size_t tasks, double work);
 
+void run_parallel(const Context& context, size_t tasks, double work,
+                  const std::function<void(Tasks&)>& worker);
+
 // Runs `worker` on the caller's thread, and once on each other that wakes while there is work left.
 // Rethrows the first exception.
-void parallel(const Context& context, size_t tasks, double work,
-              const std::function<void(Tasks&)>& worker);
+template <class Worker>
+void parallel(const Context& context, size_t tasks, double work, const Worker& worker) {
+  run_parallel(context, tasks, work, std::cref(worker));  // a copy would be allocated
+}
 
 }  // namespace facesig

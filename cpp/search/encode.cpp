@@ -99,13 +99,12 @@ class GroupEncoder {
 template <class Add>
 void encode_groups(const Context& context, const Layout& layout, uint8_t* coarse, uint8_t* fine,
                    size_t at, size_t count, Add add) {
-  // Long tasks keep the threads on different pages, so that each clears its own.
   const size_t length = layout.patches * layout.numbers + 64;
-  const size_t step = round_up(std::min(count / 8, (size_t{1} << 21) / length) + 1, kGroupRows);
+  const size_t step = round_up(divide_up(size_t{1} << 16, length), kGroupRows);
   const size_t start = at / kGroupRows * kGroupRows, end = at + count;
   parallel(context, divide_up(end - start, step), 48 * double(count * length), [&](Tasks& tasks) {
     GroupEncoder encoder(*context.level, layout, coarse, fine);
-    for (size_t task; tasks.next(task);) {
+    for (size_t task, thread = tasks.join(); tasks.next_of(thread, task);) {
       const size_t stop = std::min(start + (task + 1) * step, end);
       for (size_t group = start + task * step; group < stop; group += kGroupRows) {
         const size_t first = std::max(group, at), last = std::min(group + kGroupRows, stop);

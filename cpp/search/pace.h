@@ -27,17 +27,21 @@ class Pace {
         few_(pass.probes.count <= kFewProbes),
         k_(pass.ranked() ? double(pass.query.k) : 0) {}
 
-  // Whether codes are worth making for the probes. At least k rows are scored in any case, each at
-  // a few times its cost in a plain scan.
-  static bool screens(size_t rows, size_t probes, size_t k) {
-    return rows > 3 * kBlockRows + (probes <= kFewProbes ? 4 : 6) * k;
+  // Whether to use the codes at all, by rough nanoseconds for one probe. Many probes share each row
+  // that a scan reads, but not those that are then scored one by one: about twice k.
+  static bool screens(const Layout& layout, size_t rows, size_t probes, size_t k) {
+    const bool few = probes <= kFewProbes;
+    const double length = double(layout.length + 2 * layout.attributes + 64);
+    const double saved = double(rows) * length * (few ? 0.022 : 0.008);
+    const double scored = (layout.patches > 1 ? 2.7 : 1.7) * double(k) + 2;
+    return saved > (few ? 600 : 150) + length * (0.4 + scored * (few ? 0.045 : 0.055));
   }
 
   // With fewer rows than this in a block, it is cheaper to gather them with others. For each
   // number, in the time of a byte from memory, a code's product costs 1/13, and a float's 1/3.
   size_t fewest_in_place() const {
     const size_t probes = pass_.probes.count;
-    if (!pass_.codes) return 48;
+    if (!pass_.codes) return probes <= 2 ? 32 : 48;
     return gathers_codes() ? kBlockRows * probes / (probes + 39) : 13;
   }
   bool gathers_codes() const { return pass_.codes && pass_.probes.count >= 32; }
@@ -47,19 +51,21 @@ class Pace {
   // Whether to list what passed, rather than try the next way. Early on the bar is low, and most of
   // what passes will be dropped unscored.
   bool pruned(bool pooled, size_t passes, size_t rows) const {
-    const double share = pooled ? (few_ ? 0.08 : 0.015) * (k_ > 0 ? 3 : 1) : 0.4 + 8 * k_ / seen_;
+    const double early = k_ > 0 ? (8 * k_ + 2 * kBlockRows) / seen_ : 0;
+    const double share =
+        pooled ? (few_ ? 0.08 : 0.015) * (k_ > 0 ? 3 : 1) : (few_ ? 0.5 : 0.2) + early;
     return double(passes) <= share * double(rows * pass_.probes.count) + 2;
   }
 
   bool coarse() const { return coarse_; }
 
   // Coarse codes save three eighths of a byte a number, and a pass costs four bytes and a jump. The
-  // bar has yet to rise with the rows that are not seen, which cuts the passes by about this power.
+  // bar has yet to rise with the rows that are not seen, which cuts the passes by about a root.
   void observe(size_t coarse_passes) {
     if (!few_) return;
     passes_ += (double(coarse_passes) / kBlockRows - passes_) / 8;
-    const double rise = k_ > 0 ? 1.3 * std::sqrt(double(pass_.rows) / seen_) : 1;
-    coarse_ = passes_ < std::min(0.06 * rise, 0.3);
+    const double rise_squared = k_ > 0 ? 1.7 * double(pass_.rows) / seen_ : 1;
+    coarse_ = passes_ < 0.3 && passes_ * passes_ < 0.06 * 0.06 * rise_squared;
   }
 
   Patience pooled, full;

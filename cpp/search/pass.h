@@ -9,11 +9,6 @@
 
 namespace facesig {
 
-struct Row {
-  const float *vector, *attributes;
-  const uint64_t* mask;
-};
-
 inline Row row_at(const Table& table, uint32_t slot) {
   const auto rows = uint32_t(table.segment_rows);  // 32 bits divide faster
   const Segment& segment = table.segments[slot / rows];

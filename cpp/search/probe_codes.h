@@ -11,9 +11,9 @@ namespace facesig {
 
 struct ProbeCodes {
   // `attributes` is null unless the attribute cosine is to be bounded from codes.
-  ProbeCodes(const Probes& probes, const Layout& layout, const float* attributes)
+  ProbeCodes(const Probes& probes, const Layout& layout, const float* attributes, size_t rows)
       : layout(layout),
-        planes(2 * probes.count <= kFewProbes ? 2 : 1),
+        planes(2 * probes.count <= kFewProbes && rows * layout.length > 1 << 23 ? 2 : 1),
         shorts(probes.level.search.short_sums && probes.count > kFewProbes),
         starts_at(layout.runs * kRunNumbers + 4 * (layout.flag_lines + layout.attribute_lines)),
         // An odd number of lines, so that a tile's probes fall in different cache sets.

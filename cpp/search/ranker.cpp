@@ -136,7 +136,7 @@ void Ranker::score_due(bool shared_rows) {
   if (shared_rows && 4 * due_.size() > pass_.rows && pass_.rows * length > 1 << 17) {
     // In the order of the rows, each comes from memory once for all the probes that want it.
     int shift = 0;
-    while (length << shift < 1 << 13 || table.slots >> shift > due_.size()) ++shift;
+    while (length << shift < 1 << 11 || table.slots >> shift > due_.size()) ++shift;
     const size_t buckets = (table.slots >> shift) + 1;
     std::vector<Due> ordered(due_.size());
     counting_sort(
@@ -144,27 +144,20 @@ void Ranker::score_due(bool shared_rows) {
         [&](size_t place, size_t i) { ordered[place] = due_[i]; });
     due_.swap(ordered);
   }
-  constexpr size_t kAtOnce = 128;
+  constexpr size_t kAtOnce = Probes::kMostPairs;
   const size_t step = std::clamp<size_t>((1 << 19) / length, 4, kAtOnce);
   const double work = 8 * double(due_.size() * (length + 128));
   parallel(pass_.context, divide_up(due_.size(), step), work, [&](Tasks& tasks) {
-    PatchPair pairs[kAtOnce];
-    const float* attributes[kAtOnce];
+    uint32_t owners[kAtOnce];
+    Row rows[kAtOnce];
     float scores[kAtOnce];
-    for (size_t task; tasks.next(task);) {
+    for (size_t task, thread = tasks.join(); tasks.next_of(thread, task);) {
       const Due* const due = &due_[task * step];
       const size_t count = std::min(step, due_.size() - task * step);
+      for (size_t i = 0; i < count; ++i)
+        owners[i] = due[i].probe, rows[i] = row_at(table, due[i].slot);
+      probes.score(owners, rows, count, scores);
       for (size_t i = 0; i < count; ++i) {
-        const Row row = row_at(table, due[i].slot);
-        pairs[i] = {&probes.vectors[due[i].probe * probes.stride], row.vector,
-                    probes.masks[due[i].probe] & *row.mask};
-        attributes[i] = row.attributes;
-        if (probes.attributes)
-          probes.level.fetch(row.attributes, sizeof(float) * table.layout.attributes);
-      }
-      probes.level.pair_scores(table.layout, pairs, count, scores);
-      for (size_t i = 0; i < count; ++i) {
-        if (probes.attributes) scores[i] += probes.attribute_part(due[i].probe, attributes[i]);
         const Candidates& list = lists_[due[i].probe];
         const size_t place = due[i].place;
         list.uppers[place] = list.likelies[place] = std::max(-HUGE_VALF, scores[i]);  // never NaN

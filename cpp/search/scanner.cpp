@@ -12,6 +12,7 @@ constexpr uint64_t first_bits(size_t count) { return ~uint64_t{0} >> (kBlockRows
 
 // The standard library's is a call, without a flag for the CPU.
 size_t count_bits(uint64_t bits) {
+  if (!~bits) return 64;
   bits -= bits >> 1 & 0x5555555555555555;
   bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
   return size_t(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
@@ -71,9 +72,8 @@ void Scanner::finish() {
 void Scanner::take(size_t slot, uint64_t live) {
   const size_t rows = std::min(kBlockRows, table_.slots - slot);
   if (count_bits(live) * kBlockRows >= fewest_in_place_ * rows) {
-    Block block{false, rows, live, {}};
-    std::iota(block.slots, block.slots + kBlockRows, uint32_t(slot));
-    return scan_block(block);
+    in_place_.rows = rows, in_place_.live = live, in_place_.slots[0] = uint32_t(slot);
+    return scan_block(in_place_);
   }
   each_bit(live, [&](size_t r) {
     gathered_.slots[gathered_.rows++] = uint32_t(slot + r);
@@ -130,7 +130,8 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
   const Screened found = level_.search.screen(job);
   if (!codes.layout.pooled) pace_.observe(found.coarse_pairs);
   if (!pace_.pruned(codes.layout.pooled, found.pairs, count_bits(block.live))) return false;
-  if (found.probes) level_.search.collect(job, found.probes, block.slots, &lists_[0]);
+  if (!found.probes) return true;
+  level_.search.collect(job, found.probes, slots_of(block, 0), &lists_[0]);
   for (size_t i = 0; i < found.probes; ++i) {
     if (lists_.full(job.passing[i])) ranker_.thin(job.passing[i], most_);
   }
@@ -139,10 +140,20 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
 
 void Scanner::score(const Block& block) {
   float* const all = scores_.room(count_ * kBlockRows);
-  pass_.probes.score(0, count_, vectors_of(block), attributes_of(block), all, kBlockRows);
+  if (block.scattered && count_ <= 2) {  // too few to repay a copy
+    Row rows[kBlockRows];
+    uint32_t owners[kBlockRows];
+    for (size_t r = 0; r < kBlockRows; ++r)
+      rows[r] = r < block.rows ? row_at(table_, block.slots[r]) : Row{};
+    for (uint32_t p = 0; p < count_; ++p) {
+      std::fill_n(owners, kBlockRows, p);
+      pass_.probes.score(owners, rows, block.rows, all + p * kBlockRows);
+    }
+  } else {
+    pass_.probes.score(0, count_, vectors_of(block), attributes_of(block), all, kBlockRows);
+  }
   scored_ += count_ * block.rows;
-  uint32_t slots[kBlockRows];
-  for (size_t r = 0; r < kBlockRows; ++r) slots[r] = block.slots[r] | kScored;
+  uint32_t* const slots = slots_of(block, kScored);
   each_bit(~block.live & first_bits(block.rows), [&](size_t r) {
     for (size_t p = 0; p < count_; ++p) all[p * kBlockRows + r] = -HUGE_VALF;
   });
@@ -153,10 +164,19 @@ void Scanner::score(const Block& block) {
   }
 }
 
+uint32_t* Scanner::slots_of(const Block& block, uint32_t flag) {
+  if (block.scattered) {
+    for (size_t r = 0; r < kBlockRows; ++r) slots_[r] = block.slots[r] | flag;
+  } else {
+    std::iota(slots_, slots_ + kBlockRows, block.slots[0] | flag);
+  }
+  return slots_;
+}
+
 Codes Scanner::codes_of(const Block& block, const Layout& layout) {
-  const auto group_at = [&](size_t slot) -> Codes {
-    const size_t index = slot / table_.segment_rows,
-                 group = slot % table_.segment_rows / kGroupRows;
+  const auto group_at = [&](uint32_t slot) -> Codes {
+    const auto rows = uint32_t(table_.segment_rows);
+    const size_t index = slot / rows, group = slot % rows / kGroupRows;
     const Segment& segment = table_.segments[index];
     const Codes all = layout.pooled ? table_.pooled[index] : Codes{segment.coarse, segment.fine};
     return {all.coarse + group * layout.coarse_bytes, all.fine + group * layout.fine_bytes};

@@ -21,13 +21,14 @@ class Scanner {
     bool scattered;
     size_t rows;
     uint64_t live;
-    uint32_t slots[kBlockRows + kSpare];
+    uint32_t slots[kBlockRows];
   };
 
   void take(size_t slot, uint64_t live);
   void scan_block(const Block& block);
   bool screen(const Block& block, const ProbeCodes& codes, bool fine);
   void score(const Block& block);
+  uint32_t* slots_of(const Block& block, uint32_t flag);
   Codes codes_of(const Block& block, const Layout& layout);
   const float* attributes_of(const Block& block);
   PatchRows vectors_of(const Block& block);
@@ -40,7 +41,8 @@ class Scanner {
   Ranker ranker_;
   Pace pace_;
   const size_t fewest_in_place_, most_gathered_;
-  Block gathered_{true, 0, 0, {}};
+  Block in_place_{false, 0, 0, {}}, gathered_{true, 0, 0, {}};
+  uint32_t slots_[kBlockRows];
   uint64_t masks_[kBlockRows];
   Scratch<float> scores_, vectors_, attributes_;
   Scratch<int32_t> sums_;

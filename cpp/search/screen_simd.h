@@ -79,8 +79,7 @@ FACESIG_INLINE void unpack_run(const uint8_t* coarse, const uint8_t* fine, Ints 
 template <bool Fine, int Planes>
 void stream_products(const ScreenJob& job) {
   const Layout& layout = *job.layout;
-  const size_t step = Fine ? 1 : job.planes;  // coarse rows gain nothing from a second plane
-  const size_t code_stride = job.code_stride * step, count = job.run_count;
+  const size_t code_stride = job.code_stride, count = job.run_count;
   // The hardware's prefetcher stops at pages and at hidden patches, so ask for runs well ahead.
   constexpr size_t lead = 16;
   size_t ahead = count ? lead % count : 0, group_ahead = count ? lead / count : 0;
@@ -92,7 +91,8 @@ void stream_products(const ScreenJob& job) {
     }
     Ints sums[Planes][kLineVectors][2];  // two chains hide the instruction's latency
     for (size_t p = 0; p < Planes; ++p) {
-      const int32_t total = job.probes[p * step / job.planes].total[p * step % job.planes];
+      const int32_t total =
+          job.planes == 2 ? job.probes[p / 2].total[p % 2] : job.probes[p].total[0];
       for (size_t v = 0; v < kLineVectors; ++v) {
         sums[p][v][0] = without_offset(Fine ? kFineZero : kCoarseZero, total);
         sums[p][v][1] = Ints::all(0);
@@ -125,7 +125,7 @@ void stream_products(const ScreenJob& job) {
     for (size_t p = 0; p < Planes; ++p) {
       for (size_t v = 0; v < kLineVectors; ++v) {
         (sums[p][v][0] + sums[p][v][1])
-            .store(job.sums + p * step * kBlockRows + g * kGroupRows + v * F32::lanes);
+            .store(job.sums + p * kBlockRows + g * kGroupRows + v * F32::lanes);
       }
     }
   }
@@ -277,7 +277,7 @@ class Bounds {
   explicit Bounds(const ScreenJob& job)
       : job_(job),
         group_bytes_(job.layout->coarse_bytes),
-        second_(job.use_fine && job.planes == 2),
+        second_(job.planes == 2),
         distance_(job.layout->metric == Metric::l2),
         patches_(job.layout->flag_lines),
         pooled_(job.layout->pooled) {}
@@ -285,7 +285,9 @@ class Bounds {
   FACESIG_INLINE Screened sift() const {
     const Header error = job_.use_fine ? kFineError : kCoarseError;
     Screened found{};
-    for (size_t p = 0; p < job_.probe_count; ++p) {
+    const bool twice = Bare && job_.probe_count > kFewProbes;
+    for (size_t i = 0, count = twice ? roughly_passing() : job_.probe_count; i < count; ++i) {
+      const size_t p = twice ? job_.passing[i] : i;
       const uint64_t rows = passed(p, error);
       job_.passing[found.probes] = uint32_t(p);
       found.probes += rows != 0, found.pairs += size_t(count_bits(rows));
@@ -326,22 +328,51 @@ class Bounds {
     FACESIG_INLINE F32 upper() const { return estimate + (Bare ? slack : slack + attribute_slack); }
   };
 
+  FACESIG_INLINE F32 header(Header line, size_t r) const {
+    const uint8_t* const group = job_.coarse + r / kGroupRows * group_bytes_;
+    return F32::load(reinterpret_cast<const float*>(group + line * kLine) + r % kGroupRows);
+  }
+
+  // A cheaper bound for bare rows: in each lane, the largest product with the largest slack.
+  FACESIG_INLINE size_t roughly_passing() const {
+    constexpr size_t vectors = kBlockRows / F32::lanes;
+    F32 scales[vectors], length = F32::all(0), error = length;
+    FACESIG_UNROLL
+    for (size_t v = 0; v < vectors; ++v) {
+      scales[v] = header(kScale, v * F32::lanes);
+      length = max(header(kLength, v * F32::lanes), length);
+      error = max(header(kFineError, v * F32::lanes), error);
+    }
+    size_t passing = 0;
+    for (size_t p = 0; p < job_.probe_count; ++p) {
+      const auto product = [&](size_t v) FACESIG_INLINE_LAMBDA {
+        return to_float(Ints::load(job_.sums + p * kBlockRows + v * F32::lanes)) * scales[v];
+      };
+      F32 largest = product(0);
+      FACESIG_UNROLL
+      for (size_t v = 1; v < vectors; ++v) largest = max(largest, product(v));
+      const ScreenProbe& probe = job_.probes[p];
+      const F32 slack =
+          fma(error, F32::all(probe.per_error[0]), length * F32::all(probe.per_length[0]));
+      job_.passing[passing] = uint32_t(p);
+      passing += less(fma(largest, F32::all(probe.scale[0]), slack), F32::all(job_.bars[p])) !=
+                 kAllLanes<float>;
+    }
+    return passing;
+  }
+
   // Of probe p, and a vector of rows from r on.
   FACESIG_INLINE Bound of(size_t p, size_t r, Header error) const {
     const ScreenProbe& probe = job_.probes[p];
-    const auto header = [&](Header line) FACESIG_INLINE_LAMBDA {
-      const uint8_t* const group = job_.coarse + r / kGroupRows * group_bytes_;
-      return F32::load(reinterpret_cast<const float*>(group + line * kLine) + r % kGroupRows);
-    };
     const auto whole = [&](size_t row) FACESIG_INLINE_LAMBDA {
       return to_float(Ints::load(job_.sums + row * kBlockRows + r));
     };
     const size_t count = job_.probe_count, planes = job_.planes, second = !Bare && second_;
     F32 estimate = whole(p * planes) * F32::all(probe.scale[0]);
     if (second) estimate = fma(whole(p * planes + 1), F32::all(probe.scale[1]), estimate);
-    const F32 length = header(kLength), weight = F32::all(job_.attribute_weight);
-    Bound bound{estimate * header(kScale),
-                fma(header(error), F32::all(probe.per_error[second]),
+    const F32 length = header(kLength, r), weight = F32::all(job_.attribute_weight);
+    Bound bound{estimate * header(kScale, r),
+                fma(header(error, r), F32::all(probe.per_error[second]),
                     length * F32::all(probe.per_length[second])),
                 F32::all(0), F32::all(1)};
     if (Bare) return bound;
@@ -351,15 +382,15 @@ class Bounds {
       const F32 share = F32::all(1) / max(bound.shared, F32::all(1));
       bound.estimate = bound.estimate * share;
       if (pooled_)
-        bound.slack = fma(header(kCoarseError), F32::all(probe.spread), bound.slack) * share;
+        bound.slack = fma(header(kCoarseError, r), F32::all(probe.spread), bound.slack) * share;
     }
     if (distance_) {  // the probe's factors are already doubled
       bound.estimate = bound.estimate +
                        fma(length * length, F32::all(float(kRounding - 1)), F32::all(probe.offset));
     } else if (job_.attribute_codes) {
       bound.estimate = fma(whole(count * (planes + 1) + p) * F32::all(probe.attribute_scale),
-                           header(kAttributeScale), bound.estimate);
-      bound.attribute_slack = fma(header(kAttributeError), F32::all(probe.per_attribute_error),
+                           header(kAttributeScale, r), bound.estimate);
+      bound.attribute_slack = fma(header(kAttributeError, r), F32::all(probe.per_attribute_error),
                                   F32::all(probe.attribute_slack));
     } else if (job_.attribute_cosines) {
       bound.estimate =
@@ -385,7 +416,7 @@ class Bounds {
 
 FACESIG_INLINE bool is_bare(const ScreenJob& job) {
   return !job.layout->flag_lines && job.layout->metric != Metric::l2 && !job.attribute_codes &&
-         !job.attribute_cosines && (job.planes == 1 || !job.use_fine);
+         !job.attribute_cosines && job.planes == 1;
 }
 
 // Finds the probes for which any row of the block may reach the bar.
@@ -398,7 +429,8 @@ inline Screened screen(const ScreenJob& job) {
     with_count<kFewProbes>(count * job.planes,
                            [&](auto n) { stream_products<true, decltype(n)::value>(job); });
   } else {
-    with_count<kFewProbes>(count, [&](auto n) { stream_products<false, decltype(n)::value>(job); });
+    with_count<kFewProbes>(count * job.planes,
+                           [&](auto n) { stream_products<false, decltype(n)::value>(job); });
   }
 
   // Counting shared patches is one more dot product, of flags, and the attributes are another.

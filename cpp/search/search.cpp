@@ -23,7 +23,7 @@ class Search {
         rows_(query.only ? query.only->count : table.slots),
         k_(query.k == Query().k ? 0 : std::min(query.k, rows_)),
         screens_(query.screen && table.layout.length <= kMostScreened &&
-                 Pace::screens(rows_, probes.count, k_)) {}
+                 Pace::screens(table.layout, rows_, probes.count, k_)) {}
 
   size_t run() {
     const size_t count = probes_.count;
@@ -79,9 +79,9 @@ class Search {
     if (screens) {
       const float* const attributes =
           pass.attribute_codes ? probes_.attributes + first * layout.attributes : nullptr;
-      pass.codes.emplace(pass.probes, layout, attributes);
+      pass.codes.emplace(pass.probes, layout, attributes, rows_);
       if (!table_.pooled.empty())
-        pass.pooled_codes.emplace(pass.probes, pooled_layout(layout), attributes);
+        pass.pooled_codes.emplace(pass.probes, pooled_layout(layout), attributes, 0);
     }
     std::vector<std::optional<Shortlists>> lists = scan(pass);
     const std::vector<char> failed = rank(pass, lists, wanted);
@@ -97,21 +97,19 @@ class Search {
     const size_t count = pass.probes.count;
     const double work = scan_work(count, bool(pass.codes));
     const size_t threads = threads_for(divide_up(rows_, kBlockRows), work);
-    // A task's first block is not fetched early, so tasks are long: up to about a millisecond.
-    const size_t longest = (size_t{1} << 29) / ((table_.layout.length + 64) * (count + 128));
+    const size_t longest = (size_t{1} << 28) / ((table_.layout.length + 64) * (count + 128));
     const size_t step =
         round_up(std::min(longest, threads > 1 ? rows_ / threads / 8 : rows_) + 1, kBlockRows);
     const size_t most = std::max(8 * k_, kBudget / (4 * kCandidateBytes * count * threads));
     std::vector<std::optional<Shortlists>> lists(threads);
     std::vector<std::atomic<float>> bars(threads > 1 && pass.ranked() ? count : 0);
     for (std::atomic<float>& bar : bars) bar = -HUGE_VALF;
-    std::atomic<size_t> joined{0};
     parallel(context_, std::max<size_t>(divide_up(rows_, step), 1), work, [&](Tasks& tasks) {
-      const size_t thread = joined++;
+      const size_t thread = tasks.join();
       if (thread >= threads) return;  // the limit has just been raised
       Shortlists& own = lists[thread].emplace(pass);
       Scanner scanner(pass, own, most);
-      for (size_t task; tasks.next(task);) {
+      for (size_t task; tasks.next_of(thread, task);) {
         for (size_t p = 0; p < bars.size(); ++p) {  // any thread's bar serves all
           own.bars()[p] = std::max(own.bars()[p], bars[p].load(std::memory_order_relaxed));
           bars[p].store(own.bars()[p], std::memory_order_relaxed);
@@ -120,7 +118,7 @@ class Search {
       }
       scanner.finish();
     });
-    lists.resize(std::min(joined.load(), threads));
+    while (!lists.back()) lists.pop_back();
     return lists;
   }
 

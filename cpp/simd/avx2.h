@@ -47,6 +47,9 @@ float fold(F32 a, Op op) {
   a = op(a, F32{_mm256_permute_ps(a.v, 0x4e)});
   return _mm256_cvtss_f32(op(a, F32{_mm256_permute_ps(a.v, 0xb1)}).v);
 }
+inline void fold_to_four(F32 a, float* out) {
+  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(a.v), _mm256_extractf128_ps(a.v, 1)));
+}
 inline void zip(F32 a, F32 b, F32& low, F32& high) {
   const __m256 even = _mm256_unpacklo_ps(a.v, b.v), odd = _mm256_unpackhi_ps(a.v, b.v);
   low.v = _mm256_permute2f128_ps(even, odd, 0x20);

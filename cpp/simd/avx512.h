@@ -44,6 +44,10 @@ inline F32 to_exponent(F32 a) {
 }
 inline unsigned less(F32 a, F32 b) { return _mm512_cmp_ps_mask(a.v, b.v, _CMP_LT_OQ); }
 inline float sum(F32 a) { return _mm512_reduce_add_ps(a.v); }
+inline void fold_to_four(F32 a, float* out) {
+  const __m256 half = _mm256_add_ps(_mm512_castps512_ps256(a.v), _mm512_extractf32x8_ps(a.v, 1));
+  _mm_storeu_ps(out, _mm_add_ps(_mm256_castps256_ps128(half), _mm256_extractf128_ps(half, 1)));
+}
 inline float least(F32 a) { return _mm512_reduce_min_ps(a.v); }
 inline void zip(F32 a, F32 b, F32& low, F32& high) {
   low.v = _mm512_permutex2var_ps(

@@ -44,6 +44,7 @@ inline unsigned less(F32 a, F32 b) {
 }
 inline float sum(F32 a) { return vaddvq_f32(a.v); }
 inline float least(F32 a) { return vminvq_f32(a.v); }
+inline void fold_to_four(F32 a, float* out) { a.store(out); }
 inline void zip(F32 a, F32 b, F32& low, F32& high) {
   low.v = vzip1q_f32(a.v, b.v);
   high.v = vzip2q_f32(a.v, b.v);

@@ -83,6 +83,9 @@ struct Vec {
 using F32 = Vec<float>;
 using F64 = Vec<double>;
 
+// Adds the upper half of the lanes to the lower, until there are four.
+inline void fold_to_four(F32 a, float* out) { a.store(out); }
+
 template <class Bits, class T>
 Vec<T> shift_bits(Vec<T> a, int places) {
   Vec<Bits> bits;

@@ -19,7 +19,7 @@ MAX_NUMBERS = 1 << 20
 def as_array(values: Any) -> NDArray[Any]:
     """Do as `np.asarray`, but unbox the vectors or numbers that a pandas or Arrow column holds."""
     array = np.asarray(values)
-    return np.array(array.tolist()) if array.dtype == object and array.size else array
+    return np.array(array.tolist()) if array.dtype.kind == "O" and array.size else array
 
 
 def as_real(values: Any, name: str) -> NDArray[Any]:
@@ -113,7 +113,7 @@ def as_weights(values: Any, name: str) -> NDArray[np.float64]:
 
 def as_number(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
     """Read one real number within `[low, high]`."""
-    if type(value) is not float and (not isinstance(value, Real) or isinstance(value, bool)):
+    if type(value) not in (float, int) and (not isinstance(value, Real) or isinstance(value, bool)):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if not low <= float(value) <= high:
         limits = "a number" if math.isinf(low) else f"from {low:g} to {high:g}"

@@ -21,6 +21,7 @@ from facesig._arrays import (
 __all__ = ["attribute_cosine", "gram", "patch_cosine", "vlad"]
 
 _LARGEST = float(np.finfo(np.float32).max)
+_GRAM_KERNELS = _core.GramKernel.__members__
 
 
 def patch_cosine(
@@ -47,14 +48,12 @@ def patch_cosine(
                 *left.shape[1:], *right.shape[1:]
             )
         )
-    return _core.scores(
-        _core.Layout(left.shape[1], left.shape[2], 0),
-        (left, as_visible(probe_visible, left.shape[:2], "probe_visible"), None),
-        (right, as_visible(gallery_visible, right.shape[:2], "gallery_visible"), None),
-        attribute_weight=0,
-        weights=None,
-        paired=False,
-    )
+    if probe_visible is not None:
+        probe_visible = as_visible(probe_visible, left.shape[:2], "probe_visible")
+    if gallery_visible is not None:
+        gallery_visible = as_visible(gallery_visible, right.shape[:2], "gallery_visible")
+    sides = (left, probe_visible, None), (right, gallery_visible, None)
+    return _core.scores(_core.Layout(left.shape[1], left.shape[2], 0), *sides, 0, None, False)
 
 
 def attribute_cosine(probes: Any, gallery: Any, weights: Any = None) -> Floats:
@@ -143,9 +142,8 @@ def gram(
     array([[ 5., 11.],
            [11., 25.]])
     """
-    kernels = _core.GramKernel.__members__
-    if kernel not in kernels:
-        raise ValueError(f"kernel must be one of {', '.join(kernels)}, not {kernel!r}")
+    if kernel not in _GRAM_KERNELS:
+        raise ValueError(f"kernel must be one of {', '.join(_GRAM_KERNELS)}, not {kernel!r}")
     x = _matrix(X, "X")
     y = x if Y is None or Y is X else _matrix(Y, "Y")
     if x.shape[1] != y.shape[1]:
@@ -157,7 +155,7 @@ def gram(
     return _core.gram(
         left,
         left if y is x else packed(y, dtype),
-        kernels[kernel],
+        _GRAM_KERNELS[kernel],
         as_number(gamma, "gamma", 0, _LARGEST),
         as_number(degree, "degree", 0, _LARGEST),
         as_number(coef0, "coef0", -_LARGEST, _LARGEST),

@@ -287,7 +287,8 @@ class Matcher(BaseMatcher):
         self, probes: Signatures, space: Space
     ) -> tuple[tuple[Floats, Flags, Floats | None], float, NDArray[np.float64] | None]:
         """Check probes against a space. Give the core's view of them, and both kinds of weight."""
-        space.check(probes.space, "probes", "the gallery's signatures", attributes=self._weight > 0)
+        if (theirs := probes.space) != space:
+            space.check(theirs, "probes", "the gallery's signatures", attributes=self._weight > 0)
         logits, weights = probes.attributes, self._per_attribute
         if logits is None or not self._weight:
             return (probes.features, probes.visible, None), 0.0, None

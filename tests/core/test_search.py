@@ -129,3 +129,80 @@ def test_unnormalised_rows(rng, metric, count):
     true = q @ x.T if metric == "inner_product" else -((q[:, None] - x) ** 2).sum(axis=2)
     np.testing.assert_array_equal(ids, np.argsort(-true, axis=1)[:, :5])
     np.testing.assert_allclose(scores, np.take_along_axis(true, ids, 1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("k", [1, 64, 65, 300, 2500])
+def test_many_hits_and_many_probes(rng, k):
+    rows = random_signatures(rng, 4000, 1, 19, 0, hidden=0.01)[rng.integers(4000, size=9001)]
+    check_exact(
+        random_signatures(rng, 71, 1, 19, 0, hidden=0.01), rows, k=k, ids=rng.permutation(9001)
+    )
+
+
+def test_a_bar_that_is_guessed_too_high(rng):
+    """Every code is rounded towards the first probe, so all its estimates are far too high."""
+    signs = rng.choice([-1.0, 1.0], 256)
+    features = rng.integers(-40, 40, (3000, 256)) - 0.49 * signs
+    features[:, 0], signs[0] = 123, 0
+    probes = fs.Signatures(np.vstack([signs, rng.standard_normal((7, 256)), signs]))
+    check_exact(probes, fs.Signatures(features), k=3)
+    assert scored_share(fs.Signatures(features), probes[0]) > 1  # it was searched again
+
+
+def test_probes_whose_codes_would_overflow_sums_of_16_bits(rng):
+    rows = fs.Signatures(rng.choice([-1.0, 1.0], (2000, 77)))
+    check_exact(rows[1000:1007], rows, k=2)
+
+
+@pytest.mark.parametrize(("m", "d", "a"), [(4, 33, 0), (8, 64, 7)])
+def test_patches_that_are_alike_are_screened_by_their_sum(rng, m, d, a):
+    made = random_signatures(rng, 5040, m, d, a, hidden=0.03)
+    features = rng.standard_normal((5040, 1, d)) + 0.25 * made.features
+    features[:20] = features[100:120] + 0.2 * made.features[:20]
+    faces = fs.Signatures(features, visible=made.visible, attributes=made.attributes)
+    probes, rows, gallery = faces[:40], faces[40:], fs.Gallery()
+    for start in range(0, len(rows), 700):  # so that the codes are extended, and moved
+        gallery.add(rows[start : start + 700])
+    assert gallery._store.read().rows.pooled
+    for matcher in matchers(rng, a)[::3] if a else [fs.Matcher()]:
+        full = matcher.scores(probes, rows)
+        for count, only in ((1, None), (40, None), (40, np.arange(0, len(rows), 3))):
+            wanted = np.where(only is None or np.arange(len(rows)) % 3 == 0, full[:count], -np.inf)
+            hits = gallery.search(probes[:count], k=1, matcher=matcher, ids=only)
+            np.testing.assert_equal((hits.scores, hits.ids), ranked(wanted, gallery.ids, 1))
+            # A floor that is exactly a score leaves a bound no room to be too low.
+            for floor in (0.6, full[0].max()):
+                found = gallery.range_search(probes[:count], floor, matcher=matcher, ids=only)
+                assert [len(one.ids) for one in found] == (wanted >= floor).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.3, 0.9])
+def test_filters_of_any_density(rng, share):
+    rows, probes = random_signatures(rng, 6007, 2, 21, 5), random_signatures(rng, 37, 2, 21, 5)
+    chosen = (rng.random(len(rows)) < share) | (np.arange(len(rows)) // 100 == 7)
+    gallery = gallery_of(rows, labels=chosen.astype(int))
+    for matcher in matchers(rng, 5)[::3]:
+        full = np.where(chosen, matcher.scores(probes, rows), -np.inf)
+        for count in (1, 5, 37):
+            wanted = ranked(full[:count], gallery.ids, 3)
+            for only in ({"labels": 1}, {"ids": rng.permutation(np.flatnonzero(chosen))}):
+                hits = gallery.search(probes[:count], k=3, matcher=matcher, **only)
+                np.testing.assert_equal((hits.scores, hits.ids), wanted)
+
+
+@pytest.mark.parametrize("people", [3, 40, 2000])
+def test_rank_gives_the_best_entry_of_each_person(rng, people):
+    who = rng.integers(people, size=4001)
+    centres = rng.standard_normal((people, 50))
+    features = (centres[who] + 0.3 * rng.standard_normal((4001, 50)))[np.arange(4001) // 2 * 2]
+    labels = [None if row % 500 < 2 else int(who[row // 2 * 2]) for row in range(4001)]
+    rows, probes = fs.Signatures(features), fs.Signatures(rng.standard_normal((9, 50)))
+    gallery = gallery_of(rows, labels=labels, ids=rng.permutation(4001))
+    everyone, wanted = gallery.search(probes, k=4001), []
+    for ids, names in zip(everyone.ids.tolist(), everyone.labels, strict=True):
+        firsts = {}
+        for id_, name in zip(ids, names, strict=True):
+            firsts.setdefault((id_,) if name is None else name, id_)
+        wanted.append([*firsts.values(), *[-1] * 30])
+    for count, k in ((1, 1), (1, 5), (9, 5), (9, 30)):
+        assert gallery.rank(probes[:count], k=k).ids.tolist() == [w[:k] for w in wanted[:count]]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from facesig import _core
 from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
@@ -296,7 +297,8 @@ class Gallery:
 
         The entry with the lower id is the probe, for a matcher to which that matters.
         """
-        floor, matcher = as_number(threshold, "threshold"), _matcher(matcher)
+        floor = as_number(threshold, "threshold")
+        matcher = _DEFAULT_MATCHER if matcher is None else as_matcher(matcher)
         matcher.require_pairs("pairs")
         with self._store.scan() as view:
             return pairing.pairs(view, floor, matcher)
@@ -386,10 +388,6 @@ def _depth(k: int) -> int:
 
 def _checked(probes: Signatures, matcher: Scorer | None) -> BaseMatcher:
     require_signatures(probes, "probes")
-    return _matcher(matcher)
-
-
-def _matcher(matcher: Scorer | None) -> BaseMatcher:
     return _DEFAULT_MATCHER if matcher is None else as_matcher(matcher)
 
 
@@ -399,9 +397,7 @@ def _only(view: View, ids: Any, labels: Any) -> Ids | None:
         return None
     if ids is None:
         return view.with_labels(as_labels(labels))
-    slots = np.concatenate(([-1], view.find(as_ids(ids))))
-    slots.sort()
-    slots = slots[1:][slots[1:] > slots[:-1]]  # each once, and none of the -1s
+    slots = _core.distinct(view.find(as_ids(ids)))
     if labels is not None:
         slots = np.intersect1d(slots, view.with_labels(as_labels(labels)), assume_unique=True)
     return slots

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from facesig import _core
 from facesig._arrays import Ids
 
 
@@ -31,10 +32,8 @@ class IdIndex:
 
     def find(self, ids: Ids, wanted: Ids) -> Ids:
         """Give the last slot of `ids` that holds each wanted id, or -1."""
-        slots = np.searchsorted(ids[: self.covered], wanted, "right", self.order) - 1
-        if self.order is not None:
-            slots = self.order[slots]
+        slots = _core.find_ids(ids, self.covered, self.order, wanted)
         for i, key in enumerate(wanted.tolist() if self.recent else ()):
-            if (slot := self.recent.get(key, len(ids))) < len(ids):
+            if (slot := self.recent.get(key, len(ids))) < len(ids) and ids[slot] == key:
                 slots[i] = slot
-        return np.where(ids[slots] == wanted, slots, -1) if len(ids) else slots
+        return slots

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig import _core
 from facesig._arrays import Ids
 from facesig.gallery.records import Objects
 
 People = NDArray[np.int32]  # by slot: the first slot with the same label, or -1 for no label
-
-_SLOT_BITS = (1 << 31) - 1
 
 
 class Postings:
@@ -25,12 +24,7 @@ class Postings:
 
     def slots(self, keys: Iterable[int]) -> Ids:
         """Give the ascending slots that have any of the keys, which must differ."""
-        edges = [edge for key in keys for edge in (key << 31, key << 31 | _SLOT_BITS)]
-        packed, places = self._packed, iter(self._packed.searchsorted(edges).tolist())
-        parts = [packed[start:end] for start, end in zip(places, places, strict=True)]
-        slots = np.concatenate(parts or [packed[:0]]) & _SLOT_BITS
-        slots.sort()
-        return slots
+        return _core.postings(self._packed, list(keys))
 
 
 class LabelIndex:

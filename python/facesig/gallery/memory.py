@@ -81,11 +81,10 @@ class _MemoryView(RowsView):
 
     def find(self, ids: Ids) -> Ids:
         slots = self.state.index.find(self.ids, ids)
-        return np.where(self.state.live[slots], slots, -1)
+        return slots if self.live is None else np.where(self.state.live[slots], slots, -1)
 
     def holders(self, ids: Ids) -> Ids:
-        slots = np.unique(self.find(ids))  # nothing is damaged here, so the index will do
-        return slots[slots >= 0]
+        return _core.distinct(self.find(ids))  # nothing is damaged here, so the index will do
 
     def verify(self, slots: Ids) -> None:
         pass
@@ -98,7 +97,7 @@ class _MemoryView(RowsView):
         return self.state.by_label.people(self.state.labels[: self.rows.slots])
 
     def labels(self, slots: Ids) -> Objects:
-        return self.state.labels.take(slots)
+        return _core.take_objects(self.state.labels, np.ascontiguousarray(slots))
 
     def origins(self, slots: Ids) -> tuple[Objects, Objects]:
         return self.state.sources[slots], self.state.digests[slots]

@@ -37,14 +37,14 @@ class Problem(NamedTuple):
 
 def as_ids(values: Any) -> Ids:
     """Read one id, or any collection of them."""
-    if isinstance(values, Iterable) and not hasattr(values, "__array__"):
+    if not hasattr(values, "__array__") and isinstance(values, Iterable):
         values = list(values)
-    array = np.atleast_1d(as_array(values))
+    array = np.ascontiguousarray(as_array(values))
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"ids must be integers that fit in int64, not {array.dtype}")
     if array.ndim != 1:
         raise ValueError(f"ids must be 1-D, not of shape {array.shape}")
-    if array.dtype == np.uint64 and array.size and int(array.max()) > MAX_ID:
+    if array.dtype.kind == "u" and array.size and int(array.max()) > MAX_ID:
         raise ValueError(f"id {array.max()} does not fit in int64")
     return packed(array, np.int64)
 
@@ -106,12 +106,14 @@ def _digest(value: Any) -> str:
 def _column(values: Any, count: int | None, name: str, read: Callable[[Any], Any]) -> Objects:
     if count is not None:
         _require_order(values, name)
-    values = _plain(values, name)
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        return np.full(1 if count is None else count, _or_none(read, values), object)
-    if not (isinstance(values, list | tuple) and _are_plain(values, read)):
-        values = (_or_none(read, value) for value in values)
-    column = np.fromiter(values, object)
+    if type(values) is not list:
+        values = _plain(values, name)
+        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+            return np.full(1 if count is None else count, _or_none(read, values), object)
+        values = list(values)
+    if not _are_plain(values, read):
+        values = [_or_none(read, value) for value in values]
+    column = np.fromiter(values, object, len(values))
     if count is not None and len(column) != count:
         raise ValueError(f"there are {len(column)} {name} for {count} entries")
     return column

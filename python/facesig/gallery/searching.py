@@ -23,7 +23,7 @@ _NUMBERS_AT_ONCE = 1 << 23
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(eq=False)  # a frozen one takes a tenth of a small search to make
 class Hits:
     """Entries, best first.
 
@@ -34,10 +34,6 @@ class Hits:
     scores: Floats
     ids: Ids
     labels: Objects
-
-    def __init__(self, scores: Floats, ids: Ids, labels: Objects) -> None:
-        fields = self.__dict__  # a frozen class's own takes a tenth of a small search
-        fields["scores"], fields["ids"], fields["labels"] = scores, ids, labels
 
 
 def top(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:

@@ -242,7 +242,7 @@ class DiskView(RowsView):
             new = np.unique(new)
             labels[new] = self._values("label", new)
             known[new] = True
-        return labels.take(slots)
+        return _core.take_objects(labels, np.ascontiguousarray(slots))
 
     def origins(self, slots: Ids) -> tuple[Objects, Objects]:
         pairs = self._values("origin", slots)
