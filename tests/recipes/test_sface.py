@@ -113,6 +113,16 @@ def test_a_weak_detection_under_any_cover_counts_if_sface_sees_a_face(extractor,
     assert person.covered == ("upper face",) and set(others) == {None}
 
 
+@pytest.mark.parametrize(("zoom", "angle"), [(0.7, 10), (1.2, -15), (1.8, 20)])
+def test_fur_does_not_pass_for_a_cover(extractor, data, zoom, angle):
+    dogs = cv2.resize(decode(data / "group_photos/dogs.jpg"), None, fx=zoom, fy=zoom)
+    size = dogs.shape[1::-1]
+    matrix = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), angle, 1)
+    found = extractor.locate(cv2.warpAffine(dogs, matrix, size))
+    doubted = [dog for dog in found if dog.doubtful or dog.maybe_animal]
+    assert doubted and not [face for face in extractor.sign(doubted) if face and not face.flaw]
+
+
 def test_real_masks_are_found(extractor, data):
     rows = [line.split(", ") for line in (data / "mfr2/mfr2_labels.txt").read_text().splitlines()]
     for person, number, mask in rows[:12]:

@@ -65,13 +65,15 @@ class Sighting:
     doubtful: bool = False
     maybe_animal: bool = False
 
-    def is_face(self, flaw: str | None, covered: tuple[str, ...] | None, distinct: bool) -> bool:
-        """Settle any doubt by what a recipe saw. `covered` is None if it can't see covers."""
-        if not self.doubtful:
-            return not (self.maybe_animal and covered == ())
-        # Only a mask explains a very weak detection, unless the recipe's network sees a face.
-        explained = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
-        return bool(covered) and (explained or distinct) and not flaw
+    def is_face(
+        self, flaw: str | None, covered: tuple[str, ...] | None, distinct: bool | None
+    ) -> bool:
+        """Settle any doubt by what a recipe saw, as `Encoded` has it. None is what it can't see."""
+        if not (self.doubtful or (self.maybe_animal and covered is not None)):
+            return True
+        if distinct is None:
+            distinct = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
+        return bool(covered) and distinct and not (self.doubtful and flaw)
 
     def crop(self, size: int = SIZE) -> Image:
         """Give the aligned RGB crop."""
@@ -273,9 +275,10 @@ class _CutOut:
     def _may_be_animal(self, fit: _Fit) -> bool:
         """Whether a face is in plain view, and yet none of three models is sure of it."""
         face, second = fit.face, self._models.second
-        plain = face.side >= TUNED.animal_side and math.hypot(*fit.pose[:2]) < TUNED.animal_turn
+        turned = abs(self.candidate.turn) > TUNED.profile_turn  # which the mesh may miss
+        frontal = math.hypot(*fit.pose[:2]) < TUNED.animal_turn and not turned
         unsure = face.confidence < TUNED.yunet_upright and fit.presence < TUNED.animal_presence
-        if not (second and plain and unsure):
+        if not (second and face.side >= TUNED.animal_side and frontal and unsure):
             return False
         again = second.near(self.image, face)
         return not any(one.confidence >= TUNED.animal_blazeface for one in again)

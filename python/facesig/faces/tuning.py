@@ -36,7 +36,7 @@ class Tuning(NamedTuple):
     # Detection. Confidences are the detector's own.
     candidate: float = 0.5  # low, since a second, closer look follows
     confirmed: float = 0.55  # at either look
-    covered_sure: float = 0.75  # from here any cover explains the doubt, and below it only a mask
+    covered_sure: float = 0.75  # from here any cover may explain the doubt; below it, a plain one
     second_look_slack: float = 0.08  # its points are better, so it may be this much less sure
     same_face: float = 0.5  # of the smaller box, so that a box within another is no second face
     yunet_side: int = 1280  # pixels searched along the longer side; the time grows with the square

@@ -13,7 +13,7 @@ from facesig.signatures import Signatures
 
 BATCH = 32  # faces
 
-EncodedFace = tuple[Signatures, tuple[str, ...] | None, bool]
+EncodedFace = tuple[Signatures, tuple[str, ...] | None, bool | None]
 
 
 class Batcher(Halver):
@@ -39,4 +39,5 @@ class Batcher(Halver):
         if len(made) != len(batch):
             raise ModelError(f"the recipe gave {len(made)} rows for {len(batch)} faces")
         parts: Sequence[tuple[str, ...] | None] = covered or [None] * len(batch)
-        return zip(made, parts, [False] * len(batch) if distinct is None else distinct, strict=True)
+        sure: Sequence[bool | None] = [None] * len(batch) if distinct is None else distinct
+        return zip(made, parts, sure, strict=True)

@@ -25,7 +25,7 @@ from facesig.recipes.options import with_attributes
 from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe
 from facesig.signatures import Signatures
 
-_VERSION = 10  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_VERSION = 11  # raise it when detection, the mesh or the quality test changes: caches depend on it
 _MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
 _HIDDEN = "too hidden or unclear"
 _NO_FACE = "not plainly a face"

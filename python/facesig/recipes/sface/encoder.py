@@ -34,7 +34,10 @@ _SETTLED, _MOST_LOOKS = 3, 5  # pixels. From far off, each look mends only a par
 _LOOK_AGAIN = 0.15  # a misaligned crop shows less of a cover than there is
 _HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
 _FAINTEST = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
-_DISTINCT = 7.5  # under a cover, 19 faces in 20 are longer, and dogs and flowers are at most 7
+# The head is sure of a real cover, and wavers over fur. So a covered face counts as distinct by its
+# embedding's length plus its cover's logit, which for dogs come to about 8 at most.
+_DISTINCT = 9.0
+_KNOWN_LOGIT = 1.5  # for what the frame or the caller hides, which says nothing either way
 _SWAP_SIDES = [0, 1, 2, 4, 3]
 
 
@@ -45,6 +48,7 @@ class _Look(NamedTuple):
     last: Floats
     attributes: Floats
     hidden: Flags
+    certainty: float  # the median logit of the hidden part of the face
     coverage: Floats
     seen_through: Affine
     better: Affine
@@ -137,12 +141,13 @@ class SFaceEncoder:
         given = circumstances(_yaws(faces, looks, 2), np.stack(covers))
         (shares,) = self._cells(last)
         patches = _eight(self._patches[1](shares, given)[0], len(looks))
-        distinct = (_lengths(shares, len(looks)).mean(axis=1) >= _DISTINCT).tolist()
+        lengths = _lengths(shares, len(looks)).mean(axis=1).tolist()
         logits = both.reshape(len(looks), 2, -1).mean(axis=1)
         for row, (at, look) in enumerate(looks.items()):
             visible = regions.unspoilt(look.coverage) & regions.facing(faces[at])
             parts = regions.covered_parts(look.coverage)
-            yield at, (patches[row], visible, logits[row], parts, distinct[row])
+            distinct = lengths[row] + look.certainty >= _DISTINCT
+            yield at, (patches[row], visible, logits[row], parts, distinct)
 
 
 def _looks(network: Network, faces: Sequence[Sighting], matrices: Mapping[int, Affine]) -> _Looks:
@@ -152,10 +157,15 @@ def _looks(network: Network, faces: Sequence[Sighting], matrices: Mapping[int, A
     last, attributes, logits, turns, shifts = network(channels_first(crops))
     looks = {}
     for row, (at, matrix) in enumerate(matrices.items()):
-        hidden = (logits[row, 0] > _HIDDEN) | regions.known_hidden(faces[at], matrix)
+        seen = np.where(regions.known_hidden(faces[at], matrix), _KNOWN_LOGIT, logits[row, 0])
+        hidden = seen > _HIDDEN
+        cover = seen[hidden & regions.FACE]
+        certainty = float(np.median(cover)) if cover.size else 0.0
         coverage = regions.coverage(hidden, transform(faces[at].mesh[:, :2], matrix))
         better = then(matrix, complex(*turns[row]), complex(*shifts[row]))
-        looks[at] = _Look(crops[row], last[row], attributes[row], hidden, coverage, matrix, better)
+        looks[at] = _Look(
+            crops[row], last[row], attributes[row], hidden, certainty, coverage, matrix, better
+        )
     return looks
 
 

@@ -28,10 +28,10 @@ TURNED_AWAY = 45  # degrees of yaw past which the far side is hidden
 _MIRROR = np.array([[-1, 0, SIZE - 1], [0, 1, 0]], np.float64)
 _Y, _X = np.indices((SIZE, SIZE)) + 0.5
 # What tells people apart lies between the brows and the chin: hair and background don't count.
-_FACE = ((_X - 56) / 38) ** 2 + ((_Y - 70) / 42) ** 2 <= 1
+FACE = ((_X - 56) / 38) ** 2 + ((_Y - 70) / 42) ** 2 <= 1
 _AREAS = np.array(
     [
-        _FACE & (x1 * SIZE <= _X) & (x2 * SIZE > _X) & (y1 * SIZE <= _Y) & (y2 * SIZE > _Y)
+        FACE & (x1 * SIZE <= _X) & (x2 * SIZE > _X) & (y1 * SIZE <= _Y) & (y2 * SIZE > _Y)
         for _, (x1, y1, x2, y2) in PATCHES
     ],
     np.float32,
