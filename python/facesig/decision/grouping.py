@@ -121,7 +121,7 @@ class _Groups:
         """Join linked groups, the surest first, until none match. Say whether any did."""
         count = np.count_nonzero(self._sizes)
         changed = self._sizes > 1
-        links = Links(*map(np.hstack, zip(self._failing, links, strict=True))).between(self.of)
+        links = Links._make(map(np.hstack, zip(self._failing, links, strict=True))).between(self.of)
         while True:
             stale = changed[links.first] | changed[links.second]
             links.margins[stale] = self._margins(links.first[stale], links.second[stale])
@@ -133,7 +133,7 @@ class _Groups:
                 self._rule, changed = rule, self._sizes > 1
                 continue
             moved, barred = np.arange(len(self.of)), np.zeros(len(links.first), np.bool_)
-            for link, mover, keeper in self._moves(links):
+            for link, mover, keeper in self._moves(links).tolist():
                 if self._absorb(keeper, mover):
                     moved[mover] = keeper
                 else:
@@ -148,7 +148,7 @@ class _Groups:
         faces = faces[self.of[faces].argsort(kind="stable")]
         return np.sort(faces[_turns(self.of[faces]) < _DELEGATES])
 
-    def _moves(self, links: Links) -> Iterator[tuple[int, int, int]]:
+    def _moves(self, links: Links) -> Ids:
         """Give the links of one round, each with the group that moves and the one that keeps it.
 
         Two groups that are each other's best join, as they would if one pair joined at a time. The
@@ -168,8 +168,8 @@ class _Groups:
         at, movers, keepers = at[going], movers[going], keepers[going]
         taken = sizes[movers].cumsum()
         taken -= (taken - sizes[movers])[keepers.searchsorted(keepers)]
-        moves = np.stack([passing[at // 2], movers, keepers], axis=1)[taken <= sizes[keepers]]
-        return iter(moves.tolist())
+        moves = np.stack([passing[at // 2], movers, keepers], axis=1)
+        return np.asarray(moves[taken <= sizes[keepers]])
 
     def _absorb(self, keeper: int, mover: int) -> bool:
         """Join two groups, unless one photo has a face in each."""

@@ -58,7 +58,8 @@ def by_content(signatures: Signatures, keys: list[Any] | None = None) -> Ids:
         digest = blake2b(shown.tobytes() + signatures.visible[row].tobytes(), digest_size=8)
         return digest.digest(), repr(keys[row]) if keys else ""
 
-    return np.array(sorted(np.flatnonzero(signatures.visible.any(axis=1)), key=lot), np.int64)
+    showing = np.flatnonzero(signatures.visible.any(axis=1)).tolist()
+    return np.array(sorted(showing, key=lot), np.int64)
 
 
 def rule_among(signatures: Signatures, rows: Ids, threshold: float | None) -> Rule:
