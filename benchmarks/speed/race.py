@@ -83,7 +83,7 @@ class Races:
                             continue
                     own[name] = min(own.get(name, np.inf), self._turn(contestants[name]))
         for row, own in zip(rows, times, strict=True):
-            slow = (name for name in own if row.kind and own[name] > 0.02 and _behind(own, name))
+            slow = (name for name in own if row.kind and own[name] > 0.02 and _behind(own, name, 3))
             self.beaten.update((row.kind, name) for name in slow)
         return [Result(row.name, own.pop(OURS), own) for row, own in zip(rows, times, strict=True)]
 
@@ -99,7 +99,7 @@ class Races:
         return median(times)
 
 
-def _behind(times: dict[str, float], name: str) -> bool:
+def _behind(times: dict[str, float], name: str, factor: float = 2) -> bool:
     """Tell whether more turns could not make this peer the fastest."""
     peers = {peer: time for peer, time in times.items() if peer != OURS}
-    return name in peers and peers[name] > 2 * min(peers.values())
+    return name in peers and peers[name] > factor * min(peers.values())

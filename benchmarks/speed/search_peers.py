@@ -3,8 +3,10 @@
 The gallery's side is prepared beforehand, as it is in a facesig gallery.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import faiss
@@ -111,11 +113,12 @@ def with_numpy_blocks(probes: Raw, rows: Prepared, k: int) -> Top:
     ready = Prepared.of(probes, WEIGHT)
     count = len(ready.vectors)
     step = max(_BLOCK, (1 << 20) // count)
-    found, bar = [], None
-    for start in range(0, len(rows.vectors), step):
-        scores = scores_of(ready, rows.rows(slice(start, start + step)))
+    found, bar, size = [], None, len(rows.vectors)
+    sample = max(_BLOCK, math.isqrt(8 * k * size))  # balances its sort with the last one
+    for start, end in pairwise([0, *range(max(step, sample), size, step), size]):
+        scores = scores_of(ready, rows.rows(slice(start, end)))
         if bar is None:
-            bar = np.partition(scores[:, : max(_BLOCK, 64 * k)], -k)[:, -k, None]
+            bar = np.partition(scores[:, :sample], -k)[:, -k, None]
         at = np.flatnonzero(scores >= bar)
         found.append((at // scores.shape[1], at % scores.shape[1] + start, scores.ravel()[at]))
     owners, ids, values = map(np.concatenate, zip(*found, strict=True))

@@ -4,6 +4,7 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -58,11 +59,13 @@ def run(options: Namespace) -> list[Cell]:
         columns += [
             Column(n, 10, only) for only in FILTERS for n in sorted({min(probes), max(probes)})
         ]
-    races, cells = Races(options.rounds, turn=0.02), list[Cell]()
+    races, cells = Races(options.rounds, turn=0.01), list[Cell]()
 
     def rows() -> Iterator[list[str]]:
         for entries, shape in _galleries(options):
-            found = _race(races, entries, shape, columns, options)
+            # A noisy neighbour can spoil a whole short turn, so small galleries get more of them.
+            rounds = options.rounds * (3 if entries < 5000 else 2 if entries < 50_000 else 1)
+            found = _race(replace(races, rounds=rounds), entries, shape, columns, options)
             cells.extend(found.values())
             texts = {c: f"{x.result.ratio:.1f}{'!' * x.missed}" for c, x in found.items()}
             yield [f"{entries:,} of {shape}", *(texts.get(column, "") for column in columns)]
@@ -117,7 +120,7 @@ def _race(
                 count,
                 k,
                 filters[only],
-                kind=(shape.patches, count, k, only),
+                kind=(shape.patches, shape.numbers > 256, count, k, only),
             )
             for count, k, only in columns
         ]

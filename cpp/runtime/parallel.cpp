@@ -23,7 +23,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kPollEvery{50};
 constexpr std::chrono::microseconds kSpinFor{100};  // a few times what sleeping and waking cost
-constexpr double kWorkPerThread = 1.5e6;  // a few times what it costs the caller to wake a thread
+constexpr double kWorkPerThread = 1.2e6;  // a few times what it costs the caller to wake a thread
 
 thread_local Tasks* team_tasks = nullptr;
 
@@ -166,6 +166,7 @@ void run_team(Tasks& tasks, const std::function<void(Tasks&)>& worker) {
     team_tasks = nullptr;
   };
   const std::function<void()> job = [&] {
+    if (tasks.threads() == 2) return work();
 #ifdef _OPENMP
 #pragma omp parallel num_threads(int(tasks.threads() - 1))
 #endif
@@ -182,13 +183,24 @@ void run_team(Tasks& tasks, const std::function<void(Tasks&)>& worker) {
   if (failure) std::rethrow_exception(failure);
 }
 
-}  // namespace
+// Asking the system takes a tenth of the smallest job that is shared.
+int recent_processors() {
+  thread_local std::chrono::steady_clock::time_point stale{};
+  thread_local int count = 0;
+  if (const auto now = std::chrono::steady_clock::now(); now >= stale)
+    count = processors(), stale = now + std::chrono::milliseconds(1);
+  return count;
+}
 
-int thread_count() {
+int threads_among(int (*at_hand)()) {
   static const bool chosen = std::getenv("OMP_NUM_THREADS") != nullptr;
   static const int quota = cpu_quota();
-  return chosen ? limit() : std::min({limit(), processors(), quota});
+  return chosen ? limit() : std::min({limit(), at_hand(), quota});
 }
+
+}  // namespace
+
+int thread_count() { return threads_among(processors); }
 
 void set_thread_count(int threads) { set_limit(std::max(threads, 1)); }
 
@@ -218,13 +230,15 @@ bool Tasks::next_of(size_t thread, size_t& task) {
 
 size_t threads_for(size_t count, double work) {
   const double useful = std::min(double(count), work / kWorkPerThread);
-  return useful < 2 || team_tasks ? 1 : size_t(std::min(useful, double(thread_count())));
+  return useful < 2 || team_tasks
+             ? 1
+             : size_t(std::min(useful, double(threads_among(recent_processors))));
 }
 
 void run_parallel(const Context& context, size_t count, double work,
                   const std::function<void(Tasks&)>& worker) {
   if (count == 0) return;
-  const bool polls = context.poll && work >= kWorkPerThread;
+  const bool polls = context.poll && work >= 16 * kWorkPerThread;
   Tasks tasks(count, threads_for(count, work), polls ? &context.poll : nullptr, team_tasks);
   tasks.threads() == 1 ? worker(tasks) : run_team(tasks, worker);
 }

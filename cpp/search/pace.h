@@ -51,6 +51,7 @@ class Pace {
   // Whether to list what passed, rather than try the next way. Early on the bar is low, and most of
   // what passes will be dropped unscored.
   bool pruned(bool pooled, size_t passes, size_t rows) const {
+    if (passes <= 2) return true;
     const double early = k_ > 0 ? (8 * k_ + 2 * kBlockRows) / seen_ : 0;
     const double share =
         pooled ? (few_ ? 0.08 : 0.015) * (k_ > 0 ? 3 : 1) : (few_ ? 0.5 : 0.2) + early;
@@ -63,9 +64,9 @@ class Pace {
   // bar has yet to rise with the rows that are not seen, which cuts the passes by about a root.
   void observe(size_t coarse_passes) {
     if (!few_) return;
-    passes_ += (double(coarse_passes) / kBlockRows - passes_) / 8;
-    const double rise_squared = k_ > 0 ? 1.7 * double(pass_.rows) / seen_ : 1;
-    coarse_ = passes_ < 0.3 && passes_ * passes_ < 0.06 * 0.06 * rise_squared;
+    passes_ += (double(coarse_passes) / kBlockRows + 1e-9 - passes_) / 8;  // never subnormal
+    const double all = k_ > 0 ? 1.7 * double(pass_.rows) : seen_;
+    coarse_ = passes_ < 0.3 && passes_ * passes_ * seen_ < 0.06 * 0.06 * all;
   }
 
   Patience pooled, full;

@@ -112,6 +112,7 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
       rows.coarse,
       rows.fine,
       fine,
+      pass_.rows * codes.layout.length > 1 << 22,
       block.live,
       count_,
       codes.planes,

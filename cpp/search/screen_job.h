@@ -49,6 +49,7 @@ struct ScreenJob {
   const Layout* layout;
   const uint8_t *coarse, *fine;  // one block
   bool use_fine;
+  bool distant;   // whether the table is too large for the cache
   uint64_t live;  // the rows that count
 
   size_t probe_count, planes;

@@ -82,32 +82,39 @@ void stream_products(const ScreenJob& job) {
   const size_t code_stride = job.code_stride, count = job.run_count;
   // The hardware's prefetcher stops at pages and at hidden patches, so ask for runs well ahead.
   constexpr size_t lead = 16;
-  size_t ahead = count ? lead % count : 0, group_ahead = count ? lead / count : 0;
+  const bool fetches = job.distant && count;
+  size_t ahead = fetches ? lead % count : 0, group_ahead = fetches ? lead / count : 0;
   for (size_t g = 0; g < kBlockGroups; ++g) {
     const uint8_t* const coarse = job.coarse + g * layout.coarse_bytes + layout.runs_at;
     const uint8_t* const fine = job.fine + g * layout.fine_bytes;
-    for (size_t at = 0; at < layout.runs_at; at += kLine) {
+    for (size_t at = 0; fetches && at < layout.runs_at; at += kLine) {
       prefetch(uintptr_t(job.coarse) + (group_ahead + 1) * layout.coarse_bytes + at);
     }
     Ints sums[Planes][kLineVectors][2];  // two chains hide the instruction's latency
+    FACESIG_UNROLL
     for (size_t p = 0; p < Planes; ++p) {
       const int32_t total =
           job.planes == 2 ? job.probes[p / 2].total[p % 2] : job.probes[p].total[0];
+      FACESIG_UNROLL
       for (size_t v = 0; v < kLineVectors; ++v) {
         sums[p][v][0] = without_offset(Fine ? kFineZero : kCoarseZero, total);
         sums[p][v][1] = Ints::all(0);
       }
     }
     for (size_t i = 0; i < count; ++i) {
-      const size_t run = job.runs[i], later = job.runs[ahead];
-      const uintptr_t next_coarse =
-          uintptr_t(job.coarse) + group_ahead * layout.coarse_bytes + layout.runs_at;
-      const uintptr_t next_fine = uintptr_t(job.fine) + group_ahead * layout.fine_bytes;
-      for (size_t l = 0; l < kCoarseLines; ++l)
-        prefetch(next_coarse + (later * kCoarseLines + l) * kLine);
-      for (size_t l = 0; Fine && l < kFineLines; ++l)
-        prefetch(next_fine + (later * kFineLines + l) * kLine);
-      if (++ahead == count) ahead = 0, ++group_ahead;
+      const size_t run = job.runs[i];
+      if (fetches) {
+        const size_t later = job.runs[ahead];
+        const uintptr_t next_coarse =
+            uintptr_t(job.coarse) + group_ahead * layout.coarse_bytes + layout.runs_at;
+        const uintptr_t next_fine = uintptr_t(job.fine) + group_ahead * layout.fine_bytes;
+        FACESIG_UNROLL
+        for (size_t l = 0; l < (Fine ? 8 : kCoarseLines); ++l) {
+          prefetch(l < kCoarseLines ? next_coarse + (later * kCoarseLines + l) * kLine
+                                    : next_fine + (later * kFineLines + l - kCoarseLines) * kLine);
+        }
+        if (++ahead == count) ahead = 0, ++group_ahead;
+      }
       FACESIG_UNROLL
       for (size_t v = 0; v < kLineVectors; ++v) {
         Ints codes[8];
@@ -122,7 +129,9 @@ void stream_products(const ScreenJob& job) {
         }
       }
     }
+    FACESIG_UNROLL
     for (size_t p = 0; p < Planes; ++p) {
+      FACESIG_UNROLL
       for (size_t v = 0; v < kLineVectors; ++v) {
         (sums[p][v][0] + sums[p][v][1])
             .store(job.sums + p * kBlockRows + g * kGroupRows + v * F32::lanes);

@@ -28,7 +28,8 @@ class Search {
   size_t run() {
     const size_t count = probes_.count;
     // Over a small table, most of the work is a probe's own, and threads need share nothing.
-    const bool by_probes = rows_ <= std::min<size_t>(256 * count, 1 << 15);
+    const bool by_probes = rows_ <= std::min<size_t>(256 * count, 1 << 15) &&
+                           (count >= 192 || rows_ * table_.layout.length <= 1 << 21);
     const double work = by_probes ? scan_work(count, screens_) + rank_work(count) : 0;
     size_t step =
         divide_up(count, round_up(divide_up(count, most_probes()), threads_for(count, work)));
@@ -49,10 +50,10 @@ class Search {
     const Layout& layout = table_.layout;
     const size_t bytes =
         std::max(4 * layout.length + 24 * layout.attributes, 6 * kCandidateBytes * k_);
-    return std::clamp<size_t>(kBudget / bytes, 1,
-                              !screens_              ? 66
-                              : layout.length <= 128 ? 132
-                                                     : 258);
+    const bool gathers =
+        2 * rows_ < table_.slots && rows_ > kBlockRows;  // which costs as much as a hundred probes
+    const size_t most = gathers ? 516 : !screens_ ? 66 : layout.length <= 128 ? 132 : 258;
+    return std::clamp<size_t>(kBudget / bytes, 1, most);
   }
 
   double scan_work(size_t count, bool screens) const {

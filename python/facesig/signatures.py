@@ -84,23 +84,20 @@ class Signatures:
             raise TypeError(f"recipe must be a string or None, not {type(recipe).__name__}")
         if calibration is not None and not isinstance(calibration, Calibration):
             raise TypeError(f"calibration must be a Calibration, not {type(calibration).__name__}")
-        patches = _core.finite_copy(features, 3) if type(features) is np.ndarray else None
-        plain = patches is not None and _plain_batch(recipe, patches.shape)
-        if patches is not None and plain and visible is None and attributes is None:
-            self._features, self._attributes, self._calibration = patches, None, calibration
-            self._space, self._visible = plain  # `_fill` would take as long as a small search
+        copy = _core.finite_copy(features, 3) if type(features) is np.ndarray else None
+        if copy is None or (small := _small_batch(recipe, copy.shape)) is None:
+            patches, flags = _read_patches(features, copy, visible)
+            logits = None if attributes is None else _read_attributes(attributes, len(patches))
+            self._fill(patches, flags, logits, recipe, calibration)
             return
-        checked = patches is not None
-        patches = (
-            as_patches(patches, "features")
-            if checked
-            else _owned(as_patches(features, "features"), features)
-        )
-        flags = _owned(as_visible(visible, patches.shape[:2], "visible"), visible)
-        if not checked:
-            _check_finite(patches, flags, "a visible patch")
-        logits = None if attributes is None else _read_attributes(attributes, len(patches))
-        self._fill(patches, flags, logits, recipe, calibration)
+        # Those general steps would take longer than the search of a small gallery.
+        self._features, self._attributes, self._calibration = copy, None, calibration
+        self._space, self._visible = small
+        if visible is not None:
+            self._visible = _frozen(as_visible(visible, copy.shape[:2], "visible").copy())
+        if attributes is not None:
+            self._attributes = _frozen(_read_attributes(attributes, len(copy)))
+            self._space = Space(recipe, copy.shape[1], copy.shape[2], self._attributes.shape[1])
 
     def _fill(
         self,
@@ -260,13 +257,22 @@ def require_signatures(value: Any, name: str) -> Signatures:
 
 
 @lru_cache(64)
-def _plain_batch(recipe: str | None, shape: tuple[int, int, int]) -> tuple[Space, Flags] | None:
+def _small_batch(recipe: str | None, shape: tuple[int, int, int]) -> tuple[Space, Flags] | None:
     """Give the space and flags of a small batch with nothing hidden; None for any other."""
     count, patches, numbers = shape
     if count > 4096 or patches > MAX_PATCHES or patches * numbers > MAX_NUMBERS:
         return None
     flags = np.frombuffer(b"\1" * (count * patches), np.bool_).reshape(count, patches)
     return Space(recipe, patches, numbers, 0), flags
+
+
+def _read_patches(features: Any, finite_copy: Floats | None, visible: Any) -> tuple[Floats, Flags]:
+    patches = as_patches(features if finite_copy is None else finite_copy, "features")
+    flags = _owned(as_visible(visible, patches.shape[:2], "visible"), visible)
+    if finite_copy is None:
+        patches = _owned(patches, features)
+        _check_finite(patches, flags, "a visible patch")
+    return patches, flags
 
 
 def _read_attributes(attributes: Any, count: int) -> Floats:
