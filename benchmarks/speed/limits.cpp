@@ -49,12 +49,15 @@ extern "C" double read_rate(const float* data, size_t count) {
   float total = 0;
 #pragma omp parallel for schedule(dynamic) reduction(+ : total)
   for (size_t part = 0; part < count / kPart; ++part) {
-    F32 sums[4] = {};  // four streams read faster than one
-    for (size_t i = 0; i < kPart / 4; i += F32::lanes) {
-      for (size_t s = 0; s < 4; ++s)
-        sums[s] = sums[s] + F32::load(data + part * kPart + s * kPart / 4 + i);
+    const float* const first = data + part * kPart;
+    F32 sums[2] = {};  // two streams, fetched well ahead, read fastest
+    for (size_t i = 0; i < kPart / 2; i += F32::lanes) {
+      for (size_t s = 0; s < 2; ++s) {
+        prefetch_close(uintptr_t(first + s * kPart / 2 + i) + 4096);
+        sums[s] = sums[s] + F32::load(first + s * kPart / 2 + i);
+      }
     }
-    total += sum(sums[0] + sums[1] + sums[2] + sums[3]);
+    total += sum(sums[0] + sums[1]);
   }
   return total < 0 ? 0 : double(count * sizeof *data) / (omp_get_wtime() - start);
 }

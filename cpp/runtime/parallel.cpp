@@ -23,7 +23,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kPollEvery{50};
 constexpr std::chrono::microseconds kSpinFor{100};  // a few times what sleeping and waking cost
-constexpr double kWorkPerThread = 1.2e6;  // a few times what it costs the caller to wake a thread
+constexpr double kWorkPerThread = 0.9e6;  // a few times what it costs the caller to wake a thread
 
 thread_local Tasks* team_tasks = nullptr;
 

@@ -81,14 +81,14 @@ void stream_products(const ScreenJob& job) {
   const Layout& layout = *job.layout;
   const size_t code_stride = job.code_stride, count = job.run_count;
   // The hardware's prefetcher stops at pages and at hidden patches, so ask for runs well ahead.
-  constexpr size_t lead = 16;
+  constexpr size_t lead = Fine ? 20 : 32;
   const bool fetches = job.distant && count;
   size_t ahead = fetches ? lead % count : 0, group_ahead = fetches ? lead / count : 0;
   for (size_t g = 0; g < kBlockGroups; ++g) {
     const uint8_t* const coarse = job.coarse + g * layout.coarse_bytes + layout.runs_at;
     const uint8_t* const fine = job.fine + g * layout.fine_bytes;
     for (size_t at = 0; fetches && at < layout.runs_at; at += kLine) {
-      prefetch(uintptr_t(job.coarse) + (group_ahead + 1) * layout.coarse_bytes + at);
+      prefetch_close(uintptr_t(job.coarse) + (group_ahead + 1) * layout.coarse_bytes + at);
     }
     Ints sums[Planes][kLineVectors][2];  // two chains hide the instruction's latency
     FACESIG_UNROLL
@@ -110,8 +110,9 @@ void stream_products(const ScreenJob& job) {
         const uintptr_t next_fine = uintptr_t(job.fine) + group_ahead * layout.fine_bytes;
         FACESIG_UNROLL
         for (size_t l = 0; l < (Fine ? 8 : kCoarseLines); ++l) {
-          prefetch(l < kCoarseLines ? next_coarse + (later * kCoarseLines + l) * kLine
-                                    : next_fine + (later * kFineLines + l - kCoarseLines) * kLine);
+          prefetch_close(l < kCoarseLines
+                             ? next_coarse + (later * kCoarseLines + l) * kLine
+                             : next_fine + (later * kFineLines + l - kCoarseLines) * kLine);
         }
         if (++ahead == count) ahead = 0, ++group_ahead;
       }
@@ -359,7 +360,7 @@ class Bounds {
       };
       F32 largest = product(0);
       FACESIG_UNROLL
-      for (size_t v = 1; v < vectors; ++v) largest = max(largest, product(v));
+      for (size_t v = 1; v < vectors; ++v) largest = max(product(v), largest);
       const ScreenProbe& probe = job_.probes[p];
       const F32 slack =
           fma(error, F32::all(probe.per_error[0]), length * F32::all(probe.per_length[0]));

@@ -50,8 +50,8 @@ class Search {
     const Layout& layout = table_.layout;
     const size_t bytes =
         std::max(4 * layout.length + 24 * layout.attributes, 6 * kCandidateBytes * k_);
-    const bool gathers =
-        2 * rows_ < table_.slots && rows_ > kBlockRows;  // which costs as much as a hundred probes
+    // Gathering a block's rows costs as much as a hundred probes do.
+    const bool gathers = 2 * rows_ < table_.slots && rows_ > kBlockRows;
     const size_t most = gathers ? 516 : !screens_ ? 66 : layout.length <= 128 ? 132 : 258;
     return std::clamp<size_t>(kBudget / bytes, 1, most);
   }
@@ -63,7 +63,7 @@ class Search {
 
   double rank_work(size_t count) const {
     const size_t length = table_.layout.length;
-    return double(count) * double(k_ * (1500 + 4 * length * screens_) + 32 * length + 10000);
+    return double(count) * double(k_ * (1500 + 4 * length * screens_) + 32 * length + 12000);
   }
 
   // With `wanted`, only the probes that it flags are handed on.

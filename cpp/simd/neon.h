@@ -138,5 +138,8 @@ inline int count_bits(uint64_t x) { return vaddv_u8(vcnt_u8(vcreate_u8(x))); }
 inline void prefetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
+inline void prefetch_close(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);
+}
 
 }  // namespace facesig::FACESIG_LEVEL

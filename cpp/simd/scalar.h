@@ -155,7 +155,8 @@ inline int count_bits(uint64_t x) {
   for (; x; x &= x - 1) ++count;
   return count;
 }
-// A hint, so the address need not be valid.
+// Into the second cache and the first. They are hints, so the address need not be valid.
 inline void prefetch(uintptr_t) {}
+inline void prefetch_close(uintptr_t) {}
 
 }  // namespace facesig::FACESIG_LEVEL

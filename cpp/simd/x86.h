@@ -20,5 +20,8 @@ inline int count_bits(uint64_t x) { return int(_mm_popcnt_u64(x)); }
 FACESIG_INLINE void prefetch(uintptr_t address) {
   _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T1);
 }
+FACESIG_INLINE void prefetch_close(uintptr_t address) {
+  _mm_prefetch(reinterpret_cast<const char*>(address), _MM_HINT_T0);
+}
 
 }  // namespace facesig::FACESIG_LEVEL

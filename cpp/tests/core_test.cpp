@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <random>
+#include <set>
 #include <string>
 
 #include "kernels/vlad.h"
@@ -52,11 +53,16 @@ double cosine(const float* x, const float* y, size_t count, const double* weight
 }
 
 struct Faces {
-  Faces(const Layout& layout, size_t count)
+  Faces(const Layout& layout, size_t count, bool alike)
       : features(uniform<float>(count * layout.length)),
         attributes(uniform<float>(count * layout.attributes)),
         visible(uniform<uint8_t>(count * layout.patches, layout.patches > 1 ? 0 : 1, 4)),
-        batch{count, features.data(), visible.data(), attributes.data()} {}
+        batch{count, features.data(), visible.data(), attributes.data()} {
+    for (size_t i = layout.numbers; alike && i < features.size(); ++i) {
+      if (i % layout.length >= layout.numbers)
+        features[i] = features[i - layout.numbers] + features[i] / 8;
+    }
+  }
   std::vector<float> features, attributes;
   std::vector<uint8_t> visible;
   Batch batch;
@@ -84,11 +90,11 @@ double true_score(const Layout& layout, const Faces& a, size_t p, const Faces& b
 }
 
 // Scores are right, and search gives the best of them bit for bit.
-void test_search(const Context& context, const Layout& layout, size_t size, bool weighted) {
-  constexpr size_t count = 9, k = 3;
+void test_search(const Context& context, const Layout& layout, size_t size, bool weighted,
+                 size_t k = 3, size_t count = 9, bool alike = false) {
   const std::string name = std::string(context.level->name) + " search of " +
                            std::to_string(layout.patches) + " x " + std::to_string(layout.numbers);
-  const Faces probes(layout, count), rows(layout, size);
+  const Faces probes(layout, count, alike), rows(layout, size, alike);
   const std::vector<double> weights = uniform<double>(count * layout.attributes, 0.1, 1);
   const Matching matching{layout.attributes ? 0.1f : 0,
                           weighted ? Weights{weights.data(), true} : Weights{}};
@@ -106,31 +112,52 @@ void test_search(const Context& context, const Layout& layout, size_t size, bool
       fine(room / kGroupRows * layout.fine_bytes);
   encode(context, layout, rows.batch,
          {vectors.data(), attributes.data(), masks.data(), coarse.data(), fine.data()}, 0);
-  const Table table{layout,
-                    room,
-                    {{vectors.data(), attributes.data(), masks.data(), coarse.data(), fine.data()}},
-                    size,
-                    nullptr,
-                    nullptr};
+  Table table{layout,
+              room,
+              {{vectors.data(), attributes.data(), masks.data(), coarse.data(), fine.data()}},
+              size,
+              nullptr,
+              nullptr};
+  std::vector<uint8_t> pooled_coarse(room / kGroupRows * pooled_layout(layout).coarse_bytes),
+      pooled_fine(room / kGroupRows * pooled_layout(layout).fine_bytes);
+  if (alike) {
+    encode_pooled(context, layout, table.segments[0], pooled_coarse.data(), pooled_fine.data(), 0,
+                  size);
+    table.pooled = {{pooled_coarse.data(), pooled_fine.data()}};
+  }
+  std::vector<int64_t> sevenths;
+  std::vector<int32_t> people(size);
+  for (size_t r = 0; r < size; r += 7) sevenths.push_back(int64_t(r));
+  for (size_t r = 0; r < size; ++r) people[r] = int32_t(r % (size / 9));
+
   for (const size_t some : {size_t{1}, size_t{2}, size_t{4}, count}) {
-    Batch batch = probes.batch;
-    batch.count = some;
-    std::vector<std::vector<Hit>> found(some);
-    const size_t scored = search(context, table, batch, matching, {k},
-                                 [&](size_t p, std::vector<Hit>& hits) { found[p] = hits; });
-    bool exact = true;
-    for (size_t p = 0; p < some; ++p) {
-      std::vector<std::pair<float, int64_t>> ranked;
-      for (size_t r = 0; r < size; ++r) {
-        if (std::isfinite(scores[p * size + r])) ranked.emplace_back(-scores[p * size + r], r);
+    for (const bool filtered : {false, true}) {
+      Batch batch = probes.batch;
+      batch.count = some;
+      Query query{k};
+      if (filtered) query.only = Slots{sevenths.data(), sevenths.size()};
+      if (filtered && layout.metric == Metric::cosine) query.people = people.data();
+      std::vector<std::vector<Hit>> found(some);
+      const size_t scored = search(context, table, batch, matching, query,
+                                   [&](size_t p, std::vector<Hit>& hits) { found[p] = hits; });
+      bool exact = true;
+      for (size_t p = 0; p < some; ++p) {
+        std::vector<std::pair<float, int64_t>> ranked, wanted, got;
+        for (size_t r = 0; r < size; r += filtered ? 7 : 1) {
+          if (std::isfinite(scores[p * size + r])) ranked.emplace_back(-scores[p * size + r], r);
+        }
+        std::sort(ranked.begin(), ranked.end());
+        std::set<int32_t> seen;
+        for (size_t i = 0; i < ranked.size() && wanted.size() < k; ++i) {
+          if (!query.people || seen.insert(people[size_t(ranked[i].second)]).second)
+            wanted.push_back(ranked[i]);
+        }
+        for (const Hit& hit : found[p]) got.emplace_back(-hit.score, hit.id);
+        exact &= got == wanted;
       }
-      std::sort(ranked.begin(), ranked.end());
-      exact &= found[p].size() == std::min(k, ranked.size());
-      for (size_t i = 0; exact && i < found[p].size(); ++i)
-        exact = ranked[i] == std::pair(-found[p][i].score, found[p][i].id);
+      expect(exact, name + ": hits");
+      if (size > 5000) expect(scored < some * size / 4, name + ": pruning");
     }
-    expect(exact, name + ": hits");
-    if (size > 5000) expect(scored < some * size / 4, name + ": pruning");
   }
 }
 
@@ -292,6 +319,8 @@ int main(int argc, char** argv) {
     test_search(context, Layout(64, 19, 100), 1100, false);
     test_search(context, Layout(5, 13, 7), 12001, false);
     test_search(context, Layout(2, 32, 40), 6001, true);
+    test_search(context, Layout(6, 24, 3), 3001, false, 1, 33, true);
+    test_search(context, Layout(1, 17, 0), 4001, false, 150);
     test_search(context, Layout(1, 530, 0), 2001, false);
     test_search(context, Layout(1, 45, 0, Metric::inner_product), 6001, false);
     test_search(context, Layout(1, 45, 0, Metric::l2), 6001, false);

@@ -46,3 +46,14 @@ def test_thresholds_at_the_ends(rng, size, level):
     assert assert_pairs(gallery, np.inf) == 0
     with pytest.raises(ValueError, match="threshold must be a number"):
         gallery.pairs(np.nan)
+
+
+def test_pairs_of_patches_that_are_alike_on_disk(folder, rng):
+    made = random_signatures(rng, 1500, hidden=0.02)
+    features = rng.standard_normal((500, 1, 32))[np.arange(1500) % 500] + 0.3 * made.features
+    gallery = fs.Gallery.open(folder, create=True)
+    gallery.add(fs.Signatures(features, visible=made.visible, attributes=made.attributes))
+    gallery.remove([3, 700])
+    assert assert_pairs(gallery, 0.9) > 500
+    with gallery._store.read() as view:
+        assert view.rows.pooled
