@@ -325,7 +325,9 @@ class Bounds {
         const unsigned chosen = unsigned(job_.live >> r) & some & ~less(upper, bar);
         if (F32::lanes < 16 && !chosen) continue;
         const F32 share = pooled_ ? one : min(patches ? doubt / sqrt(bound.shared) : doubt, one);
-        const F32 likely = bound.estimate - fma(bound.slack, share, bound.attribute_slack);
+        F32 likely = bound.estimate - fma(bound.slack, share, bound.attribute_slack);
+        // A lone patch has no flag. If it has no length, it may be hidden: 0 / 0 then gives -inf.
+        if (!patches) likely = likely + F32::all(0) / header(kLength, r);
         push(list, chosen, upper, max(likely, F32::all(-HUGE_VALF)), Ints::load(slots + r));
       }
       lists[*p].size = list.size;

@@ -206,3 +206,14 @@ def test_rank_gives_the_best_entry_of_each_person(rng, people):
         wanted.append([*firsts.values(), *[-1] * 30])
     for count, k in ((1, 1), (1, 5), (9, 5), (9, 30)):
         assert gallery.rank(probes[:count], k=k).ids.tolist() == [w[:k] for w in wanted[:count]]
+
+
+def test_a_hidden_entry_does_not_outscore_the_others_of_its_person(rng):
+    rows = fs.Signatures(rng.random((3000, 30)), visible=np.arange(3000)[:, None] >= 50)
+    gallery, probes = (
+        gallery_of(rows, labels=np.arange(3000) % 50),
+        fs.Signatures(-np.ones((5, 30))),
+    )
+    best = fs.Matcher().scores(probes, rows).reshape(5, -1, 50).max(axis=1)
+    np.testing.assert_array_equal(gallery.rank(probes, k=3).scores, -np.sort(-best)[:, :3])
+    assert scored_share(rows, probes) < 0.1
