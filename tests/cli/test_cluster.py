@@ -55,6 +55,20 @@ def test_group_name_and_run_again(photos, tmp_path):
     assert rows_of("identify", people, photos / "2a.png")[0]["label"] == "Bo"
 
 
+def test_one_name_for_two_faces_of_a_photo_warns_and_settles(photos, tmp_path):
+    names, gallery = tmp_path / "names.csv", tmp_path / "g"
+    pair = [np.pad(Image.open(photos / f"{n}b.png"), ((40,), (20,), (0,))) for n in (1, 2)]
+    (both := tmp_path / "both").mkdir()
+    for name in ("a.png", "b.png"):
+        Image.fromarray(np.hstack(pair)).save(both / name)
+    rows_of("cluster", both, "--names", names)
+    names.write_bytes(names.read_bytes().replace(b",,", b",Ada,"))
+    for status in ("added", "unchanged"):
+        rows = rows_of("enroll", gallery, names)
+        assert [row["status"] for row in rows] == [status, "skipped"]
+        assert "two of its faces" in rows[1]["reason"]
+
+
 def test_identify_sorts_the_people_whom_it_names(demo, photos, tmp_path):
     top = tmp_path / "sorted"
     rows_of("identify", demo.known, photos, "--sort-into", top, "--copy")
@@ -105,6 +119,7 @@ def test_identifys_page_goes_by_person_from_the_weakest(demo, photos, tmp_path, 
     tab.locator(":target summary img").first.click()
     assert tab.locator(":target .face").filter(visible=True).count() == 1
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert tab.get_by_role("cell", name="broken.jpg").bounding_box()["width"] > 120
 
 
 def test_the_demos_page_fits_any_screen(demo, view):

@@ -100,13 +100,69 @@ def test_a_typed_name_outlasts_a_run_without_its_photos_and_follows_moved_ones(a
     assert archive.enrol(archive.csv) == [("Ada", "1", "added")]
 
 
-def test_one_name_joins_two_groups_and_a_correction_moves_faces(archive, caplog):
+def test_one_name_joins_two_groups_and_an_enrolled_name_stands(archive, caplog):
     archive.list({"0": "Ada", "2": "Ada"})
     archive.enrol(archive.csv)
     assert "taken on your word" in caplog.text
     assert [(label, len(who)) for label, who in archive.people()] == [("Ada", 6), (None, 3)]
     archive.csv.write_text(archive.csv.read_text().replace("2,Ada", "2,Cy"))
-    assert archive.enrol(archive.csv) == [("Ada", "1", "unchanged"), ("Cy", "3", "moved")]
+    assert archive.enrol(archive.csv) == [("Ada", "1", "unchanged"), ("Cy", "3", "skipped")]
+    assert "it is enrolled as Ada" in caplog.text
+
+
+def test_an_older_folder_does_not_undo_a_rename(archive):
+    archive.sort()
+    (archive.sorted / "group-0").rename(archive.sorted / "Ada")
+    archive.enrol(archive.sorted)
+    archive.add({1: 2})
+    archive.sort()
+    archive.gallery.relabel(archive.gallery.entries(labels="Ada").ids, "Ada L")
+    (archive.sorted / "group-1").rename(archive.sorted / "Bo")
+    assert archive.enrol(archive.sorted) == [("Ada", "1", "skipped"), ("Bo", "2", "added")]
+    assert set(archive.gallery.labels) == {"Ada L", "Bo"}
+
+
+def test_a_folder_within_a_folder_is_not_given_its_name_unless_it_has_none(archive, caplog):
+    archive.sort()
+    (archive.sorted / "Family").mkdir()
+    for old, new in enumerate(["Family/Al", "Bo", "Bo/group-2"]):
+        (archive.sorted / f"group-{old}").rename(archive.sorted / new)
+    archive.add({1: 1})
+    archive.sort()
+    assert len(list(archive.sorted.glob("Family/Al/*"))) == 5
+    assert archive.enrol(archive.sorted) == [("Bo", "2", "added"), ("Bo", "3", "added")]
+    assert "Family/Al" in caplog.text
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_sorted_folder_follows_photos_that_have_moved(archive, tmp_path, copy):
+    shutil.copy(archive.photos / "2-5.png", archive.photos / "2-copy.png")
+    archive.sort(copy=copy)
+    ones = next(archive.sorted.glob("*/1-1.png"))
+    ones.unlink()
+    ones.parent.rename(archive.sorted / "Ada")
+    before = archive.sort(copy=copy)
+    archive.photos = archive.photos.rename(tmp_path / "elsewhere")
+    assert archive.sort(copy=copy) == before
+    for file in archive.sorted.glob("*/*"):
+        assert file.read_bytes() == (archive.photos / file.name).read_bytes()
+
+
+def test_the_users_own_photos_in_a_sorted_folder_count_as_before(archive):
+    own = draw(archive.sorted / "Di/6-0.png", 6)
+    archive.sort()
+    assert own in find_photos([archive.sorted.parent])
+    draw(archive.sorted / "Ed/2-5.png", 7)  # the name of a file in group-1
+    assert archive.enrol(archive.sorted) == [("Di", "6", "added"), ("Ed", "2", "added")]
+    assert {label for label, _ in archive.people()} == {None}
+
+
+def test_a_file_moved_to_a_respelt_folder_gets_its_persons_name(archive):
+    archive.list({"0": "Ada", "1": "ada"})
+    archive.enrol(archive.csv)
+    archive.sort()
+    (archive.sorted / "group-2/3-8.png").rename(archive.sorted / "ada (2)/3-8.png")
+    assert archive.enrol(archive.sorted) == [("ada", "3", "added")]
 
 
 def test_a_photo_that_another_has_replaced_is_not_given_the_name(archive):

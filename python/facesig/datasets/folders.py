@@ -17,7 +17,7 @@ from facesig.faces.decode import SUFFIXES
 
 logger = logging.getLogger(__name__)
 
-SORTED_RECORD = ".facesig-sorted.json"  # marks a folder that `--sort-into` made
+ONLY_SORTED = ".facesig-only-sorted"  # marks a folder that `--sort-into` made or found empty
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".divx", ".ogv"}
     | {".ts", ".mts", ".m2ts", ".m2t", ".mpg", ".mpeg", ".vob", ".mod", ".tod", ".m2v", ".mxf"}
@@ -153,7 +153,7 @@ def _walk(
             continue
         try:
             if entry.is_dir():
-                if os.path.lexists(path / SORTED_RECORD):
+                if os.path.lexists(path / ONLY_SORTED):
                     logger.info("passed over %s, into which photos were sorted", path)
                 elif (inner := _identity(path)) not in above:  # or it is a link back up the tree
                     stack.append((path, inner, _listing(path)))

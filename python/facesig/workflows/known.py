@@ -33,9 +33,9 @@ def enrol_folder(
     """
     gallery = Gallery()
     if is_sorted_folder(Path(folder)):
-        groups = named_groups(Path(folder), gallery)
-        names = {group.name for group in groups}
-        rows = enrol_groups(gallery, groups, extractor, cache=cache, progress=progress)
+        named = named_groups(Path(folder), gallery, exclude)
+        names = {group.name for group in named.groups} | {photo.label for photo in named.photos}
+        rows = enrol_groups(gallery, named, extractor, cache=cache, progress=progress)
     elif photos := named_photos([folder], exclude=exclude):
         names = {photo.label for photo in photos}
         rows = enrol(gallery, photos, extractor, cache=cache, progress=progress, lookalikes=False)

@@ -11,7 +11,7 @@ from facesig.faces.detect import Box, overlap
 from facesig.recipes import Face
 from facesig.workflows.cache import SignatureCache, photo_digest
 
-_DIGITS = 12
+DIGITS = 12
 _SAME_BOX = 0.5  # another release's detector may draw it a little otherwise
 
 
@@ -51,7 +51,7 @@ def bookmarks(faces: Sequence[tuple[Path, Face]], cache: SignatureCache | None) 
     for path, face in faces:
         x1, y1, x2, y2 = map(round, face.box)
         marks.append(
-            Bookmark(path.parent.resolve() / path.name, digests[path][:_DIGITS], (x1, y1, x2, y2))
+            Bookmark(path.parent.resolve() / path.name, digests[path][:DIGITS], (x1, y1, x2, y2))
         )
     return marks
 

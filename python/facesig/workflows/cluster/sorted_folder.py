@@ -22,7 +22,7 @@ from urllib.parse import unquote
 from facesig import _formats
 from facesig._files import replacing
 from facesig.datasets._lists import person_name
-from facesig.datasets.folders import SORTED_RECORD, files_below
+from facesig.datasets.folders import ONLY_SORTED, NamedPhoto, files_below, named_photos
 from facesig.errors import FacesigError, FormatError
 from facesig.gallery.records import Label
 from facesig.recipes import Face
@@ -32,6 +32,7 @@ from facesig.workflows.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
+_RECORD = ".facesig-sorted.json"
 _NUMBERED = re.compile(r"group-\d+", re.IGNORECASE)
 # What some file system refuses or reads as a path, and a name that would be hidden or trimmed.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]|%(?=[0-9A-Fa-f]{2})|^[. ]|[. ]$')
@@ -61,7 +62,7 @@ class _Every:
 
 
 def is_sorted_folder(path: Path) -> bool:
-    return os.path.isfile(path / SORTED_RECORD)  # noqa: PTH113 - Path's raises on a refusal
+    return os.path.isfile(path / _RECORD)  # noqa: PTH113 - Path's raises on a refusal
 
 
 def folder_name(label: str) -> str:
@@ -87,12 +88,18 @@ class SortedFolder:
     def __init__(self, top: Path) -> None:
         self._top, self._placed = top, dict[str, _Placed]()
         if is_sorted_folder(top):
-            self._placed = _read(top / SORTED_RECORD)
+            self._placed = _read(top / _RECORD)
         self._folders = [p.name for p in sorted(top.glob("[!.]*")) if _is_real_folder(p)]
         self._files: dict[str, list[Path]] = defaultdict(list)  # by name, from `top`
         for folder in self._folders:
             for path in files_below(top / folder, _Every()):
                 self._files[path.name].append(path.relative_to(top))
+        labels = {p.folder: p.label for p in self._placed.values() if p.label}  # "ada (2)": "ada"
+        self._people = {
+            folder: labels.get(folder) or person_name(unquote(folder))
+            for folder in self._folders
+            if not _NUMBERED.fullmatch(folder)
+        }
 
     def refuse_holding(self, photos: Sequence[Path]) -> None:
         """Raise FacesigError if the user's own photos are in it, and could be taken for ours."""
@@ -117,6 +124,8 @@ class SortedFolder:
         those that still lie where an earlier run put them.
         """
         self._top.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not is_sorted_folder(self._top) and not files_below(self._top):
+            (self._top / ONLY_SORTED).touch()
         # A deleted file stays deleted, unless all that was put with it has gone too.
         alive = {placed.folder for name, placed in self._placed.items() if name in self._files}
         self._placed = {name: p for name, p in self._placed.items() if p.folder in alive}
@@ -134,6 +143,7 @@ class SortedFolder:
         try:
             for name, placed in progress(steps, "Sorting"):
                 if name is not None:
+                    self._relink(name, placed.face)
                     self._follow(name, placed)
                 elif placed.face.digest:  # or else the photo has gone since it was read
                     self._add(_free(variants(*_file_name(placed.face.path)), taken), placed, copy)
@@ -148,45 +158,64 @@ class SortedFolder:
             known: the labels for which what was sorted by the label itself is left out.
         """
         lots: dict[tuple[str, str], list[Bookmark]] = defaultdict(list)
-        strays = 0
-        for name, paths in self._files.items():
-            for path in (path for path in paths if not _NUMBERED.fullmatch(path.parts[0])):
-                if (placed := self._placed.get(name)) is None:
-                    strays += 1
-                    continue
-                label = placed.label if path.parts[0] == placed.folder else None
-                if label not in known:
-                    here = placed.face._replace(path=self._top / path)  # a copy outlives its photo
-                    face = placed.face if placed.face.path.exists() else here
-                    lots[label or _name_of(path.parts[0]), placed.folder].append(face)
-        if strays:
-            message = "passed over %d files in %s that were renamed, or not put there by facesig"
-            logger.warning(message, strays, self._top)
-        return [NamedFaces(name, faces, chosen=False) for (name, _), faces in lots.items() if name]
+        unclear = set()
+        for name in filter(self._is_ours, self._files):
+            path, placed = self._files[name][0], self._placed[name]
+            folder, *below = path.parent.parts
+            # `mv group-1 Ada` gives Ada/group-1, if Ada is there. But is Family/Al called Family?
+            if not all(map(_NUMBERED.fullmatch, below)):
+                unclear.add(self._top / path.parent)
+            elif (person := self._people.get(folder)) and not (
+                folder == placed.folder and placed.label in known
+            ):
+                here = placed.face._replace(path=self._top / path)  # a copy outlives its photo
+                face = placed.face if placed.face.path.exists() else here
+                lots[person, placed.folder].append(face)
+        for place in sorted(unclear):
+            logger.warning(
+                "passed over %s: a person's folder must be right in %s", place, self._top
+            )
+        return [NamedFaces(name, faces, chosen=False) for (name, _), faces in lots.items()]
+
+    def other_photos(self, exclude: Sequence[str] = ()) -> list[NamedPhoto]:
+        """Give the user's own photos, and any others of which the record can't tell the face."""
+        return [
+            photo._replace(label=self._people.get(photo.label, photo.label))
+            for photo in named_photos([self._top], exclude=exclude)
+            if not self._is_ours(photo.path.name) and not _NUMBERED.fullmatch(photo.label)
+        ]
+
+    def _is_ours(self, name: str) -> bool:
+        """Of two files with one name, either may be another photo, or be there for another face."""
+        return name in self._placed and len(self._files.get(name, ())) == 1
 
     def _names_of(self, faces: Sequence[Bookmark]) -> list[str | None]:
-        """Give the name of each face's file, if it has been given one."""
-        by_photo = defaultdict(list)
-        for name, placed in self._placed.items():
-            by_photo[placed.face.path].append((name, placed.face))
-        return [
-            next((name for name, old in by_photo[face.path] if old.is_at(face.box)), None)
-            for face in faces
-        ]
+        """Give the name of each face's file, if it has one. A moved photo is known by content."""
+        olds: dict[Path | str, list[str]] = defaultdict(list)
+        for name, (face, *_) in self._placed.items():
+            olds[face.path if os.path.lexists(face.path) else face.digest].append(name)
+
+        def claim(face: Bookmark) -> str | None:
+            for names in (olds[face.path], olds[face.digest]):
+                for name in names:
+                    if self._placed[name].face.is_at(face.box):
+                        names.remove(name)
+                        return name
+            return None
+
+        return list(map(claim, faces))
 
     def _folders_for(
         self, piles: Sequence[Pile], names: Sequence[Sequence[str | None]]
     ) -> Iterator[str]:
-        there, placed = set(self._folders), self._placed
-        homes = {_name_of(name): name for name in self._folders if not _NUMBERED.fullmatch(name)}
-        homes |= {p.label: p.folder for p in placed.values() if p.label and p.folder in there}
+        placed, homes = self._placed, {person: name for name, person in self._people.items()}
         taken = {path.name.casefold() for path in self._top.iterdir()}
         # The number of a folder that has been renamed would make two lots look like one.
         taken |= {p.folder for p in placed.values() if _NUMBERED.fullmatch(p.folder)}
         spare = (f"group-{number}" for number in count(len(piles)))
         # A lot is the files that were put in one subfolder, and are still together.
         lots = [
-            Counter((self._files[n][0].parts[0], placed[n].folder) for n in own if n in self._files)
+            Counter((self._files[n][0].parent, placed[n].folder) for n in own if n in self._files)
             for own in names
         ]
         sizes = Counter(lot for own in lots for lot in own.elements())
@@ -196,7 +225,7 @@ class SortedFolder:
                     homes[label] = _free(_variants(folder_name(label)), taken)
                 yield homes[label]
             elif held := [lot for lot, faces in own.most_common() if 2 * faces > sizes[lot]]:
-                yield held[0][0]
+                yield held[0][0].as_posix()
             else:
                 yield _free(chain([f"group-{pile.number}"], spare), taken)
 
@@ -213,6 +242,17 @@ class SortedFolder:
                 raise FacesigError(f"{cause}. If this disk has no links, add --copy") from error
         self._placed[name] = placed
 
+    def _relink(self, name: str, face: Bookmark) -> None:
+        """Note where a photo has moved to, and lead its links there."""
+        old = self._placed[name]
+        if old.face.path == face.path:
+            return
+        for link in (self._top / path for path in self._files.get(name, ())):
+            if link.is_symlink() and link.readlink() == old.face.path:
+                link.unlink()
+                link.symlink_to(face.path)
+        self._placed[name] = old._replace(face=face)
+
     def _follow(self, name: str, new: _Placed) -> None:
         """Bring a file to its label's subfolder, unless the user has put it somewhere."""
         old, target = self._placed[name], self._top / new.folder / name
@@ -228,7 +268,7 @@ class SortedFolder:
 
     def _write(self) -> None:
         files = {name: [str(p.face), p.folder, p.label] for name, p in self._placed.items()}
-        with replacing(self._top / SORTED_RECORD) as file:
+        with replacing(self._top / _RECORD) as file:
             file.write(json.dumps(_formats.SORTED.stamped({"files": files})).encode())
 
 
@@ -247,10 +287,6 @@ def _read(record: Path) -> dict[str, _Placed]:
 def _is_real_folder(path: Path) -> bool:
     """A link to a folder would lead out of ours."""
     return path.is_dir() and not path.is_symlink()
-
-
-def _name_of(folder: str) -> str:
-    return person_name(unquote(folder))
 
 
 def _variants(stem: str, suffix: str = "") -> Iterator[str]:
