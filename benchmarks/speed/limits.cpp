@@ -40,7 +40,17 @@ extern "C" double float_rate() {
 }
 
 extern "C" double int8_rate() {
+#ifdef FACESIG_SHORT_SUMS
+  // As the screen does it: four sums of pairs, and one widening.
+  return peak<Ints>(32 * F32::lanes, [](Ints sum, Ints x) {
+    Shorts part{sum.v};
+    FACESIG_UNROLL
+    for (int i = 0; i < 4; ++i) part = Shorts::dot2({part.v}, x) + part;
+    return sum + part.widened();
+  });
+#else
   return peak<Ints>(8 * F32::lanes, [](Ints sum, Ints x) { return dot4(sum, sum, x); });
+#endif
 }
 
 extern "C" double read_rate(const float* data, size_t count) {

@@ -44,7 +44,7 @@ class GroupEncoder {
         layout_(layout),
         coarse_(coarse),
         fine_(fine),
-        stride_(spread_stride(layout.runs_at / kLine + 8 * layout.runs)),
+        stride_(spread_stride(layout.runs_at / kLine + 8 * round_up(layout.runs, 2))),
         words_(kGroupRows * stride_, 0),
         scratch_(std::max(layout.numbers, layout.attributes)) {}
 

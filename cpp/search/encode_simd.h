@@ -76,7 +76,7 @@ FACESIG_INLINE void split_pieces(const Ints (&codes)[8], Ints (&lines)[8]) {
 }
 
 // Makes a group of kGroupRows rows of words. Each has a word for every line before the runs, and
-// then its plain codes.
+// then its plain codes, with room for an even number of runs.
 inline void interleave(const Layout& layout, const float* rows, size_t stride, uint8_t* coarse,
                        uint8_t* fine) {
   const size_t head = layout.runs_at / kLine, runs = layout.runs;
@@ -87,8 +87,7 @@ inline void interleave(const Layout& layout, const float* rows, size_t stride, u
     });
     for (size_t first = 0; first < runs; first += 2) {
       Ints codes[2][8];
-      each_column(rows + r * stride + head + 8 * first, stride, F32::lanes,
-                  8 * smaller<size_t>(2, runs - first),
+      each_column(rows + r * stride + head + 8 * first, stride, F32::lanes, 16,
                   [&](size_t line, F32 words) { codes[line / 8][line % 8] = bits_of(words); });
       for (size_t run = first; run < smaller(first + 2, runs); ++run) {
         Ints lines[8] = {};

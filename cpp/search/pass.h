@@ -25,7 +25,7 @@ struct Pass {
   const size_t first;
   const Probes probes;
   const bool attribute_codes;
-  std::optional<ProbeCodes> codes = {}, pooled_codes = {};  // neither for a plain scan
+  std::unique_ptr<ProbeCodes> codes = {}, pooled_codes = {};  // neither for a plain scan
   std::atomic<size_t> scored{0};
 
   // Whether there is a k-th best score for a bar to follow.

@@ -80,9 +80,10 @@ class Search {
     if (screens) {
       const float* const attributes =
           pass.attribute_codes ? probes_.attributes + first * layout.attributes : nullptr;
-      pass.codes.emplace(pass.probes, layout, attributes, rows_);
+      pass.codes = std::make_unique<ProbeCodes>(pass.probes, layout, attributes, rows_);
       if (!table_.pooled.empty())
-        pass.pooled_codes.emplace(pass.probes, pooled_layout(layout), attributes, 0);
+        pass.pooled_codes =
+            std::make_unique<ProbeCodes>(pass.probes, pooled_layout(layout), attributes, 0);
     }
     std::vector<std::optional<Shortlists>> lists = scan(pass);
     const std::vector<char> failed = rank(pass, lists, wanted);
