@@ -138,6 +138,13 @@ def test_one_vector_under_two_names_is_reported(caplog):
     assert f"several names: {samples[5].name}, {samples[9].name}" in caplog.text
 
 
+def test_people_whom_a_weak_model_confuses_are_not_taken_for_copies():
+    samples, vectors = crowd()
+    vectors[:, :2] *= 30  # such as the light, which swamps who it is
+    pairs = datasets.all_pairs(samples, name="x")
+    assert not evaluate(pairs, embeddings=embedded(samples, vectors)).conflicts
+
+
 def test_a_copied_and_a_resaved_photo_are_reported(data, tmp_path):
     root = tmp_path / "people"
     for person, folder in zip("abc", sorted((data / "cfp/Data/Images").iterdir()), strict=False):

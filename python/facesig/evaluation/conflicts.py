@@ -15,7 +15,9 @@ from facesig.gallery import Gallery
 from facesig.matcher import PATCH_SCORE
 from facesig.workflows.cache import photo_digest
 
-_COPY = 0.05  # of the usual distance between two photos; different infants come almost as near
+# A share of the usual distance to the nearest photo of somebody else. A weak model puts many people
+# close together, and with a good one different infants come almost this near.
+_COPY = 0.07
 _NEAREST = 5
 _SAMPLE = 128
 _FEWEST_NUMBERS = 16  # shorter signatures meet by chance
@@ -29,7 +31,7 @@ def conflicts(dataset: Dataset, extracted: ItemSignatures) -> list[list[Sample]]
         return []
     links = list(_same_files(samples))
     if not isinstance(dataset, Templates):  # whose signatures are of templates, not of photos
-        links += _same_signatures(extracted)
+        links += _same_signatures(samples, extracted)
     if not links:
         return []
     graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(samples),) * 2)
@@ -66,7 +68,7 @@ def _same_files(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
             yield from pairwise(rows)
 
 
-def _same_signatures(extracted: ItemSignatures) -> list[tuple[int, int]]:
+def _same_signatures(samples: Sequence[Sample], extracted: ItemSignatures) -> list[tuple[int, int]]:
     """A copy that was resized or saved again has other bytes, but hardly another signature."""
     rows = np.where(extracted.as_reference >= 0, extracted.as_reference, extracted.as_probe)
     items, space = np.flatnonzero(rows >= 0), extracted.signatures.space
@@ -76,8 +78,11 @@ def _same_signatures(extracted: ItemSignatures) -> list[tuple[int, int]]:
     ):
         return []
     signatures = extracted.signatures[rows[items]]
-    some = signatures[:: -(-len(items) // _SAMPLE)]
-    usual = np.median(PATCH_SCORE.scores(some, some)[np.triu_indices(len(some), 1)].clip(0, 1))
+    people = np.unique([samples[item].person for item in items], return_inverse=True)[1]
+    some = slice(None, None, -(-len(items) // _SAMPLE))
+    scores = PATCH_SCORE.scores(signatures[some], signatures)
+    nearest = scores.max(axis=1, where=people[some, None] != people, initial=0)
+    usual = np.quantile(nearest, 0.25)  # the median would be a copy's, where half are copies
     gallery = Gallery()
     gallery.add(signatures, ids=items)
     hits = gallery.search(signatures, k=_NEAREST, matcher=PATCH_SCORE)
