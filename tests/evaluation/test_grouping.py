@@ -42,3 +42,11 @@ def test_the_command_counts_a_photo_without_a_face_as_alone(tmp_path):
     assert "BCubed F" in run(*words, "--threshold", 0.5).out
     assert "no calibration" in run(*words).err
     assert run(*words, "--sweep").code == 2
+    saved = [tmp_path / "loose.json", tmp_path / "strict.json"]
+    for path, threshold in zip(saved, (0.5, 0.999), strict=True):
+        run(*words, "--threshold", threshold, "--out", path, "--name", path.stem, "--set-name", "x")
+    (found,) = run("compare", *saved, "--format", "json").rows
+    assert [(cell["set"], cell["method"], cell["value"]) for cell in found["table"]] == [
+        ("x", "loose", pytest.approx(2 / 3)),
+        ("x", "strict", 0),
+    ]

@@ -82,6 +82,7 @@ class Comparison:
 
     Attributes:
         headings: for each key of `table`, its set and its metric.
+        nameless: the sets whose scores name nobody, so that pairs stand in for people.
         curves: `curves[kind][set][method]`, of the kinds that `Result.curves` has.
     """
 
@@ -93,6 +94,7 @@ class Comparison:
     headings: Mapping[str, Heading]
     paired: Sequence[PairedTest]
     unpaired: Sequence[Unpaired]
+    nameless: Sequence[str]
     ranked_sets: int
     mean_ranks: Mapping[str, float]
     tests: RankTests | None
@@ -119,6 +121,7 @@ class Comparison:
             ],
             "paired": [test._asdict() for test in self.paired],
             "unpaired": [one._asdict() for one in self.unpaired],
+            "nameless": list(self.nameless),
             "ranked_sets": self.ranked_sets,
             "mean_ranks": dict(self.mean_ranks),
             **dict.fromkeys(("friedman", "iman_davenport", "bonferroni_dunn")),
@@ -189,6 +192,7 @@ def compare(
         headings=headings,
         paired=[one for one in found if isinstance(one, PairedTest)],
         unpaired=unpaired,
+        nameless=[name for name, row in sets.items() if any(s.nameless for s in row.values())],
         ranked_sets=len(whole),
         mean_ranks=dict(zip(methods, map(float, ranks), strict=False)),
         tests=rank_tests(ranks, len(whole), alpha=alpha) if testable else None,

@@ -1,19 +1,23 @@
 """Measures how well `cluster` groups labelled photos, by pairwise and by BCubed F."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from facesig import _formats
 from facesig._arrays import Ids
-from facesig._files import StrPath
+from facesig._files import StrPath, replacing
 from facesig.datasets import Dataset, Search, list_people, read_embeddings
 from facesig.datasets._paths import set_name
 from facesig.datasets.records import as_rows
 from facesig.evaluation.conditions import Condition
 from facesig.evaluation.extraction import Failure, from_embeddings, from_photos
 from facesig.evaluation.resampling import Draws, Estimate, Resampler
+from facesig.evaluation.result import plain_figures, versions
 from facesig.gallery.clustering import cluster
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
@@ -29,6 +33,8 @@ class GroupingResult:
     groups: Ids
     metrics: dict[str, Estimate]
     failures: list[Failure]
+    condition: Condition
+    settings: Mapping[str, Any]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -39,6 +45,31 @@ class GroupingResult:
             "alone": int(np.count_nonzero(self.groups < 0)),
             "failed": len(self.failures),
         }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give plain data, which `compare` can lay beside another's, though it has no test."""
+        return {
+            "protocol": self.dataset.protocol,
+            "dataset": self.dataset.name,
+            "condition": str(self.condition),
+            "method": self.method,
+            **plain_figures(self.metrics),
+            **self.counts,
+            "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
+            "headline": "pairwise_f",
+            "settings": {
+                **self.dataset.settings,
+                **self.settings,
+                "condition": vars(self.condition),
+            },
+            "versions": versions(),
+            "format": _formats.RESULT.version,
+        }
+
+    def save(self, path: StrPath) -> None:
+        """Write one line of JSON."""
+        with replacing(path) as file:
+            file.write(f"{json.dumps(self.to_dict(), allow_nan=False)}\n".encode())
 
 
 def read_archive(root: StrPath) -> Search:
@@ -60,22 +91,29 @@ def evaluate_grouping(
     condition: Condition | None = None,
     threshold: float | None = None,
     seed: int = 0,
+    name: str | None = None,
     cache: SignatureCache | None = None,
     progress: Progress | None = None,
 ) -> GroupingResult:
     """Group each sample's main face, from an extractor or from a file of embeddings."""
+    condition = condition or Condition()
+    settings: dict[str, Any] = {"threshold": threshold, "seed": seed}
     if isinstance(source, Extractor):
         method = source.recipe.name
-        found = from_photos(dataset, source, condition or Condition(), cache, progress)
+        settings |= {"recipe": method, "weights": source.recipe.version, "detect": source.detect}
+        found = from_photos(dataset, source, condition, cache, progress)
     else:
         embeddings = read_embeddings(source)
-        method, found = embeddings.name, from_embeddings(dataset.samples, embeddings)
+        method, settings["embeddings"] = embeddings.name.removesuffix(".npz"), embeddings.name
+        found = from_embeddings(dataset.samples, embeddings)
     signatures, rows = found.extracted[:2]
     groups = np.full(len(rows), -1, np.int64)
     photos = [sample.source for sample, row in zip(dataset.samples, rows, strict=True) if row >= 0]
     groups[rows >= 0] = cluster(signatures[rows[rows >= 0]], threshold, photos)
     metrics = grouping_metrics(groups, [sample.person for sample in dataset.samples], seed)
-    return GroupingResult(dataset, method, groups, metrics, found.failures)
+    return GroupingResult(
+        dataset, name or method, groups, metrics, found.failures, condition, settings
+    )
 
 
 class Shares(NamedTuple):

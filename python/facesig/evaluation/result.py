@@ -118,7 +118,7 @@ class Result:
             "recipe": self.settings["recipe"],
             "matcher": self.settings["matcher"],
             "seed": self.settings["seed"],
-            **_figures(self.metrics),
+            **plain_figures(self.metrics),
             "failed": len(self.failures),
             "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
             "seconds_per_image": self.seconds_per_image,
@@ -184,14 +184,14 @@ def versions() -> dict[str, str]:
     return found | {"opencv": cv2.__version__} | machine
 
 
-def _figures(metrics: Mapping[str, Estimate]) -> dict[str, Any]:
+def plain_figures(metrics: Mapping[str, Estimate]) -> dict[str, Any]:
     intervals = {name: [low, high] for name, (_, low, high) in metrics.items()}
     return {**{name: figure.value for name, figure in metrics.items()}, "intervals": intervals}
 
 
 def _parts(breakdown: Breakdown) -> dict[str, Any]:
     return {
-        way: {name: {"trials": p.trials, **_figures(p.metrics)} for name, p in parts.items()}
+        way: {name: {"trials": p.trials, **plain_figures(p.metrics)} for name, p in parts.items()}
         for way, parts in breakdown.items()
     }
 

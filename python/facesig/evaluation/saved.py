@@ -2,6 +2,7 @@
 
 import base64
 import json
+import logging
 import math
 import os
 import zlib
@@ -20,6 +21,8 @@ from facesig.datasets.records import Flags
 from facesig.errors import FormatError
 from facesig.evaluation.pairing import Pairing
 from facesig.evaluation.result import Curve, Result
+
+logger = logging.getLogger(__name__)
 
 Figure = tuple[float, tuple[float, float] | None]
 
@@ -63,6 +66,11 @@ class Saved:
             self.pairing = Pairing.from_dict(data["pairing"]) if "pairing" in data else None
             self.typed = self.digest is None and self.pairing is None
 
+    @property
+    def nameless(self) -> bool:
+        """Whether its trials name nobody, so that they were taken as independent."""
+        return self.pairing is not None and not any(t.example for t in self.pairing.trials.values())
+
     def has(self, metric: str) -> bool:
         return self._data.get(metric) is not None
 
@@ -89,6 +97,8 @@ class Saved:
             if not parts and not self.has(name):
                 known = ", ".join(self._data.get("intervals", [self.headline]))
                 raise FormatError(f"{self.source} has no metric {name!r}: it has {known}")
+            if by_condition and not parts:
+                logger.warning("%s has no %s by condition, only of all trials", self.source, name)
             return {key: _figure(part, name) for key, part in (parts or {"": self._data}).items()}
 
     def outcomes(self, metric: str) -> Outcomes | None:

@@ -1,6 +1,7 @@
 """How the benchmarks' figures are named and written, in a page or in a terminal."""
 
 import math
+from collections.abc import Container
 
 from facesig.evaluation import Comparison, Estimate
 from facesig.evaluation.comparison import PairedTest
@@ -21,6 +22,11 @@ _NAMES = {
     "misnamed": "Enrolled named wrongly",
     "strangers_named": "Strangers named",
     "strangers_named_10": "With strangers=10",
+    **{
+        f"{kind.lower()}_{share.lower()}": f"{kind} {share}"
+        for kind in ("Pairwise", "BCubed")
+        for share in ("precision", "recall", "F")
+    },
     "majority": "Always the commoner answer",
 }
 
@@ -88,6 +94,25 @@ def finding(test: PairedTest, alpha: float) -> str:
 
 def confidence(comparison: Comparison) -> str:
     return f"{100 * (1 - comparison.alpha):.9g}%"
+
+
+def caveats(comparison: Comparison) -> list[str]:
+    """Say in sentences where a table's intervals and tests claim less than they seem to."""
+    found = []
+    if sets := ", ".join(comparison.nameless):
+        found.append(f"On {sets}, no people are known, so pairs are taken as independent.")
+    untested: dict[str, dict[str, None]] = {}
+    for one in comparison.unpaired:
+        untested.setdefault(one.method, {})[one.set] = None
+    return found + [
+        f"{method} could not be tested{' in full' * _has_test(comparison, method, on)} "
+        f"against {comparison.control} on {', '.join(on)}."
+        for method, on in untested.items()
+    ]
+
+
+def _has_test(comparison: Comparison, method: str, sets: Container[str]) -> bool:
+    return any(test.method == method and test.set in sets for test in comparison.paired)
 
 
 def ratio(gap: Gap) -> str:

@@ -253,7 +253,7 @@ def command(
         _refuse("utkface", sweep=sweep, scores=scores)
     if protocol == "cluster":
         _refuse("cluster", matcher=matcher, sweep=sweep, groups=groups, both_sides=both_sides)
-        _refuse("cluster", out=out, scores=scores, report=report, name=name, set_name=set_name)
+        _refuse("cluster", scores=scores, report=report)
     if enrol:
         _refuse("--enrol", train_share=train_share)
     if attributes:
@@ -294,17 +294,22 @@ def command(
         occlude=occlude, side_light=side_light, both_sides=both_sides, margin=margin, seed=seed
     )
     cache = options.cache(no_cache) if extractor else None
+    settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
+    dataset = replace(dataset, name=set_name or dataset.name, settings=settings)
     if protocol == "cluster":
         from facesig.cli.grouping_figures import print_grouping
         from facesig.evaluation.grouping import evaluate_grouping
 
         how = {"condition": condition, "threshold": threshold, "seed": seed, "cache": cache}
-        grouping = evaluate_grouping(dataset, embeddings or extractor, progress=output.track, **how)
+        grouping = evaluate_grouping(
+            dataset, embeddings or extractor, name=name, progress=output.track, **how
+        )
+        if out:
+            grouping.save(out)
         print_grouping(grouping, format)
         return
-    settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
     result = evaluate(
-        replace(dataset, name=set_name or dataset.name, settings=settings),
+        dataset,
         recipe=extractor,
         embeddings=embeddings,
         matcher=matcher or "combined",
