@@ -14,7 +14,9 @@ from facesig import datasets
 from facesig.errors import FormatError
 from facesig.evaluation import compare, evaluate, write_scores
 from facesig.evaluation.resampling import Resampler
+from facesig.evaluation.roc import roc
 from facesig.evaluation.significance import paired_test
+from facesig.reports.tables import markdown
 from made_up_sets import crowd, embedded, write, write_lfw
 from released import questions
 
@@ -125,7 +127,45 @@ def test_coin_flips_on_an_unbalanced_list_get_no_flattering_headline(tmp_path, r
     assert next(iter(found.metrics)) == found.headline == "eer"
     assert found.metrics["eer"].value == pytest.approx(0.5, abs=0.07)
     assert compare([found]).metric == "eer"
+    assert found.counts == {"genuine_pairs": 200, "impostor_pairs": 20_000}
     assert read_back(write(tmp_path / "even.txt", lines[:400])).headline == "accuracy"
+
+
+def test_each_condition_of_an_unbalanced_list_has_the_headline(caplog):
+    pairs = datasets.all_pairs(crowd()[0], name="x")
+    odd = pairs.probe % 2 == 1
+    pairs = replace(pairs, conditions=np.where(odd, "odd", "even").tolist())
+    result = measured(pairs, 1.6, "ours")
+    table, scores = compare([result], by_condition=True).table, result.trials[0].scores
+    assert list(table) == ["x: even", "x: odd"]
+    assert (
+        table["x: odd"]["ours"].value
+        == roc(*(scores[odd & k] for k in (pairs.same, ~pairs.same))).eer
+    )
+    assert list(compare([result], metric="auc", by_condition=True).table) == ["x"]
+    assert "no auc by condition" in caplog.text
+
+
+def test_a_caption_claims_no_test_and_no_people_that_there_were_not(lfw, tmp_path, caplog):
+    ours, trials = lfw
+    lines = [f"{int(a.person == b.person)} {score}" for a, b, score in trials]
+    rival = read_back(write(tmp_path / "r.txt", lines))
+    assert "name nobody" in caplog.text
+    caption = markdown(compare([ours, rival])).splitlines()[-1]
+    assert "resampling people" not in caption
+    assert "On scores, no people are known" in caption
+    assert "rival could not be tested against ours on scores." in caption
+    listed = read_back(tmp_path / "r.txt", pairs=ours.dataset)
+    assert "resampling people. The best is in bold. Diff" in markdown(compare([ours, listed]))
+    turned = evaluate(datasets.read_scores(write(tmp_path / "t.txt", lines[::-1])))
+    assert "on other lines" in reason(rival, turned)
+
+
+def test_another_split_of_one_set_is_blamed_on_the_seed():
+    samples = crowd()[0]
+    splits = (datasets.split_people(samples, name="x", seed=seed) for seed in range(9))
+    first, second, *_ = (split for split in splits if split.probes[0] == 0)
+    assert "--seed" in reason(measured(first, 1, "a"), measured(second, 1, "b"))
 
 
 def test_a_sweep_of_an_unbalanced_list_seeks_the_lowest_eer(rng):
@@ -191,6 +231,9 @@ def test_two_columns_are_paired_through_the_list(lfw, tmp_path):
     named = [f"{a.person} {b.person} {b.name} {score}" for a, b, score in trials]
     with pytest.raises(FormatError, match="as pair 41 shows"):
         datasets.read_scores(write(path, [*named[1::-1], *named[2:]]), pairs=ours.dataset)
+    assert read_back(write(path, named), pairs=ours.dataset).metrics["eer"] == ours.metrics["eer"]
+    with pytest.raises(FormatError, match="as pair 79 shows"):  # two impostor pairs
+        datasets.read_scores(write(path, [*named[:-2], *named[:-3:-1]]), pairs=ours.dataset)
 
 
 def test_bare_scores_follow_the_list_and_distances_are_noticed(lfw, tmp_path):
@@ -199,6 +242,7 @@ def test_bare_scores_follow_the_list_and_distances_are_noticed(lfw, tmp_path):
     words = "evaluate", "lfw", tmp_path, "--from-scores", path, "--format", "json"
     done = run(*words)
     assert (done.rows[0]["accuracy"], done.err) == (ours.metrics["accuracy"].value, "")
+    assert "--from-scores" in run("evaluate", "scores", path).err
     write(path, [str(1 - score) for _, _, score in trials])
     assert "if they are distances" in run(*words).err
 

@@ -84,7 +84,11 @@ def read_scores(path: StrPath, *, pairs: Pairs | None = None) -> Scores:
     if pairs is None:
         return found
     listed = _of_list(path, pairs, found.scores)
-    _check_order(path, found, pairs)
+    if (at := next(_out_of_order(found, pairs), None)) is not None:
+        raise FormatError(
+            f"{path} does not follow the list of {pairs.name}, as pair {at + 1} shows: put it "
+            "in that order, or if it names its photos, use the protocol `scores`"
+        )
     return listed
 
 
@@ -99,20 +103,22 @@ def _of_list(path: Path, pairs: Pairs, scores: Collection[float]) -> Scores:
     return Scores(**listed, scores=np.asarray(scores, float))
 
 
-def _check_order(path: Path, found: Pairs, pairs: Pairs) -> None:
+def _out_of_order(found: Pairs, pairs: Pairs) -> Iterator[int]:
     """The file may call people what it likes, but each of its names must stand for one of ours."""
+    yield from np.flatnonzero(found.same != pairs.same).tolist()
+    if not found.samples[0].name:
+        return
     ours: dict[str, str] = {}
-    for at, (same, theirs, own) in enumerate(
-        zip(found.same, found.probe, pairs.probe, strict=True)
-    ):
-        probe, person = found.samples[theirs], pairs.samples[own].person
-        if same != pairs.same[at] or (
-            same and probe.name and ours.setdefault(probe.person, person) != person
-        ):
-            raise FormatError(
-                f"{path} does not follow the list of {pairs.name}, as pair {at + 1} shows: put it "
-                "in that order, or if it names its photos, use the protocol `scores`"
-            )
+    # Genuine pairs come first: they tell who is who, whichever side the file takes as the probe.
+    for at in np.argsort(~pairs.same, kind="stable").tolist():
+        theirs, own = (
+            {one.samples[side[at]].person for side in (one.probe, one.reference)}
+            for one in (found, pairs)
+        )
+        if pairs.same[at]:
+            ours.setdefault(min(theirs), min(own))
+        if not {ours[name] for name in theirs if name in ours} <= own:
+            yield at
 
 
 def _head(path: Path) -> list[str]:
@@ -162,7 +168,10 @@ def _columns(path: Path) -> Iterator[_Line]:
         row = word.findall(line)
         width = width or len(row)
         if width not in _SHAPES:
-            raise place.error(f"expected 2, 4 or 5 columns or bob's CSV header, not {width} values")
+            raise place.error(
+                f"expected 2, 4 or 5 columns or bob's CSV header, not {width} values"
+                + ": for scores alone, evaluate their protocol with --from-scores" * (width == 1)
+            )
         if len(row) != width:
             raise place.error(f"expected {_SHAPES[width]}, but there are {len(row)} values")
         score = place.number(row[-1], "the score")

@@ -52,12 +52,16 @@ class Fingerprint(NamedTuple):
             )
         if self.trials != other.trials:
             return f"it has {self.trials:,} {unit}, and the control has {other.trials:,}"
-        names = f"its probes are named like {self.example}, and the control's like {other.example}"
+        hint = f"its probes are named like {self.example}, and the control's like {other.example}"
+        if self.example == other.example:
+            hint = "give both the same list, --seed and split"
         if self.people != other.people:
-            return f"its {unit} are of other people" + f"; {names}" * bool(self.example)
+            if not self.example:
+                return "its genuine pairs are on other lines than the control's"
+            return f"its {unit} are of other people; {hint}"
         sums = ((getattr(self, key), getattr(other, key)) for key in reversed(_SUMS))
         finest = next(both for both in sums if None not in both)
-        return f"its {unit} are of other photos; {names}" if finest[0] != finest[1] else None
+        return f"its {unit} are of other photos; {hint}" if finest[0] != finest[1] else None
 
 
 def plain(name: str) -> str:

@@ -182,6 +182,13 @@ class Experiment:
             figures["failed"] = self._failed(resampler)
         elif metrics["auc"].high < 0.5:
             logger.warning("these scores do worse than chance: if they are distances, negate them")
+        counts = {"images": len(dataset.samples), "people": len(self._names)}
+        if not any(sample.name for sample in dataset.samples):
+            counts = {}
+            logger.warning(
+                "these scores name nobody, so pairs are taken as independent, and intervals and "
+                "tests may be too sure: if they follow a protocol's list, use --from-scores"
+            )
         verify = partial(
             pair_trials,
             extracted=extraction.extracted,
@@ -197,8 +204,7 @@ class Experiment:
             condition=self.condition,
             headline=headline,
             metrics={headline: metrics[headline], **metrics},
-            counts={"images": len(dataset.samples), "people": len(self._names)}
-            | summary.total_counts(splits),
+            counts=counts | summary.total_counts(splits),
             thresholds=summary.mean_thresholds(splits),
             curves=summary.mean_curves(splits),
             by=summary.by_protocol(dataset, trials, splits, resampler),

@@ -186,7 +186,7 @@ class PairTrials:
         same, (accepted, threshold) = self.pairs.same, self._decided
         genuine, impostor = self.sides()
         counts = {"genuine_pairs": len(genuine.scores), "impostor_pairs": len(impostor.scores)}
-        result = Measured(self.rates(np.ones_like(same), resampler), counts=counts)
+        result = Measured(self._decided_rates(np.ones_like(same), resampler), counts=counts)
         result.thresholds["accuracy"] = threshold
         if accepted.any():
             result.figures["precision"] = resampler.rate(same[accepted], *self._people(accepted))
@@ -200,7 +200,10 @@ class PairTrials:
 
     def sides(self, part: Flags | None = None) -> tuple[Side, Side]:
         """Give the genuine and the impostor pairs; with `part`, only those people's probes."""
-        same, kept = self.pairs.same, True if part is None else part[self.people[self.pairs.probe]]
+        return self._sides(True if part is None else part[self.people[self.pairs.probe]])
+
+    def _sides(self, kept: Flags | bool) -> tuple[Side, Side]:
+        same = self.pairs.same
         genuine, impostor = (
             Side(self.scores[k], *self._people(k)) for k in (same & kept, ~same & kept)
         )
@@ -210,6 +213,12 @@ class PairTrials:
         return {"pairs": maker.of_pairs(self.pairs)}
 
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
+        rates = self._decided_rates(part, resampler)
+        if self.headline != "eer" or not {"fmr", "fnmr"} <= rates.keys():
+            return rates
+        return {"eer": resampled(*self._sides(part), resampler)[1]["eer"], **rates}
+
+    def _decided_rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
         same, accepted = self.pairs.same, self._decided[0]
         wanted = {
             "accuracy": (self._right, part),

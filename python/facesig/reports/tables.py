@@ -209,15 +209,15 @@ def _difference(test: PairedTest | None, markup: _Markup) -> str:
 
 def _caption(comparison: Comparison, markup: _Markup, *, marked: bool) -> str:
     sets, metrics = map(set, zip(*comparison.headings.values(), strict=True))
-    words = wording.metrics_of(comparison)
+    words, by_person = wording.metrics_of(comparison), not comparison.nameless
     words += f" on {min(sets)}" if len(sets) == 1 else ""
     words += ", in per cent" if all(map(is_rate, metrics)) else ""
     if any(cell.interval for row in comparison.table.values() for cell in row.values()):
-        words += ", with 95% intervals from resampling people"
+        words += ", with 95% intervals from resampling" + " people" * by_person
     caption = markup.text(f"{words}.{' The best is in bold.' * (len(comparison.methods) > 1)}")
     if marked:
-        level = f"in a paired test by person, at {comparison.alpha:g}."
+        level = f"in a paired test{' by person' * by_person}, at {comparison.alpha:g}."
         caption += (
             f" {markup.differs.strip()} {markup.text(f'Differs from {comparison.control} {level}')}"
         )
-    return caption
+    return " ".join([caption, *map(markup.text, wording.caveats(comparison))])
