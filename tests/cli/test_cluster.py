@@ -57,16 +57,16 @@ def test_group_name_and_run_again(photos, tmp_path):
 
 def test_one_name_for_two_faces_of_a_photo_warns_and_settles(photos, tmp_path):
     names, gallery = tmp_path / "names.csv", tmp_path / "g"
-    pair = [np.pad(Image.open(photos / f"{n}b.png"), ((40,), (20,), (0,))) for n in (1, 2)]
     (both := tmp_path / "both").mkdir()
     for name in ("a.png", "b.png"):
+        pair = [np.pad(Image.open(photos / f"{n}{name}"), ((40,), (20,), (0,))) for n in (1, 2)]
         Image.fromarray(np.hstack(pair)).save(both / name)
     rows_of("cluster", both, "--names", names)
     names.write_bytes(names.read_bytes().replace(b",,", b",Ada,"))
     for status in ("added", "unchanged"):
         rows = rows_of("enroll", gallery, names)
-        assert [row["status"] for row in rows] == [status, "skipped"]
-        assert "two of its faces" in rows[1]["reason"]
+        assert sorted(row["status"] for row in rows) == sorted([status, "skipped"] * 2)
+        assert all("two of its faces" in r["reason"] for r in rows if r["status"] == "skipped")
 
 
 def test_identify_sorts_the_people_whom_it_names(demo, photos, tmp_path):

@@ -275,6 +275,13 @@ def test_a_stray_match_names_nobody_and_nobody_is_in_a_photo_twice(tmp_path):
     assert [member.face for member in alone] == [members[-1].face]
 
 
+def test_copies_of_one_photo_make_no_group(archive):
+    shutil.copytree(archive.photos, archive.sorted)
+    archive.sorted.rename(archive.photos / "backup")
+    assert archive.people() == [(None, "1" * 8), (None, "2" * 6), (None, "3" * 4)]
+    assert [member.path.name[0] for member in archive.cluster().alone] == ["4", "4"]
+
+
 def test_exemplars_are_varied_and_leave_out_a_doubtful_face():
     looks = [[3, 1, 0, 0]] * 6 + [[3, 0, 1, 0]] * 3 + [[1, 0, 0, 2]]
     assert [looks[at] for at in exemplars([face(look) for look in looks])] == looks[5:7]

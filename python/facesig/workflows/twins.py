@@ -23,6 +23,11 @@ def are_twins(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
     return np.asarray(PATCH_SCORE.scores(signatures, signatures) >= needed)
 
 
+def is_one_picture(signatures: Signatures) -> bool:
+    """Tell whether these are all one face of one photo, in copies of its file."""
+    return bool(np.all(PATCH_SCORE.scores(signatures[:1], signatures) >= _IDENTICAL))
+
+
 def twins_in(
     gallery: Gallery, signatures: Signatures, digests: Sequence[str | None]
 ) -> list[list[int]]:

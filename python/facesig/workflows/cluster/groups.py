@@ -19,7 +19,7 @@ from facesig.matcher import PATCH_SCORE
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import is_plain
-from facesig.workflows.twins import SAME_FILE
+from facesig.workflows.twins import SAME_FILE, is_one_picture
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +120,13 @@ def grouped(
     people: dict[tuple[Label | None, int], list[int]] = defaultdict(list)
     for row, (label, number) in enumerate(zip(labels, numbers.tolist(), strict=True)):
         people[label, number].append(row)
-    alone = [members[row] for row in people.pop((None, -1), [])]
+    # Or a backup would make a group of every passer-by.
+    once = [
+        (label, number)
+        for (label, number), rows in people.items()
+        if label is None and (number < 0 or is_one_picture(signatures[rows]))
+    ]
+    alone = [members[row] for row in sorted(row for key in once for row in people.pop(key))]
     rule = rule_among(signatures, by_content(signatures), threshold)
     rule, groups = among_groups(rule, len(people) + len(alone)), list[Group]()
     for label, number in sorted(people, key=lambda key: (-len(people[key]), key[1], str(key[0]))):
