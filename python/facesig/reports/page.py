@@ -18,6 +18,7 @@ with needs_extra("photos"):
     from PIL import Image
 
 _FACE_MARGIN = 1.35  # a detector's box cuts off the hair and the chin
+_MOST_SHIFT = 0.1  # of the square's side
 
 
 def write_page(path: StrPath, template: str, *, title: str, **context: Any) -> None:
@@ -40,10 +41,18 @@ def face_uri(rgb: NDArray[np.uint8], box: Sequence[float], *, side: int = 160) -
     x1, y1, x2, y2 = box
     height, width = rgb.shape[:2]
     span = max(1, min(round(max(x2 - x1, y2 - y1) * _FACE_MARGIN), height, width))
-    left = int(np.clip((x1 + x2 - span) / 2, 0, width - span))
-    top = int(np.clip((y1 + y2 - span) / 2, 0, height - span))
-    crop = Image.fromarray(rgb[top : top + span, left : left + span])
+    left, top = _start((x1 + x2) / 2, span, width), _start((y1 + y2) / 2, span, height)
+    x, y = max(left, 0), max(top, 0)
+    crop = Image.new("RGB", (span, span), "grey")
+    crop.paste(Image.fromarray(rgb[y : top + span, x : left + span]), (x - left, y - top))
     return _uri(crop.resize((side, side), Image.Resampling.LANCZOS))
+
+
+def _start(middle: float, span: int, length: int) -> int:
+    """Move a square into its photo, but not so far that a neighbour could take the middle."""
+    centred = np.clip(middle, 0, length) - span / 2
+    shift = np.clip(centred, 0, length - span) - centred
+    return round(float(centred + np.clip(shift, -_MOST_SHIFT * span, _MOST_SHIFT * span)))
 
 
 def _uri(image: Image.Image) -> str:
