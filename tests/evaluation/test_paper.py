@@ -100,6 +100,12 @@ def test_every_method_is_told_apart_without_colour(plot):
     assert all(len(line.get_markevery()) > 2 for line in lines)
 
 
+def test_a_flawless_method_has_a_note_for_a_det_curve_and_no_diagonal():
+    axes = plots.det({"ours": (np.geomspace(1e-2, 1, 9), np.ones(9))}).axes[0]
+    assert not any(len(line.get_xdata()) for line in axes.lines)
+    assert "Off the scale" in axes.texts[0].get_text()
+
+
 def test_a_plot_that_is_missing_or_stale_is_named(tmp_path):
     (tmp_path / "typed.json").write_text('{"rank1": 0.5}')
     (tmp_path / "cmc.pdf").write_text("old")

@@ -99,7 +99,10 @@ def det(curves: Curves, order: Sequence[str] = ()) -> Figure:
     x, y = (np.concatenate(axis) for axis in zip(*points.values(), strict=True))
     if not len(x):
         x = y = ndtri([1e-3, 0.4])
-    axes.axline((0, 0), slope=1, color=_MUTED, linewidth=0.4, zorder=1)
+        note = "Off the scale, which has\nno place for 0% or 100%"
+        axes.text(0.5, 0.5, note, ha="center", va="center", transform=axes.transAxes)
+    else:  # alone, the line of equal errors would pass for the curve
+        axes.axline((0, 0), slope=1, color=_MUTED, linewidth=0.4, zorder=1)
     across, up = (x.min() - 0.05, max(x.max(), 0) + 0.05), (y.min() - 0.25, y.max() + 0.25)
     axes.set_xticks(*_det_ticks(*across, most=8))
     axes.set_yticks(*_det_ticks(*up, most=10))
