@@ -8,7 +8,7 @@ from facesig._arrays import Ids
 from facesig.decision.offsets import Values
 from facesig.decision.rule import SAMPLE, Rule, Side, decisive_matcher, pair_offsets
 from facesig.gallery.records import Label
-from facesig.gallery.searching import Found, at_least, batches, best
+from facesig.gallery.searching import Found, batches, best, reaching
 from facesig.gallery.store import View
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
@@ -113,15 +113,15 @@ def _matched(
 ) -> list[Decision]:
     side = rule.side(probes)
     lowest = rule.lowest(side)
-    least = None if nearest else (lowest - 1e-5).astype(np.float32)
-    shortlist = best(view, probes, _SHORTLIST, matcher, only, least)
+    least = (lowest - 1e-5).astype(np.float32)
+    shortlist = best(view, probes, _SHORTLIST, matcher, only, None if nearest else least)
     chosen, floors = _choose(view, shortlist, rule, side, lowest)
     # An entry past the shortlist can still win: if it needs less, or if it alone has a label.
     more = (shortlist[0][:, -1] >= floors - 1e-6) & (shortlist[2][:, -1] >= 0)
     if (unsure := np.flatnonzero(more)).size:
-        rivals = at_least(view, probes[unsure], lowest[unsure].min() - 1e-5, matcher, only)
-        for row, (scores, ids, slots) in zip(unsure, rivals, strict=True):
-            found = scores[None], ids[None], slots[None]
+        rivals = reaching(view, probes[unsure], least[unsure], matcher, only)
+        for place, (scores, ids, slots) in rivals:
+            row, found = unsure[place], (scores[None], ids[None], slots[None])
             chosen[row] = _choose(view, found, rule, side.at([row]), lowest[[row]])[0][0]
     return chosen
 

@@ -19,6 +19,7 @@ _PROBES_AT_ONCE = 8192
 _RANGES_AT_ONCE = 512
 _HITS_AT_ONCE = 1 << 21
 _NUMBERS_AT_ONCE = 1 << 23
+_FIRST_DEPTH = 256  # more than the photos of most people
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -102,7 +103,7 @@ def _people_by_label(
 def ranges(
     view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
 ) -> list[Hits]:
-    """Give what `at_least` finds, with its labels, which are read for many probes at once."""
+    """Give what `_at_least` finds, with its labels, which are read for many probes at once."""
     hits = []
     for ends, scores, ids, slots in batches_at_least(view, probes, floor, matcher, only):
         labels = view.labels(slots)
@@ -131,7 +132,40 @@ def best(
     return found
 
 
-def at_least(
+def reaching(
+    view: View, probes: Signatures, floors: Floats, matcher: BaseMatcher, only: Ids | None
+) -> Iterator[tuple[int, Found]]:
+    """Yield each probe's row, in any order, with all entries that reach its floor, best first.
+
+    A floor may let the whole gallery through. Where that would be too many hits at once, it looks
+    at a bounded depth first, so that only the probes with many hits are searched a few at a time.
+    """
+    size = view.size if only is None else len(only)
+    waiting, depth = np.arange(len(probes)), _FIRST_DEPTH
+    while depth < size and min(len(waiting), _RANGES_AT_ONCE) * size > _HITS_AT_ONCE:
+        full = []
+        for rows in _shares(waiting, depth):
+            found = best(view, probes[rows], depth, matcher, only, floors[rows])
+            counts = ((found[0] >= floors[rows, None]) & (found[2] >= 0)).sum(axis=1)
+            full.append(rows[counts == depth])
+            for row, count, scores, ids, slots in zip(rows, counts, *found, strict=True):
+                if count < depth:
+                    yield row, (scores[:count], ids[:count], slots[:count])
+        waiting, depth = np.concatenate(full), 16 * depth
+    for rows in _shares(waiting, size):
+        ranged = _at_least(view, probes[rows], float(floors[rows].min()), matcher, only)
+        for row, (scores, ids, slots) in zip(rows, ranged, strict=True):
+            count = np.count_nonzero(scores >= floors[row])
+            yield row, (scores[:count], ids[:count], slots[:count])
+
+
+def _shares(rows: Ids, hits: int) -> Iterator[Ids]:
+    """Split probes that may each have so many hits."""
+    step = _HITS_AT_ONCE // max(hits, 1) + 1
+    return (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _at_least(
     view: View, probes: Signatures, floor: float, matcher: BaseMatcher, only: Ids | None
 ) -> Iterator[Found]:
     """Yield, for each probe, all entries that score at least `floor`, best first."""
