@@ -20,7 +20,7 @@ def filled(gallery=None):
 
 
 def search(gallery):
-    """Check a search, and give how many threads it started and how many it was allowed."""
+    """Check a search, and give how many helpers it started and how many threads it was allowed."""
     probes = gallery.get(np.arange(PROBES))
     before = threads_alive()
     assert gallery.search(probes, k=1).ids.ravel().tolist() == list(range(PROBES))

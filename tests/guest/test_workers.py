@@ -25,7 +25,7 @@ def test_multiprocessing_by_every_start_method():
                     with multiprocessing.get_context(method).Pool(1) as pool:
                         started, allowed = pool.apply(search, [gallery])
                     assert allowed == 2
-                    assert started == 2 or gallery is in_memory  # unpickling started them
+                    assert started == 1 or gallery is in_memory  # unpickling started it
         """,
         env=TWO,
     )
@@ -45,7 +45,7 @@ def test_an_inherited_gallery_in_children_and_grandchildren():
                 assert os.waitpid(child, 0)[1] == 0
                 search(galleries[0]), search(galleries[1])
                 break
-            assert search(galleries[generation % 2]) == (2, 2)
+            assert search(galleries[generation % 2]) == (1, 2)
         """,
         env=TWO,
     )
@@ -130,7 +130,7 @@ def test_a_torch_data_loader():
         gallery = filled()
         search(gallery)
         assert run(Searches(gallery)) == [(0, 1)] * 2  # torch holds each worker to one thread
-        assert run(Searches(gallery), worker_init_fn=two_threads) == [(2, 2)] * 2
+        assert run(Searches(gallery), worker_init_fn=two_threads) == [(1, 2)] * 2
         """,
         env=TWO,
     )
