@@ -78,7 +78,7 @@ def _same_signatures(samples: Sequence[Sample], extracted: ItemSignatures) -> li
     ):
         return []
     signatures = extracted.signatures[rows[items]]
-    people = np.unique([samples[item].person for item in items], return_inverse=True)[1]
+    people = np.unique([sample.person for sample in samples], return_inverse=True)[1][items]
     some = slice(None, None, -(-len(items) // _SAMPLE))
     scores = PATCH_SCORE.scores(signatures[some], signatures)
     nearest = scores.max(axis=1, where=people[some, None] != people, initial=0)

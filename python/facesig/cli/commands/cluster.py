@@ -99,11 +99,15 @@ def command(
     if written := [str(path) for path in (report, *places) if path]:
         output.note(f"wrote {', '.join(written)}")
     if named < len(found.groups):
-        output.note(_how_to_name(gallery, names, sort_into))
+        output.note(_how_to_name(gallery, names, sort_into, report))
 
 
-def _how_to_name(gallery: Path | None, names: Path | None, folder: Path | None) -> str:
+def _how_to_name(
+    gallery: Path | None, names: Path | None, folder: Path | None, report: Path | None
+) -> str:
     if not (place := names or folder):
+        if report:
+            return "To name the groups, add: --names names.csv"
         return "To see and name the groups, add: --report faces.html --names names.csv"
     edit = f"fill in the names in {names}" if names else f"rename their folders in {folder}"
     words = ["facesig", "enroll", str(gallery or "people.gallery"), str(place)]
