@@ -28,18 +28,23 @@ struct ChiSquare {
   }
 };
 
-template <class T>
-T squared_distance(const T* x, const T* y, size_t numbers) {
+template <class T, class Step>
+FACESIG_INLINE T pair_sum(const T* x, const T* y, size_t numbers, Step step) {
   constexpr size_t at_once = 16 * Vec<T>::lanes;
   double total = 0;
   for (size_t start = 0; start < numbers; start += at_once) {
     Vec<T> sums = Vec<T>::all(0);
     each_vector<T>(smaller(at_once, numbers - start), [&](size_t i, auto n) {
-      sums = SquaredDifference{}(sums, load(x + start + i, n), load(y + start + i, n));
+      sums = step(sums, load(x + start + i, n), load(y + start + i, n));
     });
     total += sum(sums);
   }
   return T(total);
+}
+
+template <class T>
+T squared_distance(const T* x, const T* y, size_t numbers) {
+  return pair_sum(x, y, numbers, SquaredDifference{});
 }
 
 template <class T>
@@ -58,7 +63,19 @@ void pack_panel(const T* vectors, size_t stride, size_t count, size_t depth, con
 
 // Leaves the sums in the scratch, as a (kGramBlock, kGramBlock) matrix.
 template <class T, class Step>
+void pair_sums(const GramJob<T>& job, Step step) {
+  const size_t numbers = job.numbers, columns = job.y_count;
+  for (size_t r = 0; r < job.x_count; ++r) {
+    const T *const x = job.x + r * numbers, *const y = job.y;
+    T* const sums = job.scratch + r * kGramBlock;
+    for (size_t c = 0; c < columns; ++c) sums[c] = pair_sum(x, y + c * numbers, numbers, step);
+  }
+}
+
+// The same, for a block of any shape.
+template <class T, class Step>
 void gram_sums(const GramJob<T>& job, Step step) {
+  if (job.thin) return pair_sums(job, step);
   using V = Vec<T>;
   T* const centred = job.scratch + kGramBlock * kGramBlock;
   T* const panel = centred + kGramBlock * kGramDepth;
@@ -90,18 +107,22 @@ void gram_sums(const GramJob<T>& job, Step step) {
 }
 
 // Replaces each vector of sums by finish(row, column, lanes in use, sums), and writes it out.
+// False if a sum is not finite.
 template <class T, class Finish>
-void gram_finish(const GramJob<T>& job, Finish finish) {
+bool gram_finish(const GramJob<T>& job, Finish finish) {
   const size_t columns = job.y_count;
+  unsigned finite = kAllLanes<T>;
   for (size_t r = 0; r < job.x_count; ++r) {
     T* const sums = job.scratch + r * kGramBlock;
     T* const out = job.out + r * job.out_stride;
     each_vector<T>(columns, [&](size_t c, auto n) {
-      const Vec<T> value = finish(r, c, n, load(sums + c, n));
+      const Vec<T> total = load(sums + c, n), value = finish(r, c, n, total);
+      finite &= less(abs(total), Vec<T>::all(T(HUGE_VAL)));
       value.store(sums + c);
       store(value, out + c, n);
     });
   }
+  return finite == kAllLanes<T>;
 }
 
 template <class T>
@@ -121,11 +142,11 @@ Vec<T> power(Vec<T> base, double degree) {
 }
 
 template <class T>
-void gram_rbf(const GramJob<T>& job) {
+bool gram_rbf(const GramJob<T>& job) {
   using V = Vec<T>;
   const V rate = V::all(T(-job.settings.gamma)), cancellation = V::all(job.cancellation);
   const T *const x_norms = job.x_norms, *const y_norms = job.y_norms;
-  gram_finish(job, [&](size_t r, size_t c, auto n, V product) {
+  return gram_finish(job, [&](size_t r, size_t c, auto n, V product) {
     const V norms = V::all(x_norms[r]) + load(y_norms + c, n);
     V distance = fma(product, V::all(-2), norms);
     if (unsigned lost = kAllLanes<T> & ~less(norms * cancellation, distance)) {
@@ -160,21 +181,24 @@ void gram_mirror(const GramJob<T>& job) {
 }
 
 template <class T>
-void gram_block(const GramJob<T>& job) {
+bool gram_block(const GramJob<T>& job) {
   using V = Vec<T>;
   const GramKernel kernel = job.settings.kernel;
   if (kernel == GramKernel::laplacian) {
     gram_sums(job, ScaledDifference<T>{V::all(T(job.settings.gamma))});
   } else if (kernel == GramKernel::chi2 || kernel == GramKernel::additive_chi2) {
     gram_sums(job, ChiSquare{});
+  } else if (kernel == GramKernel::rbf && job.thin) {
+    pair_sums(job, SquaredDifference{});
   } else {
     gram_sums(job, Product{});
   }
 
   const V zero = V::all(0), gamma = V::all(T(job.settings.gamma)),
           coef0 = V::all(T(job.settings.coef0));
+  bool finite = true;
   const auto apply = [&](auto function) {
-    gram_finish(job, [&](size_t, size_t, auto, V sums) { return function(sums); });
+    finite = gram_finish(job, [&](size_t, size_t, auto, V sums) { return function(sums); });
   };
   switch (kernel) {
     case GramKernel::linear:
@@ -190,17 +214,21 @@ void gram_block(const GramJob<T>& job) {
     case GramKernel::laplacian:
       apply([&](V x) { return exp(zero - x); });
       break;
+    case GramKernel::rbf:
+      if (!job.thin) {
+        finite = gram_rbf(job);
+        break;
+      }
+      [[fallthrough]];
     case GramKernel::chi2:
       apply([&](V x) { return exp(zero - x * gamma); });
       break;
     case GramKernel::additive_chi2:
       apply([&](V x) { return zero - x; });
       break;
-    case GramKernel::rbf:
-      gram_rbf(job);
-      break;
   }
   if (job.mirror) gram_mirror(job);
+  return finite;
 }
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -60,6 +60,7 @@ struct GramJob {
   size_t numbers;
   const T *x, *y;
   size_t x_count, y_count;     // at most kGramBlock
+  bool thin;                   // one side has too few rows to repay a panel, or a centre
   const T* centre;             // rbf: taken from both sides before they are multiplied
   const T *x_norms, *y_norms;  // rbf: squared, about the centre
   T cancellation;              // rbf: a distance below this share of the norms is recomputed
@@ -84,7 +85,7 @@ struct VladCodebook {
 template <class T>
 struct RealKernels {
   T (*squared_distance)(const T* x, const T* y, size_t numbers);
-  void (*gram_block)(const GramJob<T>&);
+  bool (*gram_block)(const GramJob<T>&);  // false if a sum is not finite
   bool (*add_residuals)(const VladCodebook<T>&, const T* descriptors, size_t count, T* sums,
                         T* scratch);
   void (*power_normalise)(T* values, size_t count, double power);

@@ -30,7 +30,7 @@ def true_vlad(descriptors, words, power=0.5):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_gram_is_scikit_learns(rng, kernel, dtype, tolerance):
     pairwise = pytest.importorskip("sklearn.metrics.pairwise")
-    for n, p, d in ((1, 1, 1), (7, 66, 17), (205, 197, 131)):
+    for n, p, d in ((1, 1, 1), (2, 200, 300), (200, 3, 19), (7, 66, 17), (205, 197, 131)):
         x, y = ((rng.random((k, d)) * (rng.random((k, d)) > 0.3)).astype(dtype) for k in (n, p))
         for other in (None, y):
             wide = None if other is None else other.astype("f8")
@@ -78,6 +78,17 @@ def test_rbf_far_from_the_origin(rng, dtype, tolerance):
 def test_gram_refuses(arguments, message):
     with pytest.raises(ValueError, match=message):
         gram(*arguments)
+
+
+@every_level
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_gram_finds_a_bad_number_that_only_zeros_meet(rng, kernel, bad):
+    y = rng.random((200, 19))
+    y[195, 18] = bad
+    for rows in (1, 9):
+        with pytest.raises(ValueError, match="row 195 of Y"):
+            gram(np.zeros((rows, 19)), y, kernel)
 
 
 @every_level
