@@ -19,7 +19,10 @@ def real(path: Path, size: int = 200_000) -> Iterator[Row]:
     """Half of the people are enrolled, among blends that keep their mean and covariance."""
     signatures = fs.Signatures.load(path)
     with np.load(path) as saved:
-        names = [PurePath(photo).parent.name for photo in saved["paths"]]
+        paths = saved["paths"]
+    main = np.unique(paths, return_index=True)[1]  # the others are passers-by
+    main = main[signatures.visible[main].any(axis=1)]
+    signatures, names = signatures[main], [PurePath(photo).parent.name for photo in paths[main]]
     _, first, person = np.unique(names, return_index=True, return_inverse=True)
     features = np.where(signatures.visible[..., None], signatures.features, 0)
     photos, rng = Raw(features, signatures.visible, signatures.attributes), np.random.default_rng(0)

@@ -178,7 +178,7 @@ def approximate(size: int = 100_000, recall: float = 0.99) -> Iterator[Row]:
         index = faiss.index_factory(shape.numbers, recipe, faiss.METRIC_INNER_PRODUCT)
         index.train(vectors[:4096])
         index.add(vectors)
-        for index.k_factor in (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256):
+        for index.k_factor in (1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
             found = index.search(queries, 10)[1]
             if (found[:, :, None] == truth[:, None]).sum() >= recall * truth.size:
                 return index
@@ -189,7 +189,7 @@ def approximate(size: int = 100_000, recall: float = 0.99) -> Iterator[Row]:
         return searched.labels.take(index.search(peers.unit(some), 10)[1])
 
     # Lists and graphs are left out: on these vectors, that recall takes them longer than a scan.
-    indexes = {recipe: tuned(recipe) for recipe in ("PQ256x4fs,RFlat", "PQ128x4fs,RFlat")}
+    indexes = {recipe: tuned(recipe) for recipe in ("PQ256x4fs,RFlat", "PQ512x4fs,RFlat")}
     for count in (1, 256):
         name = f"top 10 of {size // 1000}k, {counted(count)}; INEXACT peers, {recall:.0%} recall"
         others = {f"FAISS {recipe}": partial(search, ix, count) for recipe, ix in indexes.items()}
