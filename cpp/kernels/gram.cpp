@@ -50,8 +50,10 @@ struct Side {
 
   static void normalise(const T* x, size_t numbers, T* out) {
     double peak = 1e-300, squares = 0;
-    for (size_t j = 0; j < numbers; ++j) peak = std::max(peak, double(std::abs(x[j])));
+#pragma omp simd reduction(max : peak)
+    for (size_t j = 0; j < numbers; ++j) peak = std::abs(x[j]) > peak ? std::abs(x[j]) : peak;
     const double shrink = 1 / peak;  // so that no square overflows
+#pragma omp simd reduction(+ : squares)
     for (size_t j = 0; j < numbers; ++j) squares += (x[j] * shrink) * (x[j] * shrink);
     const double scale = squares > 0 ? 1 / std::sqrt(squares) : 0;
     for (size_t j = 0; j < numbers; ++j) out[j] = T(x[j] * shrink * scale);

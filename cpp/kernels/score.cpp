@@ -61,7 +61,7 @@ const float* attributes_of(const Layout& layout, const Batch& batch, size_t row)
 void normalise_rows(const Context& context, size_t numbers, float* rows, size_t count) {
   const size_t step = divide_up(size_t{1} << 16, numbers);
   parallel(context, divide_up(count, step), 16 * double(count * numbers), [&](Tasks& tasks) {
-    for (size_t task; tasks.next(task);) {
+    for (size_t task, thread = tasks.join(); tasks.next_of(thread, task);) {
       context.level->normalise_in_place(rows + task * step * numbers,
                                         std::min(step, count - task * step), numbers);
     }
