@@ -8,13 +8,25 @@ from facesig.cli import output
 from facesig.datasets import Search
 from facesig.evaluation import Comparison, Result
 from facesig.evaluation.conflicts import spelt_out
-from facesig.evaluation.result import Breakdown, Gap, Part
+from facesig.evaluation.result import BaseResult, Breakdown, Gap, Part
 from facesig.reports import tables, wording
 from facesig.reports.wording import interval, metric_name, percent, value_of, verdict
 
 _FAILURES_SHOWN = 20
 _CONFLICTS_SHOWN = 5
 _TESTED = ("difference", "difference_low", "difference_high", "p")
+
+
+def print_metrics(result: BaseResult, where: str) -> None:
+    rows = [
+        {
+            "metric": metric_name(name),
+            "value": percent(figure.value),
+            "95% interval": interval(figure),
+        }
+        for name, figure in result.metrics.items()
+    ]
+    output.write_rows(rows, "table", list(rows[0]), title=f"{result.method} on {where}")
 
 
 def print_result(result: Result, format: output.FormatName) -> None:
@@ -32,16 +44,8 @@ def print_result(result: Result, format: output.FormatName) -> None:
         }
         output.write_rows([record | ends], "csv", [*head, *result.metrics, *ends])
         return
-    rows = [
-        {
-            "metric": metric_name(name),
-            "value": percent(figure.value),
-            "95% interval": interval(figure),
-        }
-        for name, figure in result.metrics.items()
-    ]
     where = f"{result.dataset.name} ({result.dataset.protocol}, {result.condition})"
-    output.write_rows(rows, "table", list(rows[0]), title=f"{result.method} on {where}")
+    print_metrics(result, where)
     facts = [
         f"{count:,} {name.replace('_', ' ')}" for name, count in result.counts.items() if count
     ]

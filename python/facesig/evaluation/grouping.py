@@ -1,75 +1,31 @@
 """Measures how well `cluster` groups labelled photos, by pairwise and by BCubed F."""
 
-import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from facesig import _formats
 from facesig._arrays import Ids
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig.datasets import Dataset, Search, list_people, read_embeddings
 from facesig.datasets._paths import set_name
 from facesig.datasets.records import as_rows
 from facesig.evaluation.conditions import Condition
-from facesig.evaluation.extraction import Failure, from_embeddings, from_photos
+from facesig.evaluation.extraction import from_embeddings, from_photos
 from facesig.evaluation.resampling import Draws, Estimate, Resampler
-from facesig.evaluation.result import plain_figures, versions
+from facesig.evaluation.result import BaseResult
 from facesig.gallery.clustering import cluster
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.progress import Progress
 
 
-@dataclass(frozen=True)
-class GroupingResult:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupingResult(BaseResult):
     """`groups` has a number for each sample, and -1 for one that is alone or has no usable face."""
 
-    dataset: Dataset
-    method: str
     groups: Ids
-    metrics: dict[str, Estimate]
-    failures: list[Failure]
-    condition: Condition
-    settings: Mapping[str, Any]
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return {
-            "images": len(self.groups),
-            "people": len({sample.person for sample in self.dataset.samples}),
-            "groups": int(self.groups.max()) + 1,
-            "alone": int(np.count_nonzero(self.groups < 0)),
-            "failed": len(self.failures),
-        }
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give plain data, which `compare` can lay beside another's, though it has no test."""
-        return {
-            "protocol": self.dataset.protocol,
-            "dataset": self.dataset.name,
-            "condition": str(self.condition),
-            "method": self.method,
-            **plain_figures(self.metrics),
-            **self.counts,
-            "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
-            "headline": "pairwise_f",
-            "settings": {
-                **self.dataset.settings,
-                **self.settings,
-                "condition": vars(self.condition),
-            },
-            "versions": versions(),
-            "format": _formats.RESULT.version,
-        }
-
-    def save(self, path: StrPath) -> None:
-        """Write one line of JSON."""
-        with replacing(path) as file:
-            file.write(f"{json.dumps(self.to_dict(), allow_nan=False)}\n".encode())
 
 
 def read_archive(root: StrPath) -> Search:
@@ -110,9 +66,23 @@ def evaluate_grouping(
     groups = np.full(len(rows), -1, np.int64)
     photos = [sample.source for sample, row in zip(dataset.samples, rows, strict=True) if row >= 0]
     groups[rows >= 0] = cluster(signatures[rows[rows >= 0]], threshold, photos)
-    metrics = grouping_metrics(groups, [sample.person for sample in dataset.samples], seed)
+    people = [sample.person for sample in dataset.samples]
     return GroupingResult(
-        dataset, name or method, groups, metrics, found.failures, condition, settings
+        dataset=dataset,
+        method=name or method,
+        condition=condition,
+        headline="pairwise_f",
+        metrics=grouping_metrics(groups, people, seed),
+        counts={
+            "images": len(groups),
+            "people": len(set(people)),
+            "groups": int(groups.max()) + 1,
+            "alone": int(np.count_nonzero(groups < 0)),
+            "failed": len(found.failures),
+        },
+        failures=found.failures,
+        settings=settings,
+        groups=groups,
     )
 
 

@@ -67,7 +67,50 @@ class Gap(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Result:
+class BaseResult:
+    """What every protocol's result has, and saves for `compare`."""
+
+    dataset: Dataset = field(repr=False)
+    method: str
+    condition: Condition
+    headline: str
+    metrics: Mapping[str, Estimate]
+    counts: Mapping[str, int]
+    failures: Sequence[Failure] = field(repr=False)
+    settings: Mapping[str, Any] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give plain data, with each metric as a key of its own. `compare` reads it."""
+        return {
+            "protocol": self.dataset.protocol,
+            "dataset": self.dataset.name,
+            "condition": str(self.condition),
+            "method": self.method,
+            **_figures(self.metrics),
+            "failed": len(self.failures),
+            "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
+            **self.counts,
+            "headline": self.headline,
+            "settings": {
+                **self.dataset.settings,
+                **self.settings,
+                "condition": vars(self.condition),
+            },
+            "versions": _versions(),
+            "format": _formats.RESULT.version,
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def save(self, path: StrPath) -> None:
+        """Write one line of JSON."""
+        with replacing(path) as file:
+            file.write(f"{self.to_json()}\n".encode())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(BaseResult):
     """One method on one data set under one condition.
 
     Attributes:
@@ -87,12 +130,6 @@ class Result:
         trials: the raw outcomes, one object a split.
     """
 
-    dataset: Dataset = field(repr=False)
-    method: str
-    condition: Condition
-    headline: str
-    metrics: Mapping[str, Estimate]
-    counts: Mapping[str, int]
     thresholds: Mapping[str, float] = field(repr=False)
     curves: Mapping[str, Curve] = field(repr=False)
     by: Breakdown = field(repr=False)
@@ -101,31 +138,21 @@ class Result:
     conflicts: Sequence[Sequence[Sample]] = field(repr=False)
     pairing: Pairing = field(repr=False)
     sweep: Sweep | None = field(repr=False)
-    failures: Sequence[Failure] = field(repr=False)
     seconds_per_image: float | None
     seconds_per_probe: float | None
     fit_seconds: float | None
-    settings: Mapping[str, Any] = field(repr=False)
     trials: Sequence[Trials] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give plain data, with each metric as a key of its own. `compare` reads it."""
-        return {
-            "protocol": self.dataset.protocol,
-            "dataset": self.dataset.name,
-            "condition": str(self.condition),
-            "method": self.method,
+        record = super().to_dict()
+        record["settings"] |= {"confidence": CONFIDENCE, "resamples": RESAMPLES}
+        return record | {
             "recipe": self.settings["recipe"],
             "matcher": self.settings["matcher"],
             "seed": self.settings["seed"],
-            **plain_figures(self.metrics),
-            "failed": len(self.failures),
-            "failures": [{"image": f.name, "reason": f.reason} for f in self.failures],
             "seconds_per_image": self.seconds_per_image,
             "seconds_per_probe": self.seconds_per_probe,
             "fit_seconds": self.fit_seconds,
-            **self.counts,
-            "headline": self.headline,
             "thresholds": {k: v if math.isfinite(v) else None for k, v in self.thresholds.items()},
             "by": _parts(self.by),
             "groups": _parts(self.groups),
@@ -144,24 +171,7 @@ class Result:
             },
             "outcomes": self._outcomes(),
             "pairing": self.pairing.to_dict(),
-            "settings": {
-                **self.dataset.settings,
-                **self.settings,
-                "condition": vars(self.condition),
-                "confidence": CONFIDENCE,
-                "resamples": RESAMPLES,
-            },
-            "versions": versions(),
-            "format": _formats.RESULT.version,
         }
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), allow_nan=False)
-
-    def save(self, path: StrPath) -> None:
-        """Write one line of JSON."""
-        with replacing(path) as file:
-            file.write(f"{self.to_json()}\n".encode())
 
     def _outcomes(self) -> dict[str, Any]:
         """Say which trials went wrong, and how many of each person's."""
@@ -175,7 +185,7 @@ class Result:
         }
 
 
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     found = {"facesig": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
@@ -184,14 +194,14 @@ def versions() -> dict[str, str]:
     return found | {"opencv": cv2.__version__} | machine
 
 
-def plain_figures(metrics: Mapping[str, Estimate]) -> dict[str, Any]:
+def _figures(metrics: Mapping[str, Estimate]) -> dict[str, Any]:
     intervals = {name: [low, high] for name, (_, low, high) in metrics.items()}
     return {**{name: figure.value for name, figure in metrics.items()}, "intervals": intervals}
 
 
 def _parts(breakdown: Breakdown) -> dict[str, Any]:
     return {
-        way: {name: {"trials": p.trials, **plain_figures(p.metrics)} for name, p in parts.items()}
+        way: {name: {"trials": p.trials, **_figures(p.metrics)} for name, p in parts.items()}
         for way, parts in breakdown.items()
     }
 
