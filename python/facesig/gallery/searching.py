@@ -78,11 +78,10 @@ def _people_by_label(
     """Search deeper and deeper for the probes that have not yet met `k` labels."""
     shape = (len(probes), k)
     hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.empty(shape, object))
-    waiting, depth = list(range(len(probes))), 8 * k
-    while waiting:
-        depth, step, short = min(depth, view.size + 1), _HITS_AT_ONCE // depth + 1, []
-        for start in range(0, len(waiting), step):
-            rows = waiting[start : start + step]
+    waiting, depth = np.arange(len(probes)), 8 * k
+    while len(waiting):
+        depth, short = min(depth, view.size + 1), []
+        for rows in _shares(waiting, depth):
             found = top(view, probes[rows], depth, matcher, only)
             for row, scores, ids, labels in zip(
                 rows, found.scores, found.ids, found.labels, strict=True
@@ -96,7 +95,7 @@ def _people_by_label(
                 hits.labels[at] = labels[places]
                 if len(places) < k and ids[-1] >= 0:
                     short.append(row)
-        waiting, depth = short, 8 * depth
+        waiting, depth = np.array(short, np.int64), 8 * depth
     return hits
 
 
