@@ -200,6 +200,7 @@ bool gram_block(const GramJob<T>& job) {
   const auto apply = [&](auto function) {
     finite = gram_finish(job, [&](size_t, size_t, auto, V sums) { return function(sums); });
   };
+  const auto decay = [&](V x) { return exp(zero - x * gamma); };
   switch (kernel) {
     case GramKernel::linear:
     case GramKernel::cosine:
@@ -214,17 +215,18 @@ bool gram_block(const GramJob<T>& job) {
     case GramKernel::laplacian:
       apply([&](V x) { return exp(zero - x); });
       break;
-    case GramKernel::rbf:
-      if (!job.thin) {
-        finite = gram_rbf(job);
-        break;
-      }
-      [[fallthrough]];
     case GramKernel::chi2:
-      apply([&](V x) { return exp(zero - x * gamma); });
+      apply(decay);
       break;
     case GramKernel::additive_chi2:
       apply([&](V x) { return zero - x; });
+      break;
+    case GramKernel::rbf:
+      if (job.thin) {
+        apply(decay);
+      } else {
+        finite = gram_rbf(job);
+      }
       break;
   }
   if (job.mirror) gram_mirror(job);
