@@ -28,8 +28,8 @@ from facesig.faces import landmarks
 from facesig.faces.align import fit_similarity, invert, scale_of, transform
 from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.asm.shapes import as_points
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
+from facesig.media.decode import decode
 from facesig.training.asm import examples_from_files, train_asm
 
 LOST = 15

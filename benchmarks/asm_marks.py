@@ -20,8 +20,8 @@ from facesig._arrays import Floats, Image
 from facesig.faces import landmarks
 from facesig.faces.align import invert, scale_of, transform
 from facesig.faces.asm import ActiveShapeModel
-from facesig.faces.decode import decode
 from facesig.faces.marks import Mark, find_marks
+from facesig.media.decode import decode
 
 # Half-axes in eye distances (about 63 mm), and the factor on red, green and blue.
 PAINTS = {

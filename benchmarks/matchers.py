@@ -19,8 +19,8 @@ from strangers import MASKED, people_of, signatures
 
 from facesig import Extractor, Gallery, Signatures
 from facesig.datasets import Sample, list_people
-from facesig.faces.decode import decode
 from facesig.matchers import FittedMatcher, find_matcher
+from facesig.media.decode import decode
 from facesig.training.cohort.photos import calibrates
 from facesig.training.vlad import fit_recipe
 

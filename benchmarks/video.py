@@ -25,10 +25,10 @@ from PIL import Image
 
 import facesig as fs
 from facesig.datasets import read_lfw
-from facesig.faces.decode import decode
 from facesig.faces.detect import reduced, side_of
-from facesig.faces.video import Video
 from facesig.matchers.pool import Pool
+from facesig.media.decode import decode
+from facesig.media.video import Video
 from facesig.training.samples import some_of_each
 from facesig.workflows.find import find, wanted
 from facesig.workflows.find.matching import TrackMatcher

@@ -22,9 +22,9 @@ from _tables import print_table
 
 from facesig.datasets import Sample, list_people, split_people
 from facesig.evaluation import Experiment, Untrained
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
 from facesig.matchers import DivergenceError
+from facesig.media.decode import decode
 from facesig.workflows.cache import SignatureCache
 
 SETS = ("faces95", "faces96", "grimace")

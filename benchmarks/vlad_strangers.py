@@ -16,8 +16,8 @@ from vlad_accuracy import Descriptors
 
 from facesig import Extractor, Gallery, Signatures
 from facesig.datasets import Sample, list_people, split_people
-from facesig.faces.decode import decode
 from facesig.matcher import only_patches
+from facesig.media.decode import decode
 from facesig.training.vlad import fit_recipe
 
 MOST_STRANGERS = 40  # people

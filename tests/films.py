@@ -6,7 +6,7 @@ import av
 import cv2
 import numpy as np
 
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 
 RATE = 10
 

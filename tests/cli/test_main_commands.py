@@ -7,7 +7,7 @@ import pytest
 
 import films
 from cli_runner import run
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 
 
 def rows(*words):

@@ -13,7 +13,7 @@ from facesig.calibration import shipped_calibration
 from facesig.datasets import list_people
 from facesig.decision import margins
 from facesig.decision.offsets import offsets_of
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.training.cohort.photos import poor
 from facesig.training.samples import some_of_each
 from facesig.workflows.identify import verify

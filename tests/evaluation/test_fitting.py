@@ -6,8 +6,8 @@ import pytest
 from facesig import Gallery, Signatures, datasets
 from facesig.datasets import Sample
 from facesig.evaluation import Experiment, Untrained, evaluate
-from facesig.faces.decode import decode
 from facesig.matchers import SubspaceMatcher
+from facesig.media.decode import decode
 from facesig.training import vlad
 from made_up_sets import crowd, embedded
 from textured import QUICK, write_people

@@ -12,8 +12,8 @@ from facesig.faces import landmarks
 from facesig.faces.asm import ActiveShapeModel, initialiser, segmentation
 from facesig.faces.asm.channels import channels, normalised
 from facesig.faces.asm.shapes import ShapeModel, as_shape, procrustes
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
+from facesig.media.decode import decode
 
 CORNERS = {12: 36, 15: 39, 25: 48}  # CFP's eye and mouth corners, among our points
 

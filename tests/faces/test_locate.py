@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from facesig.faces import align
-from facesig.faces.decode import decode
 from facesig.faces.detect import same_face
 from facesig.faces.locate import Locator
 from facesig.faces.quality import sharpness
 from facesig.faces.tuning import TUNED
+from facesig.media.decode import decode
 
 
 @pytest.fixture(scope="module", params=["yunet", "blazeface"])

@@ -7,8 +7,8 @@ import pytest
 from facesig.faces import landmarks
 from facesig.faces.align import transform
 from facesig.faces.asm import ActiveShapeModel
-from facesig.faces.decode import decode
 from facesig.faces.marks import find_marks
+from facesig.media.decode import decode
 
 EYES, ORIGIN = 100, np.array([160, 120])
 POINTS = landmarks.mean_points() * EYES + ORIGIN

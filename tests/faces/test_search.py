@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from facesig.faces import detect
-from facesig.faces.decode import decode
 from facesig.faces.detect import Detection, YuNet, distinct, same_face
-from facesig.faces.picture import Picture
 from facesig.faces.search import search
+from facesig.media.decode import decode
+from facesig.media.picture import Picture
 
 
 class Counting(YuNet):

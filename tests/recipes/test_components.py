@@ -10,9 +10,9 @@ from torch import nn
 from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.errors import FormatError
 from facesig.evaluation import Condition
-from facesig.faces.decode import decode
 from facesig.matcher import only_patches, patches_called
 from facesig.matchers import PeculiarityMatcher
+from facesig.media.decode import decode
 from facesig.recipes import components
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import COMPONENTS, WHOLE_FACE, unlit

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 
 
 @pytest.mark.parametrize("gain", [1 / 14, 5])

@@ -13,7 +13,7 @@ from PIL import Image
 from child import run_code
 from facesig import Extractor, Face, Gallery, Matcher
 from facesig.errors import FormatError, ModelError, PhotoError
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.recipes import find_recipe, main_face
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from facesig import Extractor, Matcher
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 
 
 @pytest.fixture(scope="module")

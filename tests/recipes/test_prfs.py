@@ -12,8 +12,8 @@ import pytest
 
 import facesig as fs
 from facesig.faces.align import invert, similarity
-from facesig.faces.decode import decode
 from facesig.faces.lifting import Texture
+from facesig.media.decode import decode
 from facesig.recipes.ur2d import dfd, prfs
 
 

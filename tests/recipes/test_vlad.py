@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 from facesig import Extractor, Gallery, KernelSVD, Signatures, VladEncoder
 from facesig.errors import FormatError, MissingExtraError, PhotoError
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
+from facesig.media.decode import decode
 from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import akaze_factory, grey_of
 from facesig.recipes.vlad.denoising import Denoiser

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from facesig import Extractor
 from facesig.errors import FormatError
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
+from facesig.media.decode import decode
 from facesig.training.sface import occlusion
 from facesig.training.sface.__main__ import app
 from facesig.training.sface.covers import SHAPES

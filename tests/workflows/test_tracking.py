@@ -9,8 +9,8 @@ import pytest
 import facesig as fs
 from facesig.faces.detect import Detection
 from facesig.faces.mesh import Pose
-from facesig.faces.video import Frame
 from facesig.matchers.pool import Pool
+from facesig.media.video import Frame
 from facesig.workflows.find.tracking import Tracker
 
 PEOPLE = "abcd"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from facesig._files import StrPath
 from facesig.errors import FacesigError
-from facesig.faces.decode import SUFFIXES
+from facesig.media.formats import SUFFIXES
 
 logger = logging.getLogger(__name__)
 

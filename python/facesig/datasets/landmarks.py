@@ -16,7 +16,7 @@ from facesig.datasets._lists import Place, lines, normal, open_text
 from facesig.datasets._paths import existing
 from facesig.datasets.folders import files_below
 from facesig.errors import FormatError
-from facesig.faces.decode import SUFFIXES
+from facesig.media.formats import SUFFIXES
 
 FEWEST_POINTS = 4
 

@@ -26,7 +26,7 @@ from facesig.evaluation.conditions import Condition, Pixels
 from facesig.evaluation.images import pixels, shown
 from facesig.evaluation.trials import ItemSignatures
 from facesig.faces.align import SIZE
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face
 from facesig.signatures import Signatures, trusted
 from facesig.workflows.cache import SignatureCache

@@ -8,7 +8,7 @@ import numpy as np
 
 from facesig.datasets import Sample
 from facesig.evaluation.conditions import Condition, Pixels
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.workflows.cache import photo_digest
 
 _BOX_CONTEXT = 0.8  # box sides kept from the centre: room for the detector, little for neighbours

@@ -1,1 +1,1 @@
-"""From a photo to located faces: decoding, detection, the mesh and alignment."""
+"""From a photo's pixels to located faces: detection, the mesh and alignment."""

@@ -24,10 +24,10 @@ from facesig.faces.cascade import Cascade
 from facesig.faces.detect import BlazeFace, Box, Detection, Detector, Places, YuNet, confirmed
 from facesig.faces.given import meant
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
-from facesig.faces.picture import Picture
 from facesig.faces.quality import brightened, flaw_of, may_be_negative
 from facesig.faces.search import search
 from facesig.faces.tuning import TUNED
+from facesig.media.picture import Picture
 
 DetectorName = Literal["yunet", "blazeface", "cascade"]
 

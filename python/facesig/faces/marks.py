@@ -14,7 +14,6 @@ import numpy as np
 from facesig._arrays import Flags, Floats
 from facesig.faces import landmarks
 from facesig.faces.align import Affine, invert, outside, scale_of, transform, warp, warp_flags
-from facesig.faces.pixels import hidden_pixels, rgb_pixels
 from facesig.faces.skin import (
     face_area,
     feature_area,
@@ -23,6 +22,7 @@ from facesig.faces.skin import (
     wrinkle_penalty,
 )
 from facesig.faces.tuning import TUNED, LeastContrast
+from facesig.media.pixels import hidden_pixels, rgb_pixels
 
 Kind = Literal["mole", "birthmark", "scar"]
 

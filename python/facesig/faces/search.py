@@ -9,8 +9,8 @@ import numpy as np
 from facesig._arrays import Image
 from facesig.faces.align import Affine, compose, invert
 from facesig.faces.detect import Detection, Detector, YuNet, distinct
-from facesig.faces.picture import Picture
 from facesig.faces.tuning import TUNED
+from facesig.media.picture import Picture
 
 
 def search(picture: Picture, detector: Detector, *, upright: bool = False) -> list[Detection]:

@@ -17,7 +17,7 @@ from facesig.faces.align import transform
 from facesig.faces.detect import Detection
 from facesig.faces.given import guesses
 from facesig.faces.locate import Locator, Sighting
-from facesig.faces.pixels import Channels, check_channels, hidden_pixels, picture_of
+from facesig.media.pixels import Channels, check_channels, hidden_pixels, picture_of
 from facesig.networks.devices import check_device, pick_device
 from facesig.recipes.batching import BATCH, Batcher
 from facesig.recipes.face import Face, Photo

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from facesig._files import StrPath
 from facesig.errors import PhotoError
-from facesig.faces.decode import decode
 from facesig.gallery import Entries, Gallery
 from facesig.gallery.duplicates import Duplicate
+from facesig.media.decode import decode
 from facesig.recipes import Extractor
 from facesig.reports.evidence import Camera
 from facesig.reports.page import image_uri, write_page

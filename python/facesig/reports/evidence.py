@@ -9,10 +9,10 @@ import numpy as np
 
 from facesig.errors import ModelError, PhotoError
 from facesig.faces.align import transform
-from facesig.faces.decode import decode
 from facesig.faces.lifting import lift
 from facesig.gallery import Gallery
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Matcher
+from facesig.media.decode import decode
 from facesig.recipes import Extractor, Face, Patch, Recipe, Sighting
 from facesig.reports.page import face_uri, image_uri
 from facesig.signatures import Signatures

@@ -9,8 +9,8 @@ from typing import Any
 from facesig._files import StrPath
 from facesig._text import printable
 from facesig.errors import PhotoError
-from facesig.faces.decode import decode
 from facesig.gallery.records import Label
+from facesig.media.decode import decode
 from facesig.reports.evidence import Camera
 from facesig.reports.page import face_uri, image_uri, write_page
 from facesig.workflows.cache import SignatureCache

@@ -7,7 +7,7 @@ from pathlib import Path
 from facesig import runtime
 from facesig._threads import ordered_map
 from facesig.errors import PhotoError
-from facesig.faces.picture import Picture
+from facesig.media.picture import Picture
 from facesig.recipes import Face
 from facesig.reports.page import face_uri
 from facesig.workflows.progress import Progress, silent

@@ -11,7 +11,7 @@ import numpy as np
 from facesig._files import replacing
 from facesig.errors import FacesigError, needs_extra
 from facesig.faces.align import invert, similarity, transform
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.networks.models import Wheel
 from facesig.recipes import Extractor
 from facesig.workflows.cache import cache_folder

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from facesig import __version__
 from facesig._files import StrPath
 from facesig.errors import PhotoError
-from facesig.faces.decode import decode
-from facesig.faces.picture import Picture
+from facesig.media.decode import decode
+from facesig.media.picture import Picture
 from facesig.recipes import Extractor, Photo, Recipe
 from facesig.workflows.cache import SignatureCache, Stamp
 from facesig.workflows.locating import Reader

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from facesig.errors import needs_extra
-from facesig.faces.decode import HEAD, SUFFIXES, is_photo
+from facesig.media.formats import HEAD, SUFFIXES, is_photo
 
 with needs_extra("photos"):
     from PIL import Image

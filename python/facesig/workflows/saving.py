@@ -10,7 +10,7 @@ import numpy as np
 from facesig._files import StrPath
 from facesig.errors import FacesigError, needs_extra
 from facesig.faces.align import aligned_crop
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
 

@@ -22,8 +22,8 @@ from facesig.faces.asm.profiles import Level
 from facesig.faces.asm.segmentation import Blob, blobs
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity, as_points, as_shape, procrustes
 from facesig.faces.detect import Box, reduced
-from facesig.faces.pixels import rgb_pixels
 from facesig.faces.tuning import TUNED
+from facesig.media.pixels import rgb_pixels
 
 FILE = "asm.npz"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats
 from facesig.errors import MissingExtraError
-from facesig.faces.pixels import rgb_pixels
+from facesig.media.pixels import rgb_pixels
 
 Grey = NDArray[np.uint8]
 Packed = NDArray[np.uint8]  # (keypoints, 61), as OpenCV gives them

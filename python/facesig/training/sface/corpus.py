@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Image
 from facesig.faces.align import transform
-from facesig.faces.decode import decode
 from facesig.faces.locate import Locator
 from facesig.faces.mesh import five_points
+from facesig.media.decode import decode
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from facesig._arrays import Image
 from facesig._files import StrPath
 from facesig.datasets import Sample, read_celeba
 from facesig.errors import ModelError, PhotoError
-from facesig.faces.decode import decode
+from facesig.media.decode import decode
 from facesig.networks.backbones import BACKBONES, Backbone
 from facesig.networks.memory import Halver
 from facesig.networks.models import Hub

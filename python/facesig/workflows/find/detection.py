@@ -6,7 +6,7 @@ from concurrent.futures import Executor, Future
 
 from facesig.faces.align import invert
 from facesig.faces.detect import Detection, reduced
-from facesig.faces.video import Frame
+from facesig.media.video import Frame
 from facesig.recipes import Extractor
 
 Detected = tuple[Frame, list[Detection]]

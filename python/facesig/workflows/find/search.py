@@ -17,11 +17,11 @@ from facesig._text import printable
 from facesig._threads import one_torch_thread
 from facesig.datasets.folders import VIDEO_SUFFIXES, find_photos
 from facesig.errors import FacesigError, VideoError
-from facesig.faces.pixels import Channels, check_channels
 from facesig.faces.tuning import TUNED
-from facesig.faces.video import Frame, Video
 from facesig.gallery import Decision, Gallery, is_gallery
 from facesig.matcher import Scorer, as_matcher
+from facesig.media.pixels import Channels, check_channels
+from facesig.media.video import Frame, Video
 from facesig.recipes import Extractor, Face, Photo, Sighting
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache

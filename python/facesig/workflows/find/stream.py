@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from facesig._arrays import Image
-from facesig.faces.pixels import Channels, rgb_pixels
-from facesig.faces.video import Frame
+from facesig.media.pixels import Channels, rgb_pixels
+from facesig.media.video import Frame
 
 _STALL = 5.0  # seconds; what a camera showed during a longer gap is unknown
 _ROUNDING = 1e-3

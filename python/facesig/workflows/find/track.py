@@ -6,8 +6,8 @@ import numpy as np
 
 from facesig._arrays import Image
 from facesig.faces.detect import Box, Detection, reduced
-from facesig.faces.video import Frame
 from facesig.matchers.pool import Pool
+from facesig.media.video import Frame
 from facesig.recipes import Face
 from facesig.workflows.find.results import Still
 

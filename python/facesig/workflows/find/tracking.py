@@ -16,7 +16,7 @@ import numpy as np
 
 from facesig._arrays import Image
 from facesig.faces.detect import Box, Detection, overlap
-from facesig.faces.video import Frame
+from facesig.media.video import Frame
 from facesig.recipes import Face
 from facesig.signatures import Signatures
 from facesig.workflows.find.track import Observation, Track

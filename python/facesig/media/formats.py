@@ -8,8 +8,15 @@ from typing import Any, NamedTuple
 from facesig.errors import needs_extra
 
 with needs_extra("faces"):
-    from PIL import ExifTags, TiffImagePlugin
+    from PIL import ExifTags, Image, TiffImagePlugin
 
+HEAD = 4096  # bytes that tell a file's kind
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"}
+    | {".tif", ".tiff", ".bmp", ".gif", ".jp2", ".pgm", ".ppm", ".pnm"}
+)
+# Photo formats only: for some of its others, such as EPS, Pillow runs an outside program.
+PILLOW = ("PNG", "PPM", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "JPEG2000")
 JPEG, PNG = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 JPEG_XL = b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"
 TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
@@ -26,6 +33,16 @@ class DeepColour(NamedTuple):
 
     pixels: int
     orientation: int = 1
+
+
+def is_photo(head: bytes) -> bool:
+    """Whether a file's first bytes are a photo's, even if of a kind that `decode` refuses."""
+    if head.startswith((JPEG, PNG, *TIFF, *JPEG_XL)):
+        return True
+    Image.init()
+    accepts = (Image.OPEN[name][1] for name in PILLOW if name in Image.OPEN)
+    known = any(accept and accept(head) for accept in accepts)
+    return known or is_heif(head) or is_raw(head)
 
 
 def is_heif(content: bytes) -> bool:

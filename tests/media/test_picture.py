@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from facesig.faces import picture as module
 from facesig.faces.align import invert, transform
-from facesig.faces.picture import Picture
+from facesig.media import picture as module
+from facesig.media.picture import Picture
 
 
 def with_spot(size, spot, orientation=1, format="JPEG"):

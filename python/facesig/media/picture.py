@@ -8,18 +8,18 @@ from functools import cache, partial
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from facesig._arrays import Image
 from facesig._files import StrPath
-from facesig.faces import formats
-from facesig.faces.align import Affine, compose
-from facesig.faces.decode import MAX_PIXELS, decode, decode_jpeg, jpeg_shape, read_photo
-from facesig.faces.detect import reduced
-from facesig.faces.tuning import TUNED
-from facesig.faces.upright import Upright
+from facesig.media import formats
+from facesig.media.decode import MAX_PIXELS, decode, decode_jpeg, jpeg_shape, read_photo
+from facesig.media.upright import Upright
 
+Affine = NDArray[np.float64]  # 2 x 3
 Window = tuple[int, int, int, int]  # left, top, right and bottom, in the photo's pixels
 
+LARGE_PHOTO = 2560  # pixels along the longer side; a longer JPEG is decoded at half size
 _HUGE = 64_000_000  # pixels; such photos are decoded one at a time, however many workers there are
 _NEAR_ENOUGH = 0.7  # of a large photo's part: so slight a shrinking costs more than it saves
 _one_at_a_time = threading.Lock()
@@ -56,7 +56,7 @@ class Picture:
         if content.startswith(formats.JPEG):
             shape = jpeg_shape(content)
             fine = 2 if shape[0] * shape[1] > MAX_PIXELS else 1
-            large = max(shape) > TUNED.large_photo and min(shape) >= 2 * fine
+            large = max(shape) > LARGE_PHOTO and min(shape) >= 2 * fine
             read = partial(_jpeg, content, huge=shape[0] * shape[1] > _HUGE)
             return cls(shape, read, 2 * fine if large else 1, fine)
         if not formats.is_heif(content):
@@ -87,7 +87,7 @@ class Picture:
                 self._reductions[2 * reduction] = _halved(self._reductions[reduction])
             reduction *= 2
         image, matrix = reduced(self._reductions[reduction], scale * reduction)
-        return image, compose(matrix, _reducing(reduction))
+        return image, matrix @ _reducing(reduction)
 
     def part(self, window: Window, scale: float, least: float) -> tuple[Image, Affine]:
         """Copy a window at about `scale`, or at `least` or more if that saves decoding again."""
@@ -100,10 +100,22 @@ class Picture:
         if reduction > 1 and scale > _NEAR_ENOUGH:
             scale = 1
         image, matrix = reduced(image, scale)
-        return image.copy(), compose(matrix, _reducing(reduction) - [[0, 0, left], [0, 0, top]])
+        return image.copy(), matrix @ _reducing(reduction, left, top)
 
     def _at(self, reduction: int) -> Image | Upright:
         return self._reductions[reduction] if reduction == self._coarse else self._read(reduction)
+
+
+def reduced(image: Image, scale: float, *, enlarge: bool = False) -> tuple[Image, Affine]:
+    """Shrink an image if `scale` is under 1. Also give the matrix from old pixels to new."""
+    if scale >= 1 and not enlarge:
+        return image, np.eye(2, 3)
+    height, width = image.shape[:2]
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    x, y = size[0] / width, size[1] / height
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    small = np.asarray(cv2.resize(image, size, interpolation=how), np.uint8)
+    return small, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
 
 
 def _jpeg(content: bytes, reduction: int, *, huge: bool) -> Upright:
@@ -117,9 +129,11 @@ def _halved(image: Image) -> Image:
     return np.asarray(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def _reducing(reduction: int) -> Affine:
+def _reducing(reduction: int, left: int = 0, top: int = 0) -> NDArray[np.float64]:
+    """Give the 3 x 3 matrix from a photo's pixels to a crop of its reduced copy."""
     scale = 1 / reduction
-    return np.array([[scale, 0, (scale - 1) / 2], [0, scale, (scale - 1) / 2]])
+    shift = (scale - 1) / 2
+    return np.array([[scale, 0, shift - left], [0, scale, shift - top], [0, 0, 1]])
 
 
 def _unlock() -> None:

@@ -11,8 +11,8 @@ from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
 from child import run_code
 from facesig.errors import PhotoError
-from facesig.faces.decode import MAX_PIXELS, decode
-from facesig.faces.pixels import rgb_pixels
+from facesig.media.decode import MAX_PIXELS, decode
+from facesig.media.pixels import rgb_pixels
 
 pillow_heif.register_heif_opener()
 
@@ -175,7 +175,7 @@ def test_without_the_heic_library_only_heic_is_refused(tmp_path):
         import sys
         sys.modules.update(dict.fromkeys(["pillow_heif", "av", "typer", "rich", "jinja2"]))
         from facesig.errors import PhotoError
-        from facesig.faces.decode import decode
+        from facesig.media.decode import decode
         for name in ("a.jpg", "a.avif", "a.heic"):
             try:
                 print(decode(f"{sys.argv[1]}/{name}").shape)

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Flags, Image
-from facesig.faces.decode import decode
-from facesig.faces.depth import eight_bits, is_centred
-from facesig.faces.picture import Picture
-from facesig.faces.upright import Upright
+from facesig.media.decode import decode
+from facesig.media.depth import eight_bits, is_centred
+from facesig.media.picture import Picture
+from facesig.media.upright import Upright
 
 Channels = Literal["rgb", "bgr"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from facesig import _arrays
 from facesig.errors import needs_extra
-from facesig.faces.depth import eight_bits
+from facesig.media.depth import eight_bits
 
 with needs_extra("faces"):
     from PIL import ExifTags, Image

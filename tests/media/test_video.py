@@ -8,8 +8,8 @@ import pytest
 
 import films
 from facesig.errors import VideoError
-from facesig.faces import video as video_module
-from facesig.faces.video import Video
+from facesig.media import video as video_module
+from facesig.media.video import Video
 
 
 def panning(count=40):

@@ -1,0 +1,1 @@
+"""Reads photos and videos as upright RGB pixels."""
