@@ -154,7 +154,7 @@ STEPS = (
 
 @pytest.mark.parametrize(("seed", "shards"), [(0, ()), (1, ()), (2, ()), (3, ("--shards", 2))])
 def test_each_face_has_one_name_and_the_forgotten_are_in_no_file(monkeypatch, seed, shards):
-    monkeypatch.setattr(options, "extractor", lambda *_: Portraits().extractor())
+    monkeypatch.setattr(options.Extraction, "extractor", lambda *_: Portraits().extractor())
     with quick_folder() as root:
         monkeypatch.setenv("FACESIG_CACHE", str(root / "cache"))
         world = World(root.resolve(), seed, shards)

@@ -1,9 +1,13 @@
 """The options that several commands share, and the objects that they stand for."""
 
+import inspect
 import math
 import os
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
     from facesig.matchers import FittedMatcher
     from facesig.recipes import Extractor
     from facesig.workflows.cache import SignatureCache
+
+_Command = Callable[..., None]
 
 
 def writable(path: Path | None) -> Path | None:
@@ -137,6 +143,64 @@ NoCache = Annotated[
 ]
 
 
+@dataclass(frozen=True)
+class Extraction:
+    """The options that say how photos become signatures. See `with_extraction`."""
+
+    recipe: Recipe = None
+    device: Device = "auto"
+    attributes: Attributes = None
+    no_attributes: NoAttributes = False
+    no_cache: NoCache = False
+
+    def extractor(self, *, detect: bool = True) -> "Extractor":
+        from facesig.recipes import DEFAULT_RECIPE, Extractor
+
+        if self.no_attributes and self.attributes:
+            raise typer.BadParameter("give --attributes or --no-attributes, not both")
+        try:
+            return Extractor(
+                recipe=self.recipe or DEFAULT_RECIPE,
+                device=self.device,
+                attributes=self.attributes or not self.no_attributes,
+                detect=detect,
+            )
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from error
+
+    def cache(self) -> "SignatureCache | None":
+        from facesig.workflows.cache import SignatureCache
+
+        return None if self.no_cache else SignatureCache()
+
+
+def with_extraction(*, without: Collection[str] = ()) -> Callable[[_Command], _Command]:
+    """Give a command the options of `Extraction`, which it receives as its `extraction` argument.
+
+    Typer has no groups of options, so it is shown a signature with one parameter for each field.
+    """
+    fields = {
+        name: field.replace(kind=field.KEYWORD_ONLY)
+        for name, field in inspect.signature(Extraction).parameters.items()
+        if name not in without
+    }
+
+    def decorate(command: _Command) -> _Command:
+        @wraps(command)
+        def grouped(**given: Any) -> None:
+            extraction = Extraction(**{name: given.pop(name) for name in fields})
+            command(**given, extraction=extraction)
+
+        own = dict(inspect.signature(command).parameters)
+        del own["extraction"]
+        shown = [*own.values(), *fields.values()]
+        grouped.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+        grouped.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+        return grouped
+
+    return decorate
+
+
 def found_photos(
     paths: list[Path], exclude: list[str] | None, *, videos: bool = False
 ) -> list[Path]:
@@ -147,29 +211,6 @@ def found_photos(
         sought = "videos or photos" if videos else "photos"
         raise FacesigError(f"there are no {sought} in {', '.join(map(str, paths))}")
     return found
-
-
-def extractor(
-    recipe: str | None,
-    device: str,
-    no_attributes: bool = False,
-    attributes: Path | None = None,
-    *,
-    detect: bool = True,
-) -> "Extractor":
-    from facesig.recipes import DEFAULT_RECIPE, Extractor
-
-    if no_attributes and attributes:
-        raise typer.BadParameter("give --attributes or --no-attributes, not both")
-    try:
-        return Extractor(
-            recipe=recipe or DEFAULT_RECIPE,
-            device=device,
-            attributes=attributes or not no_attributes,
-            detect=detect,
-        )
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from error
 
 
 def matcher(name: str | None, extractor: "Extractor | None" = None) -> "Matcher | FittedMatcher":
@@ -214,9 +255,3 @@ def patches(words: str | None, extractor: "Extractor") -> "Flags | None":
         return patches_called(words.split(","), [patch.name for patch in extractor.recipe.patches])
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint="--patches") from error
-
-
-def cache(no_cache: bool) -> "SignatureCache | None":
-    from facesig.workflows.cache import SignatureCache
-
-    return None if no_cache else SignatureCache()

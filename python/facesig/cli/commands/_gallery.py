@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,30 +64,30 @@ def writable(folder: Path, shards: int | None, ray: str | None = None) -> Galler
     return Gallery.open(folder)
 
 
-def extractor_for(
-    gallery: Gallery, recipe: str | None, device: str, no_attributes: bool, attributes: Path | None
-) -> "Extractor":
+def extractor_for(gallery: Gallery, extraction: options.Extraction) -> "Extractor":
     """Give the extractor whose signatures fit a gallery, unless the options contradict it."""
     from facesig.recipes.registry import as_enrolled
 
     space = gallery.space
     if space is None:
-        return options.extractor(recipe, device, no_attributes, attributes)
+        return extraction.extractor()
     if space.recipe is None:
         raise FacesigError(
             "the gallery's signatures name no recipe, so photos can't be compared with them"
         )
-    without = no_attributes or not (space.attributes or attributes)
+    if not (space.attributes or extraction.attributes):
+        extraction = replace(extraction, no_attributes=True)
+    recipe = extraction.recipe
     if recipe is None and gallery.path is not None:
         from facesig.workflows.recipe_source import recalled
 
         if (source := recalled(gallery.path, space.recipe)) is not None:
             with suppress(typer.BadParameter):  # it has moved: the name below says what to do
-                extractor = options.extractor(source, device, without, attributes)
+                extractor = replace(extraction, recipe=source).extractor()
                 if extractor.recipe.name == space.recipe:
                     return extractor
     recipe = as_enrolled(recipe, space.recipe) if recipe else space.recipe
-    extractor = options.extractor(recipe, device, without, attributes)
+    extractor = replace(extraction, recipe=recipe).extractor()
     if extractor.recipe.name != space.recipe:
         raise FacesigError(
             f"the gallery is of recipe {space.recipe!r}, not {extractor.recipe.name!r}: "

@@ -1,6 +1,7 @@
 """What the commands that search for known people have in common."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,27 +27,22 @@ def refuse_listing(known: Path) -> None:
 
 
 def method(
-    known: Path,
-    held: Gallery | None,
-    recipe: str | None,
-    matcher: str | None,
-    device: str,
-    no_attributes: bool,
-    attributes: Path | None,
+    known: Path, held: Gallery | None, matcher: str | None, extraction: options.Extraction
 ) -> "tuple[Extractor, Matcher | FittedMatcher]":
     """Give the extractor and matcher that suit the options, and the gallery if `known` is one."""
     scorer = options.matcher(matcher)
     if held is None:
-        if recipe is None and matcher and scorer.space:
+        if extraction.recipe is None and matcher and scorer.space:
             recipe = _recipe_of(Path(matcher).expanduser(), scorer.space.recipe)
-        extractor = options.extractor(recipe, device, no_attributes, attributes)
+            extraction = replace(extraction, recipe=recipe)
+        extractor = extraction.extractor()
     elif len(held):
-        extractor = extractor_for(held, recipe, device, no_attributes, attributes)
+        extractor = extractor_for(held, extraction)
     else:
         raise FacesigError(f"nobody is in the gallery {known}: add people with `facesig enroll`")
     if scorer.native:
         # A gallery's entries may have attributes even when the probes are to have none.
-        scorer = options.matcher("patches" if no_attributes else matcher, extractor)
+        scorer = options.matcher("patches" if extraction.no_attributes else matcher, extractor)
     elif scorer.space and scorer.space.recipe != extractor.recipe.name:
         raise FacesigError(
             f"the matcher {matcher} was fitted on recipe {scorer.space.recipe!r}, "

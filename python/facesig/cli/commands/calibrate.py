@@ -1,6 +1,7 @@
 """`facesig calibrate`: sets a gallery's or a recipe's thresholds from the user's own people."""
 
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 PANEL = "Research"
 
 
+@options.with_extraction()
 def command(
     labelled: Annotated[
         Path,
@@ -38,13 +40,10 @@ def command(
             "--false-match-rate", "--fmr", help="The share of strangers who may get a name."
         ),
     ] = 0.01,
-    recipe: options.Recipe = None,
-    device: options.Device = "auto",
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     format: options.Format = "table",
     report: options.Report = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Fit thresholds to your own people, for the false-match rate that you name.
 
@@ -61,6 +60,7 @@ def command(
     from facesig.recipes.registry import as_enrolled
 
     labelled.stat()
+    recipe = extraction.recipe
     with ExitStack() as stack:
         target = (
             None if gallery is None else stack.enter_context(Gallery.open(gallery, create=False))
@@ -78,18 +78,20 @@ def command(
         else:
             if held is not None and held.recipe is None:
                 raise ValueError(f"{gallery} holds another system's vectors: calibrate from a .npz")
-            bare = no_attributes or (held is not None and held.attributes is None)
+            bare = extraction.no_attributes or (held is not None and held.attributes is None)
             recipe = recipe or (held.recipe if held else DEFAULT_RECIPE)
             recipe = recipe and as_enrolled(recipe, held.recipe if held else None)
-            extractor = options.extractor(recipe, device, bare, attributes)
+            extractor = replace(extraction, recipe=recipe, no_attributes=bare).extractor()
             if out and recipe:
                 check_recipe_folder(recipe, out)
-            cache = options.cache(no_cache)
+            cache = extraction.cache()
             signatures, labels = from_photos(labelled, extractor, cache, output.track)
         if held is not None:
             held.space.check(signatures.space, "these signatures", "the gallery's")
         recipe = as_enrolled(recipe, signatures.recipe) if recipe else signatures.recipe
-        extractor = extractor or _maker(signatures, recipe, attributes, required=out is not None)
+        extractor = extractor or _maker(
+            signatures, recipe, extraction.attributes, required=out is not None
+        )
         matchers = extractor.recipe.matchers() if extractor else None
         found = calibrate(signatures, labels, false_match_rate=false_match_rate, matchers=matchers)
         if target is not None:

@@ -23,6 +23,7 @@ def _csv_file(path: Path | None) -> Path | None:
     return options.writable(path)
 
 
+@options.with_extraction()
 def command(
     photos: options.Photos,
     gallery: Annotated[
@@ -41,14 +42,11 @@ def command(
     sort_into: _sorting.SortInto = None,
     copy: _sorting.Copy = False,
     report: options.Report = None,
-    recipe: options.Recipe = None,
-    device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     exclude: options.Exclude = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Group the faces in photos by person. Every face gets a row, and one alone has group -1.
 
@@ -65,9 +63,9 @@ def command(
     _sorting.check(sort_into, copy, paths)
     if names:
         typed_names(names)  # another CSV file is refused, and not written over
-    cache = options.cache(no_cache)
+    cache = extraction.cache()
     with Gallery() if gallery is None else Gallery.open(gallery) as known:
-        extractor = extractor_for(known, recipe, device, no_attributes, attributes)
+        extractor = extractor_for(known, extraction)
         extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
         found = cluster_photos(extracted, known, threshold=threshold)
 

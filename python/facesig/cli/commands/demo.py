@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,15 +25,14 @@ _FALLBACK_NOTICE = (
 logger = logging.getLogger(__name__)
 
 
+@options.with_extraction(without=["attributes"])
 def command(
-    recipe: options.Recipe = None,
     matcher: options.MatcherName = None,
-    device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
     report: options.Report = _PAGE,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Enrol some people, identify other photos of them and some strangers, and write a report."""
     from facesig.datasets.folders import find_photos
@@ -42,13 +42,13 @@ def command(
     from facesig.workflows.identify import identify
     from facesig.workflows.known import enrol_folder
 
-    extractor = options.extractor(recipe, device, no_attributes)
+    extractor = extraction.extractor()
     notice = None
-    if recipe is None and not _models_can_be_had(extractor):
-        recipe, notice = _FALLBACK, _FALLBACK_NOTICE
+    if extraction.recipe is None and not _models_can_be_had(extractor):
+        extraction, notice = replace(extraction, recipe=_FALLBACK), _FALLBACK_NOTICE
         logger.warning(notice)
-        extractor = options.extractor(recipe, device, no_attributes)
-    scorer, cache = options.matcher(matcher, extractor), options.cache(no_cache)
+        extractor = extraction.extractor()
+    scorer, cache = options.matcher(matcher, extractor), extraction.cache()
     known, photos = demo_folders(extractor)
 
     gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
@@ -66,7 +66,7 @@ def command(
         "identify",
         str(known),
         str(photos),
-        *(("--recipe", recipe) if recipe else ()),
+        *(("--recipe", extraction.recipe) if extraction.recipe else ()),
     ]
     output.note(about)
     output.note(f"The same by hand: {shlex.join(same)}")

@@ -27,14 +27,14 @@ _COLUMNS = [*_both("label"), "score", "threshold", *_both("id", "source", "match
 _TABLE = [*_both("label"), "score", "threshold", "matched", "ids", *_both("source")]
 
 
+@options.with_extraction(without=["attributes", "no_attributes"])
 def command(
     folder: _gallery.Folder,
     threshold: options.Threshold = None,
     format: options.Format = "table",
     report: options.Report = None,
-    recipe: options.Recipe = None,
-    device: options.Device = "auto",
-    no_cache: options.NoCache = False,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """List the faces that a gallery has under two names, the surest first."""
     with Gallery.open(folder) as gallery:
@@ -55,8 +55,8 @@ def command(
         if report is not None:
             from facesig.reports.duplicates import write_duplicates
 
-            extractor = _extractor(gallery, recipe, device) if found else None
-            cache = options.cache(no_cache) if extractor else None
+            extractor = _extractor(gallery, extraction) if found else None
+            cache = extraction.cache() if extractor else None
             write_duplicates(report, gallery, found, extractor, cache=cache)
             output.note(f"wrote {report}")
 
@@ -71,12 +71,12 @@ def _row(duplicate: Duplicate, format: output.FormatName) -> dict[str, Any]:
     return row | {"matched": matched, "ids": [one.id for one in sides.values()]}
 
 
-def _extractor(gallery: Gallery, recipe: str | None, device: str) -> "Extractor | None":
+def _extractor(gallery: Gallery, extraction: options.Extraction) -> "Extractor | None":
     """Give what can find an entry's face in its photo again. A page can do without."""
     if gallery.recipe is None:
         return None
     try:
-        return _gallery.extractor_for(gallery, recipe, device, False, None)
+        return _gallery.extractor_for(gallery, extraction)
     except typer.BadParameter as error:
         logger.warning("the page shows whole photos, not faces: %s", error)
         return None

@@ -20,6 +20,7 @@ PANEL = "Gallery"
 _COLUMNS = ("path", "status", "label", "id", "also", "reason")
 
 
+@options.with_extraction()
 def command(
     folder: _gallery.NewFolder,
     photos: options.Photos,
@@ -41,15 +42,12 @@ def command(
             help="Take face N of a group photo, as `identify` lists them from 1.",
         ),
     ] = None,
-    recipe: options.Recipe = None,
-    device: options.Device = "auto",
     format: options.Format = "table",
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     exclude: options.Exclude = None,
     ray: _gallery.Ray = None,
     shards: _gallery.Shards = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Add people to a gallery, from a folder of `Name/*.jpg` or `Name.jpg`, or with `--name`.
 
@@ -82,13 +80,13 @@ def command(
     elif ray is not None:
         from facesig.distributed import enrolling
 
-        enrolling.refuse_one_gpu(device)
+        enrolling.refuse_one_gpu(extraction.device)
         enrol = partial(enrolling.enrol, face=face, address=ray)
-    extractor = _gallery.extractor_for(known, recipe, device, no_attributes, attributes)
+    extractor = _gallery.extractor_for(known, extraction)
     gallery = _gallery.writable(folder, shards, ray)
-    if recipe is not None:
-        remember(folder, recipe)
-    results = enrol(gallery, named, extractor, cache=options.cache(no_cache), progress=output.track)
+    if extraction.recipe is not None:
+        remember(folder, extraction.recipe)
+    results = enrol(gallery, named, extractor, cache=extraction.cache(), progress=output.track)
     counts: Counter[str] = Counter()
 
     def rows() -> Iterator[dict[str, Any]]:

@@ -71,6 +71,7 @@ def _score_file(path: Path | None) -> Path | None:
     return options.writable(path)
 
 
+@options.with_extraction()
 def command(
     protocol: Annotated[
         Protocol,
@@ -80,7 +81,6 @@ def command(
         ),
     ],
     root: Annotated[Path, typer.Argument(help="The data set's folder as downloaded, or its file.")],
-    recipe: options.Recipe = None,
     embeddings: Annotated[
         Path | None,
         typer.Option(metavar="FILE.npz", help="Your own model's vectors, by image path."),
@@ -101,10 +101,6 @@ def command(
     no_detect: Annotated[
         bool, typer.Option("--no-detect", help="Take each image as a crop of one face.")
     ] = False,
-    device: options.Device = "auto",
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     pairs: Annotated[
         Path | None, _layout(metavar="FILE", help="lfw, mfr2: another list of pairs.")
     ] = None,
@@ -192,6 +188,8 @@ def command(
     ] = None,
     name: Annotated[str | None, _saved(help="What compare calls this method.")] = None,
     set_name: Annotated[str | None, _saved(help="What compare calls this data set.")] = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Measure accuracy on a benchmark, with confidence intervals.
 
@@ -199,6 +197,8 @@ def command(
     protocols, the recipes vlad and components and any matcher that learns are fitted on the
     gallery's photos alone.
     """
+    recipe, attributes = extraction.recipe, extraction.attributes
+    no_attributes = extraction.no_attributes
     given = {
         "pairs": pairs,
         "poses": poses,
@@ -279,7 +279,10 @@ def command(
     if margin is None:
         margin = 0 if embeddings or no_detect else dataset.margin
     extractor: Any = None
-    how: dict[str, Any] = {"device": device, "attributes": attributes or not no_attributes}
+    how: dict[str, Any] = {
+        "device": extraction.device,
+        "attributes": attributes or not no_attributes,
+    }
     try:
         if matcher not in (None, "accuracy-weighted"):
             matcher_for(dataset, str(matcher), None, seed)
@@ -293,7 +296,7 @@ def command(
     condition = Condition(
         occlude=occlude, side_light=side_light, both_sides=both_sides, margin=margin, seed=seed
     )
-    cache = options.cache(no_cache) if extractor else None
+    cache = extraction.cache() if extractor else None
     settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
     dataset = replace(dataset, name=set_name or dataset.name, settings=settings)
     if protocol == "cluster":

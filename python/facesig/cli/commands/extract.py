@@ -18,6 +18,7 @@ def _archive(path: Path | None) -> Path | None:
     return options.writable_as((".npz",), path)
 
 
+@options.with_extraction()
 def command(
     photos: options.Photos,
     out: Annotated[
@@ -35,13 +36,10 @@ def command(
     no_detect: Annotated[
         bool, typer.Option("--no-detect", help="Take each image as the crop of one face.")
     ] = False,
-    recipe: options.Recipe = None,
-    device: options.Device = "auto",
     format: options.Format = "table",
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     exclude: options.Exclude = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Save the signatures of the faces in photos, or their aligned crops."""
     from facesig.recipes import Face
@@ -51,12 +49,12 @@ def command(
     if not (out or crops):
         raise typer.BadParameter("give --out FILE.npz, --crops DIR, or both")
     paths = options.found_photos(photos, exclude)
-    extractor = options.extractor(recipe, device, no_attributes, attributes, detect=not no_detect)
+    extractor = extraction.extractor(detect=not no_detect)
     folder = crops and CropFolder(crops, photos, size=crop_size)
     extracted = extract_cached(
         extractor,
         paths,
-        cache=options.cache(no_cache),
+        cache=extraction.cache(),
         limit=1 if main_only else None,
         progress=output.track,
     )

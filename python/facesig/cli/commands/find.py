@@ -22,6 +22,7 @@ PANEL = "Recognise"
 _WIDTHS = {"status": 10, "start": 9, "end": 9, "score": 5, "threshold": 9}
 
 
+@options.with_extraction()
 def command(
     known: Annotated[
         Path,
@@ -38,27 +39,24 @@ def command(
             readable=False,  # such a file gets its row, and the run goes on
         ),
     ],
-    recipe: options.Recipe = None,
     matcher: options.MatcherName = None,
     patches: options.Patches = None,
-    device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
     report: options.Report = None,
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     exclude: options.Exclude = None,
     ray: Ray = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Find a person in videos and photos. Each appearance gets a row, with its start and end."""
     from facesig.workflows.find import Finder, wanted
 
     refuse_listing(known)
     paths = options.found_photos(files, exclude, videos=True)
-    cache, held = options.cache(no_cache), stored(known, ray)
+    cache, held = extraction.cache(), stored(known, ray)
     with nullcontext() if held is None else held:
-        extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
+        extractor, scorer = method(known, held, matcher, extraction)
         if known.is_file():
             options.pair_matcher(matcher, extractor, "a search with one photo")
         chosen = options.patches(patches, extractor)

@@ -33,23 +33,21 @@ _COLUMNS = (
 _TABLE = ("path", "status", "label", "score", "threshold", "box", "note")
 
 
+@options.with_extraction()
 def command(
     known: options.Known,
     photos: options.Photos,
-    recipe: options.Recipe = None,
     matcher: options.MatcherName = None,
     patches: options.Patches = None,
-    device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
     report: options.Report = None,
     sort_into: _sorting.SortInto = None,
     copy: _sorting.Copy = False,
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     exclude: options.Exclude = None,
     ray: Ray = None,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Name the people in photos. Every face gets a row, and strangers are `unknown`."""
     from facesig.workflows.extraction import extract_cached
@@ -59,9 +57,9 @@ def command(
     refuse_listing(known)
     paths = options.found_photos(photos, exclude)
     _sorting.check(sort_into, copy, paths)
-    cache, held = options.cache(no_cache), stored(known, ray)
+    cache, held = extraction.cache(), stored(known, ray)
     with nullcontext() if held is None else held:
-        extractor, scorer = method(known, held, recipe, matcher, device, no_attributes, attributes)
+        extractor, scorer = method(known, held, matcher, extraction)
         chosen = options.patches(patches, extractor)
         gallery = held or enrol_folder(
             known, extractor, exclude=exclude or (), cache=cache, progress=output.track

@@ -12,19 +12,17 @@ PANEL = "Recognise"
 FAILURE = 2  # as with cmp, 1 means "different"
 
 
+@options.with_extraction()
 def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="A photo.", readable=False)],
     b: Annotated[Path, typer.Argument(metavar="B", help="Another photo.", readable=False)],
-    recipe: options.Recipe = None,
     matcher: options.MatcherName = None,
     patches: options.Patches = None,
-    device: options.Device = "auto",
     threshold: options.Threshold = None,
     format: options.Format = "table",
     report: options.Report = None,
-    attributes: options.Attributes = None,
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Say whether two photos show the same person.
 
@@ -33,10 +31,10 @@ def command(
     from facesig.workflows.extraction import extract_cached
     from facesig.workflows.identify import verify, with_patches
 
-    extractor = options.extractor(recipe, device, no_attributes, attributes)
+    extractor = extraction.extractor()
     scorer = options.pair_matcher(matcher, extractor, "verify")
     chosen = options.patches(patches, extractor)
-    first, second = extract_cached(extractor, (a, b), cache=options.cache(no_cache))
+    first, second = extract_cached(extractor, (a, b), cache=extraction.cache())
     first = with_patches(first, chosen)
     verdict = verify(first, second, threshold=threshold, matcher=scorer)
     unclear = {"same": "can't tell"} if verdict.same is None and format == "table" else {}

@@ -1,5 +1,6 @@
 """`facesig train matcher`: fits a matcher to known people, and saves it."""
 
+from dataclasses import replace
 from typing import Annotated, cast
 
 import typer
@@ -24,16 +25,15 @@ Name = Annotated[
 
 
 @command.command("matcher")
+@options.with_extraction(without=["attributes"])
 def matcher(
     known: options.Known,
     out: Out,
     matcher: Name = "xgboost",
-    recipe: options.Recipe = None,
     seed: Seed = 0,
-    device: options.Device = "auto",
-    no_attributes: options.NoAttributes = False,
-    no_cache: options.NoCache = False,
     format: options.Format = "table",
+    *,
+    extraction: options.Extraction,
 ) -> None:
     """Fit a matcher to known people, to use as --matcher DIR."""
     from facesig.matcher import Kind
@@ -48,13 +48,15 @@ def matcher(
     if is_gallery(out):
         raise typer.BadParameter(f"{out} is a gallery: give another folder", param_hint="--out")
     refuse_listing(known)
+    recipe = extraction.recipe
     if is_gallery(known):
         gallery = Gallery.open(known)
         if recipe:
-            extractor_for(gallery, recipe, device, True, None)  # refuses any but the gallery's own
+            # This refuses any recipe but the gallery's own.
+            extractor_for(gallery, replace(extraction, no_attributes=True))
         recipe = recipe or recalled(known, gallery.recipe)
     else:
-        extractor, cache = options.extractor(recipe, device, no_attributes), options.cache(no_cache)
+        extractor, cache = extraction.extractor(), extraction.cache()
         gallery = enrol_folder(known, extractor, cache=cache, progress=output.track)
     with gallery:
         if not len(gallery):
