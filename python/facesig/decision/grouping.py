@@ -7,7 +7,7 @@ is a product of the two groups' summed unit patches.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,6 +82,18 @@ def matching_pairs(
 def among_groups(rule: Rule, count: int) -> Rule:
     """Give the rule for mean scores: a group is one chance of a false match, however large."""
     return replace(rule, size=min(rule.size, max(count, _FEWEST_CHANCES)))
+
+
+def photo_keys(photos: Any, count: int) -> list[Any]:
+    """Read a caller's `photos=`: a key for each face, or None if its photo is not known."""
+    if photos is None:
+        return [None] * count
+    if isinstance(photos, str | bytes) or not hasattr(photos, "__iter__"):
+        raise TypeError(f"photos must hold a key for each face, not be one {type(photos).__name__}")
+    keys = photos.tolist() if hasattr(photos, "tolist") else list(photos)
+    if len(keys) != count:
+        raise ValueError(f"photos has {len(keys)} keys, but there are {count} signatures")
+    return keys
 
 
 def by_size(groups: Ids) -> Ids:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from facesig._arrays import Floats, Ids, as_number
-from facesig.decision.grouping import by_size, group
+from facesig.decision.grouping import by_size, group, photo_keys
 from facesig.decision.rule import SAMPLE, Rule, people_of
 from facesig.gallery.gallery import Gallery
 from facesig.matcher import PATCH_SCORE
@@ -37,7 +37,7 @@ def cluster(signatures: Signatures, threshold: float | None = None, photos: Any 
     """
     groups = np.full(len(require_signatures(signatures, "signatures")), -1, np.int64)
     fixed = None if threshold is None else as_number(threshold, "threshold")
-    keys = _keys(photos, len(signatures))
+    keys = photo_keys(photos, len(signatures))
     rows = by_content(signatures, keys)
     if len(rows) > 1:
         rule = rule_among(signatures, rows, fixed)
@@ -84,14 +84,3 @@ def neighbours(
 
 def _blocks(faces: Ids) -> Iterator[Ids]:
     return (faces[at : at + _FACES_AT_ONCE] for at in range(0, len(faces), _FACES_AT_ONCE))
-
-
-def _keys(photos: Any, count: int) -> list[Any]:
-    if photos is None:
-        return [None] * count
-    if isinstance(photos, str | bytes) or not hasattr(photos, "__iter__"):
-        raise TypeError(f"photos must hold a key for each face, not be one {type(photos).__name__}")
-    keys = photos.tolist() if hasattr(photos, "tolist") else list(photos)
-    if len(keys) != count:
-        raise ValueError(f"photos has {len(keys)} keys, but there are {count} signatures")
-    return keys

@@ -1,5 +1,6 @@
 """Names a probe, or declines to: searches, and hands what it finds to the rule."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,10 @@ from facesig.gallery.store import View
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
 
+NOBODY = "<nobody>"  # the label of faces that must get no name
+
 _SHORTLIST = 8
+_SECOND_FACE = 0.12  # the margin that a face needs if a better one in its photo has the name
 _PROBES_AT_ONCE = 4096
 _ENTRIES_AT_ONCE = 4096
 
@@ -28,11 +32,14 @@ class Decision:
         id: of that entry; -1 if no entry shares a patch with the probe.
         score: of that entry; -inf if there is none.
         threshold: the score that it needed.
-        match: whether it reached that, uncontested.
+        match: whether it reached that, and nothing below stood against it.
         vote: a fitted matcher's own score for `nearest`, whom it picked. `score` is then the patch
             score, which must confirm the pick.
         contested: the pick reached its threshold, but another person's entry did so by more.
         offset: the part of `threshold` that is for how much the two faces resemble everybody.
+        rival: another person who fits almost as well as `nearest`. The face is one of the two.
+        taken: a better face of the same photo has the name.
+        nobody: it is nearest to a face that was tagged as nobody.
     """
 
     label: Label | None
@@ -44,11 +51,31 @@ class Decision:
     vote: float | None = None
     contested: bool = False
     offset: float = 0.0
+    rival: Label | None = None
+    taken: bool = False
+    nobody: bool = False
 
     @property
     def indistinct(self) -> bool:
         """Whether the score would do for clear faces, but strangers like these reach it too."""
         return self.threshold - self.offset <= self.score < self.threshold
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no name, in words; None for a match, and for a score that is just low."""
+        if self.id < 0 or self.threshold == np.inf:
+            return "too little is seen of both faces to compare them"
+        if self.nobody:
+            return "tagged as nobody"
+        if self.rival is not None:
+            return f"either {self.nearest} or {self.rival}: they fit almost equally"
+        if self.taken:
+            return f"another face in this photo is a better match for {self.nearest}"
+        if self.contested:
+            return "the matcher and the patch score pick different people"
+        if self.indistinct:
+            return "too indistinct to tell: strangers with faces like these score as high"
+        return None
 
 
 def rule_for(
@@ -81,6 +108,22 @@ def decide(
     return [made for some in blocks for made in decider(view, some, rule, matcher, only)]
 
 
+def one_face_a_name(decisions: Sequence[Decision], photos: Sequence[Hashable]) -> list[Decision]:
+    """Leave each name to the best face of a photo, and to others only if they match clearly.
+
+    A mirror or a collage shows a person twice, but far more often the second face is a relative's.
+    """
+    kept, given = list(decisions), set()
+    for row in sorted(range(len(kept)), key=lambda row: kept[row].threshold - kept[row].score):
+        made = kept[row]
+        if made.label is None or photos[row] is None:
+            continue
+        if (photos[row], made.label) in given and made.score < made.threshold + _SECOND_FACE:
+            kept[row] = replace(made, label=None, match=False, taken=True)
+        given.add((photos[row], made.label))
+    return kept
+
+
 def names(
     view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
 ) -> list[Label | None]:
@@ -95,7 +138,7 @@ def names(
             floors = np.full(len(some), rule.fixed, np.float32)
             slots = best(view, some, 1, matcher, only, floors)[2][:, 0]
             found, winners = view.labels(slots).tolist(), slots[slots >= 0]
-            if found.count(None) + len(winners) == len(found):
+            if found.count(None) + len(winners) == len(found) and NOBODY not in found:
                 view.verify(winners)
                 labels += found
                 continue
@@ -187,6 +230,12 @@ def _choose(
     decisions = [
         Decision(label if match else None, label, id_, score, needs, match, offset=offset)
         for label, id_, score, needs, match, offset in made
+    ]
+    decisions = [
+        replace(made, label=None, nearest=None, match=False, nobody=made.match)
+        if made.nearest == NOBODY
+        else made
+        for made in decisions
     ]
     if rule.calibration is None:  # with one threshold for all, a lower score never leads
         return decisions, np.where(named[at], np.inf, lowest)

@@ -13,11 +13,12 @@ from facesig import _core
 from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
+from facesig.decision.grouping import photo_keys
 from facesig.decision.offsets import Values
 from facesig.decision.rule import decisive_matcher
 from facesig.errors import GalleryError
 from facesig.gallery import pairing, searching
-from facesig.gallery.deciding import Decision, decide, names, rule_for
+from facesig.gallery.deciding import Decision, decide, names, one_face_a_name, rule_for
 from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
 from facesig.gallery.pairing import Pairs
@@ -333,14 +334,17 @@ class Gallery:
         labels: Any = None,
         strangers: float = 1,
         same_camera: float = 0,
+        photos: Any = None,
     ) -> list[Decision]:
         """Do as `identify`, but also give the entry, score and threshold behind each answer.
 
         Args:
             strangers: keep to the false-match rate for this many together, as a long video needs.
             same_camera: how many of them may have been filmed by the camera of an entry.
+            photos: a key for each probe's photo, such as its path. Within a photo, a name goes to
+                the best face, and to another only if that matches clearly, as in a mirror.
         """
-        matcher = _checked(probes, matcher)
+        matcher, keys = _checked(probes, matcher), photo_keys(photos, len(probes))
         fixed = None if threshold is None else as_number(threshold, "threshold")
         strangers = as_number(strangers, "strangers", low=1)
         same_camera = as_number(same_camera, "same_camera", low=0)
@@ -348,7 +352,7 @@ class Gallery:
             only = _only(view, ids, labels)
             rule = rule_for(view, probes, fixed, matcher, only)
             rule = dataclasses.replace(rule, strangers=strangers, same_camera=same_camera)
-            return decide(view, probes, rule, matcher, only)
+            return one_face_a_name(decide(view, probes, rule, matcher, only), keys)
 
     def margins(self, probes: Signatures, ids: Any, *, matcher: Scorer | None = None) -> Values:
         """Give `(q, len(ids))` scores less the thresholds that `decide` would hold them to."""

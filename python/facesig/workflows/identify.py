@@ -19,9 +19,6 @@ from facesig.workflows.subject import subject
 Status = Literal["match", "unknown", "no-face", "unreadable"]
 
 _BLOCK = 32  # photos a search: a large gallery is then read once for all their faces
-_NOTHING_SHARED = "too little is seen of both faces to compare them"
-_INDISTINCT = "too indistinct to tell: strangers with faces like these score as high"
-_CONTESTED = "the matcher and the patch score pick different people"
 
 
 @dataclass(frozen=True)
@@ -86,8 +83,11 @@ def identify(
     """
     for block in blocks((with_patches(photo, patches) for photo in photos), _BLOCK):
         probes = [face.signature for photo in block for face in photo.faces]
+        keys = [number for number, photo in enumerate(block) for _ in photo.faces]
         decisions = iter(
-            gallery.decide(Signatures.concat(probes), threshold=threshold, matcher=matcher)
+            gallery.decide(
+                Signatures.concat(probes), threshold=threshold, matcher=matcher, photos=keys
+            )
             if probes
             else ()
         )
@@ -121,10 +121,8 @@ def _finding(path: Path, face: Face, decision: Decision) -> Finding:
     if face.blank:
         return Finding(path, "no-face", reason=face.flaw)
     if decision.id < 0:
-        return Finding(path, "unknown", face, reason=face.flaw or _NOTHING_SHARED)
-    reason = None if math.isfinite(decision.threshold) else _NOTHING_SHARED
-    reason = _CONTESTED if decision.contested else _INDISTINCT if decision.indistinct else reason
-    return Finding(path, "match" if decision.match else "unknown", face, decision, reason)
+        return Finding(path, "unknown", face, reason=face.flaw or decision.reason)
+    return Finding(path, "match" if decision.match else "unknown", face, decision, decision.reason)
 
 
 def verify(
@@ -143,10 +141,10 @@ def verify(
     gallery.add(faces[1].signature)
     (decision,) = gallery.decide(faces[0].signature, threshold=threshold, matcher=matcher)
     if decision.id < 0 or not math.isfinite(decision.threshold):
-        return Verdict(None, reason=_NOTHING_SHARED)
+        return Verdict(None, reason=decision.reason)
     score, needed = _rounded(decision.score), _rounded(decision.threshold)
-    same, reason = (None, _INDISTINCT) if decision.indistinct else (decision.match, None)
-    return Verdict(same, score, needed, reason, _vote(decision))
+    same = None if decision.indistinct else decision.match
+    return Verdict(same, score, needed, decision.reason, _vote(decision))
 
 
 def _vote(decision: Decision | None) -> float | None:

@@ -84,4 +84,5 @@ class TrackMatcher:
             matcher=self._matcher,
             strangers=strangers,
             same_camera=same_camera,
+            photos=[0] * len(probes),
         )
