@@ -23,5 +23,9 @@ def frames(number: int) -> Iterator[tuple[float, np.ndarray]]:
 
 finder = fs.Finder(sys.argv[1])
 number = int(sys.argv[2]) if sys.argv[2:] else 0
-for seen in finder.watch(frames(number), channels="bgr", longest=3):
-    print(f"{seen.start:.1f} to {seen.end:.1f} s: {seen.label}", flush=True)
+for seen in finder.watch(frames(number), channels="bgr", arrivals=True, strangers=True):
+    who = seen.label if seen.match else "a stranger"
+    if seen.end is None:
+        print(f"{seen.start:.1f} s: {who} arrives", flush=True)
+    else:
+        print(f"{seen.end:.1f} s: {who} leaves", flush=True)

@@ -17,11 +17,12 @@ from facesig._arrays import (
     as_patches,
     as_visible,
 )
+from facesig._blocks import slices
 from facesig._files import StrPath, replacing
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
 
-_CHECKED_AT_ONCE = 1 << 22  # numbers; bounds the memory that validation takes
+_NUMBERS_AT_ONCE = 1 << 22  # bounds the memory of temporary arrays
 
 
 class Space(NamedTuple):
@@ -128,6 +129,22 @@ class Signatures:
     def attributes(self) -> Floats | None:
         """`(n, a)` float32 logits, or None."""
         return self._attributes
+
+    @property
+    def embeddings(self) -> Floats:
+        """`(n, d)` float32: one unit vector a face, for a vector database of your own.
+
+        It is the mean of the visible patches at unit length, or zeros if none is visible. The
+        calibrated thresholds are for the patch score, and don't hold for these vectors' cosines.
+
+        >>> Signatures([[[3, 0], [0, 9], [5, 5]]], visible=[[1, 1, 0]]).embeddings.round(2)
+        array([[0.71, 0.71]], dtype=float32)
+        """
+        means = np.empty((len(self), self._space.numbers), np.float32)
+        for rows in _row_blocks(self._features):
+            shown = np.where(self._visible[rows, :, None], self._features[rows], 0)
+            means[rows] = _unit(_unit(shown.astype(np.float64)).sum(axis=1))
+        return means
 
     @property
     def recipe(self) -> str | None:
@@ -301,11 +318,18 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
+def _unit(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > 0, lengths, 1))
+
+
+def _row_blocks(patches: Floats) -> Iterator[slice]:
+    return slices(len(patches), max(1, _NUMBERS_AT_ONCE // (patches.shape[1] * patches.shape[2])))
+
+
 def _check_finite(patches: Floats, visible: Flags, part: str) -> None:
-    step = max(1, _CHECKED_AT_ONCE // (patches.shape[1] * patches.shape[2]))
-    for start in range(0, len(patches), step):
-        rows = slice(start, start + step)
+    for rows in _row_blocks(patches):
         bad = visible[rows] & ~np.isfinite(patches[rows]).all(axis=2)
         if bad.any():
-            row = start + int(bad.any(axis=1).argmax())
+            row = rows.start + int(bad.any(axis=1).argmax())
             raise ValueError(f"row {row} has NaN or infinity in {part}")

@@ -118,3 +118,15 @@ def test_damage_outside_the_checksums_is_noticed(rng, tmp_path):
         file.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
         with suppress(FormatError):
             assert_same(fs.Signatures.load(file), some)
+
+
+def test_embeddings_are_the_unit_mean_of_the_visible_unit_patches(rng):
+    features = rng.normal(size=(5, 3, 8)) * [[1e-30], [1], [1e30]]
+    visible = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 0], [1, 1, 0], [0, 0, 0]], bool)
+    features[~visible] = np.nan
+    mean = np.nansum(features / np.linalg.norm(features, axis=2, keepdims=True), axis=1)
+    mean[:4] /= np.linalg.norm(mean[:4], axis=1, keepdims=True)
+    faces = fs.Signatures(features, visible=visible)
+    assert faces.embeddings.dtype == np.float32
+    np.testing.assert_allclose(faces.embeddings, mean, atol=1e-6)
+    assert faces[:0].embeddings.shape == (0, 8)

@@ -76,6 +76,30 @@ def test_a_small_face_in_a_sideways_hd_video(home, data, extractor, tmp_path):
     assert np.mean(np.reshape(found.box, (2, 2)), axis=0) == pytest.approx([923, 1530], abs=8)
 
 
+@pytest.mark.parametrize("turns", [1, 3])
+def test_a_video_on_its_side_with_no_tag_is_searched_upright(
+    home, data, extractor, tmp_path, turns
+):
+    frames = [scene()] * 12 + [scene((portrait(data, ADA), 20, 20))] * 18
+    found = []
+    for some in (frames, [np.rot90(frame, turns) for frame in frames]):
+        found += find(home / "known", films.write(tmp_path / "a.mp4", some), extractor=extractor)
+    upright, sideways = found
+    assert times([sideways]) == times([upright]) == [("Ada", 1.2, 3)]
+    x, y = np.reshape(upright.box, (2, 2)).mean(axis=0)
+    centre = (y, 320 - x) if turns == 1 else (160 - y, x)
+    assert np.reshape(sideways.box, (2, 2)).mean(axis=0) == pytest.approx(centre, abs=4)
+    stills = [cv2.resize(one.stills[0].picture, (16, 16)).ravel() for one in found]
+    assert np.corrcoef(stills)[0, 1] > 0.8
+
+
+def test_someone_lying_down_hides_nobody_who_comes_later(home, data, extractor, tmp_path):
+    lying, upright = np.rot90(portrait(data, ADA)), portrait(data, BO)
+    frames = [scene((lying, 20, 20))] * 40 + [scene((upright, 200, 20))] * 10
+    found = find(home / "known", films.write(tmp_path / "a.mp4", frames), extractor=extractor)
+    assert [one.label for one in found] == ["Ada", "Bo"]
+
+
 def test_results_stream_and_stopping_leaves_no_thread(home, data, extractor, tmp_path):
     frames = [scene((portrait(data, ADA), 100, 20))] * 4 + [scene()] * 100
     seconds_read = []

@@ -16,6 +16,7 @@ from facesig.signatures import Signatures
 logger = logging.getLogger(__name__)
 
 _NEW_FACE = 10  # seconds of video that count as one more stranger
+_EARLY_TRIES = 4  # the chances that a stranger is taken to gain from repeated decisions
 
 
 class TrackMatcher:
@@ -56,9 +57,14 @@ class TrackMatcher:
                     needed,
                 )
 
-    def track(self, pooled: Signatures, seconds: float, strangers: int) -> Decision:
-        """Decide on a track, in a video of this length that has shown so many strangers."""
-        count = max(ONE_PLACE, seconds / _NEW_FACE, strangers + 1)
+    def track(
+        self, pooled: Signatures, seconds: float, strangers: int, *, early: bool = False
+    ) -> Decision:
+        """Decide on a track, in a video of this length that has shown so many strangers.
+
+        An `early` decision is made again as the track grows, so it needs a higher score.
+        """
+        count = max(ONE_PLACE, seconds / _NEW_FACE, strangers + 1) * (_EARLY_TRIES if early else 1)
         return self._decide(pooled, count, count)[0]
 
     def photo(self, faces: Signatures, photos: int) -> list[Decision]:

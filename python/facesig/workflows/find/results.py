@@ -1,11 +1,13 @@
 """What a search of videos and photos gives."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from facesig._arrays import Image
 from facesig.faces.detect import Box
+from facesig.gallery import Decision
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
 
@@ -21,10 +23,11 @@ class Still(NamedTuple):
 
 @dataclass(frozen=True)
 class Appearance:
-    """A stretch of a video in which a known person is on screen, or their face in a photo.
+    """A stretch of a video in which a person is on screen, or their face in a photo.
 
     Attributes:
         start: seconds from the video's start; None for a photo, as are `end` and `at`.
+        end: None also for an arrival, which is given while the person is still there.
         score: of the pooled track against the gallery's entry.
         threshold: the score that it needed.
         label: the entry's; the file's name if one photo was searched for.
@@ -32,6 +35,7 @@ class Appearance:
         box: `(x1, y1, x2, y2)` at that time, in the upright picture.
         signature: the pooled one, or the photo's face's.
         stills: a few, spread over the stretch; none for a photo.
+        match: False for a stranger, whose `score` is against the nearest entry.
     """
 
     path: Path
@@ -44,17 +48,19 @@ class Appearance:
     box: Box
     signature: Signatures = field(repr=False, compare=False)
     stills: tuple[Still, ...] = field(default=(), repr=False, compare=False)
+    match: bool = True
 
     def to_row(self) -> dict[str, Any]:
         start, end, at = (t if t is None else round(t, 3) for t in (self.start, self.end, self.at))
         score, threshold = round(self.score, 6), round(self.threshold, 6)
         box = [round(edge) for edge in self.box]
-        values = str(self.path), "match", start, end, score, self.label, threshold, at, box, None
+        status = "match" if self.match else "unknown"
+        values = str(self.path), status, start, end, score, self.label, threshold, at, box, None
         return dict(zip(COLUMNS, values, strict=True))
 
 
 class Miss(NamedTuple):
-    """The score of a face that was nobody's, and the score that it needed."""
+    """The score of a face that matched nobody, and the score that it needed."""
 
     score: float
     threshold: float
@@ -64,15 +70,22 @@ class Miss(NamedTuple):
         return self.score - self.threshold
 
 
+def closer(closest: Miss | None, made: Decision) -> Miss | None:
+    """Give whichever came nearer to its threshold: the closest miss so far, or this one."""
+    miss = Miss(made.score, made.threshold)
+    nearer = math.isfinite(miss.margin) and (closest is None or miss.margin > closest.margin)
+    return miss if nearer else closest
+
+
 @dataclass(frozen=True)
 class Searched:
-    """A file that is done with. It comes after the file's appearances.
+    """A file whose search is finished. It comes after the file's appearances.
 
     Attributes:
         seconds: how far a video was read; None for a photo, or if nothing could be.
         closest: of the faces that matched nobody, the one that came nearest.
         error: why some or all of the file could not be searched.
-        flaws: why some of its faces could not be told, such as "too blurred".
+        flaws: why some of its faces could not be recognised, such as "too blurred".
     """
 
     path: Path
@@ -83,8 +96,8 @@ class Searched:
 
     def to_row(self) -> dict[str, Any]:
         """Give the row of a file with an error. It has no start, end or score."""
-        told = {"path": str(self.path), "status": "unreadable", "reason": self.error}
-        return dict.fromkeys(COLUMNS) | told
+        filled = {"path": str(self.path), "status": "unreadable", "reason": self.error}
+        return dict.fromkeys(COLUMNS) | filled
 
 
 def clock(seconds: float) -> str:

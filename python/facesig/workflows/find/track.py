@@ -1,5 +1,6 @@
 """One person's time on screen: their pooled signature, and a few pictures."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from facesig.media.video import Frame
 from facesig.recipes import Face
 from facesig.workflows.find.results import Still
 
+ABSENCE = 0.99  # seconds out of sight that end a track: one, less a container's rounding
 _STILLS = 6  # at most, beside the clearest
 _STILL_SIDE = 112
 _STILL_REACH = 0.68  # face sides from the centre, which takes in the hair and the chin
+_TURNED = 30  # degrees of yaw and pitch together, past which a face may not match its own track
 
 
 class Observation(NamedTuple):
@@ -36,29 +39,48 @@ class Clearest(NamedTuple):
     still: Still
 
 
+@dataclass(eq=False)
+class Head:
+    """What is known of a head that was followed from frame to frame, whoever's it is."""
+
+    seen_clearly: bool = False
+
+
 class Track:
     """Encoded faces of one person. Its memory does not grow with its length.
 
     Attributes:
-        end: when the last of them left the screen.
-        awaited: until when something that may be the person's turned head was in their place.
+        end: when the last of those faces left the screen.
+        held_until: `end`, or later if a turned, covered or blurred head stayed in their place.
         box: where they were last.
     """
 
-    def __init__(self, observation: Observation, face: Face) -> None:
+    def __init__(self, observation: Observation, face: Face, head: Head) -> None:
         self.start, self.end = observation.frame.start, observation.frame.end
-        self.awaited, self.box = self.end, face.box
+        self.held_until, self.box = self.end, face.box
+        self._head, self._clear = head, is_clear(face)
         self.pool = Pool(face.signature)
-        self.clearest = Clearest(_clarity(face), face.box, _still(observation))
+        self.clearest = Clearest(_clarity(face), face.box, _still(observation, face))
         self._stills = [self.clearest.still]
 
+    @property
+    def is_side_view(self) -> bool:
+        """Whether it has only turned or covered faces, of a head that also has a clear track."""
+        return not self._clear and self._head.seen_clearly
+
+    def adjoins(self, other: "Track") -> bool:
+        """Whether the two overlap in time, or have no absence between them."""
+        return max(other.start - self.held_until, self.start - other.held_until) < ABSENCE
+
     def add(self, observation: Observation, face: Face) -> None:
-        self.absorb(Track(observation, face))
+        self.absorb(Track(observation, face, self._head))
 
     def absorb(self, other: "Track") -> None:
         if other.end > self.end:
             self.end, self.box = other.end, other.box
-        self.start, self.awaited = min(self.start, other.start), max(self.awaited, other.awaited)
+        self.start = min(self.start, other.start)
+        self.held_until = max(self.held_until, other.held_until)
+        self._clear |= other._clear
         self.pool.absorb(other.pool)
         self.clearest = max(self.clearest, other.clearest, key=lambda one: one.clarity)
         self._stills = sorted(self._stills + other._stills, key=lambda still: still.time)
@@ -71,12 +93,17 @@ class Track:
         return tuple(by_time[time] for time in sorted(by_time))
 
 
+def is_clear(face: Face) -> bool:
+    """Whether a face is uncovered, and turned towards the camera."""
+    return not face.covered and bool(np.hypot(face.pose.yaw, face.pose.pitch) <= _TURNED)
+
+
 def _clarity(face: Face) -> float:
     turn = np.radians(min(90.0, float(np.hypot(face.pose.yaw, face.pose.pitch))))
     return float(face.confidence * np.cos(turn) * face.signature.visible.mean())
 
 
-def _still(observation: Observation) -> Still:
-    picture = observation.picture(_STILL_REACH)
+def _still(observation: Observation, face: Face) -> Still:
+    picture = np.rot90(observation.picture(_STILL_REACH), round(face.pose.roll / 90))
     small, _ = reduced(picture, _STILL_SIDE / max(picture.shape[:2]))
     return Still(observation.frame.start, small.copy())  # a view would keep the whole frame
