@@ -41,6 +41,7 @@ def answers(gallery, probes):
         gallery.search(probes, ids=some, matcher=ByBlock()),
         gallery.search(probes, labels="nobody"),
         gallery.rank(probes, k=30),
+        gallery.rank(probes, k=3, ids=some),
         *gallery.range_search(probes, 0.5),
         *gallery.range_search(probes, -np.inf, labels=[3, None]),
         *gallery.range_search(probes, 2, matcher=ByBlock()),

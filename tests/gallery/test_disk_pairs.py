@@ -1,7 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import facesig as fs
+from facesig.gallery.duplicates import duplicates
 from reference import gallery_of, matchers, random_signatures
 from sharding import sharded
 
@@ -57,3 +60,37 @@ def test_pairs_of_patches_that_are_alike_on_disk(folder, rng):
     assert assert_pairs(gallery, 0.9) > 500
     with gallery._store.read() as view:
         assert view.rows.pooled
+
+
+@pytest.mark.parametrize("place", ["memory", "disk", "shards"])
+def test_people_are_counted_and_ranked_once(place, folder, rng):
+    on_disk = sharded if place == "shards" else lambda path: fs.Gallery.open(path, create=True)
+    gallery, rows = (
+        fs.Gallery() if place == "memory" else on_disk(folder),
+        random_signatures(rng, 90),
+    )
+    gallery.add(
+        rows, labels=[None if n % 10 == 9 else [n % 7, str(n % 7)][n > 50] for n in range(90)]
+    )
+    gallery.remove([0, 1, 9])
+    with gallery._store.read() as view:
+        assert view.count_people(None) == 14 + 8
+        assert view.count_people(view.find(np.array([2, 7, 14, 19, 29, 56]))) == 5
+    ours, theirs = (gallery.rank(rows[:5], k=25, matcher=matcher) for matcher in (None, Plain()))
+    assert ours.ids.tolist() == theirs.ids.tolist()
+    assert (ours.ids >= 0).sum(axis=1).tolist() == [22] * 5
+
+
+def test_one_persons_many_entries_cost_duplicates_no_quadratic_memory(rng):
+    gallery, face = fs.Gallery(), rng.normal(size=32)
+    gallery.add(fs.Signatures(rng.normal(size=(100, 32))), labels=range(100))
+    ada = gallery.add(fs.Signatures(face + 0.1 * rng.normal(size=(3000, 32))), labels="Ada")
+    gallery.add(fs.Signatures([face, face]), labels="misfiled")
+    tracemalloc.start()
+    try:
+        (found,) = duplicates(gallery, 0.9)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (found.first.matched, found.second.matched) == (tuple(ada), (3100, 3101))
+    assert peak < 2e7  # all of Ada's pairs would take 90 MB

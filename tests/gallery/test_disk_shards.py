@@ -120,16 +120,17 @@ def test_the_caller_handles_nothing_that_grows_with_the_gallery(folder, rng):
     gallery.add(rows)
     gallery._store = ShardedStore.open(folder, workers=workers)
 
-    def use():
-        gallery.add(rows[:2], labels="Bo")
+    def search():
         gallery.search(rows[:2], labels="Bo")
         gallery.search(rows[:2], ids=[5, 6])
         gallery.rank(rows[:2])
 
-    use()  # imports
+    gallery.add(rows[:2], labels="Bo")
+    search()  # imports, and the shards' own indexes
     tracemalloc.start()
     try:
-        use()
+        search()
+        gallery.add(rows[:2], labels="Bo")
     finally:
         tracemalloc.stop()
     assert 0 < workers.peak < len(rows)  # less than a byte an entry

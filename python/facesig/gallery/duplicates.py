@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from facesig._arrays import Floats, Ids
+from facesig._blocks import slices
 from facesig.decision.offsets import Values
 from facesig.decision.rule import Rule, Side, people_of
 from facesig.gallery import pairing
@@ -52,20 +53,20 @@ def duplicates(gallery: Gallery, threshold: float | None = None) -> list[Duplica
     with gallery._store.scan() as view:
         if view.size < 2:
             return []
-        slots = view.slots()
-        slots = slots[np.argsort(view.ids_at(slots))]  # from here on, an entry is its place in this
+        slots = view.slots()  # from here on, an entry is its place among these
         ids, labels = view.ids_at(slots), view.labels(slots)
-        people = people_of(labels)
+        people, by_id = np.empty(len(slots), np.int64), np.argsort(ids)
+        people[by_id] = people_of(labels[by_id])
         photos = np.bincount(people).tolist()
 
         pairs, scores, needed = _matches(view, slots, people, threshold)
         groups: dict[tuple[int, int], list[int]] = {}
-        for row in np.argsort(needed - scores, kind="stable").tolist():
+        for row in np.lexsort((*ids[pairs].T[::-1], -scores, needed - scores)).tolist():
             groups.setdefault(tuple(people[pairs[row]]), []).append(row)
         shown = np.unique(pairs[[rows[0] for rows in groups.values()]])
         sources: dict[int, str | None] = {}
-        for start in range(0, len(shown), _AT_ONCE):
-            places = shown[start : start + _AT_ONCE]
+        for block in slices(len(shown), _AT_ONCE):
+            places = shown[block]
             view.verified(slots[places])
             sources.update(zip(places.tolist(), view.origins(slots[places])[0], strict=True))
 
@@ -87,27 +88,36 @@ def _matches(
     matcher = Matcher()
     rule = rule_for(view, view.signatures(slots[:1]), threshold, matcher, None)
     side, lowest = _sides(view, slots, rule)
-    close = pairing.pairs(view, float(lowest.min()) - 1e-5, matcher)
-    ids, parts = view.ids_at(slots), []
-    for start in range(0, len(close) + 1, _AT_ONCE):
-        rows = slice(start, start + _AT_ONCE)
-        pairs = ids.searchsorted(np.stack([close.first[rows], close.second[rows]], axis=1))
-        one, other = people[pairs].T
-        pairs[one > other] = pairs[one > other, ::-1]  # two people always come in one order
-        likely = (one != other) & (close.scores[rows] >= lowest[pairs].max(axis=1) - 1e-6)
-        pairs, scores = pairs[likely], close.scores[rows][likely]
-        # Each is the probe in turn, so that the order of enrolling makes no difference.
-        needed = rule.thresholds(side.at(pairs), side.at(pairs[:, ::-1])).max(axis=1)
-        parts.append([column[scores >= needed] for column in (pairs, scores, needed)])
+    parts = [(np.zeros((0, 2), np.int64), np.zeros(0, np.float32), np.zeros(0))]
+    floor = float(lowest.min()) - 1e-5
+    for first, second, scores in pairing.close_pairs(view, slots, people, floor, matcher):
+        pairs = np.stack([first, second], axis=1)
+        likely = scores >= lowest[pairs].max(axis=1) - 1e-6
+        pairs, scores = pairs[likely], scores[likely]
+        needed = np.empty(len(pairs))
+        for block in slices(len(pairs), _AT_ONCE):
+            # Each is the probe in turn, so that the order of enrolling makes no difference.
+            ours, theirs = side.at(pairs[block]), side.at(pairs[block, ::-1])
+            needed[block] = rule.thresholds(ours, theirs).max(axis=1)
+        rows = np.flatnonzero(scores >= needed)
+        rows = rows[np.argsort(needed[rows] - scores[rows], kind="stable")]
+        rows = rows[_first_matches(pairs[rows], people)]
+        parts.append((pairs[rows], scores[rows], needed[rows]))
     pairs, scores, needed = map(np.concatenate, zip(*parts, strict=True))
     return pairs, scores, needed
+
+
+def _first_matches(pairs: Ids, people: Ids) -> Ids:
+    """Give the rows in which an entry first meets another person. The rest add nothing."""
+    meetings = pairs * len(people) + people[pairs[:, ::-1]]
+    return np.unique(np.unique(meetings, return_index=True)[1] // 2)
 
 
 def _sides(view: View, slots: Ids, rule: Rule) -> tuple[Side, Values]:
     """Give what the rule needs of every entry, and the score under which nothing matches it."""
     parts = []
-    for start in range(0, len(slots), _AT_ONCE):
-        side = rule.side(view.signatures(slots[start : start + _AT_ONCE]))
+    for block in slices(len(slots), _AT_ONCE):
+        side = rule.side(view.signatures(slots[block]))
         parts.append((*side, rule.lowest(side)))
     visible, offsets, lowest = map(np.concatenate, zip(*parts, strict=True))
     return Side(visible, offsets), lowest

@@ -277,7 +277,7 @@ class Gallery:
         """
         k, matcher = _depth(k), _checked(probes, matcher)
         with self._store.read() as view:
-            return searching.people(view, probes, k, matcher, _only(view, ids, labels))
+            return searching.top(view, probes, k, matcher, _only(view, ids, labels), by_person=True)
 
     def range_search(
         self,

@@ -1,5 +1,6 @@
 """Finds every pair of a gallery's entries that scores at least a floor."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,20 +32,42 @@ class Pairs:
 
 
 def pairs(view: View, floor: float, matcher: BaseMatcher) -> Pairs:
-    view.expect_many()
     slots = view.slots()
-    ids = view.ids_at(slots)
-    order = np.argsort(ids, kind="stable")
-    none = np.zeros(0, np.int64)
-    parts = [(none, none, none.astype(np.float32))]
-    for start in range(0, len(order), _PROBES_AT_ONCE):
-        rows = order[start : start + _PROBES_AT_ONCE]
-        later = slots[ids > ids[rows[0]]]
-        probes, own = view.signatures(slots[rows]), ids[rows]
-        for ends, scores, others, _ in batches_at_least(view, probes, floor, matcher, later):
-            firsts, own = own[: len(ends) - 1].repeat(np.diff(ends)), own[len(ends) - 1 :]
-            kept = firsts < others
-            parts.append((firsts[kept], others[kept], scores[kept]))
+    ids, none = view.ids_at(slots), np.zeros(0, np.int64)
+    parts = [(none, none, none.astype(np.float32)), *close_pairs(view, slots, ids, floor, matcher)]
     first, second, scores = map(np.concatenate, zip(*parts, strict=True))
+    first, second = ids[first], ids[second]
     best = np.lexsort((second, first, -scores))
     return Pairs(first[best], second[best], scores[best])
+
+
+def close_pairs(
+    view: View, slots: Ids, groups: Ids, floor: float, matcher: BaseMatcher
+) -> Iterator[tuple[Ids, Ids, Floats]]:
+    """Yield, in batches, the pairs of entries from different groups that score at least `floor`.
+
+    Args:
+        slots: ascending. An entry is given as its place among them.
+        groups: a number for each slot. The entry of the lower group is the probe, and comes first.
+    """
+    view.expect_many()
+    order = np.argsort(groups, kind="stable")
+    for block in _probe_blocks(groups[order]):
+        places = order[block]
+        probes, later = view.signatures(slots[places]), slots[groups > groups[places[0]]]
+        for ends, scores, _, found in batches_at_least(view, probes, floor, matcher, later):
+            first, places = places[: len(ends) - 1].repeat(np.diff(ends)), places[len(ends) - 1 :]
+            second = slots.searchsorted(found)
+            kept = groups[first] < groups[second]
+            yield first[kept], second[kept], scores[kept]
+
+
+def _probe_blocks(groups: Ids) -> Iterator[slice]:
+    """Split sorted groups so that a large one starts a block, and is never searched for itself."""
+    start = 0
+    while start < len(groups):
+        end = min(start + _PROBES_AT_ONCE, len(groups))
+        if end < len(groups) and groups[end] != groups[start]:
+            end = int(groups.searchsorted(groups[end]))
+        yield slice(start, end)
+        start = end

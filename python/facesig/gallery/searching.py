@@ -1,13 +1,14 @@
 """Searches one view of a gallery: in the core for a Matcher, block by block for any other."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from facesig._arrays import Floats, Ids
+from facesig._blocks import slices
+from facesig.gallery.merging import TopK, merge_ranges
 from facesig.gallery.records import Objects
 from facesig.gallery.store import Found as Found
 from facesig.gallery.store import Ranges, View
@@ -37,65 +38,24 @@ class Hits:
     labels: Objects
 
 
-def top(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:
-    """Give each probe's best `k` among all entries, or among `only` some slots."""
-    count = len(probes.features)
-    if count > _PROBES_AT_ONCE or (count - 1) * k > _HITS_AT_ONCE:
-        return _in_parts(top, view, probes, k, matcher, only)
-    scores, ids, slots = best(view, probes, k, matcher, only)
-    return Hits(scores, ids, view.labels(slots))
-
-
-def people(view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None) -> Hits:
-    """Give each probe's best `k` people, each by their best entry."""
-    count, native = len(probes.features), matcher.native
-    if count > _PROBES_AT_ONCE or (count - 1) * k > _HITS_AT_ONCE:
-        return _in_parts(people, view, probes, k, matcher, only)
-    if (
-        native
-        and view.space
-        and (found := view.top_people(native.arguments(probes, view.space), k, only))
-    ):
-        return Hits(found[0], found[1], view.labels(found[2]))
-    return _people_by_label(view, probes, k, matcher, only)
-
-
-def _in_parts(
-    search: Callable[..., Hits], view: View, probes: Signatures, k: int, *rest: Any
+def top(
+    view: View,
+    probes: Signatures,
+    k: int,
+    matcher: BaseMatcher,
+    only: Ids | None,
+    by_person: bool = False,
 ) -> Hits:
-    shape, step = (len(probes), k), min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
+    """Give what `best` finds, with its labels, for any number of probes."""
+    count, step = len(probes.features), min(_PROBES_AT_ONCE, _HITS_AT_ONCE // k + 1)
+    if count <= step:
+        scores, ids, slots = best(view, probes, k, matcher, only, None, by_person)
+        return Hits(scores, ids, view.labels(slots))
+    shape = (count, k)
     hits = Hits(np.empty(shape, np.float32), np.empty(shape, np.int64), np.empty(shape, object))
-    for start in range(0, len(probes), step):
-        rows = slice(start, start + step)
-        some = search(view, probes[rows], k, *rest)
+    for rows in slices(count, step):
+        some = top(view, probes[rows], k, matcher, only, by_person)
         hits.scores[rows], hits.ids[rows], hits.labels[rows] = some.scores, some.ids, some.labels
-    return hits
-
-
-def _people_by_label(
-    view: View, probes: Signatures, k: int, matcher: BaseMatcher, only: Ids | None
-) -> Hits:
-    """Search deeper and deeper for the probes that have not yet met `k` labels."""
-    shape = (len(probes), k)
-    hits = Hits(np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.empty(shape, object))
-    waiting, depth = np.arange(len(probes)), 8 * k
-    while len(waiting):
-        depth, short = min(depth, view.size + 1), []
-        for rows in _shares(waiting, depth):
-            found = top(view, probes[rows], depth, matcher, only)
-            for row, scores, ids, labels in zip(
-                rows, found.scores, found.ids, found.labels, strict=True
-            ):
-                firsts: dict[object, int] = {}
-                for place, label in enumerate(labels[ids >= 0]):
-                    firsts.setdefault((place,) if label is None else label, place)
-                places = list(firsts.values())[:k]
-                at = row, slice(len(places))
-                hits.scores[at], hits.ids[at] = scores[places], ids[places]
-                hits.labels[at] = labels[places]
-                if len(places) < k and ids[-1] >= 0:
-                    short.append(row)
-        waiting, depth = np.array(short, np.int64), 8 * depth
     return hits
 
 
@@ -117,18 +77,20 @@ def best(
     matcher: BaseMatcher,
     only: Ids | None,
     floors: Floats | None = None,
+    by_person: bool = False,
 ) -> Found:
-    """Give each probe's best `k`. Those under its floor may be left out, which saves time."""
+    """Give each probe's best `k` entries, among all or among `only` some slots.
+
+    Args:
+        floors: for each probe, a score below which hits may be left out, which saves time.
+        by_person: give only each label's best entry. An entry without a label is a person.
+    """
     if (native := matcher.native) and view.space is not None:
-        return view.top(native.arguments(probes, view.space), k, only, floors)
-    shape = (len(probes), k)
-    found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
+        return view.top(native.arguments(probes, view.space), k, only, floors, by_person)
+    merged = TopK(len(probes), k, by_person=by_person)
     for block in _blocks(view, probes, matcher, only):
-        scores, ids, slots = (np.hstack((found[i], block[i])) for i in range(3))
-        order = np.lexsort((ids, -scores))[:, :k]  # padding has id -1, so it outranks -inf
-        rows = np.arange(len(probes))[:, None]
-        found = scores[rows, order], ids[rows, order], slots[rows, order]
-    return found
+        merged.add(block, view.labels(block[2][0]) if by_person else None)
+    return merged.found
 
 
 def reaching(
@@ -160,8 +122,7 @@ def reaching(
 
 def _shares(rows: Ids, hits: int) -> Iterator[Ids]:
     """Split probes that may each have so many hits."""
-    step = _HITS_AT_ONCE // max(hits, 1) + 1
-    return (rows[start : start + step] for start in range(0, len(rows), step))
+    return (rows[block] for block in slices(len(rows), _HITS_AT_ONCE // max(hits, 1) + 1))
 
 
 def _at_least(
@@ -181,22 +142,21 @@ def batches_at_least(
     for some in batches(probes, _RANGES_AT_ONCE):
         if matcher.native and view.space is not None:
             yield view.at_least(matcher.native.arguments(some, view.space), floor, only)
-            continue
-        none = np.zeros(0, np.int64)
-        parts = [(none, none.astype(np.float32), none, none)]
-        for scores, ids, slots in _blocks(view, some, matcher, only):
-            kept = np.nonzero(scores >= np.float32(floor))
-            parts.append((kept[0], scores[kept], ids[kept], slots[kept]))
-        owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
-        order = np.lexsort((ids, -scores, owners))
-        ends = np.searchsorted(owners[order], np.arange(len(some) + 1))
-        yield ends, scores[order], ids[order], slots[order]
+        else:
+            blocks = _blocks(view, some, matcher, only)
+            yield merge_ranges((_above(block, floor) for block in blocks), len(some))
+
+
+def _above(block: Found, floor: float) -> Ranges:
+    scores, ids, slots = block
+    kept = scores >= np.float32(floor)
+    return np.r_[0, kept.sum(axis=1).cumsum()], scores[kept], ids[kept], slots[kept]
 
 
 def batches(probes: Signatures, step: int) -> Iterable[Signatures]:
     if 0 < (count := len(probes)) <= step:
         return (probes,)
-    return (probes[start : start + step] for start in range(0, count, step))
+    return (probes[block] for block in slices(count, step))
 
 
 def _blocks(

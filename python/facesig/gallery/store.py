@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
+from facesig._blocks import slices
 from facesig.calibration import Calibration
 from facesig.decision import Rule
 from facesig.errors import GalleryError
@@ -78,16 +79,18 @@ class View(ABC):
     def signatures(self, slots: Ids) -> Signatures: ...
 
     @abstractmethod
-    def top(self, query: Query, k: int, only: Ids | None, floors: Floats | None = None) -> Found:
-        """Run the core's search for each probe's best `k`, of those that reach its floor."""
+    def count_people(self, only: Ids | None) -> int:
+        """Count the different labels, and the entries without one."""
+
+    @abstractmethod
+    def top(
+        self, query: Query, k: int, only: Ids | None, floors: Floats | None, by_person: bool
+    ) -> Found:
+        """Run the core's search for each probe's best `k` entries or people, down to its floor."""
 
     @abstractmethod
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
         """Run the core's search for all that score at least `floor`."""
-
-    def top_people(self, query: Query, k: int, only: Ids | None) -> Found | None:
-        """Do as `top`, but give each person once; None if the core can't tell them apart here."""
-        return None
 
     def expect_many(self) -> None:
         """Prepare for about as many probes as there are entries."""
@@ -161,7 +164,7 @@ class View(ABC):
     def blocks(self, step: int, only: Ids | None) -> Iterator[Ids]:
         """Yield slots in order, `step` at a time."""
         slots = self.slots() if only is None else only
-        return (slots[start : start + step] for start in range(0, len(slots), step))
+        return (slots[block] for block in slices(len(slots), step))
 
     def require(self, ids: Ids) -> Ids:
         slots = self.find(ids)
@@ -193,6 +196,7 @@ class RowsView(View):
         self.ids = ids  # by slot
         self.live = live  # by slot; None if nothing is removed
         self._table: _core.Table | None = None
+        self._people_count: int | None = None
 
     def slots(self) -> Ids:
         return np.arange(self.rows.slots) if self.live is None else np.flatnonzero(self.live)
@@ -217,12 +221,22 @@ class RowsView(View):
     @abstractmethod
     def people(self) -> People: ...
 
-    def top(self, query: Query, k: int, only: Ids | None, floors: Floats | None = None) -> Found:
-        return self.table().top(query[0], k, query[1], query[2], True, floors, only, None)[:3]
+    def count_people(self, only: Ids | None) -> int:
+        if only is not None:
+            people = self.people()[only].astype(np.int64)
+            return len(_core.distinct(people)) + int(np.count_nonzero(people < 0))
+        if self._people_count is None:
+            people = self.people() if self.live is None else self.people()[self.live]
+            present = np.zeros(self.rows.slots + 1, np.bool_)  # the last place is for -1
+            present[people] = True
+            self._people_count = int(np.count_nonzero(present[:-1]) + np.count_nonzero(people < 0))
+        return self._people_count
 
-    def top_people(self, query: Query, k: int, only: Ids | None) -> Found:
-        batch, weight, weights = query
-        return self.table().top(batch, k, weight, weights, True, None, only, self.people())[:3]
+    def top(
+        self, query: Query, k: int, only: Ids | None, floors: Floats | None, by_person: bool
+    ) -> Found:
+        people = self.people() if by_person else None
+        return self.table().top(query[0], k, query[1], query[2], True, floors, only, people)[:3]
 
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
         return self.table().at_least(query[0], floor, query[1], query[2], True, only)[:4]
@@ -270,7 +284,7 @@ def pieces_of(
         space = space or batch.space
         space.check(batch.space, "the new signatures", "the gallery's")
         step = segment_rows(_core.Layout(*space[1:]))
-        for start in range(0, max(len(batch), 1), step):  # even an empty batch fixes the space
-            piece = batch if len(batch) <= step else batch[start : start + step]
+        for block in slices(max(len(batch), 1), step):  # even an empty batch fixes the space
+            piece = batch if len(batch) <= step else batch[block]
             yield piece, entries.take(slice(done, done + len(piece)))
             done += len(piece)

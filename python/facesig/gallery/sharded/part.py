@@ -1,23 +1,17 @@
 """One shard's part of one committed state, which it knows by serial numbers."""
 
-from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
-from facesig.errors import GalleryError
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.disk.view import DiskView
-from facesig.gallery.records import Label
+from facesig.gallery.records import Label, Objects
 from facesig.gallery.sharded.manifest import Place
 from facesig.gallery.sharded.serials import serials_of
 from facesig.gallery.store import Found, Query, Ranges
-
-Names = dict[int, Label | None]  # labels by serial
 
 _FEW = 512
 
@@ -91,30 +85,29 @@ class Part:
         rows: Ids = getattr(self.view, name)(*arguments)
         return self.serials[rows[rows < self._count]]
 
+    def people(self, only: Ids | None = None) -> tuple[list[Label], int]:
+        """Give the different labels, and the number of entries without one."""
+        people, rows = self.view.people(), self._among(only)
+        rows = self._rows if rows is None else rows
+        numbers, firsts = np.unique(people[rows], return_index=True)
+        labels = self.view.labels(rows[firsts[numbers >= 0]])
+        return labels.tolist(), int(np.count_nonzero(people[rows] < 0))
+
     def top(
-        self, query: Query, k: int, floors: Floats, only: Ids | None = None
-    ) -> tuple[Found, Names] | None:
-        """Give the best here; if they are few, with their labels, which saves a second call."""
+        self, query: Query, k: int, by_person: bool, floors: Floats, only: Ids | None = None
+    ) -> tuple[Found, Objects | None] | None:
+        """Give the best hits here. If they are few, their labels come too, to save a call."""
         if not self.size:
             return None
         k = min(k, self.size)  # the caller pads
-        scores, ids, rows, _ = self._table().top(
-            query[0], k, *query[1:], floors=floors, only=self._among(only)
-        )
-        serials = self._serials_at(rows)
-        names: Names = {}
-        if rows.size <= _FEW:
-            with suppress(GalleryError):  # a damaged label matters only if its entry wins
-                labels = self.view.labels(rows.ravel()).tolist()
-                names = dict(zip(serials.ravel().tolist(), labels, strict=True))
-        return (scores, ids, serials), names
+        scores, ids, rows = self.view.top(query, k, self._among(only), floors, by_person)
+        labels = self.view.labels(rows) if by_person or rows.size <= _FEW else None
+        return (scores, ids, self._serials_at(rows)), labels
 
     def at_least(self, query: Query, floor: float, only: Ids | None = None) -> Ranges | None:
         if not self.size:
             return None
-        ends, scores, ids, rows, _ = self._table().at_least(
-            query[0], floor, *query[1:], only=self._among(only)
-        )
+        ends, scores, ids, rows = self.view.at_least(query, floor, self._among(only))
         return ends, scores, ids, self.serials[rows]
 
     @cached_property
@@ -137,11 +130,7 @@ class Part:
         return serials
 
     def _among(self, only: Ids | None) -> Ids | None:
-        return None if only is None else self.require(only)
-
-    def _table(self) -> _core.Table:
-        view, count = self.view, self._count
-        if count == view.rows.slots:
-            return view.table()
-        live = None if view.live is None else view.live[:count]
-        return replace(view.rows, slots=count).table(view.ids[:count], live)
+        """Give the rows to search, which leave out those of an add that is not committed."""
+        if only is not None:
+            return self.require(only)
+        return None if self._count == self.view.rows.slots else self._rows

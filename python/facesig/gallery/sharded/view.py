@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Ids
+from facesig._blocks import slices
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
-from facesig.gallery.records import Entries, Objects
+from facesig.gallery.merging import TopK, merge_ranges
+from facesig.gallery.records import Entries, Label, Objects
 from facesig.gallery.sharded.manifest import Manifest
-from facesig.gallery.sharded.part import Names
 from facesig.gallery.sharded.workers import Job, ShardWorkers
 from facesig.gallery.store import Found, Query, Ranges, View
 from facesig.signatures import Signatures, trusted
+
+Names = dict[int, Label | None]  # labels by serial
 
 _CUTS = 32  # places at which one round of `slots_at` splits each interval
 
@@ -35,6 +38,7 @@ class ShardedView(View):
         # Until the first add is committed, the shards may be half made.
         self.places = manifest.places(folder) if manifest.space else []
         self._names: Names = {}  # those that came with the latest search
+        self._people_count: int | None = None
 
     def slots(self) -> Ids:
         return _merged(self._ask("first", 0, self.size))
@@ -107,36 +111,36 @@ class ShardedView(View):
     def verified(self, slots: Ids) -> Signatures:
         return self._signatures(slots, "verified")
 
-    def top(self, query: Query, k: int, only: Ids | None, floors: Floats | None = None) -> Found:
+    def count_people(self, only: Ids | None) -> int:
+        if only is None and self._people_count is not None:
+            return self._people_count
+        answers = self._workers.call("read", ("people",), self._jobs(only))
+        labels = set().union(*(labels for labels, _ in answers))
+        count = len(labels) + sum(unlabelled for _, unlabelled in answers)
+        if only is None:
+            self._people_count = count
+        return count
+
+    def top(
+        self, query: Query, k: int, only: Ids | None, floors: Floats | None, by_person: bool
+    ) -> Found:
         """Shards that share CPUs take turns, so that each can prune by what was found before it."""
-        shape, jobs = (len(query[0][0]), k), self._jobs(only)
-        call, width = self._workers.caller("read", ("top", query, k)), self._workers.width(shape[0])
-        found: Found = np.full(shape, -np.inf, np.float32), np.full(shape, -1), np.full(shape, -1)
-        names: Names = {}
-        for start in range(0, len(jobs), width):
-            bars, parts = (
-                np.maximum(found[0][:, -1], -np.inf if floors is None else floors),
-                [found],
-            )
-            answers = call([(place, (bars, *own)) for place, own in jobs[start : start + width]])
-            for part, some in filter(None, answers):
-                parts.append(part)
-                names |= some
-            scores, ids, slots = map(np.hstack, zip(*parts, strict=True))
-            best = np.arange(shape[0])[:, None], np.lexsort((ids, -scores))[:, :k]
-            found = scores[best], ids[best], slots[best]
+        count, jobs = len(query[0][0]), self._jobs(only)
+        call = self._workers.caller("read", ("top", query, k, by_person))
+        merged, names = TopK(count, k, by_person=by_person), Names()
+        for turn in slices(len(jobs), self._workers.width(count)):
+            bars = np.maximum(merged.kth_scores, -np.inf if floors is None else floors)
+            answers = call([(place, (bars, *own)) for place, own in jobs[turn]])
+            for found, labels in filter(None, answers):
+                merged.add(found, labels)
+                if labels is not None:
+                    names.update(zip(found[2].ravel().tolist(), labels.flat, strict=True))
         self._names = names
-        return found
+        return merged.found
 
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
-        probes, none = np.arange(len(query[0][0]) + 1), np.zeros(0, np.int64)
-        parts = [(none, none.astype(np.float32), none, none)]
         answers = self._workers.call("read", ("at_least", query, floor), self._jobs(only))
-        for ends, scores, ids, slots in filter(None, answers):
-            parts.append((probes[:-1].repeat(np.diff(ends)), scores, ids, slots))
-        owners, scores, ids, slots = map(np.concatenate, zip(*parts, strict=True))
-        order = np.lexsort((ids, -scores, owners))
-        return np.searchsorted(owners[order], probes), scores[order], ids[order], slots[order]
+        return merge_ranges(filter(None, answers), len(query[0][0]))
 
     def shares(self, slots: Ids) -> dict[int, Ids]:
         """Give, for each shard that has any of the slots, where they are among `slots`."""
