@@ -1,13 +1,17 @@
-"""Write `0.1.0/`: a file of every stored format, and what that release answered about each.
+"""Write `0.2.0/`: a file of every stored format, and what that release answered about each.
 
-    RELEASE/.venv/bin/python tests/released/make.py
+    RELEASE/.venv/bin/python tests/released/make.py DATA
 
-It needs facesig as of commit bd76883 with the `all` extra, since it calls that release's private
-writers. So don't update it when the code moves: give a later release a folder of its own.
+It needs facesig as of commit e127891 with the `all` extra, since it calls that release's private
+writers. So update it only to pin the next release, in a folder of its own. The script that wrote
+`0.1.0/` is this one as of e127891.
 
-All data is synthetic. The large networks' weights repeat one short pattern, so they compress.
+Nothing of a real person is stored: DATA, the public face sets, gives only what `photos.py` makes of
+it. The large networks' weights repeat one short pattern, so they compress.
 """
 
+import csv
+import io
 import json
 import os
 import platform
@@ -24,10 +28,6 @@ import cv2
 import numpy as np
 import onnx
 import torch
-from facesig.recipes.networks.backbones import BACKBONES
-from facesig.recipes.networks.patches import PatchNetworks
-from facesig.recipes.networks.weights import save_weights
-from facesig.recipes.sface_encoder import Weights, pretrained
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from safetensors.torch import save_file
@@ -40,38 +40,48 @@ from facesig.evaluation.calibrating import save_recipe
 from facesig.faces import landmarks
 from facesig.faces.asm import ActiveShapeModel
 from facesig.matchers import find_matcher
-from facesig.recipes import dfd, dprfs
+from facesig.networks.backbones import BACKBONES
+from facesig.networks.weights import save_weights
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import LAYOUTS
+from facesig.recipes.sface.network import pretrained
 from facesig.recipes.trained import digest, write_record
+from facesig.recipes.ur2d import dfd, dprfs
+from facesig.recipes.ur2d.patch_networks import PatchNetworks
 from facesig.training.asm import train_asm
 from facesig.training.asm.examples import Example
 from facesig.training.calibrate import fit_calibration
 from facesig.training.components.saving import save_recipe as save_components
+from facesig.training.sface.modules import Weights
 from facesig.training.vlad import train_vlad
 from facesig.workflows.recipe_source import remember
-from released import questions
+from released import photos, questions
 
+RELEASE = Path(__file__).resolve().with_name("0.2.0")
 SHAPES = {"sface": (8, 128, 40), "prfs": (64, 1024, 0), "components": (8, 64, 0)}
 NAMES = ["Ada", "Zoë", "李雷"]
 MATCHERS = ["xgboost", "xgboost:plain", "lightgbm", "lightgbm:plain", "subspace", "peculiarity"]
 
 
 def main():
-    if fs.__version__ != "0.1.0" or (Path(fs.__file__).parent / "decision").exists():
-        sys.exit("run this with the Python of an installation of commit bd76883")
+    if fs.__version__ != "0.1.0" or not hasattr(fs, "cluster"):  # it still called itself 0.1.0
+        sys.exit("run this with the Python of an installation of commit e127891")
+    data = Path(sys.argv[1]).resolve()
     platform.platform = platform.system  # results would name this machine's kernel
+    os.environ["FACESIG_PRECISION"] = "float32"
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as copy:
         root = Path(scratch).resolve()
         with chdir(root):
             os.environ["FACESIG_CACHE"] = str(root / "cache")
             write_all()
+            os.environ["FACESIG_CACHE"] = str(Path(copy, "new-cache"))  # for real signatures
+            write_from_photos(data)
         pack(root)
-        with chdir(questions.unpack(Path(copy))):
-            os.environ["FACESIG_CACHE"] = str(Path(copy, "new-cache"))
+        with chdir(questions.unpack(RELEASE, Path(copy))):
+            photos.write_all(data)
             answers = {name: questions.ask(name) for name in questions.stored()}
     lines = [f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in answers.items()]
-    questions.ANSWERS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (RELEASE / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def write_all():
@@ -80,6 +90,7 @@ def write_all():
     Image.fromarray(drawn_face(0)[0]).save("inputs/face.png")
     textured.write_people(Path("inputs/textures"), range(4), range(3))
     write_galleries()
+    write_offsets()
     write_shipped()
     write_shape_model()
     write_recipes()
@@ -91,16 +102,19 @@ def write_all():
 
 def pack(root):
     """Archive the files without their owner, their times or the folder that they were made in."""
-    for note in root.rglob("recipe-source.json"):
-        note.write_text(note.read_text().replace(str(root), questions.ROOT))
-    questions.ARCHIVE.parent.mkdir(exist_ok=True)
-    with tarfile.open(questions.ARCHIVE, "w:xz", preset=2) as archive:
-        for path in sorted(filter(Path.is_file, root.rglob("*"))):
-            assert root.name.encode() not in path.read_bytes(), path
-            entry = tarfile.TarInfo(path.relative_to(root).as_posix())
-            entry.size = path.stat().st_size
-            with path.open("rb") as file:
-                archive.addfile(entry, file)
+    with tarfile.open(RELEASE / "files.tar.xz", "w:xz", preset=2) as archive:
+        for path in sorted(path for path in root.rglob("*") if not path.is_dir()):
+            entry, content = tarfile.TarInfo(path.relative_to(root).as_posix()), b""
+            if path.is_symlink():
+                entry.type = tarfile.SYMTYPE
+                entry.linkname = str(path.readlink()).replace(str(root), questions.ROOT)
+            else:
+                content = path.read_bytes()
+            if path.name in questions.WITH_PATHS:
+                content = content.replace(bytes(root), questions.ROOT.encode())
+            assert root.name.encode() not in content, path
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
 
 
 def people(who, shape, *, take=0, recipe="synthetic-1", alike=0.0):
@@ -276,7 +290,9 @@ def write_recipes():
     model.save("recipes/components-own-asm")
 
     for name, options in (("vlad", {}), ("vlad-denoised", {"denoise": True})):
-        train_vlad("inputs/textures", f"recipes/{name}", side=96, words=2, size=8, **options)
+        train_vlad(
+            "inputs/textures", f"recipes/{name}", crop=False, side=96, words=2, size=8, **options
+        )
     for person in range(4):
         Path(f"drawn/p{person}").mkdir(parents=True)
         for take in range(2):
@@ -289,7 +305,8 @@ def write_recipes():
     for name, shape in SHAPES.items():
         save_recipe(name, fitted(shape), f"recipes/{name}-calibrated")
     write_network("inputs/network.onnx")
-    save_recipe("inputs/network.onnx", fitted((8, 16, 0)), "recipes/arcface")
+    save_recipe("inputs/network.onnx:bgr", fitted((8, 16, 0)), "recipes/arcface")
+    save_recipe("sface-plain", fitted((8, 128, 0)), "recipes/sface-plain-calibrated")
 
     (out := Path("attribute-networks/resnet18")).mkdir()
     save_weights(patterned(BACKBONES["resnet18"](6)), out / "attributes.safetensors")
@@ -330,18 +347,37 @@ def write_matchers():
 
 def write_results():
     paths = [f"p{person}/{take}.png" for person in range(12) for take in range(4)]
-    for path in map(Path("set").joinpath, paths):
+    for path in map(Path("inputs/set").joinpath, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()  # with --embeddings, the images are only listed
+        path.write_text(path.as_posix())  # with --embeddings, the images are not decoded
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(12, 16)).repeat(4, axis=0)
     Path("results/two-methods").mkdir()
     for name, noise, scores in (("sharp", 0.8, "sharp.csv"), ("noisy", 1.6, "noisy.txt")):
         vectors = centres + noise * rng.normal(size=centres.shape)
-        np.savez("set/vectors.npz", paths=paths, embeddings=vectors)
+        np.savez(f"inputs/{name}.npz", paths=paths, embeddings=vectors)
         words = f"--name {name} --out results/two-methods/{name}.json --scores scores/{scores}"
-        questions.rows(f"evaluate folder set --embeddings set/vectors.npz {words}")
-    shutil.rmtree("set")
+        questions.rows(f"evaluate folder inputs/set --embeddings inputs/{name}.npz {words}")
+    shutil.copytree("results/two-methods", "pairings/two-methods")
+    words = "--embeddings inputs/sharp.npz --threshold 0.5 --out groupings/sharp.json"
+    questions.rows(f"evaluate cluster inputs/set {words}")
+
+
+def write_offsets():
+    """A fifth of these people are crowded together, which gives them offsets."""
+    shape = (4, 16, 4)
+    usual, crowded = people(range(240), shape), people(range(240, 300), shape, take=1, alike=1.0)
+    known = fs.Signatures.concat([usual, crowded])
+    known[232:248].save("inputs/crowded.npz")
+    with fs.Gallery() as gallery:
+        gallery.add(known, labels=range(300))
+        gallery.calibrate()
+        calibration = gallery.calibration
+    assert calibration.offsets.curve[1].max() > 0.05
+    Path("offsets/fitted.json").write_text(calibration.to_json())
+    with fs.Gallery.open("offsets/fitted.gallery", create=True) as gallery:
+        gallery.add(known[:3].with_calibration(calibration))
+        gallery.export("offsets/export.npz")
 
 
 def write_indexes():
@@ -365,6 +401,49 @@ def write_commands():
         "extract inputs/textures/p0 --recipe recipes/vlad --out signatures/extracted.npz"
     )
     Path("cache").rename("caches/vlad")
+
+
+def write_from_photos(data):
+    photos.write_all(data)
+    write_named()
+    write_enrolled(data)
+    for folder in ("album", "later", "blends", "retaken"):
+        shutil.rmtree(folder)
+
+
+def write_named():
+    """Group the album, and name all but ORL's person 3 as a user would."""
+    (names := Path("named/file/names.csv")).parent.mkdir()
+    found = questions.rows(f"cluster album --names {names} --sort-into named/links")
+    questions.rows("cluster album --sort-into named/copies --copy")
+    typed = {}
+    for row in found:
+        person = photos.ALBUM[int(Path(row["path"]).stem) - 1][row["box"][0] > 150]
+        typed[row["group"]] = {1: "Ada", 2: "Zoë", 3: "", 4: "李雷"}[person]
+    header, *lines = csv.reader(names.read_text("utf-8-sig").splitlines())
+    with names.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows([header, *([n, typed[int(n)], *rest] for n, _, *rest in lines)])
+    for copy in list(Path("named/copies").glob("*/*.pgm")):
+        copy.unlink()
+        copy.symlink_to(Path("album", f"{copy.name[0]}.pgm").resolve())
+    for top in Path("named/links"), Path("named/copies"):
+        for group, name in typed.items():
+            if name:
+                (top / f"group-{group}").rename(top / name)
+
+
+def write_enrolled(data):
+    """Enrol six of the blends. The other two are strangers."""
+    for name in ("sface", "components"):
+        extractor = fs.Extractor(name)
+        with fs.Gallery.open(f"enrolled/{name}.gallery", create=True) as gallery:
+            for person in range(6):
+                face = extractor.extract(f"blends/{person}.png")[0]
+                gallery.add(face.signature, labels=f"blend {person}")
+            for person in range(6):
+                for folder in photos.contributors(data, person):
+                    for face in extractor.extract(folder / "frontal/01.jpg"):
+                        assert gallery.identify(face.signature) == [None], "it must be nobody"
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """What is asked of each stored file, through documented names alone.
 
-`make.py` asks the release and records its answers, and the tests ask today's code. So a change to
-a question means running `make.py` again. Paths start at the folder that `unpack` filled.
+`make.py` asks a release and records its answers, and the tests ask today's code. Recorded answers
+are never changed, so a new question needs a new kind of file. Paths start at the folder that
+`unpack` filled.
 """
 
 import os
+import shutil
 import tarfile
 from pathlib import Path
 from unittest import mock
@@ -18,18 +20,21 @@ from facesig.evaluation import compare
 from facesig.faces.asm import ActiveShapeModel
 from facesig.matchers import load_matcher
 
-ARCHIVE = Path(__file__).parent / "0.1.0/files.tar.xz"
-ANSWERS = ARCHIVE.with_name("answers.json")
-ROOT = "{root}"  # stands for that folder, in the notes that hold an absolute path
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/files.tar.xz"))
+ROOT = "{root}"  # stands for that folder, in links and in the files that hold an absolute path
+WITH_PATHS = ("recipe-source.json", ".facesig-sorted.json", "names.csv")
 SIZES = (1, 42, 10**6)
 
 
-def unpack(folder):
-    with tarfile.open(ARCHIVE) as archive:
+def unpack(release, folder):
+    with tarfile.open(release / "files.tar.xz") as archive:
         for entry in archive:
             (path := folder / entry.name).parent.mkdir(parents=True, exist_ok=True)
+            if entry.issym():
+                path.symlink_to(entry.linkname.replace(ROOT, str(folder)))
+                continue
             content = archive.extractfile(entry).read()
-            if path.name == "recipe-source.json":
+            if path.name in WITH_PATHS:
                 content = content.replace(ROOT.encode(), os.fsencode(folder))
             path.write_bytes(content)
     return folder
@@ -200,6 +205,17 @@ def ask_results(path):
     }
 
 
+def ask_pairing(path):
+    """Results of format 2 can be tested by any metric, against each other and against a new run."""
+    again = "evaluate folder inputs/set --embeddings inputs/sharp.npz --name again"
+    found = compare([*sorted(path.iterdir()), *rows(again)], metric=["rank1", "eer", "auc"])
+    return {
+        "tests": {f"{t.method} {t.metric}": [t.difference, *t.interval, t.p] for t in found.paired},
+        "unpaired": found.unpaired,
+        "curves": sorted(found.curves),
+    }
+
+
 def ask_scores(path):
     (result,) = rows(f"evaluate scores {path}")
     return {key: result[key] for key in ("rank1", "auc", "eer")}
@@ -227,18 +243,79 @@ def ask_cache(path):
         return nearest("noted/vlad.gallery")
 
 
+def ask_offsets(path):
+    """A calibration of format 2 with an offset model, on its own and inside other files."""
+    if path.suffix == ".json":
+        calibration = fs.Calibration.from_json(path.read_text())
+    else:
+        with opened(path) as gallery:
+            calibration = gallery.calibration
+    known, gallery = fs.Signatures.load("inputs/crowded.npz"), fs.Gallery()
+    gallery.add(known.with_calibration(calibration), labels=range(len(known)))
+    arrays = ("axes", "hidden", "output", "curve")
+    return {
+        "thresholds": thresholds(calibration, known.visible.shape[1]),
+        "fields": [calibration.one_camera, calibration.smallest, calibration.offsets.faces],
+        "usual": {matcher: list(scores) for matcher, scores in calibration.usual.items()},
+        "model": {name: numbers(getattr(calibration.offsets, name), 20) for name in arrays},
+        "names": gallery.identify(known),
+    }
+
+
+def ask_grouping(path):
+    return {name: row["sharp"].value for name, row in compare([path]).table.items()}
+
+
+def ask_named(path):
+    """A names file or a sorted folder, in which a user has named some groups of `album/`."""
+    gallery, copied = f"gallery-of-{path.name}", path.name == "copies"
+    if copied:  # the archive holds no photo, so links stand for them
+        for link in list(path.glob("*/*.pgm")):
+            photo = link.resolve()
+            link.unlink()
+            shutil.copy(photo, link)
+    place = path / "names.csv" if path.name.startswith("file") else path
+    rows(f"enroll {gallery} {place}")
+    answer = {"names": [row["label"] for row in rows(f"identify {gallery} later")]}
+    with fs.Gallery.open(gallery) as enrolled:
+        answer["entries"] = sorted(enrolled.labels.tolist())
+    if place.is_dir():
+        rows(f"cluster album --gallery {gallery} --sort-into {path}" + " --copy" * copied)
+        answer["sorted again"] = sorted(file.as_posix() for file in path.glob("*/*.pgm"))
+    return answer
+
+
+def ask_enrolled(path):
+    """A gallery of faces that the release extracted must know the faces that are extracted now."""
+    with fs.Gallery.open(path) as gallery:
+        extractor = fs.Extractor(gallery.recipe, device="cpu")
+        same, retaken = (
+            fs.Signatures.concat(extractor.extract(photo)[0].signature for photo in sorted(photos))
+            for photos in (Path("blends").iterdir(), Path("retaken").iterdir())
+        )
+        known = gallery.get(gallery.ids)
+        scores = fs.Matcher(attribute_weight=0).paired(same[: len(known)], known)
+        return {"over 0.9": (scores > 0.9).tolist(), "names": gallery.identify(retaken)}
+
+
 KINDS = {
     "galleries": ask_gallery,
     "shipped": ask_shipped,
     "signatures": ask_signatures,
     "calibrations": ask_calibration,
+    "offsets": ask_offsets,
     "recipes": ask_recipe,
     "attribute-networks": ask_attribute_network,
     "shape-models": ask_shape_model,
     "matchers": ask_matcher,
     "results": ask_results,
+    "pairings": ask_pairing,
+    "groupings": ask_grouping,
     "scores": ask_scores,
     "indexes": ask_index,
     "noted": ask_noted,
     "caches": ask_cache,
+    "named": ask_named,
+    "enrolled": ask_enrolled,
 }
+WITH_PHOTOS = ("named/", "enrolled/")  # these need `photos.write_all` first

@@ -1,18 +1,24 @@
-"""Today's code must answer as release 0.1.0 did about the files that it stored."""
+"""Today's code must answer as each release did about the files that it stored."""
 
 import json
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from released import questions
+from released import photos, questions
 
-ANSWERS = json.loads(questions.ANSWERS.read_text())
+ANSWERS = [
+    pytest.param(release, name, answer, id=f"{release.name}/{name}")
+    for release in questions.RELEASES
+    for name, answer in json.loads((release / "answers.json").read_text()).items()
+]
 
 
 @pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    return questions.unpack(tmp_path_factory.mktemp("released"))
+def unpacked(tmp_path_factory):
+    return cache(lambda release: questions.unpack(release, tmp_path_factory.mktemp("released")))
 
 
 def assert_same(found, recorded, where):
@@ -37,8 +43,11 @@ def assert_same(found, recorded, where):
             assert found == recorded, where
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_it_answers_as_the_release_did(name, files, monkeypatch):
-    monkeypatch.chdir(files)
-    monkeypatch.setenv("FACESIG_PRECISION", "float32")  # as the release ran
-    assert_same(questions.ask(name), ANSWERS[name], name)
+@pytest.mark.parametrize(("release", "name", "answer"), ANSWERS)
+def test_it_answers_as_the_release_did(release, name, answer, unpacked, monkeypatch, request):
+    monkeypatch.chdir(unpacked(release))
+    if name.startswith(questions.WITH_PHOTOS) and not Path("album").exists():
+        photos.write_all(request.getfixturevalue("data"))
+    if name.startswith("recipes/"):
+        monkeypatch.setenv("FACESIG_PRECISION", "float32")  # as their answers were recorded
+    assert_same(questions.ask(name), answer, name)

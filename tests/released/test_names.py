@@ -1,4 +1,4 @@
-"""Every name, keyword, command and option that the docs of release 0.1.0 show must still work."""
+"""Every name, keyword, command and option that a release's docs show must still work."""
 
 import ast
 import dataclasses
@@ -17,7 +17,9 @@ from facesig.recipes import recipe_names
 
 
 def listed(file):
-    lines = Path(__file__).with_name(file).read_text().splitlines()
+    """Each release lists only what it added."""
+    paths = sorted(Path(__file__).parent.glob(f"*/{file}"))
+    lines = [line for path in paths for line in path.read_text().splitlines()]
     return [line.split(": ") for line in lines if line and not line.startswith("#")]
 
 
@@ -58,10 +60,12 @@ def test_an_unknown_option_would_be_noticed():
 
 def test_recipes_matchers_and_protocols_keep_their_names():
     assert set(recipe_names()) >= {"sface", "arcface", "prfs", "dprfs", "vlad", "components"}
+    assert "sface-plain" in recipe_names()
     trees = {
         kind + preset for kind in ("xgboost", "lightgbm") for preset in ("", ":plain", ":paper")
     }
     weighted = {"combined", "patches", "accuracy-weighted", "probe-weighted"}
     assert set(matcher_names()) >= trees | weighted | {"subspace", "peculiarity"}
     protocols = {"lfw", "cfp-fp", "cfp-ff", "mfr2", "pose", "folder", "celeba", "bin", "scores"}
-    assert set(re.findall(r"[\w-]+", run("evaluate", "--help").out)) >= protocols | {"ijba", "ijbc"}
+    protocols |= {"ijba", "ijbc", "utkface", "cluster"}
+    assert set(re.findall(r"[\w-]+", run("evaluate", "--help").out)) >= protocols
