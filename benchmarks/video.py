@@ -25,9 +25,10 @@ from PIL import Image
 
 import facesig as fs
 from facesig.datasets import read_lfw
-from facesig.faces.detect import reduced, side_of
+from facesig.faces.boxes import side_of
 from facesig.matchers.pool import Pool
 from facesig.media.decode import decode
+from facesig.media.picture import reduced
 from facesig.media.video import Video
 from facesig.training.samples import some_of_each
 from facesig.workflows.find import find, wanted

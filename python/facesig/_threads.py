@@ -46,6 +46,30 @@ def one_torch_thread() -> None:
     threadpool_limits(1, user_api="openmp")
 
 
+class ForkSafeLock:
+    """A reentrant lock that is free in a forked child, where the thread that held it is gone.
+
+    A copy or a pickle of it is a new lock.
+    """
+
+    def __init__(self) -> None:
+        self._by_process: dict[int, threading.RLock] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return ForkSafeLock, ()
+
+    def __enter__(self) -> None:
+        self._own().acquire()
+
+    def __exit__(self, *exception: object) -> None:
+        self._own().release()
+
+    def _own(self) -> "threading.RLock":
+        process = os.getpid()
+        locks = self._by_process
+        return locks.get(process) or locks.setdefault(process, threading.RLock())
+
+
 class _ForkGate:
     """Counts the threads that a fork must wait for, and holds back new ones while it waits."""
 

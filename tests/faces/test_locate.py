@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from facesig.faces import align
-from facesig.faces.detect import same_face
+from facesig.faces.boxes import same_face
 from facesig.faces.locate import Locator
 from facesig.faces.quality import sharpness
 from facesig.faces.tuning import TUNED

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from facesig.faces import detect
-from facesig.faces.detect import Detection, YuNet, distinct, same_face
+from facesig.faces.boxes import Detection, same_face
+from facesig.faces.detect import YuNet, distinct
 from facesig.faces.search import search
 from facesig.media.decode import decode
 from facesig.media.picture import Picture

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
-from facesig.faces.detect import Detection
+from facesig.faces.boxes import Detection
 from facesig.faces.mesh import Pose
 from facesig.matchers.pool import Pool
 from facesig.media.video import Frame

@@ -10,8 +10,10 @@ import numpy as np
 from facesig._arrays import Image
 from facesig.errors import MissingExtraError
 from facesig.faces.align import SIZE, TEMPLATE, invert, transform
-from facesig.faces.detect import Detection, distinct, reduced
+from facesig.faces.boxes import Detection
+from facesig.faces.detect import distinct
 from facesig.faces.tuning import TUNED
+from facesig.media.picture import reduced
 
 _FILE = "haarcascade_frontalface_alt2.xml"
 

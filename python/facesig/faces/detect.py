@@ -4,57 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
-from math import atan2, degrees
 from statistics import median
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import cv2
 import numpy as np
 
 from facesig._arrays import Floats, Image
 from facesig.faces.align import Affine, invert, scale_of, transform, warp
+from facesig.faces.boxes import Box, Detection, same_face
 from facesig.faces.tuning import TUNED
+from facesig.media.picture import reduced
 from facesig.networks.models import BLAZEFACE, YUNET
 from facesig.networks.runner import Nets
 
-Box = tuple[float, float, float, float]
-
 _CLOSE_SIZE, _TURNED_SIZE = 160, 96
-
-
-class Detection(NamedTuple):
-    """A face's box, and its eyes, nose and mouth corners, the image's left first."""
-
-    box: Box
-    confidence: float
-    points: Floats
-
-    @property
-    def side(self) -> float:
-        return side_of(self.box)
-
-    @property
-    def centre(self) -> tuple[float, float]:
-        return (self.box[0] + self.box[2]) / 2, (self.box[1] + self.box[3]) / 2
-
-    @property
-    def roll(self) -> float:
-        """Degrees clockwise, by the line from the eyes to the mouth."""
-        across, down = (self.points[3] + self.points[4] - self.points[0] - self.points[1]).tolist()
-        return -degrees(atan2(across, down))
-
-    @property
-    def turn(self) -> float:
-        """How far the nose is to the right of the eyes and mouth, over the way between those."""
-        left, right, nose, *corners = (self.points @ [1, 1j]).tolist()
-        eyes, mouth = (left + right) / 2, sum(corners) / 2
-        return -float(((nose - eyes) / ((mouth - eyes) or 1)).imag)
-
-    def moved(self, matrix: Affine) -> "Detection":
-        """Give this detection after a scale, a shift and any quarter turns."""
-        x1, y1, x2, y2 = transform((self.box[:2], self.box[2:]), matrix).ravel().tolist()
-        box = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
-        return Detection(box, self.confidence, transform(self.points, matrix))
 
 
 class Detector(Protocol):
@@ -210,18 +174,6 @@ class BlazeFace:
         return [face.moved(invert(matrix)) for face in distinct(found)]
 
 
-def reduced(image: Image, scale: float, *, enlarge: bool = False) -> tuple[Image, Affine]:
-    """Shrink an image if `scale` is under 1. Also give the matrix from old pixels to new."""
-    if scale >= 1 and not enlarge:
-        return image, np.eye(2, 3)
-    height, width = image.shape[:2]
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    x, y = size[0] / width, size[1] / height
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    small = np.asarray(cv2.resize(image, size, interpolation=how), np.uint8)
-    return small, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
-
-
 class Places:
     """The boxes of different faces, filed in a grid so that a crowd costs no more for each face.
 
@@ -262,22 +214,6 @@ def confirmed(detector: Detector, image: Image, candidate: Detection) -> Detecti
     close = next((face for face in again if same_face(face.box, candidate.box)), candidate)
     best = close if close.confidence > candidate.confidence - TUNED.second_look_slack else candidate
     return best if best.confidence >= TUNED.confirmed else None
-
-
-def side_of(box: Box) -> float:
-    return max(box[2] - box[0], box[3] - box[1])
-
-
-def same_face(a: Box, b: Box) -> bool:
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    smaller = min((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
-    return width > 0 and height > 0 and width * height > TUNED.same_face * smaller
-
-
-def overlap(a: Box, b: Box) -> float:
-    """Give two boxes' intersection over their union."""
-    shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
-    return shared and shared / (sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b)) - shared)
 
 
 def window(centre: tuple[float, float], side: float, size: int, roll: float = 0) -> Affine:

@@ -7,7 +7,7 @@ import numpy as np
 
 from facesig._arrays import Floats
 from facesig.faces.align import TEMPLATE, invert, scale_of, similarity, transform
-from facesig.faces.detect import Box, Detection, overlap
+from facesig.faces.boxes import Box, Detection, overlap
 from facesig.faces.tuning import TUNED
 
 

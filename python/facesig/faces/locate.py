@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -13,71 +13,23 @@ from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import (
     SIZE,
     TEMPLATE,
-    Affine,
-    aligned_crop,
     invert,
     scale_of,
     similarity,
     warp,
 )
+from facesig.faces.boxes import Detection
 from facesig.faces.cascade import Cascade
-from facesig.faces.detect import BlazeFace, Box, Detection, Detector, Places, YuNet, confirmed
+from facesig.faces.detect import BlazeFace, Detector, Places, YuNet, confirmed
 from facesig.faces.given import meant
 from facesig.faces.mesh import Mesher, Pose, five_points, pose_of
 from facesig.faces.quality import brightened, flaw_of, may_be_negative
 from facesig.faces.search import search
+from facesig.faces.sighting import Sighting
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
 
 DetectorName = Literal["yunet", "blazeface", "cascade"]
-
-
-@dataclass(frozen=True, eq=False)
-class Sighting:
-    """One face, as a recipe gets it.
-
-    Attributes:
-        image: the RGB pixels round the face, reduced if it is large. The coordinates below are in
-            this image, which ends where the photo does or well clear of the face.
-        points: the detector's eyes, nose and mouth corners, `(5, 2)`.
-        mesh: `(468, 3)` in pixels; a smaller z is nearer. Empty if the recipe has no detector.
-        landmarks: the same five points from the mesh, unless it is unsure of a profile.
-        mask: True for the pixels that the caller says are hidden.
-        flaw: why the face can't be told, such as "too small".
-        prominence: how much the photo is of this face, by its size and its place.
-        to_photo: the 2 x 3 matrix from this image's pixels to the photo's.
-        doubtful: neither the detector nor the mesh is sure that this is a face. The Extractor
-            keeps it only if it turns out to be covered, which would explain their doubt.
-        maybe_animal: the detector takes it for a face, but not as surely as a bare person's.
-    """
-
-    image: Image
-    box: Box
-    confidence: float
-    points: Floats
-    mesh: Floats
-    landmarks: Floats
-    pose: Pose
-    mask: Flags | None = None
-    flaw: str | None = None
-    prominence: float = 1.0
-    to_photo: Affine = field(default_factory=lambda: np.eye(2, 3))
-    doubtful: bool = False
-    maybe_animal: bool = False
-
-    def is_face(
-        self, flaw: str | None, covered: tuple[str, ...] | None, distinct: bool | None
-    ) -> bool:
-        """Settle any doubt by what a recipe saw, as `Encoded` has it. None is what it can't see."""
-        if not (self.doubtful or (self.maybe_animal and covered is not None)):
-            return True
-        if distinct is None:
-            distinct = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
-        return bool(covered) and distinct and not (self.doubtful and flaw)
-
-    def crop(self, size: int = SIZE) -> Image:
-        """Give the aligned RGB crop."""
-        return aligned_crop(self.image, self.landmarks, size)
 
 
 class _Models(NamedTuple):

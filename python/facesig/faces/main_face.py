@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from facesig.faces.detect import Box
+from facesig.faces.boxes import Box
 from facesig.faces.tuning import TUNED
 
 

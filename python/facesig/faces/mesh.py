@@ -8,7 +8,8 @@ import numpy as np
 
 from facesig._arrays import Floats, Image
 from facesig.faces.align import invert, scale_of, transform, warp
-from facesig.faces.detect import Detection, window
+from facesig.faces.boxes import Detection
+from facesig.faces.detect import window
 from facesig.faces.tuning import TUNED
 from facesig.networks.models import MESH
 from facesig.networks.runner import Nets

@@ -8,7 +8,8 @@ import numpy as np
 
 from facesig._arrays import Image
 from facesig.faces.align import Affine, compose, invert
-from facesig.faces.detect import Detection, Detector, YuNet, distinct
+from facesig.faces.boxes import Detection
+from facesig.faces.detect import Detector, YuNet, distinct
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
 

@@ -3,8 +3,8 @@
 from facesig.errors import needs_extra
 
 with needs_extra("faces"):
-    from facesig.faces.locate import Sighting
     from facesig.faces.main_face import main_face
+    from facesig.faces.sighting import Sighting
     from facesig.networks.models import MODELS, Model
     from facesig.recipes.extractor import Extractor
     from facesig.recipes.face import Face, Photo

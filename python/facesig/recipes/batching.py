@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from facesig.errors import ModelError
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.networks.devices import full_precision
 from facesig.networks.memory import Halver, needs_memory
 from facesig.recipes.recipe import Encoded, Recipe

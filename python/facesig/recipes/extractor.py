@@ -14,9 +14,10 @@ from facesig._files import StrPath
 from facesig._threads import fork_safe, one_torch_thread, ordered_map
 from facesig.errors import PhotoError
 from facesig.faces.align import transform
-from facesig.faces.detect import Detection
+from facesig.faces.boxes import Detection
 from facesig.faces.given import guesses
-from facesig.faces.locate import Locator, Sighting
+from facesig.faces.locate import Locator
+from facesig.faces.sighting import Sighting
 from facesig.media.pixels import Channels, check_channels, hidden_pixels, picture_of
 from facesig.networks.devices import check_device, pick_device
 from facesig.recipes.batching import BATCH, Batcher

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from facesig._arrays import Floats
-from facesig.faces.detect import Box
+from facesig.faces.boxes import Box
 from facesig.faces.mesh import Pose
 from facesig.recipes.recipe import Recipe
 from facesig.signatures import Signatures

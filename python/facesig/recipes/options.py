@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from facesig._files import StrPath
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.matcher import DEFAULT_WEIGHT
 from facesig.recipes.recipe import AttributeModel, Encoded, Encoder, Recipe
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from facesig._arrays import Image
 from facesig.calibration import Calibration
-from facesig.faces.locate import DetectorName, Sighting
+from facesig.faces.locate import DetectorName
+from facesig.faces.sighting import Sighting
 from facesig.matcher import Matcher, named_matchers
 from facesig.networks.models import Model
 

@@ -9,8 +9,9 @@ from facesig._arrays import Image
 from facesig._threads import ordered_map
 from facesig.datasets import Sample
 from facesig.errors import PhotoError
-from facesig.faces.locate import Locator, Sighting
+from facesig.faces.locate import Locator
 from facesig.faces.main_face import main_face
+from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
 from facesig.workflows.progress import Progress
 

@@ -12,7 +12,7 @@ from facesig._arrays import Floats, Image
 from facesig.faces.asm.channels import CELL, CHANNELS, MIDDLE, Frame, channels
 from facesig.faces.asm.segmentation import Blob, region
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity
-from facesig.faces.detect import Box
+from facesig.faces.boxes import Box
 from facesig.faces.tuning import TUNED
 
 WINDOW = Frame(5.5, 13)

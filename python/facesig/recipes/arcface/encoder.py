@@ -8,7 +8,7 @@ import numpy as np
 
 from facesig._arrays import Floats, Image
 from facesig.errors import ModelError
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.networks.devices import is_out_of_memory
 from facesig.networks.folding import folded
 from facesig.networks.onnx_file import is_plain, read_model, read_onnx

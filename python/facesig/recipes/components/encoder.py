@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import MARKS, WHISKERS, Sheet, cut, hidden_shares

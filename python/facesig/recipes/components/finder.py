@@ -10,8 +10,8 @@ from facesig._arrays import Floats, Image
 from facesig.faces.align import scale_of, transform, warp
 from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.landmarks import from_mesh
-from facesig.faces.locate import Sighting
 from facesig.faces.marks import find_marks
+from facesig.faces.sighting import Sighting
 from facesig.recipes.components.windows import ANCHORS, SHEET, Sheet, anchors_of, to_sheet
 
 _WIDEST_TURN = 35  # degrees of yaw that a flat shape model follows

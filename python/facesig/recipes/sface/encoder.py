@@ -19,7 +19,7 @@ from facesig.faces.align import (
     transform,
     warp,
 )
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.networks.runner import Network, channels_first, lazily, load_network
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions

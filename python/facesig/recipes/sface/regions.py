@@ -5,7 +5,7 @@ import numpy as np
 
 from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import SIZE, Affine, compose, invert, outside, similarity, warp, warp_flags
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.recipes.recipe import Patch
 
 _SPLIT = 64 / SIZE  # between the eyes and the tip of the nose

@@ -6,7 +6,7 @@ import numpy as np
 
 from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import transform
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.networks.runner import channels_first, load_network
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions

@@ -10,7 +10,7 @@ import numpy as np
 from facesig._arrays import Floats, Image
 from facesig.errors import FormatError, needs_extra
 from facesig.faces.align import fit_similarity, warp
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.recipes.recipe import AttributeModel
 from facesig.recipes.trained import digest, read_record
 

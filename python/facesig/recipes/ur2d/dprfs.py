@@ -9,7 +9,7 @@ import numpy as np
 from facesig._arrays import Flags, Image
 from facesig.errors import needs_extra
 from facesig.faces.lifting import Texture, lift
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
 from facesig.recipes.trained import RECORD, digest, read_record
 

@@ -10,9 +10,9 @@ from facesig._arrays import Image
 from facesig.calibration import shipped_calibration
 from facesig.faces.align import fit_similarity, scale_of, transform
 from facesig.faces.lifting import Texture, lift, sample
-from facesig.faces.locate import Sighting
 from facesig.faces.mesh import five_points
 from facesig.faces.shape import mean_shape
+from facesig.faces.sighting import Sighting
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
 from facesig.recipes.trained import RECORD, digest, read_record
 from facesig.recipes.ur2d.dfd import GRID, SIZE, Descriptor

@@ -13,8 +13,8 @@ from facesig._arrays import Image
 from facesig._files import replacing
 from facesig._npz import UNREADABLE, open_npz
 from facesig.errors import FormatError
-from facesig.faces.detect import reduced
-from facesig.faces.locate import Sighting
+from facesig.faces.sighting import Sighting
+from facesig.media.picture import reduced
 from facesig.recipes.recipe import Encoded, Encoder, Patch, Recipe
 from facesig.recipes.trained import RECORD, digest, read_record
 from facesig.recipes.vlad.aggregation import Aggregator

@@ -21,9 +21,10 @@ from facesig.errors import FormatError, PhotoError
 from facesig.faces import landmarks
 from facesig.faces.align import scale_of, transform
 from facesig.faces.asm.channels import normalised
-from facesig.faces.detect import reduced
-from facesig.faces.locate import Locator, Sighting
+from facesig.faces.locate import Locator
+from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
+from facesig.media.picture import reduced
 from facesig.workflows.progress import Progress, silent
 
 _LARGEST_EYES = 56  # pixels kept between the eyes

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._files import replacing
-from facesig.faces.locate import Locator, Sighting
+from facesig.faces.locate import Locator
+from facesig.faces.sighting import Sighting
 from facesig.recipes.components.encoder import encode_sheets
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks

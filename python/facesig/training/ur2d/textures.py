@@ -13,7 +13,8 @@ from facesig._arrays import Flags
 from facesig._files import replacing
 from facesig.datasets import Sample
 from facesig.faces.lifting import Texture
-from facesig.faces.locate import Locator, Sighting
+from facesig.faces.locate import Locator
+from facesig.faces.sighting import Sighting
 from facesig.training.samples import name_of, warn_left_out
 from facesig.workflows.locating import map_main_faces, readers_of
 from facesig.workflows.progress import Progress

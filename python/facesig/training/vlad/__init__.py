@@ -12,7 +12,8 @@ from facesig._arrays import Image
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.datasets import list_people
-from facesig.faces.locate import Locator, Sighting
+from facesig.faces.locate import Locator
+from facesig.faces.sighting import Sighting
 from facesig.recipes import vlad
 from facesig.recipes.recipe import Recipe
 from facesig.recipes.trained import RECORD, write_calibration, write_record

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote_to_bytes
 
-from facesig.faces.detect import Box, overlap
+from facesig.faces.boxes import Box, overlap
 from facesig.recipes import Face
 from facesig.workflows.cache import SignatureCache, photo_digest
 

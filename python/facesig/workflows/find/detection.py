@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from facesig.faces.align import compose, invert
-from facesig.faces.detect import Detection, reduced
+from facesig.faces.boxes import Detection
+from facesig.media.picture import reduced
 from facesig.media.video import Frame
 from facesig.recipes import Extractor
 from facesig.workflows.find.stream import ROUNDING

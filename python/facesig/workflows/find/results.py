@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from facesig._arrays import Image
-from facesig.faces.detect import Box
+from facesig.faces.boxes import Box
 from facesig.gallery import Decision
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures

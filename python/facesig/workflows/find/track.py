@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig._arrays import Image
-from facesig.faces.detect import Box, Detection, reduced
+from facesig.faces.boxes import Box, Detection
 from facesig.matchers.pool import Pool
+from facesig.media.picture import reduced
 from facesig.media.video import Frame
 from facesig.recipes import Face
 from facesig.workflows.find.results import Still

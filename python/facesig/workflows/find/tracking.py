@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Image
-from facesig.faces.detect import Box, Detection, overlap
+from facesig.faces.boxes import Box, Detection, overlap
 from facesig.media.video import Frame
 from facesig.recipes import Face
 from facesig.signatures import Signatures

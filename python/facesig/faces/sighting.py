@@ -1,0 +1,59 @@
+"""One located face with the pixels round it, as a recipe gets it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from facesig._arrays import Flags, Floats, Image
+from facesig.faces.align import SIZE, Affine, aligned_crop
+from facesig.faces.boxes import Box
+from facesig.faces.mesh import Pose
+from facesig.faces.tuning import TUNED
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One face, as a recipe gets it.
+
+    Attributes:
+        image: the RGB pixels round the face, reduced if it is large. The coordinates below are in
+            this image, which ends where the photo does or well clear of the face.
+        points: the detector's eyes, nose and mouth corners, `(5, 2)`.
+        mesh: `(468, 3)` in pixels; a smaller z is nearer. Empty if the recipe has no detector.
+        landmarks: the same five points from the mesh, unless it is unsure of a profile.
+        mask: True for the pixels that the caller says are hidden.
+        flaw: why the face can't be told, such as "too small".
+        prominence: how much the photo is of this face, by its size and its place.
+        to_photo: the 2 x 3 matrix from this image's pixels to the photo's.
+        doubtful: neither the detector nor the mesh is sure that this is a face. The Extractor
+            keeps it only if it turns out to be covered, which would explain their doubt.
+        maybe_animal: the detector takes it for a face, but not as surely as a bare person's.
+    """
+
+    image: Image
+    box: Box
+    confidence: float
+    points: Floats
+    mesh: Floats
+    landmarks: Floats
+    pose: Pose
+    mask: Flags | None = None
+    flaw: str | None = None
+    prominence: float = 1.0
+    to_photo: Affine = field(default_factory=lambda: np.eye(2, 3))
+    doubtful: bool = False
+    maybe_animal: bool = False
+
+    def is_face(
+        self, flaw: str | None, covered: tuple[str, ...] | None, distinct: bool | None
+    ) -> bool:
+        """Settle any doubt by what a recipe saw, as `Encoded` has it. None is what it can't see."""
+        if not (self.doubtful or (self.maybe_animal and covered is not None)):
+            return True
+        if distinct is None:
+            distinct = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
+        return bool(covered) and distinct and not (self.doubtful and flaw)
+
+    def crop(self, size: int = SIZE) -> Image:
+        """Give the aligned RGB crop."""
+        return aligned_crop(self.image, self.landmarks, size)
