@@ -22,8 +22,8 @@ from _timing import timed
 
 from facesig._arrays import Floats, Image
 from facesig.datasets.landmarks import Annotation, read_landmarks
-from facesig.evaluation.conditions import side_light
-from facesig.evaluation.textures import texture
+from facesig.evaluation.inputs.conditions import side_light
+from facesig.evaluation.inputs.textures import texture
 from facesig.faces import landmarks
 from facesig.faces.align import fit_similarity, invert, scale_of, transform
 from facesig.faces.asm import ActiveShapeModel

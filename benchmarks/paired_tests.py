@@ -20,7 +20,7 @@ from facesig.datasets import Sample, Scores
 from facesig.datasets.records import Rows, as_rows
 from facesig.evaluation import compare, evaluate
 from facesig.evaluation.comparison import PairedTest
-from facesig.evaluation.resampling import Resampler
+from facesig.evaluation.metrics.resampling import Resampler
 
 PHOTOS = 4
 GAPS = {"a": 3.0, "a again": 3.0, "b": 3.4, "b again": 3.4}  # of genuine over impostor scores

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from facesig.evaluation import Condition
-from facesig.evaluation.conditions import add_margin, occlude, side_light
-from facesig.evaluation.textures import texture
+from facesig.evaluation.inputs.conditions import add_margin, occlude, side_light
+from facesig.evaluation.inputs.textures import texture
 from facesig.faces.align import TEMPLATE
 
 

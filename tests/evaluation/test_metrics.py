@@ -8,9 +8,9 @@ from sklearn import metrics as sk
 from facesig import datasets
 from facesig.datasets import Sample, Search
 from facesig.evaluation import evaluate
-from facesig.evaluation.resampling import Resampler
-from facesig.evaluation.roc import Side, resampled, roc, supported_rates, threshold_at
-from facesig.evaluation.verification import fold_thresholds
+from facesig.evaluation.metrics.resampling import Resampler
+from facesig.evaluation.metrics.roc import Side, resampled, roc, supported_rates, threshold_at
+from facesig.evaluation.protocols.verification import fold_thresholds
 from made_up_sets import cosines, crowd, embedded
 
 
@@ -166,7 +166,7 @@ def test_thinning_keeps_the_figures_and_their_spread(rng, monkeypatch):
     impostor = Side(rng.normal(size=30_000) + wolf[people].sum(axis=0), *people)
     genuine = Side(rng.normal(2.5, 1, 1000), people[0, :1000], people[0, :1000])
     thinned = resampled(genuine, impostor, Resampler(numbered(200)))[1]
-    monkeypatch.setattr("facesig.evaluation.roc._EXACT", 30_000)
+    monkeypatch.setattr("facesig.evaluation.metrics.roc._EXACT", 30_000)
     for name, whole in resampled(genuine, impostor, Resampler(numbered(200)))[1].items():
         assert thinned[name].values[0] == whole.values[0]
         assert thinned[name].values.std() == pytest.approx(whole.values.std(), rel=0.15)

@@ -13,8 +13,8 @@ from cli_runner import run
 from facesig import datasets
 from facesig.errors import FormatError
 from facesig.evaluation import compare, evaluate, write_scores
-from facesig.evaluation.resampling import Resampler
-from facesig.evaluation.roc import roc
+from facesig.evaluation.metrics.resampling import Resampler
+from facesig.evaluation.metrics.roc import roc
 from facesig.evaluation.significance import paired_test
 from facesig.reports.tables import markdown
 from made_up_sets import crowd, embedded, write, write_lfw

@@ -11,9 +11,9 @@ import pytest
 from facesig import Matcher, Signatures, datasets
 from facesig.datasets import Attributes, Template
 from facesig.evaluation import Condition, evaluate, write_scores
-from facesig.evaluation.pooling import pool
-from facesig.evaluation.resampling import Resampler
-from facesig.evaluation.trials import ItemSignatures
+from facesig.evaluation.inputs.pooling import pool
+from facesig.evaluation.metrics.resampling import Resampler
+from facesig.evaluation.protocols.trials import ItemSignatures
 from made_up_sets import cosines, crowd, embedded, write, write_lfw
 
 
@@ -171,7 +171,7 @@ def test_ijbc(tmp_path):
 
 def test_memory_a_pair_fits_fifteen_million_in_two_gigabytes(tmp_path, monkeypatch):
     # Its memory is fixed, and doesn't grow with the pairs.
-    monkeypatch.setattr("facesig.evaluation.resampling.HALVINGS", 8)
+    monkeypatch.setattr("facesig.evaluation.metrics.resampling.HALVINGS", 8)
     monkeypatch.setattr("facesig.evaluation.run.Resampler", partial(Resampler, resamples=20))
     samples, vectors = crowd(people=500)
     write_ijbc(tmp_path, samples, 4)

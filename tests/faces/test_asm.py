@@ -7,7 +7,7 @@ import pytest
 
 from facesig.datasets.landmarks import read_landmarks
 from facesig.errors import FormatError
-from facesig.evaluation.conditions import side_light
+from facesig.evaluation.inputs.conditions import side_light
 from facesig.faces import landmarks
 from facesig.faces.asm import ActiveShapeModel, initialiser, segmentation
 from facesig.faces.asm.channels import channels, normalised

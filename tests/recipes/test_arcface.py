@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 import facesig as fs
 from cli_runner import run
 from embedders import EdgeFace, Transformer, export
-from facesig.evaluation.calibrating import save_recipe
+from facesig.evaluation.calibrate import save_recipe
 from facesig.faces.align import SIZE, warp
 from facesig.networks.torch_graph import TorchGraph
 from facesig.recipes import extractor

@@ -6,7 +6,7 @@ import pytest
 
 from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.evaluation import Condition
-from facesig.evaluation.calibrating import save_recipe
+from facesig.evaluation.calibrate import save_recipe
 from facesig.media.decode import decode
 from facesig.networks.models import SFACE
 from facesig.networks.runner import load_network

@@ -7,8 +7,8 @@ from facesig._text import printable
 from facesig.cli import output
 from facesig.datasets import Search
 from facesig.evaluation import Comparison, Result
-from facesig.evaluation.conflicts import spelt_out
-from facesig.evaluation.result import BaseResult, Breakdown, Gap, Part
+from facesig.evaluation.inputs.conflicts import spelt_out
+from facesig.evaluation.results.result import BaseResult, Breakdown, Gap, Part
 from facesig.reports import tables, wording
 from facesig.reports.wording import interval, metric_name, percent, value_of, verdict
 

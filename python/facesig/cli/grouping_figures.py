@@ -2,7 +2,7 @@
 
 from facesig.cli import output
 from facesig.cli.figures import print_metrics
-from facesig.evaluation.grouping import GroupingResult
+from facesig.evaluation.protocols.clustering import GroupingResult
 
 
 def print_grouping(result: GroupingResult, format: output.FormatName) -> None:

@@ -3,14 +3,14 @@
 from facesig.errors import needs_extra
 
 with needs_extra("evaluation"):
-    from facesig.evaluation.baseline import OPENCV
     from facesig.evaluation.comparison import Comparison, compare
-    from facesig.evaluation.conditions import Condition
-    from facesig.evaluation.fitting import Untrained
-    from facesig.evaluation.resampling import Estimate
-    from facesig.evaluation.result import Result
+    from facesig.evaluation.inputs.baseline import OPENCV
+    from facesig.evaluation.inputs.conditions import Condition
+    from facesig.evaluation.inputs.untrained import Untrained
+    from facesig.evaluation.metrics.resampling import Estimate
+    from facesig.evaluation.results.result import Result
+    from facesig.evaluation.results.score_files import write_scores
     from facesig.evaluation.run import Experiment, evaluate
-    from facesig.evaluation.score_files import write_scores
 
 __all__ = [
     "OPENCV",

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig._files import StrPath
-from facesig.evaluation.matching import Row, arrange, why_apart, why_untested
-from facesig.evaluation.result import Curve, Result
-from facesig.evaluation.saved import Saved, load_results
+from facesig.evaluation.protocols.trials import lower_is_better
+from facesig.evaluation.results.result import Curve, Result
+from facesig.evaluation.results.saved import Saved, load_results
+from facesig.evaluation.results.sets import Row, arrange, why_apart, why_untested
 from facesig.evaluation.significance import (
     RankTests,
     mcnemar,
@@ -21,7 +22,6 @@ from facesig.evaluation.significance import (
     rank_tests,
     sign_flips,
 )
-from facesig.evaluation.trials import lower_is_better
 
 logger = logging.getLogger(__name__)
 

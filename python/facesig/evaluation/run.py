@@ -29,29 +29,29 @@ from facesig.datasets import (
     read_groups,
 )
 from facesig.datasets.records import Rows, as_rows, items_of, splits_of
-from facesig.evaluation import summary
-from facesig.evaluation.attributes import score_attributes
-from facesig.evaluation.conditions import Condition
-from facesig.evaluation.conflicts import conflicts, spelt_out
-from facesig.evaluation.extraction import (
+from facesig.evaluation.inputs.conditions import Condition
+from facesig.evaluation.inputs.conflicts import conflicts, spelt_out
+from facesig.evaluation.inputs.extraction import (
     Extraction,
     extractor_for,
     from_embeddings,
     from_photos,
     from_scores,
 )
-from facesig.evaluation.fingerprint import plain
-from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for, warn_if_fitted
-from facesig.evaluation.groups import by_group, gaps
-from facesig.evaluation.identification import SearchTrials, score_search, search_in_scores
-from facesig.evaluation.pairing import Pairing
-from facesig.evaluation.pooling import pool
-from facesig.evaluation.resampling import Draws, Resampler, merged
-from facesig.evaluation.result import Result
-from facesig.evaluation.strangers import name_strangers
-from facesig.evaluation.sweep import sweep_weight
-from facesig.evaluation.trials import Trials
-from facesig.evaluation.verification import PairTrials, pair_trials, verify_rule
+from facesig.evaluation.inputs.pooling import pool
+from facesig.evaluation.inputs.untrained import Untrained, is_fitted_on, matcher_for, warn_if_fitted
+from facesig.evaluation.metrics import summary
+from facesig.evaluation.metrics.groups import by_group, gaps
+from facesig.evaluation.metrics.resampling import Draws, Resampler, merged
+from facesig.evaluation.metrics.sweep import sweep_weight
+from facesig.evaluation.protocols.attributes import score_attributes
+from facesig.evaluation.protocols.identification import SearchTrials, score_search, search_in_scores
+from facesig.evaluation.protocols.strangers import name_strangers
+from facesig.evaluation.protocols.trials import Trials
+from facesig.evaluation.protocols.verification import PairTrials, pair_trials, verify_rule
+from facesig.evaluation.results.fingerprint import plain
+from facesig.evaluation.results.pairing import Pairing
+from facesig.evaluation.results.result import Result
 from facesig.matcher import BaseMatcher, Matcher, Scorer
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache

@@ -11,12 +11,12 @@ from facesig._files import StrPath
 from facesig.datasets import Sample, Search, Templates
 from facesig.errors import PhotoError
 from facesig.evaluation import Comparison, Result
-from facesig.evaluation.images import pixels
+from facesig.evaluation.inputs.images import pixels
 from facesig.reports import plots, wording
 from facesig.reports.page import image_uri, write_page
 
 if TYPE_CHECKING:
-    from facesig.evaluation.calibrating import Calibrated
+    from facesig.evaluation.calibrate import Calibrated
 
 _MISTAKES = 6  # of each kind
 _FAILURE_PICTURES = 16

@@ -11,7 +11,7 @@ from facesig._names import as_folder
 from facesig.cli import options, output
 
 if TYPE_CHECKING:
-    from facesig.evaluation.calibrating import Calibrated
+    from facesig.evaluation.calibrate import Calibrated
     from facesig.recipes import Extractor
     from facesig.signatures import Signatures
 
@@ -53,8 +53,14 @@ def command(
         raise typer.BadParameter("--false-match-rate is a share between 0 and 1, such as 0.001")
 
     from facesig.decision.fit import for_gallery
-    from facesig.evaluation.calibrating import calibrate, check_recipe_folder, save_recipe
-    from facesig.evaluation.calibration_set import from_gallery, from_npz, from_photos
+    from facesig.evaluation.calibrate import (
+        calibrate,
+        check_recipe_folder,
+        from_gallery,
+        from_npz,
+        from_photos,
+        save_recipe,
+    )
     from facesig.gallery import Gallery, is_gallery
     from facesig.recipes import DEFAULT_RECIPE, recipe_names
     from facesig.recipes.registry import as_enrolled

@@ -64,7 +64,7 @@ def _json_file(path: Path | None) -> Path | None:
 def _score_file(path: Path | None) -> Path | None:
     """A data set's own lists end in .csv and .txt too, so only a score file is written over."""
     if path and path.is_file() and path.stat().st_size:
-        from facesig.evaluation.score_files import is_score_file
+        from facesig.evaluation.results.score_files import is_score_file
 
         if not is_score_file(path):
             raise typer.BadParameter(f"{path} exists, and holds no scores: use another name")
@@ -268,8 +268,8 @@ def command(
     from facesig.cli.figures import print_result
     from facesig.datasets import read_scores
     from facesig.evaluation import Condition, evaluate, write_scores
-    from facesig.evaluation.extraction import extractor_for
-    from facesig.evaluation.fitting import Untrained, is_fitted_on, matcher_for
+    from facesig.evaluation.inputs.extraction import extractor_for
+    from facesig.evaluation.inputs.untrained import Untrained, is_fitted_on, matcher_for
 
     if report:  # a missing extra should stop the run before it starts
         from facesig.reports.evaluation import write_evaluation
@@ -301,7 +301,7 @@ def command(
     dataset = replace(dataset, name=set_name or dataset.name, settings=settings)
     if protocol == "cluster":
         from facesig.cli.grouping_figures import print_grouping
-        from facesig.evaluation.grouping import evaluate_grouping
+        from facesig.evaluation.protocols.clustering import evaluate_grouping
 
         how = {"condition": condition, "threshold": threshold, "seed": seed, "cache": cache}
         grouping = evaluate_grouping(
@@ -350,7 +350,7 @@ def _read(protocol: Protocol, root: Path, seed: int, layout: dict[str, Any]) -> 
     if protocol in ("cfp-fp", "cfp-ff"):
         return datasets.read_cfp(root, "FP" if protocol == "cfp-fp" else "FF")
     if protocol == "cluster":
-        from facesig.evaluation.grouping import read_archive
+        from facesig.evaluation.protocols.clustering import read_archive
 
         return read_archive(root)
     if protocol in ("folder", "utkface"):

@@ -11,10 +11,10 @@ from facesig._files import StrPath
 from facesig.datasets import Dataset, Search, list_people, read_embeddings
 from facesig.datasets._paths import set_name
 from facesig.datasets.records import as_rows
-from facesig.evaluation.conditions import Condition
-from facesig.evaluation.extraction import from_embeddings, from_photos
-from facesig.evaluation.resampling import Draws, Estimate, Resampler
-from facesig.evaluation.result import BaseResult
+from facesig.evaluation.inputs.conditions import Condition
+from facesig.evaluation.inputs.extraction import from_embeddings, from_photos
+from facesig.evaluation.metrics.resampling import Draws, Estimate, Resampler
+from facesig.evaluation.results.result import BaseResult
 from facesig.gallery.clustering import cluster
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache

@@ -20,12 +20,12 @@ from facesig import __version__, _formats, runtime
 from facesig._files import StrPath, replacing
 from facesig.datasets import Dataset, Pairs, Sample, Template
 from facesig.datasets.records import items_of, splits_of
-from facesig.evaluation.conditions import Condition
-from facesig.evaluation.extraction import Failure
-from facesig.evaluation.pairing import Pairing
-from facesig.evaluation.resampling import CONFIDENCE, RESAMPLES, Estimate
-from facesig.evaluation.sweep import Sweep
-from facesig.evaluation.trials import Trials, headline_outcomes
+from facesig.evaluation.inputs.conditions import Condition
+from facesig.evaluation.inputs.extraction import Failure
+from facesig.evaluation.metrics.resampling import CONFIDENCE, RESAMPLES, Estimate
+from facesig.evaluation.metrics.sweep import Sweep
+from facesig.evaluation.protocols.trials import Trials, headline_outcomes
+from facesig.evaluation.results.pairing import Pairing
 
 _XGBOOST = ("xgboost", "xgboost-cpu")
 _LIBRARIES = (

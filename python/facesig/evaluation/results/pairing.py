@@ -9,9 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets import Dataset
-from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter, joined, restored, stored
-from facesig.evaluation.resampling import HALVINGS, Draws
-from facesig.evaluation.trials import Measured, Trials
+from facesig.evaluation.metrics.resampling import HALVINGS, Draws
+from facesig.evaluation.protocols.trials import Measured, Trials
+from facesig.evaluation.results.fingerprint import (
+    Fingerprint,
+    Fingerprinter,
+    joined,
+    restored,
+    stored,
+)
 
 
 class Spread(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from facesig.datasets import Dataset, Sample, Scores, Templates
-from facesig.evaluation.trials import ItemSignatures
+from facesig.evaluation.protocols.trials import ItemSignatures
 from facesig.gallery import Gallery
 from facesig.matcher import PATCH_SCORE
 from facesig.workflows.cache import photo_digest

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Pairs, Rows, as_rows
 from facesig.decision import Rule, reaches
-from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
-from facesig.evaluation.resampling import Draws, Resampler
-from facesig.evaluation.roc import Scores, Side, resampled, supported_rates, threshold_at
-from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
+from facesig.evaluation.metrics.resampling import Draws, Resampler
+from facesig.evaluation.metrics.roc import Scores, Side, resampled, supported_rates, threshold_at
+from facesig.evaluation.protocols.trials import ItemSignatures, Measured, Mistake
+from facesig.evaluation.results.fingerprint import Fingerprint, Fingerprinter
 from facesig.matcher import BaseMatcher, Kind
 from facesig.signatures import Signatures
 

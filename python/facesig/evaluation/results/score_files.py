@@ -12,10 +12,10 @@ from facesig._files import StrPath, replacing
 from facesig._text import csv_cell
 from facesig.datasets import Templates
 from facesig.datasets.records import items_of
-from facesig.evaluation.identification import MOST_KEPT, SearchTrials
-from facesig.evaluation.result import Result
-from facesig.evaluation.trials import Trials
-from facesig.evaluation.verification import PairTrials
+from facesig.evaluation.protocols.identification import MOST_KEPT, SearchTrials
+from facesig.evaluation.protocols.trials import Trials
+from facesig.evaluation.protocols.verification import PairTrials
+from facesig.evaluation.results.result import Result
 
 _HEADER = ("bio_ref_subject_id", "bio_ref_template_id", "probe_subject_id", "probe_template_id")
 _FIVE_COLUMNS = re.compile(r"(\S+ ){4}-?(\d+[.e]\S+|nan|inf)\n")

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
 from facesig.decision.rule import Rule, decisive_matcher
-from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
-from facesig.evaluation.resampling import Draws, Resampler
-from facesig.evaluation.roc import Side, rejecting, resampled, supported_rates, threshold_at
-from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
-from facesig.evaluation.verification import add_roc
+from facesig.evaluation.metrics.resampling import Draws, Resampler
+from facesig.evaluation.metrics.roc import Side, rejecting, resampled, supported_rates, threshold_at
+from facesig.evaluation.protocols.trials import ItemSignatures, Measured, Mistake
+from facesig.evaluation.protocols.verification import add_roc
+from facesig.evaluation.results.fingerprint import Fingerprint, Fingerprinter
 from facesig.gallery import Gallery
 from facesig.gallery.records import as_labels
 from facesig.matcher import BaseMatcher, Kind

@@ -19,11 +19,11 @@ from facesig.datasets import (
 )
 from facesig.datasets.groups import NO_GROUP
 from facesig.datasets.records import Flags, Rows, as_rows
-from facesig.evaluation.resampling import Estimate, Resampler, average
-from facesig.evaluation.result import Breakdown, Gap, Part
-from facesig.evaluation.summary import parts_of
-from facesig.evaluation.trials import Trials, lower_is_better
-from facesig.evaluation.verification import PairTrials
+from facesig.evaluation.metrics.resampling import Estimate, Resampler, average
+from facesig.evaluation.metrics.summary import parts_of
+from facesig.evaluation.protocols.trials import Trials, lower_is_better
+from facesig.evaluation.protocols.verification import PairTrials
+from facesig.evaluation.results.result import Breakdown, Gap, Part
 
 logger = logging.getLogger(__name__)
 

@@ -21,10 +21,10 @@ from facesig.datasets import (
 )
 from facesig.datasets.records import Flags, as_rows, items_of, splits_of
 from facesig.errors import FormatError, PhotoError
-from facesig.evaluation.baseline import BASELINES
-from facesig.evaluation.conditions import Condition, Pixels
-from facesig.evaluation.images import pixels, shown
-from facesig.evaluation.trials import ItemSignatures
+from facesig.evaluation.inputs.baseline import BASELINES
+from facesig.evaluation.inputs.conditions import Condition, Pixels
+from facesig.evaluation.inputs.images import pixels, shown
+from facesig.evaluation.protocols.trials import ItemSignatures
 from facesig.faces.align import SIZE
 from facesig.media.decode import decode
 from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face

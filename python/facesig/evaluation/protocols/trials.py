@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Flags, Rows
-from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
-from facesig.evaluation.resampling import Draws, Resampler
-from facesig.evaluation.roc import FEWEST_ERRORS, Roc
+from facesig.evaluation.metrics.resampling import Draws, Resampler
+from facesig.evaluation.metrics.roc import FEWEST_ERRORS, Roc
+from facesig.evaluation.results.fingerprint import Fingerprint, Fingerprinter
 from facesig.signatures import Signatures
 
 _CURVE_POINTS = 120

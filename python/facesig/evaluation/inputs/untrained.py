@@ -10,9 +10,9 @@ from typing import Any
 from facesig._files import StrPath
 from facesig.datasets import Dataset, Pairs, Search, Strangers
 from facesig.datasets.records import splits_of
-from facesig.evaluation.conditions import Condition
-from facesig.evaluation.extraction import require_files
-from facesig.evaluation.images import pixels
+from facesig.evaluation.inputs.conditions import Condition
+from facesig.evaluation.inputs.extraction import require_files
+from facesig.evaluation.inputs.images import pixels
 from facesig.matcher import BaseMatcher, Kind, Scorer, as_matcher
 from facesig.matchers import find_matcher
 from facesig.networks.devices import check_device

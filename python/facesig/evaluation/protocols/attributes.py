@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets.records import Attributes, Flags, Rows
-from facesig.evaluation.fingerprint import Fingerprint, Fingerprinter
-from facesig.evaluation.resampling import Draws, Resampler
-from facesig.evaluation.trials import ItemSignatures, Measured, Mistake
+from facesig.evaluation.metrics.resampling import Draws, Resampler
+from facesig.evaluation.protocols.trials import ItemSignatures, Measured, Mistake
+from facesig.evaluation.results.fingerprint import Fingerprint, Fingerprinter
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from facesig.evaluation.baseline import OpenCVPipeline
-from facesig.evaluation.textures import texture
+from facesig.evaluation.inputs.baseline import OpenCVPipeline
+from facesig.evaluation.inputs.textures import texture
 from facesig.faces.align import TEMPLATE, invert, similarity
 
 Pixels = NDArray[np.uint8]

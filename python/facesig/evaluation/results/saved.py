@@ -19,8 +19,8 @@ from facesig._files import StrPath
 from facesig.datasets._lists import open_text
 from facesig.datasets.records import Flags
 from facesig.errors import FormatError
-from facesig.evaluation.pairing import Pairing
-from facesig.evaluation.result import Curve, Result
+from facesig.evaluation.results.pairing import Pairing
+from facesig.evaluation.results.result import Curve, Result
 
 logger = logging.getLogger(__name__)
 

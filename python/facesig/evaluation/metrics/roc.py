@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from facesig.datasets.records import Rows
-from facesig.evaluation.resampling import Draws, Resampler, distinct
+from facesig.evaluation.metrics.resampling import Draws, Resampler, distinct
 
 Scores = NDArray[np.floating]
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets import Attributes, Dataset, Pairs, Search, Templates
-from facesig.evaluation.attributes import AttributeTrials
-from facesig.evaluation.resampling import Resampler, average
-from facesig.evaluation.result import Breakdown, Curve, Part
-from facesig.evaluation.trials import Measured, Trials
+from facesig.evaluation.metrics.resampling import Resampler, average
+from facesig.evaluation.protocols.attributes import AttributeTrials
+from facesig.evaluation.protocols.trials import Measured, Trials
+from facesig.evaluation.results.result import Breakdown, Curve, Part
 
 
 def total_counts(splits: Sequence[Measured]) -> dict[str, int]:

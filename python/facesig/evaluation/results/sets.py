@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 
-from facesig.evaluation.saved import Saved
+from facesig.evaluation.results.saved import Saved
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig.datasets.records import Flags
-from facesig.evaluation.resampling import Estimate, Resampler, average
-from facesig.evaluation.roc import Side, resampled, roc
-from facesig.evaluation.trials import Trials, headline_outcomes, lower_is_better
-from facesig.evaluation.verification import PairTrials
+from facesig.evaluation.metrics.resampling import Estimate, Resampler, average
+from facesig.evaluation.metrics.roc import Side, resampled, roc
+from facesig.evaluation.protocols.trials import Trials, headline_outcomes, lower_is_better
+from facesig.evaluation.protocols.verification import PairTrials
 
 WEIGHTS = tuple(step / 10 for step in range(11))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from facesig.datasets.records import Rows, Template, as_rows
-from facesig.evaluation.trials import ItemSignatures
+from facesig.evaluation.protocols.trials import ItemSignatures
 from facesig.matchers.pool import Pool
 from facesig.signatures import Signatures
 

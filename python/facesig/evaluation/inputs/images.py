@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from facesig.datasets import Sample
-from facesig.evaluation.conditions import Condition, Pixels
+from facesig.evaluation.inputs.conditions import Condition, Pixels
 from facesig.media.decode import decode
 from facesig.workflows.cache import photo_digest
 

@@ -1,0 +1,1 @@
+"""Figures from scored trials: curves, confidence intervals, and breakdowns."""
