@@ -295,7 +295,7 @@ def test_a_typed_figure_stands_beside_ours_untested(lfw):
 
 
 def test_released_results_are_tested_as_far_as_they_can_be(tmp_path):
-    root = questions.unpack(tmp_path)
+    root = questions.unpack(questions.RELEASES[0], tmp_path)
     files = sorted((root / "results/two-methods").iterdir())
     assert "evaluate it again" in reason(*files, metric="eer")
     assert "evaluate it again" in reason(files[0], read_back(root / "scores/sharp.csv"))
