@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from facesig._threads import delaying_forks
+from facesig.errors import ModelError
 from facesig.networks.graph import Array, Builder, Graph
 from facesig.networks.int8 import in_int8, product
 from facesig.networks.onnx_file import TYPES, image_input, read_model, to_model
@@ -24,9 +25,15 @@ def onnx_runtime() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         module = import_module("onnxruntime")
-    except ModuleNotFoundError:
-        return None
-    module.disable_telemetry_events()
+        module.disable_telemetry_events()
+    except (ImportError, AttributeError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "onnxruntime":
+            return None
+        raise ModelError(
+            f"ONNX Runtime is installed, but broken ({error}). Its builds share one folder, so "
+            "installing or removing one harms the others. Run `pip uninstall onnxruntime "
+            "onnxruntime-gpu`, then install just one of them"
+        ) from error
     return module
 
 
