@@ -117,7 +117,7 @@ def test_unchanged_files_are_not_even_read(pixels, photos, cache, monkeypatch):
     monkeypatch.setattr(cache_module, "_SETTLED_NS", 0)
     expected = extracted(pixels.extractor(), photos, cache)
     digest = photo_digest(photos[0])
-    monkeypatch.setattr(cache_module, "photo_digest", lambda path: pytest.fail(f"read {path}"))
+    monkeypatch.setattr(cache_module, "read_digests", lambda path: pytest.fail(f"read {path}"))
     assert extracted(pixels.extractor(), photos, cache) == expected
     assert cache.digests(photos[:1]) == [digest]
 

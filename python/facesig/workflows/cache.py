@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facesig._files import StrPath
-from facesig.errors import FacesigError, needs_extra
+from facesig.errors import FacesigError, PhotoError, needs_extra
 from facesig.workflows.sqlite_scrub import DamagedPageError, scrub
 
 logger = logging.getLogger(__name__)
@@ -39,10 +39,11 @@ CREATE TABLE IF NOT EXISTS entries (
 CREATE INDEX IF NOT EXISTS entries_by_use ON entries (used);
 CREATE TABLE IF NOT EXISTS files (stamp BLOB PRIMARY KEY, digest TEXT) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS files_by_digest ON files (digest);
-PRAGMA user_version = 1;
+CREATE TABLE IF NOT EXISTS pictures (digest TEXT PRIMARY KEY, picture TEXT) WITHOUT ROWID;
+PRAGMA user_version = 2;
 COMMIT;
 """
-_DIGEST = "SELECT digest FROM files WHERE stamp = ?"
+_DIGESTS = "SELECT digest, picture FROM files JOIN pictures USING (digest) WHERE stamp = ?"
 _ENTRY = "SELECT used, checksum, faces FROM entries WHERE digest = ? AND method = ?"
 _BYTES = """SELECT (page_count - freelist_count) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
@@ -75,6 +76,26 @@ class Lookup(NamedTuple):
     stamp: Stamp | None = None
     digest: str | None = None
     faces: bytes | None = None
+    picture: str | None = None
+
+
+class Digests(NamedTuple):
+    """A photo's two digests: the SHA-256 of its file, and that of its picture data alone."""
+
+    file: str
+    picture: str
+
+
+def read_digests(path: StrPath) -> Digests:
+    """Take both digests from one reading of a file."""
+    from facesig.media.decode import read_photo  # it needs `photos`, and `forget` does not
+    from facesig.media.digest import picture_digest
+
+    try:
+        content = read_photo(path)
+    except PhotoError:  # it may be far too large to hold
+        return Digests(digest := photo_digest(path), digest)
+    return Digests(hashlib.sha256(content).hexdigest(), picture_digest(content))
 
 
 def photo_digest(path: StrPath) -> str:
@@ -124,6 +145,11 @@ class SignatureCache:
         """Give each `photo_digest` that it can, without reading a known and unchanged file."""
         return [found.digest for found in self.look_up([(path, "") for path in paths])]
 
+    def pictures(self, paths: Sequence[StrPath]) -> list[Digests | None]:
+        """Do as `digests`, but give each `read_digests`."""
+        found = self.look_up([(path, "") for path in paths])
+        return [Digests(f.digest, f.picture) if f.digest and f.picture else None for f in found]
+
     def look_up(self, wanted: Sequence[tuple[StrPath, str]]) -> list[Lookup]:
         """For each path and method, find what the method gave for that file's content."""
         if self._usable:
@@ -138,6 +164,7 @@ class SignatureCache:
         with self._forgiving(), self._connect() as database:
             row = (miss.digest, method, time.time(), zlib.crc32(faces), faces)
             database.execute("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", row)
+            database.execute("REPLACE INTO pictures VALUES (?, ?)", (miss.digest, miss.picture))
             if miss.stamp.settled:
                 database.execute("REPLACE INTO files VALUES (?, ?)", (miss.stamp.key, miss.digest))
             _trim(database, self.megabytes * 1e6)
@@ -167,6 +194,7 @@ class SignatureCache:
             database.executescript("PRAGMA synchronous = FULL; PRAGMA locking_mode = EXCLUSIVE")
             database.execute("BEGIN EXCLUSIVE")
             database.executemany("DELETE FROM files WHERE digest = ?", rows)
+            database.executemany("DELETE FROM pictures WHERE digest = ?", rows)
             count = database.executemany("DELETE FROM entries WHERE digest = ?", rows).rowcount
             database.commit()
             scrub(database, self._file)
@@ -188,7 +216,7 @@ class SignatureCache:
             sqlite3.connect(self._file, timeout=_WAIT, isolation_level="IMMEDIATE")
         ) as database:
             database.executescript(_SETTINGS)
-            if database.execute("PRAGMA user_version").fetchone() == (0,):
+            if database.execute("PRAGMA user_version").fetchone() < (2,):
                 self._file.chmod(0o600)
                 database.executescript(_SCHEMA)
             with database:
@@ -224,24 +252,25 @@ def _look_up(database: sqlite3.Connection, wanted: Sequence[tuple[StrPath, str]]
     found, new_files, used = [], [], []
     for path, method in wanted:
         stamp = Stamp.of(path)
-        known = stamp and database.execute(_DIGEST, (stamp.key,)).fetchone()
+        known = stamp and database.execute(_DIGESTS, (stamp.key,)).fetchone()
         try:
-            digest = known[0] if known else stamp and photo_digest(path)
+            digest, picture = known or (read_digests(path) if stamp else (None, None))
         except OSError:
-            digest = None
+            digest = picture = None
         entry = database.execute(_ENTRY, (digest, method)).fetchone()
         if not (
             stamp and entry and isinstance(entry[2], bytes) and zlib.crc32(entry[2]) == entry[1]
         ):
-            found.append(Lookup(stamp, digest))
+            found.append(Lookup(stamp, digest, None, picture))
             continue
-        found.append(Lookup(stamp, digest, entry[2]))
+        found.append(Lookup(stamp, digest, entry[2], picture))
         if stamp.settled and not known:
-            new_files.append((stamp.key, digest))
+            new_files.append((stamp.key, digest, picture))
         if now - entry[0] > _USE_STEP:
             used.append((now, digest, method))
     if new_files:
-        database.executemany("REPLACE INTO files VALUES (?, ?)", new_files)
+        database.executemany("REPLACE INTO files VALUES (?, ?)", [row[:2] for row in new_files])
+        database.executemany("REPLACE INTO pictures VALUES (?, ?)", [row[1:] for row in new_files])
     if used:
         database.executemany("UPDATE entries SET used = ? WHERE digest = ? AND method = ?", used)
     return found
@@ -254,6 +283,7 @@ def _trim(database: sqlite3.Connection, limit: float) -> None:
             return
         database.execute("DELETE FROM entries WHERE rowid = ?", oldest[:1])
         database.execute("DELETE FROM files WHERE digest = ?", oldest[1:])
+        database.execute("DELETE FROM pictures WHERE digest = ?", oldest[1:])
 
 
 def _is_damage(error: sqlite3.Error) -> bool:

@@ -12,6 +12,11 @@ def subject(photo: Photo, *, drop_weak: bool = False) -> Face | str:
     face = main_face(photo.faces, drop_weak=drop_weak)
     if face is None:
         return f"it shows {len(photo.faces)} faces, and none is clearly the main one: crop it"
+    return usable(face)
+
+
+def usable(face: Face) -> Face | str:
+    """Give the face, or the reason why it is too poor to rely on."""
     return f"its face is not usable: {face.flaw}" if face.flaw else face
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from facesig._arrays import Flags
 from facesig.gallery import Gallery
+from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures
@@ -55,6 +56,7 @@ def other_names(
     hits = gallery.rank(signatures, k=2, matcher=PATCH_SCORE)
     at = np.arange(len(labels)), (hits.labels[:, 0] == np.array(labels, object)).astype(np.int64)
     others, ids = hits.labels[at], hits.ids[at]
+    others[others == NOBODY] = None
     named = np.flatnonzero([other is not None for other in others])
     for start in range(0, len(named), _PAIRS_AT_ONCE):
         rows = named[start : start + _PAIRS_AT_ONCE]

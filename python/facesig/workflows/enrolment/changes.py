@@ -5,22 +5,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
+from facesig._blocks import batches
 from facesig.gallery import Gallery
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
-from facesig.workflows.enrolment.agreement import Claim, leader, people_among
-from facesig.workflows.enrolment.layout import shared_name
+from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
-from facesig.workflows.extraction import blocks
+from facesig.workflows.enrolment.refusals import Candidate, Review
 from facesig.workflows.twins import are_twins, other_names, twins_in
 
 logger = logging.getLogger(__name__)
 
-Status = Literal["added", "replaced", "moved", "unchanged", "skipped"]
+Status = Literal["added", "replaced", "moved", "unchanged", "removed", "skipped"]
 
 _ENTRIES_AT_ONCE = 4096
 
@@ -35,12 +35,6 @@ class Enrolment:
     id: int | None = None
     also: Label | None = None
     reason: str | None = None
-
-
-class _Candidate(NamedTuple):
-    request: Request
-    claim: Claim
-    twins: list[Entry]  # the entries that hold this very face of this photo
 
 
 def skipped(path: Path, label: Label | None, reason: str) -> Enrolment:
@@ -59,7 +53,7 @@ class Changes:
     def __init__(self, gallery: Gallery, plan: Plan, *, verifies: bool, lookalikes: bool) -> None:
         self._gallery, self._plan = gallery, plan
         self._verifies, self._lookalikes = verifies, lookalikes
-        self._shared: dict[Label | None, str] = {}  # why a name is skipped in all its blocks
+        self._refused: dict[Label | None, str] = {}  # why a name is skipped in all its blocks
         self._warned: set[frozenset[Label | None]] = set()
 
     def settle(self, held: Mapping[Request, Entry]) -> list[Enrolment]:
@@ -75,7 +69,7 @@ class Changes:
             if plan.has_lost_its_file(entry):
                 found[entry.id] = entry._replace(source=request.source)
             kept |= {old.id: entry for old in (*plan.outdated(request), *self._doubles(entry))}
-        for some in blocks(found.values(), _ENTRIES_AT_ONCE):
+        for some in batches(found.values(), _ENTRIES_AT_ONCE):
             self._write(some, self._gallery.get([entry.id for entry in some]), new=False)
         self._erase(list(kept))
         return results
@@ -92,12 +86,12 @@ class Changes:
                 people[candidate.request.label].append(candidate)
         accepted = []
         for candidates in people.values():
-            for candidate, doubt in zip(candidates, self._doubts(candidates), strict=True):
+            for candidate, reason in zip(candidates, self._refusals(candidates), strict=True):
                 request = candidate.request
-                if doubt is None:
+                if reason is None:
                     accepted.append(candidate)
                 else:
-                    results[request] = skipped(request.path, request.label, doubt)
+                    results[request] = skipped(request.path, request.label, reason)
         if accepted:
             results |= self._store(accepted)
         return [
@@ -116,104 +110,67 @@ class Changes:
         twins = are_twins(signatures, [entry.digest] * len(signatures))[0, 1:]
         return [other for other, twin in zip(others, twins, strict=True) if twin]
 
-    def _candidates(self, claims: Mapping[Request, Claim]) -> list[_Candidate]:
+    def _candidates(self, claims: Mapping[Request, Claim]) -> list[Candidate]:
         if not claims:
             return []
         signatures = Signatures.concat(claim.signature for claim in claims.values())
         found = twins_in(self._gallery, signatures, [request.digest for request in claims])
+        if unknown := [id_ for ids in found for id_ in ids if id_ not in self._plan]:
+            self._plan.learn(self._gallery.entries(ids=unknown))
         held = {r: [self._plan[id_] for id_ in ids] for r, ids in zip(claims, found, strict=True)}
         self._plan.follow(held)
         candidates = []
         for request, claim in claims.items():
             twins = held[request]
             bond = twins[0].label if twins else None  # photos that move together stay together
-            candidates.append(_Candidate(request, claim._replace(bond=bond), twins))
+            candidates.append(Candidate(request, claim._replace(bond=bond), twins))
         return candidates
 
-    def _needless(self, candidate: _Candidate) -> Enrolment | None:
+    def _needless(self, candidate: Candidate) -> Enrolment | None:
         """Give the result for a face that is in the gallery, and is to stay as it is."""
         request, _, twins = candidate
         for twin in twins:
             if twin.label != request.label:
                 if twin.id in self._plan.claimed:
                     return _held_elsewhere(request, twin)
-            elif len(twins) == 1 and not self._plan.has_lost_its_file(twin):
+            elif len(twins) == 1 and not (request.digest and self._plan.has_lost_its_file(twin)):
                 self._plan.claimed.add(twin.id)
                 return Enrolment(request.path, request.label, "unchanged", twin.id)
         return None
 
-    def _doubts(self, candidates: Sequence[_Candidate]) -> list[str | None]:
-        """Give, for each of one person's new photos, why it may be of somebody else."""
-        requests, claims, _ = zip(*candidates, strict=True)
-        label, plan = requests[0].label, self._plan
-        if label in self._shared:
-            return [self._shared[label]] * len(candidates)
-        alone = len(candidates) == 1 and not plan.having("label", label)
-        verifies = self._verifies and not alone and claims[0].is_calibrated()
-        # A name that is contested, or that neither the user nor the folder gave, needs the support
-        # of the person's enrolled faces, whatever the recipe.
-        rival = plan.rival(requests[0])  # such photos come in blocks of their own
-        checked = [verifies or bool(rival) or r.name != label for r in requests]
-        replaced = {e.id for r in requests if r.name == label for e in self._replaced_by(r)}
-        entries = plan.having("label", label) if any(checked) else []
-        ids = [e.id for e in entries if e.id not in replaced and not plan.is_leaving(e)]
-        if not any(checked) or (len(candidates) == 1 and not ids and not rival):
-            return [None] * len(candidates)
-        people = people_among(claims, self._gallery.get(ids) if ids else None)
-        trusted = {people[-1]} if ids else set()
-        if plan.is_vouched_for(requests[0]):
-            if verifies and ids and trusted.isdisjoint(people[:-1]):
-                message = "%s matches none of %s's other photos, but is taken on your word"
-                logger.warning(message, requests[0].path, label)
-            return [None] * len(candidates)
-        if not ids and (requests[0].root is None or not rival):
-            if verifies and (shared := shared_name(requests, claims, people)):
-                self._shared[label] = shared
-                return [shared] * len(candidates)
-            trusted.add(leader(people, claims))
-        return [
-            None
-            if not check or person in trusted or label in [twin.label for twin in one.twins]
-            else self._doubt(one, outvoted=bool(trusted - {None}))
-            for one, person, check in zip(candidates, people, checked, strict=False)
-        ]
+    def _refusals(self, candidates: Sequence[Candidate]) -> Sequence[str | None]:
+        if (label := candidates[0].request.label) in self._refused:
+            return [self._refused[label]] * len(candidates)
+        review = Review(candidates, self._gallery, self._plan, verifies=self._verifies)
+        reasons = review.refusals()
+        if reasons[0] and review.mixed_folders:
+            self._refused[label] = review.mixed_folders
+        return reasons
 
-    def _doubt(self, candidate: _Candidate, *, outvoted: bool) -> str:
-        request, _, twins = candidate
-        if outvoted:
-            doubt = f"it matches none of {request.label}'s other photos"
-        elif rival := self._plan.rival(request):
-            doubt = f"one photo is under two names, here and as {rival}"
-        else:
-            doubt = f"the photos of {request.label} don't match each other"
-        stays = f", so it stays enrolled as {twins[0].label}" if twins else ""
-        return f"{doubt}{stays}: if it is {request.label}, enrol it alone with --name"
-
-    def _replaced_by(self, request: Request) -> list[Entry]:
-        """Give the entries of this file's earlier content, and of another face in it."""
-        other_face = self._plan.held(request)
-        return self._plan.outdated(request) + ([other_face] if other_face else [])
-
-    def _store(self, candidates: Sequence[_Candidate]) -> dict[Request, Enrolment]:
+    def _store(self, candidates: Sequence[Candidate]) -> dict[Request, Enrolment]:
         signatures = Signatures.concat(one.claim.signature for one in candidates)
         same = are_twins(signatures, [one.request.digest for one in candidates])
         results: dict[Request, Enrolment] = {}
         entries: dict[int, Entry] = {}  # by row; a new one has id -1 until it is written
         spare: list[int] = []
-        taken = {twin.id for one in candidates for twin in one.twins}
+        taken = {twin.id for one in candidates for twin in one.entries}
         for row, (request, _, twins) in enumerate(candidates):
             if first := next(
                 (entries[at] for at in np.flatnonzero(same[row]).tolist() if at in entries), None
             ):
                 results[request] = _held_elsewhere(request, first)
                 continue
-            old = twins + [e for e in self._replaced_by(request) if e.id not in taken]
+            old = twins + [e for e in self._plan.replaced_by(request) if e.id not in taken]
             taken.update(entry.id for entry in old)
             spare += [entry.id for entry in old[1:]]
             entries[row] = Entry(
                 old[0].id if old else -1, request.label, request.source, request.digest
             )
-            if twins and request.root is None and not self._plan.has_lost_its_file(twins[0]):
+            if (
+                twins
+                and request.root is None
+                and not (request.digest and self._plan.has_lost_its_file(twins[0]))
+            ):
                 # It keeps its place, so that enrolling that folder again can't undo the move.
                 entries[row] = twins[0]._replace(label=request.label)
             was = [twin.label for twin in twins if twin.label != request.label]
@@ -264,7 +221,7 @@ class Changes:
 
 
 def _held_elsewhere(request: Request, entry: Entry) -> Enrolment:
-    reason = f"it is a copy of {entry.source}"
+    reason = f"it is a copy of {entry.source or 'another face'}"
     if entry.label != request.label:
         reason += f", which is enrolled as {entry.label}, and a photo can't be under two names"
     return skipped(request.path, request.label, reason)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facesig.gallery import Entries
+from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 
 
@@ -28,16 +29,18 @@ class Request:
         name: what `--name` or the layout calls its person.
         root: the folder whose layout gave that name; None if the user did.
         label: the name that it is to get, which differs if its person has been renamed.
-        vouched: the user has seen this face and named it.
+        source: its absolute path; None for a face that came without a file.
+        digest: the SHA-256 of that file.
+        vouched: the user has seen this face and named it. By default, if it was named alone.
     """
 
     name: str
     path: Path
     root: Path | None
-    source: str
-    digest: str
+    source: str | None
+    digest: str | None
     label: Label | None
-    vouched: bool = False
+    vouched: bool | None = None
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -51,22 +54,36 @@ class Plan:
     def __init__(self, entries: Entries, requests: Sequence[Request]) -> None:
         self._entries: dict[int, Entry] = {}
         self._ids: dict[tuple[str, object], dict[int, None]] = defaultdict(dict)
-        for row in zip(*(column.tolist() for column in entries), strict=True):
-            self.put(Entry(*row))
+        self.learn(entries)
         self.claimed: set[int] = set()  # the entries that one of this run's photos stands for
-        self._now = {request.source: request.digest for request in requests}
+        self._now = {request.source: request.digest for request in requests if request.digest}
         self._digests = set(self._now.values())
         # The labels that the enrolled photos in each person's folder have.
         self._filed: dict[tuple[Path | None, str], set[Label | None]] = defaultdict(set)
         self._placed: set[Request] = set()  # those photos
-        self.follow({request: self.having("digest", request.digest) for request in requests})
+        # A bystander who is tagged as nobody says nothing of the photo's main face.
+        same = {r: self.having("digest", r.digest) for r in requests}
+        self.follow({r: [e for e in same[r] if e.label != NOBODY] for r in requests})
         self._photos = Counter(request.label for request in requests)
         self._copies: dict[str | None, list[Request]] = defaultdict(list)
         for request in requests:
-            self._copies[request.digest].append(request)
+            if request.digest:
+                self._copies[request.digest].append(request)
 
     def __getitem__(self, id_: int) -> Entry:
         return self._entries[id_]
+
+    def __contains__(self, id_: int) -> bool:
+        return id_ in self._entries
+
+    def learn(self, entries: Entries) -> None:
+        """Take in more of the gallery's entries."""
+        for row in zip(*(column.tolist() for column in entries), strict=True):
+            self.put(Entry(*row))
+
+    def note_files(self, digests: Mapping[str, str]) -> None:
+        """Note what the files at some paths hold now."""
+        self._now.update(digests.items())
 
     def put(self, entry: Entry) -> None:
         self.drop([entry.id])
@@ -82,7 +99,8 @@ class Plan:
 
     def having(self, field: str, value: object) -> list[Entry]:
         """Give the entries with some "label", "source" or "digest"."""
-        return [self._entries[id_] for id_ in self._ids.get((field, value), ())]
+        ids = () if value is None else self._ids.get((field, value), ())
+        return [self._entries[id_] for id_ in ids]
 
     def held(self, request: Request) -> Entry | None:
         """Give the entry that has this very photo under this name."""
@@ -92,6 +110,15 @@ class Plan:
     def outdated(self, request: Request) -> list[Entry]:
         """Give its person's entries for what this file held before, if no other file has that."""
         return [entry for entry in self._earlier(request) if entry.label == request.label]
+
+    def replaced_by(self, request: Request) -> list[Entry]:
+        """Give its person's entries of this file's earlier content, and of another face in it."""
+        if request.digest is None or request.label == NOBODY:
+            return []
+        other_face = self.held(request)
+        # A tag is of a picture, and says nothing of those that had its file's name before.
+        earlier = [] if request.vouched else self.outdated(request)
+        return earlier + ([other_face] if other_face else [])
 
     def is_leaving(self, entry: Entry) -> bool:
         """Tell whether an entry's photo is in this run, but only under other names."""
@@ -105,11 +132,12 @@ class Plan:
 
     def is_vouched_for(self, request: Request) -> bool:
         """Tell whether the user named this photo alone, which outweighs what its face shows."""
-        return request.vouched or (request.root is None and self._photos[request.label] == 1)
+        alone = request.root is None and self._photos[request.label] == 1
+        return alone if request.vouched is None else request.vouched
 
     def is_familiar(self, request: Request) -> bool:
         """Tell whether an enrolled photo had this file's name and folder's name, in any place."""
-        return Path(request.source).parts[-2:] in self._endings
+        return Path(request.source or "").parts[-2:] in self._endings
 
     @cached_property
     def _endings(self) -> set[tuple[str, ...]]:
@@ -141,7 +169,7 @@ class Plan:
                 self._placed.add(request)
                 self._filed[request.root, request.name].add(request.label)
         for request in found.keys() - self._placed:
-            labels_here = self._filed[request.root, request.name] - {None}
+            labels_here = self._filed[request.root, request.name] - {None, NOBODY}
             request.label = labels_here.pop() if len(labels_here) == 1 else request.name
 
     def _earlier(self, request: Request) -> list[Entry]:
@@ -154,7 +182,7 @@ def is_filed_alike(entry: Entry, request: Request) -> bool:
 
     If so, and its entry has another name, that is a correction. If not, the new place is one.
     """
-    if request.root is None or entry.source is None:
+    if request.root is None or request.source is None or entry.source is None:
         return False
     if entry.source == request.source:
         return True

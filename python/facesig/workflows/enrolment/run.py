@@ -1,6 +1,7 @@
 """One run of enrolment: takes the photos that are new, changed or moved, a person at a time."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from facesig.datasets.folders import NamedPhoto
 from facesig.gallery import Gallery
-from facesig.recipes import Extractor, Photo
+from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache, photo_digest
 from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.changes import Changes, Enrolment, skipped
@@ -17,7 +18,7 @@ from facesig.workflows.enrolment.layout import Layout
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.progress import Progress
-from facesig.workflows.subject import chosen_face
+from facesig.workflows.subject import chosen_face, usable
 
 Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]
 
@@ -75,8 +76,8 @@ def enrol(
         faces = _Faces(gallery, stored, zip(unread, extracted, strict=True), face)
 
         verifies = extractor.recipe.verifies
-        usable = {r: one for r in layout.sample if isinstance(one := faces[r], Claim)}
-        layout.check(usable, verifies=verifies)
+        sample = {r: one for r in layout.sample if isinstance(one := faces[r], Claim)}
+        layout.check(sample, verifies=verifies)
 
         changes = Changes(gallery, plan, verifies=verifies, lookalikes=lookalikes)
         yield from (skipped(photo.path, photo.label, reason) for photo, reason in unreadable)
@@ -84,6 +85,36 @@ def enrol(
         for block in blocks:
             yield from changes.commit({request: faces.pop(request) for request in block})
         faces.finish()
+
+
+def enrol_faces(
+    gallery: Gallery,
+    name: str,
+    faces: Sequence[Face],
+    *,
+    verifies: bool,
+    source: str | None = None,
+    vouched: bool | None = None,
+) -> list[Enrolment]:
+    """Enrol faces that are already extracted, by the rules of `enrol`, and say what became of each.
+
+    Args:
+        verifies: whether faces that don't match are of two people, as their recipe says.
+        source: is kept with the entries.
+        vouched: take them even if they match none of the person's others. By default, a single
+            face is taken so.
+    """
+    name, path = unicodedata.normalize("NFC", name), Path(source or "")
+    requests = [Request(name, path, None, source, None, name, vouched) for _ in faces]
+    with gallery.exclusive():
+        plan, calibration = Plan(gallery.entries(labels=name), requests), gallery.calibration
+        claims = [usable(face) for face in faces]
+        return Changes(gallery, plan, verifies=verifies, lookalikes=True).commit(
+            {
+                request: face if isinstance(face, str) else Claim.of(face, calibration)
+                for request, face in zip(requests, claims, strict=True)
+            }
+        )
 
 
 class _Faces:
