@@ -16,7 +16,7 @@ asked=$*
 [[ $asked != *--requirement* ]] || asked=$(cat "${{@: -1}}")
 [[ -z $ABSENT || ! $asked =~ $ABSENT ]] && echo "$asked" >>pip.log
 """
-HEAVY = ("torch", "scipy", "lightgbm", "ray[")
+HEAVY = ("torch", "scipy", "lightgbm", "ray[", "uvicorn")
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="torch is chosen so only on Linux")
 
@@ -47,6 +47,7 @@ def run(tmp_path):
         ("--help", []),
         ("list people", []),
         ("demo", []),
+        ("serve people.gallery", ["uvicorn"]),
         ("identify a b --device cuda:1", ["torch"]),
         ("verify a b --recipe components", ["torch"]),
         ("train dprfs people", ["torch", "scipy"]),
