@@ -11,8 +11,9 @@ from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
 from child import run_code
 from facesig.errors import PhotoError
-from facesig.media.decode import MAX_PIXELS, decode
+from facesig.media.decode import decode
 from facesig.media.pixels import rgb_pixels
+from facesig.media.readers import MAX_PIXELS
 
 pillow_heif.register_heif_opener()
 

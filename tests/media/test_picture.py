@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from facesig.faces.align import invert, transform
 from facesig.media import picture as module
+from facesig.media.decode import PhotoFile
 from facesig.media.picture import Picture
 
 
@@ -19,11 +19,19 @@ def with_spot(size, spot, orientation=1, format="JPEG"):
     return file.getvalue()
 
 
+@pytest.fixture
+def reductions(monkeypatch):
+    """Those at which photos get decoded."""
+    made, decode = [], PhotoFile.decode
+    monkeypatch.setattr(PhotoFile, "decode", lambda file, r: made.append(r) or decode(file, r))
+    return made
+
+
 def spot_in(image, matrix):
     weights = image[..., 1] * (image[..., 1] > 30)
     rows, columns = np.indices(weights.shape)
     centre = [np.average(axis, weights=weights) for axis in (columns, rows)]
-    return transform([centre], invert(matrix))[0]
+    return np.linalg.solve(matrix[:, :2], centre - matrix[:, 2])
 
 
 @pytest.mark.parametrize(
@@ -46,9 +54,7 @@ def test_every_scale_leads_back_to_the_photos_own_pixels(orientation, shape, spo
         assert spot_in(*picture.part(window, scale, scale)) == pytest.approx(spot, abs=1.5)
 
 
-def test_a_large_jpeg_is_decoded_in_full_only_for_a_small_face(monkeypatch):
-    reductions, decode = [], module.decode_jpeg
-    monkeypatch.setattr(module, "decode_jpeg", lambda c, r: reductions.append(r) or decode(c, r))
+def test_a_large_jpeg_is_decoded_in_full_only_for_a_small_face(reductions):
     picture = Picture.open(with_spot((3000, 400), (900, 100)))
     picture.whole(0.25)
     assert picture.part((0, 0, 400, 400), 1, 0.5)[0].shape == (200, 200, 3)
@@ -67,9 +73,8 @@ def test_a_huge_heic_is_kept_at_half_size(monkeypatch):
     assert spot_in(part, matrix) == pytest.approx((90, 60), abs=1)
 
 
-def test_a_phones_200_megapixels_are_never_decoded_in_full(monkeypatch):
-    reductions, decode, file = [], module.decode_jpeg, io.BytesIO()
-    monkeypatch.setattr(module, "decode_jpeg", lambda c, r: reductions.append(r) or decode(c, r))
+def test_a_phones_200_megapixels_are_never_decoded_in_full(reductions):
+    file = io.BytesIO()
     Image.new("L", (16320, 12240), 90).save(file, "JPEG")
     with warnings.catch_warnings(action="error"):
         picture = Picture.open(file.getvalue())

@@ -1,166 +1,115 @@
-"""Turns a photo's file into upright RGB pixels."""
+"""Takes a photo's file through its reader, within limits, and words each refusal."""
 
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+import logging
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
+from facesig._arrays import Image
 from facesig._files import StrPath
-from facesig.errors import MissingExtraError, PhotoError, needs_extra
-from facesig.media import formats
-from facesig.media.depth import eight_bits
-from facesig.media.upright import Upright, orientation_of, upright_shape
+from facesig.errors import FacesigError, PhotoError
+from facesig.media.formats import HEAD, format_of
+from facesig.media.readers import Header, too_large, unsupported
 
-with needs_extra("faces"):
-    from PIL import Image, JpegImagePlugin, UnidentifiedImageError
+if TYPE_CHECKING:
+    from facesig.media.upright import Upright
 
-MAX_PIXELS = 120_000_000  # in about 1 GB
-MAX_PHONE_PIXELS = 260_000_000  # of a JPEG or a HEIC, which phones write with 200 million
+logger = logging.getLogger(__name__)
 
-Pixels = NDArray[np.uint8]
+_READERS = {"JPEG": "jpeg", "PNG": "png", "TIFF": "tiff", "HEIC": "heic"}  # for the rest, Pillow
+_REFUSED = {"JXL": "JPEG XL", "RAW": "a camera's RAW photo"}
+_FIRST_READ = 1 << 16  # bytes: all of a small photo, and little of a large file that is none
+_LACKS_FEATURE = re.compile("unsupported|not supported|no decoding plugin", re.IGNORECASE)
 
 
-def decode(source: StrPath | bytes) -> Pixels:
+def decode(source: StrPath | bytes) -> Image:
     """Read a photo, from its path or its file's bytes, as `(height, width, 3)` RGB.
 
-    The photo is turned as its EXIF data says, transparency becomes white, and an animation gives
-    its first frame.
+    The photo is turned as its EXIF data says, and transparency becomes white. An animation gives
+    its first frame, and a file of several pages its first page, with a warning in the log.
 
     Raises:
-        PhotoError: it is missing, empty, damaged, not a photo, RAW, JPEG XL or too large.
+        PhotoError: it is missing, empty, damaged, not a photo, of an unsupported kind or too large.
     """
-    content = read_photo(source)
-    if content.startswith(formats.JPEG):
-        return decode_jpeg(content)[:, :]
-    with _refusals():
-        if formats.is_raw(content):
-            raise PhotoError("the file is a camera's RAW photo: export it as a JPEG or a TIFF")
-        if formats.is_heif(content):
-            return _heif(content)
-        if content.startswith(formats.PNG):
-            try:
-                return _other(content)
-            except (ValueError, SyntaxError, UnidentifiedImageError):  # perhaps only its metadata
-                content = formats.bare_png(content)
-        return _other(content)
+    return PhotoFile(source).decode()[:, :]
+
+
+class PhotoFile:
+    """A photo's bytes, of which only the header has been read. It is cheap to make.
+
+    Args:
+        name: what a warning calls the file, if `source` is its bytes.
+
+    Attributes:
+        pixel_count: its height times its width.
+
+    Raises:
+        PhotoError: as `decode` does, but for damage past the header.
+    """
+
+    def __init__(self, source: StrPath | bytes, name: StrPath = "a file") -> None:
+        self.content = read_photo(source)
+        try:
+            self.header = _reader(format_of(self.content))(self.content)
+        except FacesigError:
+            raise
+        except Exception as error:
+            raise _refusal(error) from error
+        self.pixel_count = self.header.shape[0] * self.header.shape[1]
+        if self.pixel_count > self.header.limit:
+            raise too_large(self.header.limit)
+        if self.header.more_pages:
+            name = name if isinstance(source, bytes) else source
+            logger.warning("%s has several pages, and only the first is read: split it", name)
+
+    def decode(self, reduction: int = 1) -> "Upright":
+        """Give the pixels. If the header is `scalable`, each side may be divided by 2, 4 or 8."""
+        try:
+            return self.header.decode(reduction)
+        except FacesigError:
+            raise
+        except Exception as error:
+            raise _refusal(error) from error
 
 
 def read_photo(source: StrPath | bytes) -> bytes:
     """Give a file's bytes, unless the first of them show that it is no photo that we read."""
     if isinstance(source, bytes):
-        _check_kind(source[: formats.HEAD])
+        _check_format(source)
         return source
     try:
-        with Path(source).open("rb") as file:
-            _check_kind(head := file.read(formats.HEAD))
-            return head + file.read()
+        with open(source, "rb", buffering=HEAD) as file:  # noqa: PTH123 - a Path is slow to make
+            _check_format(start := file.read(_FIRST_READ))
+            # Unlike +, join releases the GIL while it copies a large file.
+            return start if len(start) < _FIRST_READ else b"".join((start, file.read()))
     except OSError as error:
         raise PhotoError(f"the file can't be read: {error.strerror}") from error
 
 
-def jpeg_shape(content: bytes) -> tuple[int, int]:
-    """Give a JPEG's upright height and width, from its header."""
-    with _refusals():
-        image = _open_jpeg(content)
-        return upright_shape(image, orientation_of(image))
-
-
-def decode_jpeg(content: bytes, reduction: int = 1) -> Upright:
-    """Decode a JPEG with 1, 2, 4 or 8 of its pixels to one, each way."""
-
-    def read(ending: bytes = b"") -> Upright:
-        image = _open_jpeg(content + ending)
-        image.draft(None, (max(1, image.width // reduction), max(1, image.height // reduction)))
-        return Upright(image)
-
-    with _refusals():
-        try:
-            return read()
-        except OSError:
-            # Perhaps only the end marker is missing. If so, what we put in its place can't matter.
-            marker = b"\xff\xd9" if _open_jpeg(content).info.get("progressive") else b""
-            first, second = (read(filler * 16 + marker) for filler in (b"\x00", b"\xaa"))
-            if not np.array_equal(first[:, :], second[:, :]):
-                raise
-            return first
-
-
-def _check_kind(head: bytes) -> None:
-    if not head:
+def _check_format(start: bytes) -> None:
+    if not start:
         raise PhotoError("the file is empty")
-    if head.startswith(formats.JPEG_XL):
-        raise PhotoError("the file is JPEG XL, which facesig can't read: convert it to a JPEG")
-    if not formats.is_photo(head):
-        raise PhotoError("the file is damaged, or is not a photo")
+    name = format_of(start)
+    if name is None:
+        raise PhotoError("the file is not a photo, or its format is unsupported")
+    if name in _REFUSED:
+        raise unsupported(_REFUSED[name])
 
 
-def _check_size(pixels: int, limit: int = MAX_PIXELS) -> None:
-    if pixels > limit:
-        raise _too_large(limit)
+@cache
+def _reader(name: str) -> Callable[[bytes], Header]:
+    """Import a reader at its first use: most runs need only one, and each brings a library."""
+    module = import_module(f"facesig.media.readers.{_READERS.get(name, 'pillow')}")
+    read_header: Callable[[bytes], Header] = module.read_header
+    return read_header
 
 
-def _too_large(limit: int) -> PhotoError:
-    return PhotoError(f"the photo is over the limit of {limit // 10**6} megapixels: scale it down")
-
-
-@contextmanager
-def _refusals() -> Iterator[None]:
-    try:
-        yield
-    except PhotoError:
-        raise
-    except MissingExtraError as error:  # one photo of a folder must not stop the rest
-        raise PhotoError(f"the photo is HEIC, and {error}") from error
-    except MemoryError:
-        raise PhotoError("there is not enough memory to decode the photo") from None
-    except Image.DecompressionBombError:
-        raise _too_large(MAX_PIXELS) from None
-    except UnidentifiedImageError:
-        raise PhotoError("the file is damaged, or is not a photo") from None
-    except Exception as error:  # each decoder has its own ways to say that a file is damaged
-        raise PhotoError(f"the photo is damaged: {error}") from error
-
-
-def _open_jpeg(content: bytes) -> Image.Image:
-    # Not by Image.open, whose limit is lower than ours and is the whole process's to set.
-    image = JpegImagePlugin.JpegImageFile(io.BytesIO(content))
-    _check_size(image.width * image.height, MAX_PHONE_PIXELS)
-    return image
-
-
-def _heif(content: bytes) -> Pixels:
-    with needs_extra("photos"):
-        import pillow_heif
-
-    file = pillow_heif.open_heif(content)
-    _check_size(file.size[0] * file.size[1], MAX_PHONE_PIXELS)
-    pixels = np.asarray(file)  # upright already, and in the decoder's own memory
-    if file.data.obj is None:  # before pillow-heif 1.6, nothing keeps that memory alive
-        pixels = pixels.copy()
-    return pixels if file.mode == "RGB" else Upright(Image.fromarray(eight_bits(pixels)))[:, :]
-
-
-def _other(content: bytes) -> Pixels:
-    if deep := formats.deep_colour(content):
-        _check_size(deep.pixels)
-        return Upright(_deep_colour(content), deep.orientation)[:, :]
-    with Image.open(io.BytesIO(content), formats=formats.PILLOW) as image:
-        _check_size(image.width * image.height)
-        return Upright(image)[:, :]
-
-
-def _deep_colour(content: bytes) -> Image.Image:
-    import cv2
-
-    levels: Any = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if levels is None:
-        raise UnidentifiedImageError
-    if levels.ndim == 2:
-        return Image.fromarray(eight_bits(levels))
-    # Opaque is the type's top value even where the colours use fewer bits, so each has its scale.
-    parts = levels[..., 2::-1], levels[..., 3:]
-    return Image.fromarray(np.dstack([eight_bits(part) for part in parts if part.size]))
+def _refusal(error: Exception) -> PhotoError:
+    """Word a decoder's error. They share no types, so only its text tells a missing feature."""
+    if isinstance(error, MemoryError):
+        return PhotoError("there is not enough memory to decode the photo")
+    if isinstance(error, NotImplementedError) or _LACKS_FEATURE.search(str(error)):
+        return PhotoError(f"the photo is of an unsupported kind: {error}")
+    return PhotoError(f"the photo is damaged: {error}")

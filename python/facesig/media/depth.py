@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Image
+from facesig._blocks import slices
 
 # Cameras put 8 to 16 bits in a 16-bit file, and floats run to 1 or to any of those.
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
@@ -17,7 +18,7 @@ _ROWS = 256  # converted at once, since floats of a whole photo are large
 
 
 def white_of(levels: NDArray[Any]) -> float:
-    """Give the value that stands for white. Only the bright values themselves can tell."""
+    """Estimate the value that stands for white, from the brightest values that are in use."""
     bright = _ends(levels)[1]
     if levels.dtype.kind != "f":
         return next((white for white in _WHITES[1:] if bright <= white), bright)
@@ -30,14 +31,13 @@ def is_centred(levels: NDArray[Any]) -> bool:
     return _ends(levels)[0] < -_OVERSHOOT * white_of(levels)
 
 
-def eight_bits(levels: NDArray[Any]) -> Image:
-    """Scale an array of any depth to 0..255."""
+def eight_bits(levels: NDArray[Any], white: float | None = None) -> Image:
+    """Scale an array of any depth to 0..255. `white` is estimated if it is not given."""
     if levels.dtype == np.uint8:
         return levels
-    gain, scaled = np.float32(255 / white_of(levels)), np.empty(levels.shape, np.uint8)
-    for top in range(0, len(levels), _ROWS):
-        rows = np.nan_to_num(levels[top : top + _ROWS] * gain)
-        scaled[top : top + _ROWS] = np.rint(rows.clip(0, 255))
+    gain, scaled = np.float32(255 / (white or white_of(levels))), np.empty(levels.shape, np.uint8)
+    for rows in slices(len(levels), _ROWS):
+        scaled[rows] = np.rint(np.nan_to_num(levels[rows] * gain).clip(0, 255))
     return scaled
 
 

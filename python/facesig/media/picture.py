@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, partial
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Image
 from facesig._files import StrPath
-from facesig.media import formats
-from facesig.media.decode import MAX_PIXELS, decode, decode_jpeg, jpeg_shape, read_photo
+from facesig.media.decode import PhotoFile
+from facesig.media.readers import MAX_PIXELS
 from facesig.media.upright import Upright
 
 Affine = NDArray[np.float64]  # 2 x 3
@@ -21,7 +21,7 @@ Window = tuple[int, int, int, int]  # left, top, right and bottom, in the photo'
 
 LARGE_PHOTO = 2560  # pixels along the longer side; a longer JPEG is decoded at half size
 _HUGE = 64_000_000  # pixels; such photos are decoded one at a time, however many workers there are
-_NEAR_ENOUGH = 0.7  # of a large photo's part: so slight a shrinking costs more than it saves
+_NEAR_ENOUGH = 0.7  # a part that would keep this much of its size is not worth shrinking
 _one_at_a_time = threading.Lock()
 
 
@@ -29,7 +29,7 @@ class Picture:
     """Gives parts of a photo at any scale, each with the matrix from the photo's own pixels.
 
     Args:
-        read: gives the photo with so many of its pixels to one, each way.
+        read: gives the photo with each side divided by a number, its reduction.
         coarse: the reduction that is read for the search and for large faces.
         fine: the reduction that is read if a face is too small in that.
     """
@@ -42,7 +42,8 @@ class Picture:
         fine: int = 1,
     ) -> None:
         self.height, self.width = self.shape = shape[:2]
-        self._read, self._coarse, self._fine = cache(read), coarse, fine
+        self._read, self._coarse, self._fine = read, coarse, fine
+        self._decoded: dict[int, Image | Upright] = {}
         self._reductions = {coarse: read(coarse)[:, :]}
 
     @classmethod
@@ -50,24 +51,14 @@ class Picture:
         return cls(pixels.shape, lambda _: pixels)
 
     @classmethod
-    def open(cls, source: StrPath | bytes) -> "Picture":
+    def open(cls, source: StrPath | bytes | PhotoFile) -> "Picture":
         """Read a photo as `decode` does, but a large one at a reduced size."""
-        content = read_photo(source)
-        if content.startswith(formats.JPEG):
-            shape = jpeg_shape(content)
-            fine = 2 if shape[0] * shape[1] > MAX_PIXELS else 1
-            large = max(shape) > LARGE_PHOTO and min(shape) >= 2 * fine
-            read = partial(_jpeg, content, huge=shape[0] * shape[1] > _HUGE)
-            return cls(shape, read, 2 * fine if large else 1, fine)
-        if not formats.is_heif(content):
-            return cls.of(decode(content))
-        with _one_at_a_time:  # no loss of speed: HEIC's decoder has threads of its own
-            pixels = decode(content)
-            if pixels.size <= 3 * MAX_PIXELS:
-                return cls.of(pixels)
-            shape, half = pixels.shape, _halved(pixels)
-            del pixels
-        return cls(shape, lambda reduction: half if reduction == 2 else decode(content), 2, 2)
+        file = source if isinstance(source, PhotoFile) else PhotoFile(source)
+        shape, fine = file.header.shape, 2 if file.pixel_count > MAX_PIXELS else 1
+        large = file.header.scalable and max(shape) > LARGE_PHOTO and min(shape) >= 2 * fine
+        if not large and fine == 1:
+            return cls.of(_read(file, 1)[:, :])
+        return cls(shape, partial(_read, file), 2 * fine if large else fine, fine)
 
     @property
     def search_scale(self) -> float:
@@ -103,7 +94,11 @@ class Picture:
         return image.copy(), matrix @ _reducing(reduction, left, top)
 
     def _at(self, reduction: int) -> Image | Upright:
-        return self._reductions[reduction] if reduction == self._coarse else self._read(reduction)
+        if reduction == self._coarse:
+            return self._reductions[reduction]
+        if reduction not in self._decoded:
+            self._decoded[reduction] = self._read(reduction)
+        return self._decoded[reduction]
 
 
 def reduced(image: Image, scale: float, *, enlarge: bool = False) -> tuple[Image, Affine]:
@@ -118,9 +113,11 @@ def reduced(image: Image, scale: float, *, enlarge: bool = False) -> tuple[Image
     return small, np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2]])
 
 
-def _jpeg(content: bytes, reduction: int, *, huge: bool) -> Upright:
-    with _one_at_a_time if huge else nullcontext():
-        return decode_jpeg(content, reduction)
+def _read(file: PhotoFile, reduction: int) -> Image | Upright:
+    with _one_at_a_time if file.pixel_count > _HUGE else nullcontext():
+        if file.header.scalable or reduction == 1:
+            return file.decode(reduction)
+        return _halved(file.decode()[:, :])
 
 
 def _halved(image: Image) -> Image:

@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Flags, Image
-from facesig.media.decode import decode
+from facesig.media.decode import PhotoFile, decode
 from facesig.media.depth import eight_bits, is_centred
 from facesig.media.picture import Picture
-from facesig.media.upright import Upright
 
 Channels = Literal["rgb", "bgr"]
 
@@ -20,7 +19,7 @@ def picture_of(photo: Any, channels: Channels = "rgb") -> Picture:
     check_channels(channels)
     if isinstance(photo, Picture):
         return photo
-    if isinstance(photo, str | bytes | os.PathLike):
+    if isinstance(photo, str | bytes | os.PathLike | PhotoFile):
         return Picture.open(photo)
     return Picture.of(rgb_pixels(photo, channels))
 
@@ -33,7 +32,9 @@ def rgb_pixels(photo: Any, channels: Channels = "rgb") -> Image:
     if isinstance(photo, str | bytes | os.PathLike):
         return decode(photo)
     if hasattr(photo, "getexif"):  # a Pillow image, whose array may be palette indices or CMYK
-        photo, channels = Upright(photo)[:, :], "rgb"
+        from facesig.media.readers.pillow import upright
+
+        photo, channels = upright(photo)[:, :], "rgb"
     array = np.asarray(photo)
     if array.dtype.kind not in "uif":
         raise TypeError(f"a photo must be a path or an RGB array, not {type(photo).__name__}")
