@@ -1,7 +1,5 @@
 """A photo of which only as much is decoded as its faces need."""
 
-import os
-import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Image
 from facesig._files import StrPath
+from facesig._threads import ForkSafeLock
 from facesig.media.decode import PhotoFile
 from facesig.media.readers import MAX_PIXELS
 from facesig.media.upright import Upright
@@ -22,7 +21,7 @@ Window = tuple[int, int, int, int]  # left, top, right and bottom, in the photo'
 LARGE_PHOTO = 2560  # pixels along the longer side; a longer JPEG is decoded at half size
 _HUGE = 64_000_000  # pixels; such photos are decoded one at a time, however many workers there are
 _NEAR_ENOUGH = 0.7  # a part that would keep this much of its size is not worth shrinking
-_one_at_a_time = threading.Lock()
+_one_at_a_time = ForkSafeLock()
 
 
 class Picture:
@@ -131,12 +130,3 @@ def _reducing(reduction: int, left: int = 0, top: int = 0) -> NDArray[np.float64
     scale = 1 / reduction
     shift = (scale - 1) / 2
     return np.array([[scale, 0, shift - left], [0, scale, shift - top], [0, 0, 1]])
-
-
-def _unlock() -> None:
-    global _one_at_a_time
-    _one_at_a_time = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):  # the thread that holds the lock is not in the child
-    os.register_at_fork(after_in_child=_unlock)
