@@ -67,7 +67,7 @@ def rgb_of_channels(channels: _arrays.Image, mode: str) -> _arrays.Image:
     channels = np.ascontiguousarray(channels)
     if mode == "RGB":
         return channels
-    return rgb(Image.frombytes(mode, channels.shape[1::-1], channels.data))  # type: ignore[arg-type]
+    return rgb(Image.frombytes(mode, channels.shape[1::-1], channels.data))
 
 
 def orientation_of(image: Image.Image) -> int:

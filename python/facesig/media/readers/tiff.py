@@ -51,7 +51,7 @@ def _pages(file: TiffFile) -> Iterator[Any]:
     """Give the pages, but for thumbnails, the levels of a pyramid and transparency masks."""
     with suppress(TiffFileError):  # a broken later page must not cost the first
         for index in range(len(file.pages)):
-            page = file.pages.get(index)
+            page = file.pages[index].aspage()
             if not page.is_reduced and not page.is_mask:
                 yield page
 
