@@ -7,6 +7,7 @@ is decoded. Users keep these digests in their files, so what is hashed here must
 import hashlib
 import io
 import re
+import struct
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,7 +30,7 @@ def picture_digest(content: bytes) -> str:
     digest = hashlib.sha256()
     try:
         parts = list(_picture_parts(content))
-    except (ValueError, LookupError, TypeError, SyntaxError, OSError):
+    except (ValueError, LookupError, TypeError, SyntaxError, OSError, struct.error):
         parts = []
     for part in parts or [content]:
         digest.update(part)
@@ -156,7 +157,7 @@ def _orientation(exif: bytes, xmp: bytes) -> bytes:
     """Give it as the decoder takes it: from EXIF, or else from XMP."""
     try:
         turn = _tiff_tags(exif.removeprefix(_EXIF)).get(_TAG.Orientation) if exif else None
-    except (ValueError, SyntaxError, OSError):
+    except (ValueError, SyntaxError, OSError, struct.error):
         turn = None
     if turn is None and (found := _XMP_ORIENTATION.search(xmp)):
         turn = int(found[1])
