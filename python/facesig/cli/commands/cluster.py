@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from facesig.cli import options, output
-from facesig.cli.commands import _sorting
+from facesig.cli.commands import _sorting, _xmp
 from facesig.cli.commands._gallery import counted, extractor_for
 from facesig.gallery import Gallery
 
@@ -42,6 +42,7 @@ def command(
     sort_into: _sorting.SortInto = None,
     copy: _sorting.Copy = False,
     report: options.Report = None,
+    xmp: _xmp.Xmp = False,
     threshold: options.Threshold = None,
     format: options.Format = "table",
     exclude: options.Exclude = None,
@@ -57,10 +58,13 @@ def command(
     from facesig.workflows.cluster.names_file import typed_names, write_names
     from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
     from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.tags import NOBODY
 
     paths = options.found_photos(photos, exclude)
     paths = list({path.parent.resolve() / path.name: path for path in paths}.values())
     _sorting.check(sort_into, copy, paths)
+    if xmp and gallery is None:  # or it would erase the names of an earlier run
+        raise typer.BadParameter("it needs --gallery, which has the names", param_hint="--xmp")
     if names:
         typed_names(names)  # another CSV file is refused, and not written over
     cache = extraction.cache()
@@ -77,6 +81,13 @@ def command(
         piles = [Pile([m[:2] for m in g.members], g.label, g.number) for g in found.groups]
         sorted_ = SortedFolder(sort_into).sort(piles, copy=copy, cache=cache, progress=output.track)
         folders = dict(enumerate(sorted_))
+    people = [group for group in found.groups if group.label not in (None, NOBODY)]
+    if xmp:
+        unreadable = {photo.path for photo in found.unreadable}
+        _xmp.write(
+            [path for path in paths if path not in unreadable],
+            [(m.path, m.face, g.label) for g in people for m in g.members if g.label is not None],
+        )
     if report:
         from facesig.reports.cluster import write_clustering
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from facesig.cli import options, output
-from facesig.cli.commands import _sorting
+from facesig.cli.commands import _sorting, _xmp
 from facesig.cli.commands._gallery import Ray, stored
 from facesig.cli.commands._known import method, refuse_listing
 
@@ -44,6 +44,7 @@ def command(
     report: options.Report = None,
     sort_into: _sorting.SortInto = None,
     copy: _sorting.Copy = False,
+    xmp: _xmp.Xmp = False,
     exclude: options.Exclude = None,
     ray: Ray = None,
     *,
@@ -67,14 +68,20 @@ def command(
         scorer = options.fitted(scorer, gallery)
         extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
         findings = identify(gallery, extracted, threshold=threshold, matcher=scorer, patches=chosen)
-        if report or sort_into:
+        kept: Iterable[Finding] = ()
+        if report or sort_into or xmp:
             findings, kept = tee(findings)
         print_findings(findings, format)
-        everything = list(kept) if report or sort_into else []
+        everything = list(kept)
+        people = by_person(everything).items()
+        if xmp:
+            _xmp.write(
+                [finding.path for finding in everything if finding.status != "unreadable"],
+                [(f.path, f.face, who) for who, own in people for f in own if f.face],
+            )
         if sort_into:
             from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
 
-            people = by_person(everything).items()
             piles = [Pile([(f.path, f.face) for f in own if f.face], who) for who, own in people]
             SortedFolder(sort_into).sort(piles, copy=copy, cache=cache, progress=output.track)
             output.note(f"wrote {sort_into}")

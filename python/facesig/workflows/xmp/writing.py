@@ -1,0 +1,156 @@
+"""Writes the names of recognised faces into sidecars."""
+
+import logging
+import os
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from facesig._files import replacing
+from facesig._text import printable
+from facesig._threads import ordered_map
+from facesig.errors import FormatError, PhotoError
+from facesig.faces.boxes import Box
+from facesig.gallery.records import Label
+from facesig.media.header import Header, read_header
+from facesig.recipes import Face
+from facesig.workflows.progress import Progress, silent
+from facesig.workflows.xmp.files import Sidecars, inherited, read_sidecar
+from facesig.workflows.xmp.packet import Mark, Packet
+from facesig.workflows.xmp.region import Region, covers, stored_box
+
+logger = logging.getLogger(__name__)
+
+Outcome = Literal["written", "removed", "unchanged", "skipped"]
+
+_WRITERS = 16  # each waits for the disk, which commits their files together
+
+
+class _Rewrite(NamedTuple):
+    path: Path
+    content: bytes
+
+
+def write_sidecars(
+    photos: Iterable[Path], named: Iterable[tuple[Path, Face, Label]], progress: Progress = silent
+) -> Counter[Outcome]:
+    """Make the named faces facesig's regions in their photos' sidecars, and count the outcomes.
+
+    A photo without a named face gets no sidecar, but loses the regions of an earlier run.
+    """
+    counts, sidecars = Counter[Outcome](), Sidecars()
+    faces: dict[Path, set[tuple[str, Box]]] = {photo: set() for photo in photos}
+    for photo, face, label in named:
+        faces[photo].add((printable(str(label)).strip(), face.box))
+
+    def rewrites() -> Iterator[_Rewrite]:
+        for photo in progress(list(faces), "Writing sidecars"):
+            try:
+                outcome = _update(photo, faces[photo], sidecars)
+            except (FormatError, PhotoError, OSError, ValueError) as error:
+                logger.warning("wrote no regions for %s: %s", photo, error)
+                outcome = "skipped"
+            if isinstance(outcome, _Rewrite):
+                yield outcome
+            elif outcome:
+                counts[outcome] += 1
+
+    for outcome in ordered_map(_rewrite, rewrites(), _WRITERS):
+        counts[outcome] += 1
+    return counts
+
+
+def _update(
+    photo: Path, named: set[tuple[str, Box]], sidecars: Sidecars
+) -> Outcome | _Rewrite | None:
+    path = sidecars.own(photo)
+    if not (named or path):
+        return None
+    packet = read_sidecar(path) if path else None
+    if packet and not (named or packet.ours or packet.marks):
+        return None
+    if not photo.is_file():
+        raise PhotoError("it is not a file")
+    header, shared = read_header(photo), sidecars.shared(photo)
+    source = inherited(shared, header)
+    if packet is None:
+        packet = Packet()
+        if shared:  # the new sidecar hides that one, so it starts with its ratings and keywords
+            packet = Packet(bytes(shared))
+            packet.copy_regions(None)
+            packet.set_ours([], [], header[:2])
+    regions = sorted(Region(name, stored_box(box, *header[:3])) for name, box in named)
+    if not _merge(packet, source, regions, header):
+        return "unchanged" if path else None
+    if path is None:
+        _create(photo.with_name(f"{photo.name}.xmp"), bytes(packet), photo)
+        return "written"
+    if not os.access(path, os.W_OK):
+        raise FormatError(f"its sidecar {path.name} is read-only")
+    if packet.is_disposable:
+        path.unlink()
+        return "removed"
+    return _Rewrite(path, bytes(packet))
+
+
+def _merge(packet: Packet, source: Packet, regions: list[Region], header: Header) -> bool:
+    """Put the regions in the packet, and tell whether that changed it.
+
+    A sidecar's regions hide those of `source`, so it carries a copy of them. The copy follows its
+    source until somebody edits the sidecar's regions.
+    """
+    copying = bool(source.theirs) and not packet.has_own_regions
+    theirs = (source if copying else packet).faces
+    regions = [
+        region
+        for region in regions
+        if not any(other.name == region.name or covers(other.box, region.box) for other in theirs)
+    ]
+    present = [item.region for item in packet.ours if item.region]
+    deleted = [mark for mark in packet.marks if not any(map(mark.fits, present))]
+    shown = [region for region in regions if not any(mark.fits(region) for mark in deleted)]
+    copies = source.regions_checksum if shown else ""
+    if (
+        _pair_up(packet.marks, regions)
+        and _pair_up([Mark.of(region) for region in sorted(present)], shown)
+        and (not copying or packet.regions_checksum == copies)
+    ):
+        return False
+    if copying:
+        packet.copy_regions(source if shown else None)
+    packet.set_ours(shown, map(Mark.of, regions), header[:2])
+    return True
+
+
+def _pair_up(marks: Sequence[Mark], regions: Sequence[Region]) -> bool:
+    return len(marks) == len(regions) and all(map(Mark.fits, marks, regions))
+
+
+def _create(path: Path, content: bytes, photo: Path) -> None:
+    """Write a new sidecar, as private as its photo. A killed run leaves it whole or empty."""
+    mode = stat.S_IMODE(photo.stat().st_mode) & 0o666 | 0o600
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+    except BaseException:
+        path.unlink()
+        raise
+
+
+def _rewrite(sidecar: _Rewrite) -> Outcome:
+    """Replace a sidecar in one step, and keep its owner and permissions."""
+    try:
+        old = sidecar.path.stat()
+        with replacing(sidecar.path) as file:
+            file.write(sidecar.content)
+            with suppress(OSError):  # FAT has neither, and only root may give a file away
+                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+    except OSError as error:
+        logger.warning("could not write %s: %s", sidecar.path, error.strerror)
+        return "skipped"
+    return "written"
