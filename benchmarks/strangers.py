@@ -21,7 +21,7 @@ from facesig.datasets import Sample, Strangers, list_people, read_utkface
 from facesig.datasets.groups import NO_GROUP
 from facesig.decision import Rule
 from facesig.evaluation import Condition, evaluate
-from facesig.evaluation.results.result import Part
+from facesig.evaluation.metrics.breakdown import Part
 from facesig.recipes import Photo
 from facesig.training.cohort.photos import calibrates
 from facesig.workflows.cache import SignatureCache

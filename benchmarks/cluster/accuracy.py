@@ -17,7 +17,7 @@ import facesig as fs
 from facesig.cli.output import track
 from facesig.datasets import Sample, list_people, read_utkface
 from facesig.evaluation import OPENCV
-from facesig.evaluation.protocols.clustering import grouping_metrics, pairwise
+from facesig.evaluation.clustering import grouping_metrics, pairwise
 from facesig.training.cohort.photos import calibrates
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached

@@ -50,7 +50,7 @@ def _measure(case: str) -> list[Any]:
     people = make(count)
     groups, seconds = timed(fs.cluster, made_up(people, noise))
     megabytes = peak_megabytes()
-    from facesig.evaluation.protocols.clustering import pairwise
+    from facesig.evaluation.clustering import pairwise
 
     shares = (f"{share:.3f}" for share in pairwise(groups, people)[:2])
     return [case, f"{count:,}", f"{seconds:.1f}", f"{megabytes:,.0f}", *shares]

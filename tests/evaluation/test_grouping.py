@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cli_runner import run
-from facesig.evaluation.protocols.clustering import grouping_metrics, pairwise
+from facesig.evaluation.clustering import grouping_metrics, pairwise
 
 
 def test_the_figures_are_those_of_their_definitions(rng):

@@ -12,8 +12,7 @@ from facesig import Gallery, Signatures, datasets
 from facesig.datasets import Embeddings
 from facesig.errors import FormatError
 from facesig.evaluation import Estimate, compare, evaluate
-from facesig.evaluation.metrics.groups import gaps
-from facesig.evaluation.results.result import Gap, Part
+from facesig.evaluation.metrics.breakdown import Gap, Part, gaps
 from facesig.training.calibrate import fit_calibration
 from made_up_sets import crowd, embedded, save_vectors
 

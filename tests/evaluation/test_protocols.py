@@ -11,9 +11,9 @@ import pytest
 from facesig import Matcher, Signatures, datasets
 from facesig.datasets import Attributes, Template
 from facesig.evaluation import Condition, evaluate, write_scores
-from facesig.evaluation.inputs.pooling import pool
+from facesig.evaluation.inputs.extraction import ItemSignatures
 from facesig.evaluation.metrics.resampling import Resampler
-from facesig.evaluation.protocols.trials import ItemSignatures
+from facesig.evaluation.protocols.templates import pool
 from made_up_sets import cosines, crowd, embedded, write, write_lfw
 
 

@@ -5,10 +5,12 @@ from typing import Any
 
 from facesig._text import printable
 from facesig.cli import output
-from facesig.datasets import Search
+from facesig.datasets import Dataset
 from facesig.evaluation import Comparison, Result
-from facesig.evaluation.inputs.conflicts import spelt_out
-from facesig.evaluation.results.result import BaseResult, Breakdown, Gap, Part
+from facesig.evaluation.clustering import GroupingResult
+from facesig.evaluation.inputs.conflicts import list_copies
+from facesig.evaluation.metrics.breakdown import Breakdown, Gap, Part
+from facesig.evaluation.results.result import BaseResult
 from facesig.reports import tables, wording
 from facesig.reports.wording import interval, metric_name, percent, value_of, verdict
 
@@ -17,7 +19,7 @@ _CONFLICTS_SHOWN = 5
 _TESTED = ("difference", "difference_low", "difference_high", "p")
 
 
-def print_metrics(result: BaseResult, where: str) -> None:
+def _print_metrics(result: BaseResult, where: str) -> None:
     rows = [
         {
             "metric": metric_name(name),
@@ -45,7 +47,7 @@ def print_result(result: Result, format: output.FormatName) -> None:
         output.write_rows([record | ends], "csv", [*head, *result.metrics, *ends])
         return
     where = f"{result.dataset.name} ({result.dataset.protocol}, {result.condition})"
-    print_metrics(result, where)
+    _print_metrics(result, where)
     facts = [
         f"{count:,} {name.replace('_', ' ')}" for name, count in result.counts.items() if count
     ]
@@ -63,10 +65,10 @@ def print_result(result: Result, format: output.FormatName) -> None:
     if count := len(result.conflicts):
         print(f"Photos that stand under more than one name: {count:,}")
     for copies in result.conflicts[:_CONFLICTS_SHOWN]:
-        print(printable(f"  {spelt_out(copies)}"))
+        print(printable(f"  {list_copies(copies)}"))
     if (more := count - _CONFLICTS_SHOWN) > 0:
         print(f"  and {more} more: --format json lists them all")
-    if isinstance(result.dataset, Search) and result.dataset.poses:
+    if result.dataset.poses:
         _table(list(_pose_rows(result.dataset, result.by["pose"])), "Rank-1 by pose, in per cent")
     else:
         _print_parts(result.by, {})
@@ -79,6 +81,18 @@ def print_result(result: Result, format: output.FormatName) -> None:
             f"Chosen on the other half of the people ({' and '.join(map(str, sweep.chosen))}): "
             f"{percent(sweep.held_out.value)}, {interval(sweep.held_out)}"
         )
+
+
+def print_grouping(result: GroupingResult, format: output.FormatName) -> None:
+    if format == "table":
+        _print_metrics(result, result.dataset.name)
+        print("\n" + ", ".join(f"{count:,} {name}" for name, count in result.counts.items()))
+        return
+    record = result.to_dict()
+    if format == "csv":
+        keys = "protocol", "dataset", "method", *result.metrics, *result.counts
+        record = {key: record[key] for key in keys}
+    output.write_record(record, format)
 
 
 def print_comparison(comparison: Comparison, format: output.PaperFormatName) -> None:
@@ -95,13 +109,8 @@ def print_comparison(comparison: Comparison, format: output.PaperFormatName) -> 
             row["low"], row["high"] = row["interval"] or (None, None)
             row["mean_rank"] = comparison.mean_ranks.get(row["method"])
             if test := tested.get((row["set"], row["metric"], row["method"])):
-                row |= dict(
-                    zip(
-                        _TESTED,
-                        (test.difference, *(test.interval or (None, None)), test.p),
-                        strict=True,
-                    )
-                )
+                numbers = test.difference, *(test.interval or (None, None)), test.p
+                row |= dict(zip(_TESTED, numbers, strict=True))
         columns = ["set", "method", "value", "low", "high", "mean_rank", "metric", *_TESTED]
         output.write_rows(rows, "csv", columns)
         return
@@ -161,7 +170,7 @@ def _print_parts(ways: Breakdown, gaps: Mapping[str, Mapping[str, Gap]]) -> None
         _table(rows, f"The worst against the best, by {way}")
 
 
-def _pose_rows(dataset: Search, parts: Mapping[str, Part]) -> Iterator[dict[str, Any]]:
+def _pose_rows(dataset: Dataset, parts: Mapping[str, Part]) -> Iterator[dict[str, Any]]:
     rates = {
         dataset.poses[name]: round(100 * part.metrics["rank1"].value)
         for name, part in parts.items()

@@ -33,47 +33,6 @@ class Sample:
         return f"{self.name} ({self.origin})" if self.origin else self.name
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Dataset:
-    """Images under a protocol. `settings` are the arguments that it was read with.
-
-    Tight crops get `margin` round them for the detector, unless a condition is given.
-    """
-
-    protocol: str
-    name: str
-    samples: tuple[Sample, ...] = field(repr=False)
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    margin: float = 0.0
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Pairs(Dataset):
-    """Verification: is `samples[probe[i]]` the person in `samples[reference[i]]`?
-
-    Without `fold`, the pairs are dealt into ten. `conditions` names each pair's kind.
-    """
-
-    probe: Rows
-    reference: Rows
-    same: Flags
-    fold: Rows | None = None
-    conditions: tuple[str, ...] | None = None
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Search(Dataset):
-    """Identification: who in `gallery` is each of `probes`? Some may be strangers to it.
-
-    `conditions` names each probe's kind, and `poses` gives such a name's tilt and pan in degrees.
-    """
-
-    gallery: Rows
-    probes: Rows
-    conditions: tuple[str, ...] | None = None
-    poses: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-
-
 @dataclass(frozen=True, eq=False)
 class Template:
     """Several images of one person. Each of `media` holds the rows of one photo or video."""
@@ -84,11 +43,88 @@ class Template:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset:
+    """Labelled images. A subclass says which of them are compared.
+
+    Args:
+        settings: the arguments that it was read with.
+        margin: the padding that tight crops need for the detector, unless a condition is given.
+        conditions: the kind of each pair or probe, for figures by kind.
+        poses: the tilt and pan, in degrees, of each condition that is a pose.
+        groups: for each way of grouping, such as age, the group of each sample.
+    """
+
+    protocol: str
+    name: str
+    samples: tuple[Sample, ...] = field(repr=False)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    margin: float = 0.0
+    conditions: tuple[str, ...] | None = field(default=None, repr=False)
+    poses: Mapping[str, tuple[float, float]] = field(default_factory=dict, repr=False)
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
+
+    @property
+    def items(self) -> Sequence[Sample | Template]:
+        """What the rows in a subclass refer to."""
+        return self.samples
+
+    def sample_of(self, item: int) -> int:
+        """Give the row of a sample that can stand for an item."""
+        return item
+
+    def roles(self) -> tuple[Rows, Rows]:
+        """Give the rows of the samples that are probes, and of those that are references."""
+        return as_rows(range(len(self.samples))), as_rows([])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pairs(Dataset):
+    """Verification: is `samples[probe[i]]` the person in `samples[reference[i]]`?
+
+    Without `fold`, the pairs are dealt into ten.
+    """
+
+    probe: Rows
+    reference: Rows
+    same: Flags
+    fold: Rows | None = None
+
+    def roles(self) -> tuple[Rows, Rows]:
+        return self.probe, self.reference
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Search(Dataset):
+    """Identification: who in `gallery` is each of `probes`? Some may be strangers to it."""
+
+    gallery: Rows
+    probes: Rows
+
+    def roles(self) -> tuple[Rows, Rows]:
+        return self.probes, self.gallery
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Templates(Dataset):
-    """Splits of `Pairs` and of `Search` whose rows count `templates`, not samples."""
+    """Splits of `Pairs` and of `Search` whose rows refer to `templates`, not to samples."""
 
     templates: tuple[Template, ...] = field(repr=False)
     splits: tuple[Pairs | Search, ...] = field(repr=False)
+
+    @property
+    def items(self) -> Sequence[Template]:
+        return self.templates
+
+    def sample_of(self, item: int) -> int:
+        return self.templates[item].media[0][0]
+
+    def roles(self) -> tuple[Rows, Rows]:
+        def samples(rows: Sequence[Rows]) -> Rows:
+            used = (self.templates[row] for row in np.unique(np.concatenate(rows)))
+            return as_rows([row for template in used for rows in template.media for row in rows])
+
+        probes, references = zip(*(split.roles() for split in self.splits), strict=True)
+        return samples(probes), samples(references)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,25 +144,9 @@ class Scores(Pairs):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Strangers(Dataset):
-    """One photo each of many people. Each of `galleries` is enrolled in turn; the rest probe it.
-
-    `groups` gives, for each way of grouping, the group of each sample.
-    """
+    """One photo a person. Each of `galleries` is enrolled in turn, and the rest probe it."""
 
     galleries: tuple[Rows, ...] = field(repr=False)
-    groups: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
-
-
-def items_of(dataset: Dataset) -> Sequence[Sample | Template]:
-    """Give what a data set's rows count."""
-    return dataset.templates if isinstance(dataset, Templates) else dataset.samples
-
-
-def splits_of(dataset: Dataset) -> Sequence[Pairs | Search]:
-    """Give a data set's comparisons."""
-    if isinstance(dataset, Templates):
-        return dataset.splits
-    return [dataset] if isinstance(dataset, Pairs | Search) else []
 
 
 def as_rows(values: Any) -> Rows:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig._files import StrPath
-from facesig.evaluation.protocols.trials import lower_is_better
-from facesig.evaluation.results.result import Curve, Result
+from facesig.evaluation.metrics.trials import Curve, lower_is_better
+from facesig.evaluation.results.result import Result
 from facesig.evaluation.results.saved import Saved, load_results
 from facesig.evaluation.results.sets import Row, arrange, why_apart, why_untested
 from facesig.evaluation.significance import (

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from facesig._files import StrPath
-from facesig.datasets import Sample, Search, Templates
+from facesig.datasets import Sample
 from facesig.errors import PhotoError
 from facesig.evaluation import Comparison, Result
 from facesig.evaluation.inputs.images import pixels
@@ -83,7 +83,7 @@ def _plots(result: Result) -> Iterator[tuple[str, str]]:
 
 def _pose_grid(result: Result) -> dict[str, Any] | None:
     dataset = result.dataset
-    if not (isinstance(dataset, Search) and dataset.poses):
+    if not dataset.poses:
         return None
     parts = result.by.get("pose", {})
     return {
@@ -99,13 +99,12 @@ def _mistakes(result: Result) -> dict[str, list[list[_Picture]]]:
     found: dict[str, list[list[_Picture]]] = {}
     for kind, items in chain.from_iterable(one.mistakes(_MISTAKES) for one in result.trials):
         if len(found.setdefault(kind, [])) < _MISTAKES:
-            pictures = []
-            for caption, item, probe in items:
-                row = (
-                    dataset.templates[item].media[0][0] if isinstance(dataset, Templates) else item
-                )
-                pictures.append(_picture(result, dataset.samples[row], caption, probe))
-            found[kind].append(pictures)
+            found[kind].append(
+                [
+                    _picture(result, dataset.samples[dataset.sample_of(item)], caption, probe)
+                    for caption, item, probe in items
+                ]
+            )
     return found
 
 

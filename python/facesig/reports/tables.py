@@ -9,7 +9,7 @@ from typing import NamedTuple
 from facesig._text import printable
 from facesig.evaluation import Comparison
 from facesig.evaluation.comparison import PairedTest
-from facesig.evaluation.protocols.trials import is_rate, lower_is_better
+from facesig.evaluation.metrics.trials import is_rate, lower_is_better
 from facesig.reports import wording
 
 logger = logging.getLogger(__name__)

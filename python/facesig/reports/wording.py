@@ -5,8 +5,8 @@ from collections.abc import Container
 
 from facesig.evaluation import Comparison, Estimate
 from facesig.evaluation.comparison import PairedTest
-from facesig.evaluation.protocols.trials import is_rate
-from facesig.evaluation.results.result import Gap
+from facesig.evaluation.metrics.breakdown import Gap
+from facesig.evaluation.metrics.trials import is_rate
 
 _NAMES = {
     "accuracy": "Accuracy",

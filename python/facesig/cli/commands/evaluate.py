@@ -269,7 +269,9 @@ def command(
     from facesig.datasets import read_scores
     from facesig.evaluation import Condition, evaluate, write_scores
     from facesig.evaluation.inputs.extraction import extractor_for
-    from facesig.evaluation.inputs.untrained import Untrained, is_fitted_on, matcher_for
+    from facesig.evaluation.inputs.untrained import Untrained, is_fitted_on
+    from facesig.evaluation.protocols import protocol_for
+    from facesig.evaluation.run import matcher_for
 
     if report:  # a missing extra should stop the run before it starts
         from facesig.reports.evaluation import write_evaluation
@@ -285,7 +287,7 @@ def command(
     }
     try:
         if matcher not in (None, "accuracy-weighted"):
-            matcher_for(dataset, str(matcher), None, seed)
+            matcher_for(protocol_for(dataset), str(matcher), None, seed)
         if is_fitted_on(dataset, recipe) and not no_fit:
             warn_if_hiding(str(recipe), "recipe.json")
             extractor = Untrained(str(recipe), detect=not no_detect, seed=seed, **how, **fitting)
@@ -300,8 +302,8 @@ def command(
     settings = {**dataset.settings, "root": str(root), "attributes": attributes and str(attributes)}
     dataset = replace(dataset, name=set_name or dataset.name, settings=settings)
     if protocol == "cluster":
-        from facesig.cli.grouping_figures import print_grouping
-        from facesig.evaluation.protocols.clustering import evaluate_grouping
+        from facesig.cli.figures import print_grouping
+        from facesig.evaluation.clustering import evaluate_grouping
 
         how = {"condition": condition, "threshold": threshold, "seed": seed, "cache": cache}
         grouping = evaluate_grouping(
@@ -350,7 +352,7 @@ def _read(protocol: Protocol, root: Path, seed: int, layout: dict[str, Any]) -> 
     if protocol in ("cfp-fp", "cfp-ff"):
         return datasets.read_cfp(root, "FP" if protocol == "cfp-fp" else "FF")
     if protocol == "cluster":
-        from facesig.evaluation.protocols.clustering import read_archive
+        from facesig.evaluation.clustering import read_archive
 
         return read_archive(root)
     if protocol in ("folder", "utkface"):

@@ -1,4 +1,4 @@
-"""Finds photos that stand under two people's names, which no method can get right."""
+"""Finds photos that a data set lists under two people's names, which no method can get right."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,28 +9,26 @@ from pathlib import Path
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from facesig.datasets import Dataset, Sample, Scores, Templates
-from facesig.evaluation.protocols.trials import ItemSignatures
+from facesig.datasets import Sample
+from facesig.evaluation.inputs.extraction import ItemSignatures
 from facesig.gallery import Gallery
 from facesig.matcher import PATCH_SCORE
 from facesig.workflows.cache import photo_digest
 
-# A share of the usual distance to the nearest photo of somebody else. A weak model puts many people
-# close together, and with a good one different infants come almost this near.
+# Two signatures are copies within this share of the usual distance to another person's nearest
+# photo. It is relative because a weak model puts everybody close together, and it is small because
+# different infants come almost this near.
 _COPY = 0.07
 _NEAREST = 5
 _SAMPLE = 128
 _FEWEST_NUMBERS = 16  # shorter signatures meet by chance
-_MOST_PHOTOS, _MOST_NUMBERS = 100_000, 1 << 27  # past these, a search of all is slow or large
+_MOST_PHOTOS, _MOST_NUMBERS = 100_000, 1 << 27  # past these, comparing all pairs costs too much
 
 
-def conflicts(dataset: Dataset, extracted: ItemSignatures) -> list[list[Sample]]:
-    """Give the copies of each such photo: files with the same bytes, or all but one signature."""
-    samples = dataset.samples
-    if isinstance(dataset, Scores):
-        return []
+def conflicts(samples: Sequence[Sample], extracted: ItemSignatures | None) -> list[list[Sample]]:
+    """Give the copies of each such photo: files with equal bytes, or nearly equal signatures."""
     links = list(_same_files(samples))
-    if not isinstance(dataset, Templates):  # whose signatures are of templates, not of photos
+    if extracted:
         links += _same_signatures(samples, extracted)
     if not links:
         return []
@@ -41,7 +39,7 @@ def conflicts(dataset: Dataset, extracted: ItemSignatures) -> list[list[Sample]]
     return [some for some in copies.values() if len({sample.person for sample in some}) > 1]
 
 
-def spelt_out(copies: Sequence[Sample], most: int = 4) -> str:
+def list_copies(copies: Sequence[Sample], most: int = 4) -> str:
     shown = [
         f"{sample.name} ({sample.person})" if sample.person not in sample.name else sample.name
         for sample in copies
@@ -50,7 +48,7 @@ def spelt_out(copies: Sequence[Sample], most: int = 4) -> str:
 
 
 def _same_files(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
-    """Only files of one size are read. Two boxes in one photo are two faces."""
+    """Link equal files. Only those of equal size are hashed, and different boxes never link."""
     by_size = defaultdict(list)
     for row, sample in enumerate(samples):
         if (
@@ -69,7 +67,7 @@ def _same_files(samples: Sequence[Sample]) -> Iterator[tuple[int, int]]:
 
 
 def _same_signatures(samples: Sequence[Sample], extracted: ItemSignatures) -> list[tuple[int, int]]:
-    """A copy that was resized or saved again has other bytes, but hardly another signature."""
+    """Link resized or re-saved copies, whose bytes differ but whose signatures hardly do."""
     rows = np.where(extracted.as_reference >= 0, extracted.as_reference, extracted.as_probe)
     items, space = np.flatnonzero(rows >= 0), extracted.signatures.space
     numbers = space.patches * space.numbers
@@ -82,7 +80,7 @@ def _same_signatures(samples: Sequence[Sample], extracted: ItemSignatures) -> li
     some = slice(None, None, -(-len(items) // _SAMPLE))
     scores = PATCH_SCORE.scores(signatures[some], signatures)
     nearest = scores.max(axis=1, where=people[some, None] != people, initial=0)
-    usual = np.quantile(nearest, 0.25)  # the median would be a copy's, where half are copies
+    usual = np.quantile(nearest, 0.25)  # not the median, since half of the photos may be copies
     gallery = Gallery()
     gallery.add(signatures, ids=items)
     hits = gallery.search(signatures, k=_NEAREST, matcher=PATCH_SCORE)

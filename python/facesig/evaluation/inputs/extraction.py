@@ -10,21 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesig.datasets import (
-    Attributes,
     Dataset,
     Embeddings,
-    Pairs,
     Sample,
     Scores,
-    Strangers,
-    Templates,
 )
-from facesig.datasets.records import Flags, as_rows, items_of, splits_of
+from facesig.datasets.records import Rows, as_rows
 from facesig.errors import FormatError, PhotoError
 from facesig.evaluation.inputs.baseline import BASELINES
 from facesig.evaluation.inputs.conditions import Condition, Pixels
-from facesig.evaluation.inputs.images import pixels, shown
-from facesig.evaluation.protocols.trials import ItemSignatures
+from facesig.evaluation.inputs.images import pixels, prepared
 from facesig.faces.align import SIZE
 from facesig.media.decode import decode
 from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face
@@ -36,8 +31,17 @@ from facesig.workflows.progress import Progress
 _MISSING_SHOWN = 5
 
 
+class ItemSignatures(NamedTuple):
+    """Signatures, and each item's row in them as a probe and as a reference: -1 if it has none."""
+
+    signatures: Signatures
+    as_probe: Rows
+    as_reference: Rows
+    attribute_names: Sequence[str] = ()
+
+
 class Failure(NamedTuple):
-    """An image without a usable face. `probe` says on which side, if a condition parts them."""
+    """An image without a usable face. `probe` is False if it failed only as a reference."""
 
     name: str
     reason: str
@@ -54,7 +58,7 @@ class Extraction(NamedTuple):
 
 
 def extractor_for(dataset: Dataset, recipe: Any = None, **options: Any) -> Extractor:
-    """Make an `Extractor`, of a baseline too. It takes InsightFace's aligned crops as they are."""
+    """Make the `Extractor` of a recipe or a baseline. Aligned crops skip detection."""
     if options.get("detect") is None:
         options["detect"] = not _is_aligned(dataset)
     if isinstance(recipe, str) and recipe in BASELINES:
@@ -71,14 +75,16 @@ def _is_aligned(dataset: Dataset) -> bool:
 
 
 def from_scores(scores: Scores) -> Extraction:
-    """A score file has no signatures, and tells of failed pairs, not of failed images."""
+    """List the failed pairs of a score file, which has no signatures and no images."""
     failures = []
     for row in np.flatnonzero(np.isnan(scores.scores)):
         names = [scores.samples[side[row]].name for side in (scores.probe, scores.reference)]
         failures.append(
             Failure(" against ".join(names) if names[0] else f"pair {row + 1}", "no score")
         )
-    return Extraction(ItemSignatures(_Store(0).signatures(), as_rows([]), as_rows([])), failures)
+    return Extraction(
+        ItemSignatures(_SignatureBuffer(0).signatures(), as_rows([]), as_rows([])), failures
+    )
 
 
 def from_embeddings(samples: Sequence[Sample], embeddings: Embeddings) -> Extraction:
@@ -104,62 +110,56 @@ def from_photos(
     cache: SignatureCache | None,
     progress: Progress | None,
 ) -> Extraction:
-    """Extract the main face of each sample, once for each way that the condition shows it."""
-    samples, (probes, references) = dataset.samples, _roles(dataset)
+    """Extract the main face of each sample, twice if the condition alters only the probes."""
+    samples, (probes, references) = dataset.samples, map(np.unique, dataset.roles())
     require_files(samples)
     alike = condition.variant(probe=True) == condition.variant(probe=False)
-    roles = {True: probes | references} if alike else {True: probes, False: references}
-    wanted = [(item, probe) for probe in roles for item in np.flatnonzero(roles[probe]).tolist()]
+    roles = {True: np.union1d(probes, references)} if alike else {True: probes, False: references}
+    wanted = [(item, probe) for probe in roles for item in roles[probe].tolist()]
     timing = Timing()
     extract = partial(
         _extract, extractor=extractor, condition=condition, cache=cache, timing=timing
     )
     photos: Iterator[tuple[int, bool, Photo]] = (
         (item, probe, photo)
-        for probe, items in _calls(samples, wanted)
+        for probe, items in _batches(samples, wanted)
         for item, photo in zip(items, extract([samples[at] for at in items], probe), strict=True)
     )
     if progress:
         photos = progress(photos, "Reading photos", total=len(wanted))
     rows = {probe: np.full(len(samples), -1, np.int32) for probe in roles}
-    store, failures = _Store(len(wanted)), []
+    buffer, failures = _SignatureBuffer(len(wanted)), []
     for item, probe, photo in photos:
         face = main_face(photo.faces, always=True)
         if face is None or face.flaw:
             reason = photo.error or (face.flaw if face else None) or "no face"
             failures.append(Failure(samples[item].name, reason, samples[item], probe))
         else:
-            rows[probe][item] = store.add(face.signature)
-    extracted = ItemSignatures(store.signatures(), rows[True], rows.get(False, rows[True]))
+            rows[probe][item] = buffer.add(face.signature)
+    extracted = ItemSignatures(
+        buffer.signatures(),
+        rows[True],
+        rows.get(False, rows[True]),
+        extractor.recipe.attribute_names,
+    )
     return Extraction(
         extracted, failures, timing.seconds / timing.photos if timing.photos else None
     )
 
 
-def _roles(dataset: Dataset) -> tuple[Flags, Flags]:
-    """Say which samples are needed as probes, and which as references."""
-    roles = np.zeros((2, len(items_of(dataset))), np.bool_)
-    roles[0] = isinstance(dataset, Attributes | Strangers)
-    for split in splits_of(dataset):
-        roles[0, split.probe if isinstance(split, Pairs) else split.probes] = True
-        roles[1, split.reference if isinstance(split, Pairs) else split.gallery] = True
-    if isinstance(dataset, Templates):
-        of_templates, roles = roles, np.zeros((2, len(dataset.samples)), np.bool_)
-        for template, needed in zip(dataset.templates, of_templates.T, strict=True):
-            roles[:, [row for medium in template.media for row in medium]] |= needed[:, None]
-    return roles[0], roles[1]
-
-
-def _calls(
+def _batches(
     samples: Sequence[Sample], wanted: Iterable[tuple[int, bool]]
 ) -> Iterator[tuple[bool, list[int]]]:
-    """The cache shows a file in one way a call, so a file's second box waits for a second call."""
+    """Split the samples into calls of `_extract` that each hold a file only once.
+
+    One call applies one transform to a file, so a second box in it needs another call.
+    """
     calls: dict[tuple[bool, bool, int], list[int]] = defaultdict(list)
-    turns: dict[tuple[bool, object], int] = defaultdict(int)
+    seen: dict[tuple[bool, object], int] = defaultdict(int)
     for item, probe in wanted:
         source = samples[item].source
-        calls[probe, isinstance(source, Path), turns[probe, source]].append(item)
-        turns[probe, source] += 1
+        calls[probe, isinstance(source, Path), seen[probe, source]].append(item)
+        seen[probe, source] += 1
     return ((probe, items) for (probe, _, _), items in calls.items())
 
 
@@ -178,7 +178,7 @@ def _extract(
         variant += f",boxes={hashlib.sha256(ascii(boxes).encode()).hexdigest()}"
 
     def transform(path: Path, rgb: Pixels) -> Pixels:
-        return shown(by_path[path], rgb, condition, probe, extractor.detect)
+        return prepared(by_path[path], rgb, condition, probe, extractor.detect)
 
     return extract_cached(
         extractor,
@@ -204,7 +204,7 @@ def require_files(samples: Sequence[Sample]) -> None:
         raise FormatError("\n".join(lines))
 
 
-class _Store:
+class _SignatureBuffer:
     """Gathers signatures in place. Joining them at the end would take twice the memory."""
 
     def __init__(self, capacity: int) -> None:

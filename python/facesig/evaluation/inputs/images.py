@@ -1,4 +1,4 @@
-"""A sample's image as a recipe gets it: cut round its box, and under a condition."""
+"""A sample's image as a recipe gets it: cut out by its box, and altered by a condition."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,19 +11,21 @@ from facesig.evaluation.inputs.conditions import Condition, Pixels
 from facesig.media.decode import decode
 from facesig.workflows.cache import photo_digest
 
-_BOX_CONTEXT = 0.8  # box sides kept from the centre: room for the detector, little for neighbours
+_BOX_CONTEXT = 0.8  # in box sides from its centre: enough to detect in, with few other faces
 
 
 def pixels(sample: Sample, condition: Condition, *, probe: bool, detect: bool = True) -> Pixels:
-    """Read a sample's image, and give it as `shown` does."""
+    """Read a sample's image, and give it as `prepared` does."""
     assert sample.source is not None
-    return shown(sample, decode(sample.source), condition, probe, detect)
+    return prepared(sample, decode(sample.source), condition, probe, detect)
 
 
-def shown(sample: Sample, rgb: Pixels, condition: Condition, probe: bool, detect: bool) -> Pixels:
+def prepared(
+    sample: Sample, rgb: Pixels, condition: Condition, probe: bool, detect: bool
+) -> Pixels:
     if sample.box:
-        rgb = _round_box(rgb, sample.box, detect)
-    # Seeded by content, as the cache is keyed, so that moving a data set changes no result.
+        rgb = _cut_out(rgb, sample.box, detect)
+    # Seed by the content, not the path, so that moving a data set changes no result.
     source, name = sample.source, ""
     if source and condition.alters(probe=probe):
         name = (
@@ -32,7 +34,7 @@ def shown(sample: Sample, rgb: Pixels, condition: Condition, probe: bool, detect
     return condition.apply(rgb, name, probe=probe)
 
 
-def _round_box(rgb: Pixels, box: Sequence[float], detect: bool) -> Pixels:
+def _cut_out(rgb: Pixels, box: Sequence[float], detect: bool) -> Pixels:
     """Cut out a box's face. It stays in the middle, which makes it the main one."""
     corners = np.reshape(box, (2, 2))[:, ::-1]
     sides = np.minimum(corners[1] - corners[0], max(rgb.shape))

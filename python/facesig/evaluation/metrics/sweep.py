@@ -1,4 +1,4 @@
-"""Sweeps the attribute weight, and chooses it on other people than it is tested on."""
+"""Tries attribute weights: each half of the people is tested at the other half's best weight."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,8 +8,7 @@ import numpy as np
 from facesig.datasets.records import Flags
 from facesig.evaluation.metrics.resampling import Estimate, Resampler, average
 from facesig.evaluation.metrics.roc import Side, resampled, roc
-from facesig.evaluation.protocols.trials import Trials, headline_outcomes, lower_is_better
-from facesig.evaluation.protocols.verification import PairTrials
+from facesig.evaluation.metrics.trials import Trials, headline_outcomes, lower_is_better
 
 WEIGHTS = tuple(step / 10 for step in range(11))
 
@@ -18,7 +17,7 @@ class Sweep(NamedTuple):
     """The headline figure at each attribute weight.
 
     Attributes:
-        values: on all the trials. Their best is chosen on the test, so is no result to report.
+        values: on all the trials. Their best is tuned on the test set, so report `held_out`.
         chosen: the weight used on each half of the people: the best on the other half.
         held_out: the figure with those weights.
     """
@@ -59,7 +58,7 @@ def sweep_weight(
     assert parts is not None
     chosen = [WEIGHTS[_best([at[1 - half] for at in halves], headline)] for half in (0, 1)]
     tested = [(run(weight), part) for weight, part in zip(chosen, parts, strict=True)]
-    if headline == "eer":  # each half has scores of its own weight, so a curve of its own
+    if headline == "eer":  # the halves' weights differ, so their scores can't share a curve
         sides = (both for trials, part in tested for both in _sides(trials, part))
         held_out = average(resampled(*both, resampler)[1] for both in sides)["eer"]
     else:
@@ -75,7 +74,7 @@ def _figure(trials: Sequence[Trials], headline: str, part: Flags | None = None) 
 
 
 def _sides(trials: Sequence[Trials], part: Flags | None) -> list[tuple[Side, Side]]:
-    return [one.sides(part) for one in trials if isinstance(one, PairTrials)]
+    return [sides for one in trials if (sides := one.sides(part))]
 
 
 def _best(values: Sequence[float], metric: str) -> int:

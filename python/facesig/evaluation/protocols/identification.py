@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig.datasets.records import Flags, Rows, Scores, Search, as_rows
+from facesig._blocks import slices
+from facesig.datasets.records import Flags, Pairs, Rows, Search, as_rows
 from facesig.decision.rule import Rule, decisive_matcher
+from facesig.evaluation.inputs.extraction import ItemSignatures
+from facesig.evaluation.metrics.fingerprint import Fingerprint, Fingerprinter
 from facesig.evaluation.metrics.resampling import Draws, Resampler
 from facesig.evaluation.metrics.roc import Side, rejecting, resampled, supported_rates, threshold_at
-from facesig.evaluation.protocols.trials import ItemSignatures, Measured, Mistake
-from facesig.evaluation.protocols.verification import add_roc
-from facesig.evaluation.results.fingerprint import Fingerprint, Fingerprinter
+from facesig.evaluation.metrics.trials import ItemName, MatcherTime, Measured, Mistake, Trials
+from facesig.evaluation.protocols.base import Protocol, sampled
 from facesig.gallery import Gallery
 from facesig.gallery.records import as_labels
 from facesig.matcher import BaseMatcher, Kind
@@ -22,24 +24,45 @@ Values = NDArray[np.floating]
 
 _RANKS = (1, 5, 10)
 _LONGEST_CMC = 100
-_CELLS_AT_ONCE = 1 << 22
-MOST_KEPT = 100_000_000  # probes x people whose scores are kept for a score file
-_MOST_AS_PAIRS = 15_000_000  # and of which an ROC is made
+CELLS_AT_ONCE = 1 << 22
+_MOST_KEPT = 100_000_000  # scores (probes x people) that are kept for a score file
+_MOST_AS_PAIRS = 15_000_000  # scores from which an ROC curve is made
+
+
+class Identification(Protocol[Search]):
+    def run(
+        self, extracted: ItemSignatures, matcher: BaseMatcher, threshold: float | None
+    ) -> list[Trials]:
+        return [_search(self.dataset, extracted, matcher, self.people, self.names, threshold)]
+
+    def check(self) -> None:
+        name, (probes, gallery) = self.dataset.name, (self.people[r] for r in self.dataset.roles())
+        if not np.isin(probes, gallery).any():
+            raise ValueError(f"in {name}, nobody enrolled has another photo to probe with")
+        if len(np.union1d(probes, gallery)) < 2:
+            raise ValueError(f"{name} has one person, so there is nobody to tell apart")
+
+    def pairs_within(self, group: Flags) -> Pairs:
+        sides = sampled(self.dataset.gallery, group), sampled(self.dataset.probes, group)
+        return self._pairs(*(side.ravel() for side in np.meshgrid(*sides)))
+
+    def listing(self, checksums: NDArray[np.uint32]) -> Iterable[NDArray[np.generic]]:
+        return checksums[self.dataset.gallery], checksums[self.dataset.probes]
 
 
 @dataclass(frozen=True, eq=False)
-class SearchTrials:
-    """Each probe's place in a gallery of people. A person scores as their best entry does.
+class SearchTrials(Trials):
+    """Each probe's rank among the enrolled people. A person's score is their best entry's.
 
     Args:
         people: each item's person, as a number. `enrolled` are those in the gallery, in order.
-        rank: 1 + how many others score at least as the right person does; inf if that has no score.
-        mate, rival: the right person's score and the best other's, with the items that gave them.
+        rank: the right person's, with ties counted against them; inf if they have no score.
+        mate, rival: the scores of the right person and of the best other person.
+        mate_item, rival_item: the gallery items that gave those scores.
         matrix: `(probes, enrolled)` scores, NaN for a probe without a face; None if too large.
         named: the person whom the threshold names, or -1; None if there is no threshold.
         as_pairs: whether the matrix is also measured as pairs.
-        picked: whether a fitted matcher chose `named`. The plain score then settled its ties.
-        fit_seconds, score_seconds: what the matcher took to learn, and to score all the probes.
+        picked: whether a fitted matcher chose `named`, in which case a tie was broken.
     """
 
     search: Search
@@ -54,13 +77,8 @@ class SearchTrials:
     named: Rows | None = None
     as_pairs: bool = False
     picked: bool = False
-    fit_seconds: float = 0.0
-    score_seconds: float = 0.0
-    headline = counted = "rank1"
-
-    @property
-    def name(self) -> str:
-        return self.search.name
+    time: MatcherTime | None = None
+    outcome_metric = "rank1"
 
     @property
     def owner(self) -> Rows:
@@ -75,8 +93,8 @@ class SearchTrials:
         kept = self.known if part is None else self.known & part[self.owner]
         return self.rank[kept] == 1, self.owner[kept]
 
-    def labels(self, groups: NDArray[np.intp], mixed: int) -> NDArray[np.intp]:
-        return groups[self.search.probes]
+    def groups(self, of_item: NDArray[np.intp], mixed: int) -> NDArray[np.intp]:
+        return of_item[self.search.probes]
 
     def measure(self, resampler: Resampler) -> Measured:
         known, owner = self.known, self.owner
@@ -90,7 +108,7 @@ class SearchTrials:
         result.curves["cmc"] = ranks, cmc
         if not known.all():
             self._add_open_set(result, resampler)
-        for name, (hit, among, taken_for) in self._counted(np.ones_like(known)).items():
+        for name, (hit, among, taken_for) in self._hits(np.ones_like(known)).items():
             hit, own, other = hit[among], owner[among], taken_for[among]
             crossed = resampler.rate(hit, own, other).halves
             result.figures[name] = resampler.rate(hit, own)._replace(crossed=crossed)
@@ -100,7 +118,7 @@ class SearchTrials:
             probe, entry = np.broadcast_arrays(owner[:, None], self.enrolled)
             same = probe == entry
             genuine, impostor = (Side(self.matrix[k], probe[k], entry[k]) for k in (same, ~same))
-            add_roc(result, genuine, impostor, resampler)
+            result.add_roc(genuine, impostor, resampler)
         return result
 
     def fingerprints(self, maker: Fingerprinter) -> dict[str, Fingerprint]:
@@ -111,11 +129,11 @@ class SearchTrials:
     def rates(self, part: Flags, resampler: Resampler) -> dict[str, Draws]:
         return {
             name: resampler.rate(hit[among], self.owner[among])
-            for name, (hit, among, _) in self._counted(part).items()
+            for name, (hit, among, _) in self._hits(part).items()
         }
 
-    def _counted(self, part: Flags) -> dict[str, tuple[Flags, Flags, Rows]]:
-        """Give each rate's hits, the probes that it is of, and whom each probe was taken for."""
+    def _hits(self, part: Flags) -> dict[str, tuple[Flags, Flags, Rows]]:
+        """Give each rate's hits, the probes that it counts, and whom each probe was taken for."""
         owner, known = self.owner, self.known
         outranked = (self.rank > 1) & (self.rival > -np.inf)
         first = np.where(outranked, self.people[self.rival_item], owner)
@@ -145,8 +163,18 @@ class SearchTrials:
                 found.append(Mistake(kind, tuple(items)))
         return found
 
+    def score_lines(self, names: Sequence[ItemName]) -> Iterator[tuple[object, ...]]:
+        if self.matrix is None:
+            raise ValueError(f"a score file holds at most {_MOST_KEPT:,} scores of one search")
+        people = {self.people[item]: names[item][0] for item in self.search.gallery}
+        return (
+            (people[person], people[person], *names[probe], score)
+            for probe, scores in zip(self.search.probes, self.matrix, strict=True)
+            for person, score in zip(self.enrolled, scores.tolist(), strict=True)
+        )
+
     def _add_open_set(self, result: Measured, resampler: Resampler) -> None:
-        """A probe is identified if it is first and over the threshold; a stranger, if over it."""
+        """Add DIR: probes at rank 1 and over the threshold, against strangers who are over it."""
         known, owner = self.known, self.owner
         found = np.where(self.rank == 1, self.mate, -np.inf)
         best = np.where(self.rival > -np.inf, self.rival, np.nan)[~known]
@@ -171,13 +199,13 @@ class SearchTrials:
             result.figures[name] = resampler.mean(hits / total, probed)._replace(trials=len(owner))
 
 
-def score_search(
+def _search(
     search: Search,
     extracted: ItemSignatures,
     matcher: BaseMatcher,
     people: Rows,
     names: Sequence[str],
-    threshold: float | None = None,
+    threshold: float | None,
 ) -> SearchTrials:
     """Score every probe against the gallery. A matcher with `fit` first sees the gallery alone."""
     entries, probes = extracted.as_reference[search.gallery], extracted.as_probe[search.probes]
@@ -191,9 +219,8 @@ def score_search(
     def blocks() -> Iterator[Values]:
         nonlocal score_seconds
         space = extracted.signatures.space
-        step = max(64, _CELLS_AT_ONCE // max(len(entries), space.patches * space.numbers))
-        for first in range(0, len(probes), step):
-            rows = probes[first : first + step]
+        step = max(64, CELLS_AT_ONCE // max(len(entries), space.patches * space.numbers))
+        for rows in (probes[at] for at in slices(len(probes), step)):
             block = np.full((len(rows), len(entries)), np.nan, np.float32)
             if len(gallery) and (rows >= 0).any():
                 some, start = extracted.signatures[rows[rows >= 0]], time.perf_counter()
@@ -202,13 +229,14 @@ def score_search(
                 block[np.ix_(rows >= 0, entries >= 0)] = scores
             yield block
 
-    trials = _ranked(search, people, blocks())
-    trials = replace(trials, fit_seconds=fit_seconds, score_seconds=score_seconds)
+    trials = ranked(search, people, blocks())
+    if score_seconds:
+        trials = replace(trials, time=MatcherTime(fit_seconds, score_seconds, len(probes)))
     try:
         Rule.of(gallery.calibration, decisive_matcher(scorer), gallery, threshold)
-    except ValueError:  # there is nothing to decide by
+    except ValueError:  # there is no calibration and no threshold
         return trials
-    # What a user would be told: the gallery's own decision.
+    # Ask a real gallery, so that these figures are what `identify` would tell a user.
     deciding, named = Gallery(), np.full(len(probes), -1, np.int32)
     deciding.add(gallery, labels=owners)
     number = dict(zip(as_labels(owners), labels, strict=True))
@@ -218,29 +246,11 @@ def score_search(
     return replace(trials, named=named, picked=scorer.kind is not Kind.PAIRS)
 
 
-def search_in_scores(scores: Scores, people: Rows) -> SearchTrials | None:
-    """Read a score file as a search, if it compares every probe with every enrolled person."""
-    probes, row = np.unique(scores.probe, return_inverse=True)
-    entries = np.unique(scores.reference)
-    enrolled = np.unique(people[entries])
-    if len(enrolled) < 2 or len(probes) * len(entries) > 2 * len(row) or not scores.same.any():
-        return None
-    compared = np.zeros((len(probes), len(enrolled)), np.bool_)
-    compared[row, enrolled.searchsorted(people[scores.reference])] = True
-    if not compared.all():
-        return None
-    matrix = np.full((len(probes), len(entries)), np.nan)
-    np.fmax.at(matrix, (row, entries.searchsorted(scores.reference)), scores.scores)
-    search = Search(protocol="1:N", name=scores.name, samples=(), gallery=entries, probes=probes)
-    blocks = np.array_split(matrix, min(len(matrix), matrix.size // _CELLS_AT_ONCE + 1))
-    return _ranked(search, people, blocks)
-
-
-def _ranked(search: Search, people: Rows, blocks: Iterable[Values]) -> SearchTrials:
+def ranked(search: Search, people: Rows, blocks: Iterable[Values]) -> SearchTrials:
     entry_people = people[search.gallery]
     order = entry_people.argsort(kind="stable")
     enrolled, starts = np.unique(entry_people[order], return_index=True)
-    keep = len(search.probes) * len(enrolled) <= MOST_KEPT
+    keep = len(search.probes) * len(enrolled) <= _MOST_KEPT
     parts, matrices, done = [], [], 0
     for block in blocks:
         owner = people[search.probes[done : done + len(block)], None]

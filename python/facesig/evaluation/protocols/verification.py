@@ -1,31 +1,56 @@
 """Scores pairs, and measures how well one threshold tells same from different."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig._blocks import slices
 from facesig.datasets.records import Flags, Pairs, Rows, as_rows
 from facesig.decision import Rule, reaches
+from facesig.evaluation.inputs.extraction import ItemSignatures
+from facesig.evaluation.metrics.fingerprint import Fingerprint, Fingerprinter
 from facesig.evaluation.metrics.resampling import Draws, Resampler
-from facesig.evaluation.metrics.roc import Scores, Side, resampled, supported_rates, threshold_at
-from facesig.evaluation.protocols.trials import ItemSignatures, Measured, Mistake
-from facesig.evaluation.results.fingerprint import Fingerprint, Fingerprinter
+from facesig.evaluation.metrics.roc import Scores, Side, resampled
+from facesig.evaluation.metrics.trials import ItemName, Measured, Mistake, Trials
+from facesig.evaluation.protocols.base import Protocol
 from facesig.matcher import BaseMatcher, Kind
 from facesig.signatures import Signatures
 
 _FOLDS = 10
-_BALANCED = 0.4  # the rarer kind's share of pairs; with less, one answer for all is accurate
+_BALANCED = 0.4  # with a smaller share of either kind of pair, accuracy is misleading
 _PAIRS_AT_ONCE = 1 << 16
 _PROBES_AT_ONCE = 256
 _NUMBERS_AT_ONCE = 1 << 24
-_MATRIX_GAIN = 30  # about how much less a score costs in a matrix than in a gathered pair
+_MATRIX_GAIN = 30  # a score costs about this many times less in a matrix than pair by pair
+
+
+class Verification(Protocol[Pairs]):
+    def run(
+        self, extracted: ItemSignatures, matcher: BaseMatcher, threshold: float | None
+    ) -> list[Trials]:
+        return [pair_trials(self.dataset, extracted, matcher, self.people, threshold)]
+
+    def check(self) -> None:
+        if self.dataset.same.all() or not self.dataset.same.any():
+            raise ValueError(f"{self.dataset.name} needs pairs of one person and pairs of two")
+
+    def check_fitting(self, matcher: BaseMatcher) -> None:
+        raise ValueError(
+            f"the {matcher.key} matcher is fitted to a gallery's people, "
+            "so it can't score pairs: use the folder or the pose protocol"
+        )
+
+    def listing(self, checksums: NDArray[np.uint32]) -> Iterator[NDArray[np.generic]]:
+        yield checksums[self.dataset.probe]
+        yield checksums[self.dataset.reference]
+        yield np.ascontiguousarray(self.dataset.same)
 
 
 def score_pairs(pairs: Pairs, extracted: ItemSignatures, matcher: BaseMatcher) -> Scores:
-    """Give each pair's score, in flat memory: NaN if either side has no signature."""
+    """Give each pair's score, in bounded memory. It is NaN if either side has no signature."""
     signatures = extracted.signatures
     probe, reference = extracted.as_probe[pairs.probe], extracted.as_reference[pairs.reference]
     probe[reference < 0] = -1
@@ -40,12 +65,11 @@ def score_pairs(pairs: Pairs, extracted: ItemSignatures, matcher: BaseMatcher) -
         rows, row = _distinct(probe[block], len(signatures))
         columns, column = _distinct(reference[block], len(signatures))
         if native and len(block) * _MATRIX_GAIN < len(rows) * len(columns):
-            for start in range(0, len(block), step):
-                some = block[start : start + step]
+            for some in (block[at] for at in slices(len(block), step)):
                 scores[some] = native.paired(signatures[probe[some]], signatures[reference[some]])
         elif len(block):
             probes = signatures[rows]
-            parts = (columns[start : start + step] for start in range(0, len(columns), step))
+            parts = (columns[at] for at in slices(len(columns), step))
             blocks = [matcher.entry_scores(probes, signatures[part], None) for part in parts]
             scores[block] = np.hstack(blocks)[row, column]
     return scores
@@ -58,13 +82,13 @@ def pair_trials(
     people: Rows,
     threshold: float | None = None,
 ) -> "PairTrials":
-    """Score pairs, and also decide each as `verify` would, if it would."""
+    """Score pairs, and also decide each as `verify` would, if it has a threshold."""
     scores, signatures = score_pairs(pairs, extracted, matcher), extracted.signatures
     if (rule := verify_rule(signatures, matcher, threshold)) is None:
         return PairTrials(pairs, scores, people, threshold)
     faces, verified = rule.side(signatures), np.zeros(len(scores), np.bool_)
-    for start in range(0, len(scores), _PAIRS_AT_ONCE):
-        at = start + np.flatnonzero(np.isfinite(scores[start : start + _PAIRS_AT_ONCE]))
+    for block in slices(len(scores), _PAIRS_AT_ONCE):
+        at = block.start + np.flatnonzero(np.isfinite(scores[block]))
         probes = faces.at(extracted.as_probe[pairs.probe[at]])
         references = faces.at(extracted.as_reference[pairs.reference[at]])
         verified[at] = scores[at] >= rule.thresholds(probes, references)
@@ -110,7 +134,7 @@ def fold_thresholds(scores: Scores, same: Flags, fold: Rows) -> NDArray[np.float
 
 
 def _best_threshold(genuine: list[Scores], impostor: list[Scores]) -> float:
-    """Take sorted scores. The best threshold lies just below a genuine score, or above them all."""
+    """Give the most accurate threshold for sorted scores. Only genuine scores can bound it."""
     if not any(map(len, genuine)):
         return np.inf
     cuts = np.unique(np.concatenate([*genuine, np.array([np.inf], genuine[0].dtype)]))
@@ -124,7 +148,7 @@ def _best_threshold(genuine: list[Scores], impostor: list[Scores]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class PairTrials:
+class PairTrials(Trials):
     """Scored pairs. One with a NaN score had no face: it is rejected, and is never right.
 
     Args:
@@ -138,16 +162,13 @@ class PairTrials:
     people: Rows
     threshold: float | None = None
     verified: Flags | None = None
-    counted = "accuracy"
+    has_folds = True
+    outcome_metric = "accuracy"
 
     @cached_property
     def headline(self) -> str:
         share = float(self.pairs.same.mean())
         return "accuracy" if _BALANCED <= share <= 1 - _BALANCED else "eer"
-
-    @property
-    def name(self) -> str:
-        return self.pairs.name
 
     @cached_property
     def fold(self) -> Rows:
@@ -178,9 +199,9 @@ class PairTrials:
         right = self._decide(kept)[0] == self.pairs.same[kept]
         return right & ~np.isnan(self.scores[kept]), owner[kept]
 
-    def labels(self, groups: NDArray[np.intp], mixed: int) -> NDArray[np.intp]:
-        first = groups[self.pairs.probe]
-        return np.where(first == groups[self.pairs.reference], first, mixed)
+    def groups(self, of_item: NDArray[np.intp], mixed: int) -> NDArray[np.intp]:
+        first = of_item[self.pairs.probe]
+        return np.where(first == of_item[self.pairs.reference], first, mixed)
 
     def measure(self, resampler: Resampler) -> Measured:
         same, (accepted, threshold) = self.pairs.same, self._decided
@@ -192,14 +213,13 @@ class PairTrials:
             result.figures["precision"] = resampler.rate(same[accepted], *self._people(accepted))
         if same.any():
             result.figures["recall"] = resampler.rate(accepted[same], *self._people(same))
-        best = add_roc(result, genuine, impostor, resampler)
+        best = result.add_roc(genuine, impostor, resampler)
         if best and self.threshold is None:
-            _choose_again(result.figures, *best, float(same.mean()))
+            _rethreshold_halves(result.figures, *best, float(same.mean()))
         result.of_pairs.update(result.figures)
         return result
 
     def sides(self, part: Flags | None = None) -> tuple[Side, Side]:
-        """Give the genuine and the impostor pairs; with `part`, only those people's probes."""
         return self._sides(True if part is None else part[self.people[self.pairs.probe]])
 
     def _sides(self, kept: Flags | bool) -> tuple[Side, Side]:
@@ -256,14 +276,26 @@ class PairTrials:
                 found.append(Mistake(kind, items))
         return found
 
+    def score_lines(self, names: Sequence[ItemName]) -> Iterator[tuple[object, ...]]:
+        columns = self.pairs.reference, self.pairs.probe, self.pairs.same, self.scores, self.fold
+        for block in slices(len(self.scores), _PAIRS_AT_ONCE):
+            lines = zip(*(column[block].tolist() for column in columns), strict=True)
+            for reference, probe, same, score, fold in lines:
+                (claimed, model), (real, name) = names[reference], names[probe]
+                if not same and claimed == real:  # possible where a list does not name its people
+                    claimed = f"not-{claimed}"
+                yield claimed, model, real, name, score, fold + 1
+
     def _people(self, among: Flags) -> tuple[Rows, Rows]:
         return self.people[self.pairs.probe[among]], self.people[self.pairs.reference[among]]
 
 
-def _choose_again(figures: dict[str, Draws], far: Draws, tar: Draws, genuine_share: float) -> None:
-    """Let each half of the people choose its own threshold, whose luck moves these rates most.
+def _rethreshold_halves(
+    figures: dict[str, Draws], far: Draws, tar: Draws, genuine_share: float
+) -> None:
+    """Recompute the rates on each half of the people at that half's own best threshold.
 
-    Accuracy is at its peak there, so hardly moves.
+    The choice of threshold is most of their variance. Accuracy is flat at its peak, so it stays.
     """
     right, wrong = genuine_share * tar.halves, (1 - genuine_share) * far.halves
     with np.errstate(invalid="ignore"):
@@ -271,23 +303,3 @@ def _choose_again(figures: dict[str, Draws], far: Draws, tar: Draws, genuine_sha
     for name, values in (halves | {"fmr": far.halves, "fnmr": 1 - tar.halves}).items():
         if name in figures:
             figures[name].halves[:] = values
-
-
-def add_roc(
-    result: Measured, genuine: Side, impostor: Side, resampler: Resampler
-) -> tuple[Draws, Draws] | None:
-    """Add the curve and its figures, if there are trials of both kinds.
-
-    Gives the false and the true accept rate at the most accurate threshold.
-    """
-    if not len(genuine.scores) or not len(impostor.scores):
-        return None
-    curve, figures = resampled(genuine, impostor, resampler)
-    best = figures.pop("best_far"), figures.pop("best_tar")
-    scored = int((~np.isnan(impostor.scores)).sum())
-    result.figures |= figures
-    result.of_pairs.update(figures)
-    result.add_curve("roc", curve, scored)
-    for rate in supported_rates(scored):
-        result.thresholds[f"tar_at_far_{rate:g}"] = threshold_at(impostor.scores, rate)
-    return best

@@ -1,4 +1,4 @@
-"""What a result keeps, in a few kilobytes, so that each metric can be tested against another's."""
+"""The few kilobytes that a result saves so that `compare` can run a paired test on each metric."""
 
 import base64
 from collections import defaultdict
@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.datasets import Dataset
-from facesig.evaluation.metrics.resampling import HALVINGS, Draws
-from facesig.evaluation.protocols.trials import Measured, Trials
-from facesig.evaluation.results.fingerprint import (
+from facesig.evaluation.metrics.fingerprint import (
     Fingerprint,
     Fingerprinter,
     joined,
     restored,
     stored,
 )
+from facesig.evaluation.metrics.resampling import HALVINGS
+from facesig.evaluation.metrics.trials import Measured, Trials
 
 
 class Spread(NamedTuple):
-    """How a metric varies with the people. `unit` says whether it counts "pairs" or "probes"."""
+    """A metric's `Draws.contrasts`. `unit` says whether it counts "pairs" or "probes"."""
 
     unit: str
     trials: int
@@ -36,26 +36,19 @@ class Pairing(NamedTuple):
     metrics: Mapping[str, Spread]
 
     @classmethod
-    def of(
-        cls,
-        dataset: Dataset,
-        trials: Sequence[Trials],
-        splits: Sequence[Measured],
-        figures: Mapping[str, Draws],
-    ) -> Self:
+    def of(cls, dataset: Dataset, trials: Sequence[Trials], measured: Measured) -> Self:
         maker, found = Fingerprinter(dataset), defaultdict(list)
         for one in trials:
             for unit, fingerprint in one.fingerprints(maker).items():
                 found[unit].append(fingerprint)
-        of_pairs = {name for split in splits for name in split.of_pairs}
         metrics = {
             name: Spread(
-                "pairs" if name in of_pairs or "probes" not in found else "probes",
+                "pairs" if name in measured.of_pairs or "probes" not in found else "probes",
                 draws.trials,
                 draws.people,
                 draws.contrasts.astype("<f4"),
             )
-            for name, draws in figures.items()
+            for name, draws in measured.figures.items()
         }
         return cls({unit: joined(each) for unit, each in found.items()}, metrics)
 

@@ -1,7 +1,6 @@
 """What an evaluation found, and its JSON form."""
 
 import base64
-import hashlib
 import json
 import math
 import platform
@@ -10,21 +9,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from facesig import __version__, _formats, runtime
 from facesig._files import StrPath, replacing
-from facesig.datasets import Dataset, Pairs, Sample, Template
-from facesig.datasets.records import items_of, splits_of
+from facesig.datasets import Dataset, Sample
 from facesig.evaluation.inputs.conditions import Condition
 from facesig.evaluation.inputs.extraction import Failure
+from facesig.evaluation.metrics.breakdown import Breakdown, Gap
 from facesig.evaluation.metrics.resampling import CONFIDENCE, RESAMPLES, Estimate
 from facesig.evaluation.metrics.sweep import Sweep
-from facesig.evaluation.protocols.trials import Trials, headline_outcomes
+from facesig.evaluation.metrics.trials import Curve, Trials, headline_outcomes
 from facesig.evaluation.results.pairing import Pairing
 
 _XGBOOST = ("xgboost", "xgboost-cpu")
@@ -39,36 +37,10 @@ _LIBRARIES = (
     *_XGBOOST,
 )
 
-Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
-
-
-class Part(NamedTuple):
-    """The figures of some of the trials, such as one pose's or one group's."""
-
-    trials: int
-    metrics: Mapping[str, Estimate]
-
-
-Breakdown = Mapping[str, Mapping[str, Part]]
-
-
-class Gap(NamedTuple):
-    """How many times the best group's errors the worst group has.
-
-    Attributes:
-        ratio: None if the best group has no errors.
-        at_least: the same from the near ends of their intervals; 1 if those overlap.
-    """
-
-    worst: str
-    best: str
-    ratio: float | None
-    at_least: float
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BaseResult:
-    """What every protocol's result has, and saves for `compare`."""
+    """What the results of `evaluate` and of `evaluate cluster` have in common."""
 
     dataset: Dataset = field(repr=False)
     method: str
@@ -121,7 +93,8 @@ class Result(BaseResult):
         by: parts by the protocol's own kinds: "pose", "condition", "split" or "attribute".
         groups: parts by each way of grouping that was given.
         gaps: for each way of grouping, the worst group against the best by each rate.
-        conflicts: the copies of each photo that stands under more than one person's name.
+        conflicts: the copies of each photo that is listed under more than one person.
+        digest: a hash of the trials, in their order.
         pairing: what `compare` needs to test each metric against another result's.
         failures: the images without a usable face. Each one's trials count as errors.
         seconds_per_probe: what the matcher took to score one probe against the gallery.
@@ -136,6 +109,7 @@ class Result(BaseResult):
     groups: Breakdown = field(repr=False)
     gaps: Mapping[str, Mapping[str, Gap]] = field(repr=False)
     conflicts: Sequence[Sequence[Sample]] = field(repr=False)
+    digest: str = field(repr=False)
     pairing: Pairing = field(repr=False)
     sweep: Sweep | None = field(repr=False)
     seconds_per_image: float | None
@@ -177,9 +151,9 @@ class Result(BaseResult):
         """Say which trials went wrong, and how many of each person's."""
         right, owner = headline_outcomes(self.trials, self.headline)
         return {
-            "metric": next(t.counted for t in self.trials if t.headline == self.headline),
+            "metric": next(t.outcome_metric for t in self.trials if t.headline == self.headline),
             "trials": len(right),
-            "digest": _digest(self.dataset),
+            "digest": self.digest,
             "wrong": base64.b64encode(zlib.compress(np.packbits(~right).tobytes())).decode(),
             "errors_by_person": np.bincount(owner[~right], minlength=owner.max() + 1).tolist(),
         }
@@ -204,23 +178,3 @@ def _parts(breakdown: Breakdown) -> dict[str, Any]:
         way: {name: {"trials": p.trials, **_figures(p.metrics)} for name, p in parts.items()}
         for way, parts in breakdown.items()
     }
-
-
-def _digest(dataset: Dataset) -> str:
-    """Tell whether two results are of the same trials, in the same order."""
-
-    def identity(item: Sample | Template) -> bytes:
-        if isinstance(item, Sample) and isinstance(item.source, bytes):
-            return item.source
-        return f"{item.person}/{item.name.rpartition('.')[0] or item.name}".encode(errors="replace")
-
-    names = np.array([zlib.crc32(identity(item)) for item in items_of(dataset)], "<u4")
-    digest = hashlib.sha256(b"" if splits_of(dataset) else names.data)
-    for split in splits_of(dataset):
-        if isinstance(split, Pairs):
-            digest.update(names[split.probe].data)
-            digest.update(names[split.reference].data)
-            digest.update(split.same.tobytes())
-        else:
-            digest.update(names[np.r_[split.gallery, split.probes]].data)
-    return digest.hexdigest()[:16]

@@ -19,8 +19,9 @@ from facesig._files import StrPath
 from facesig.datasets._lists import open_text
 from facesig.datasets.records import Flags
 from facesig.errors import FormatError
+from facesig.evaluation.metrics.trials import Curve
 from facesig.evaluation.results.pairing import Pairing
-from facesig.evaluation.results.result import Curve, Result
+from facesig.evaluation.results.result import Result
 
 logger = logging.getLogger(__name__)
 

@@ -59,7 +59,7 @@ def why_untested(saved: Saved, control: Saved, metric: str) -> str | None:
     ours, theirs = (one.pairing.metrics[metric].unit for one in (saved, control) if one.pairing)
     if ours != theirs:
         return f"its {metric} is of {ours}, and the control's is of {theirs}"
-    return saved.pairing.trials[ours].against(control.pairing.trials[ours], ours)
+    return saved.pairing.trials[ours].difference_from(control.pairing.trials[ours], ours)
 
 
 def why_apart(saved: Saved, controls: Sequence[Saved]) -> str:
@@ -90,7 +90,9 @@ def _differences(a: Saved, b: Saved) -> list[str | None]:
     assert b.pairing
     theirs = b.pairing.trials
     return [
-        own.against(theirs[unit], unit) for unit, own in a.pairing.trials.items() if unit in theirs
+        own.difference_from(theirs[unit], unit)
+        for unit, own in a.pairing.trials.items()
+        if unit in theirs
     ]
 
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from facesig._arrays import Ids
 from facesig._files import StrPath
-from facesig.datasets import Dataset, Search, list_people, read_embeddings
+from facesig.datasets import Dataset, list_people, read_embeddings
 from facesig.datasets._paths import set_name
-from facesig.datasets.records import as_rows
 from facesig.evaluation.inputs.conditions import Condition
 from facesig.evaluation.inputs.extraction import from_embeddings, from_photos
 from facesig.evaluation.metrics.resampling import Draws, Estimate, Resampler
@@ -28,16 +27,9 @@ class GroupingResult(BaseResult):
     groups: Ids
 
 
-def read_archive(root: StrPath) -> Search:
-    """Read labelled photos, as `list_people` does. None is enrolled."""
-    samples = tuple(list_people(root))
-    return Search(
-        protocol="cluster",
-        name=set_name(Path(root)),
-        samples=samples,
-        gallery=as_rows([]),
-        probes=as_rows(range(len(samples))),
-    )
+def read_archive(root: StrPath) -> Dataset:
+    """Read labelled photos, as `list_people` does."""
+    return Dataset(protocol="cluster", name=set_name(Path(root)), samples=tuple(list_people(root)))
 
 
 def evaluate_grouping(
@@ -93,19 +85,19 @@ class Shares(NamedTuple):
 
 
 def pairwise(groups: Any, people: Any) -> Shares:
-    """Give the share of the pairs in a group that are of one person, and the reverse, and their F.
+    """Give the precision, recall and F of the pairs of faces that are put in one group.
 
     >>> [round(float(share), 2) for share in pairwise([0, 0, 0, -1], ["a", "a", "b", "b"])]
     [0.33, 0.5, 0.4]
     """
-    both, grouped, own = (count - 1 for count in _company(groups, people))
+    both, grouped, own = (count - 1 for count in _cluster_sizes(groups, people))
     return _shares(both.sum(), grouped.sum(), both.sum(), own.sum())
 
 
 def grouping_metrics(groups: Any, people: Any, seed: int = 0) -> dict[str, Estimate]:
     """Give the pairwise figures, and the BCubed ones, in which each face counts once."""
     names, owners = np.unique(people, return_inverse=True)
-    both, grouped, own = _company(groups, people)
+    both, grouped, own = _cluster_sizes(groups, people)
     copies = Resampler([str(name) for name in names], seed=seed).copies
 
     def totals(*columns: Any) -> list[Any]:
@@ -123,8 +115,8 @@ def grouping_metrics(groups: Any, people: Any, seed: int = 0) -> dict[str, Estim
     }
 
 
-def _company(groups: Any, people: Any) -> list[Ids]:
-    """Count, for each face, those in both its group and its person, in its group, and its own."""
+def _cluster_sizes(groups: Any, people: Any) -> list[Ids]:
+    """Count the faces that share each face's group and person, its group, and its person."""
     groups = np.where(np.asarray(groups) < 0, -1 - np.arange(len(groups)), groups)
     owners = np.unique(people, return_inverse=True)[1]
     keys = groups * len(owners) + owners, groups, owners
@@ -133,7 +125,7 @@ def _company(groups: Any, people: Any) -> list[Ids]:
 
 
 def _shares(right: Any, given: Any, found: Any, wanted: Any) -> Shares:
-    """Where nothing was given or nothing was wanted, there is no error."""
+    """Give precision, recall and F. A share of zero cases counts as 1."""
     with np.errstate(invalid="ignore"):
         precision, recall = (np.nan_to_num(r, nan=1) for r in (right / given, found / wanted))
         return Shares(

@@ -14,9 +14,10 @@ from urllib.parse import unquote
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig._blocks import slices
 from facesig.datasets import Dataset, Pairs, Sample, Scores
 from facesig.datasets._paths import stem_of
-from facesig.datasets.records import Flags, Rows, items_of
+from facesig.datasets.records import Flags, Rows
 
 Numbers = NDArray[np.uint64]
 
@@ -26,7 +27,7 @@ _SUMS = ("people", "probes", "photos", "contents")
 
 
 class Fingerprint(NamedTuple):
-    """Sums over some trials, from the coarsest. One is None if the names for it are not known.
+    """Sums of hashes over some trials, coarsest first. A sum is None if it needs unknown names.
 
     Attributes:
         people: of the two people in each trial.
@@ -43,7 +44,7 @@ class Fingerprint(NamedTuple):
     contents: int | None
     example: str
 
-    def against(self, other: "Fingerprint", unit: str) -> str | None:
+    def difference_from(self, other: "Fingerprint", unit: str) -> str | None:
         """Say how these trials differ from the other's; None if they are the same."""
         if bool(self.example) != bool(other.example):
             return (
@@ -64,10 +65,10 @@ class Fingerprint(NamedTuple):
         return f"its {unit} are of other photos; {hint}" if finest[0] != finest[1] else None
 
 
-def plain(name: str) -> str:
-    """Spell a name so that it outlasts a score file, a spreadsheet or another system's habits.
+def normalised(name: str) -> str:
+    """Normalise a name, so that it still matches after a score file or a spreadsheet altered it.
 
-    >>> plain("Ann%20Lee"), plain("'=ann_lee"), plain("007")
+    >>> normalised("Ann%20Lee"), normalised("'=ann_lee"), normalised("007")
     ('ann_lee', 'ann_lee', '7')
     """
     words = re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", unquote(name)).casefold())
@@ -78,9 +79,9 @@ class Fingerprinter:
     """Makes the fingerprints of one data set's splits."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self._items, self._scored = items_of(dataset), isinstance(dataset, Scores)
-        people = [plain(item.person) for item in self._items]
-        photos = (plain(stem_of(unquote(item.name))) for item in self._items)
+        self._items, self._scored = dataset.items, isinstance(dataset, Scores)
+        people = [normalised(item.person) for item in self._items]
+        photos = (normalised(stem_of(unquote(item.name))) for item in self._items)
         self._people = _hashed(name.encode() for name in people)
         self._photos = _hashed(f"{a}/{b}".encode() for a, b in zip(people, photos, strict=True))
         sources = [item.source for item in self._items if isinstance(item, Sample)]
@@ -90,7 +91,7 @@ class Fingerprinter:
     def of_pairs(self, pairs: Pairs) -> Fingerprint:
         def total(reference: Numbers, probe: Numbers, among: Flags | slice = slice(None)) -> int:
             first, second = pairs.reference[among], pairs.probe[among]
-            parts = (slice(at, at + _AT_ONCE) for at in range(0, len(first), _AT_ONCE))
+            parts = slices(len(first), _AT_ONCE)
             return sum(int(reference[first[at]] @ probe[second[at]]) for at in parts) % _WRAP
 
         people, photos, contents = self._people, self._photos, self._contents
@@ -106,7 +107,7 @@ class Fingerprinter:
         )
 
     def of_search(self, gallery: Rows, probes: Rows, *, as_pairs: bool = False) -> Fingerprint:
-        """With `as_pairs`, give that of the list that pairs each probe with each person."""
+        """With `as_pairs`, fingerprint the search as pairs of each probe with each person."""
         enrolled = np.unique(self._people[gallery])
         everybody, photos = int(enrolled.sum()), int(self._photos[probes].sum())
         # A score file with one reference a person names a model, which may hold many photos.
@@ -121,13 +122,13 @@ class Fingerprinter:
         )
 
     def of_images(self) -> Fingerprint:
-        """Give that of a set in which each image is a trial by itself."""
+        """Fingerprint a set in which each image is a trial by itself."""
         people, photos = int(self._people.sum()), int(self._photos.sum())
         example = self._example(np.zeros(1, np.int32))
         return Fingerprint(len(self._items), people, photos, None, None, example)
 
     def _named(self, rows: Rows) -> bool:
-        """A score file may give only the person, or nothing, where a photo's name belongs."""
+        """Whether photos have names of their own. A score file may give only the person."""
         items = (self._items[row] for row in np.flatnonzero(np.bincount(rows)).tolist())
         return any(item.name.partition(" #")[0] not in ("", item.person) for item in items)
 
