@@ -115,6 +115,30 @@ def test_a_phones_ten_bit_hdr_is_read(tmp_path):
     assert np.corrcoef(frames[0].pixels[..., 1].ravel(), panning(2)[0][..., 1].ravel())[0, 1] > 0.6
 
 
+@pytest.mark.parametrize(
+    ("matrix", "levels", "stored"),
+    [
+        pytest.param(8, 2, (110, 118, 208), id="YCgCo"),
+        pytest.param(8, 1, (110, 119, 198), id="YCgCo, limited range"),
+        pytest.param(10, 2, (123, 84, 180), id="BT.2020 with constant luminance"),
+    ],
+)
+def test_rare_colour_matrices_are_read(tmp_path, matrix, levels, stored):
+    with av.open(str(tmp_path / "a.mkv"), "w") as file:
+        stream = file.add_stream("ffv1", rate=10)
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = 32, 32, "yuv444p"
+        frame = av.VideoFrame.from_ndarray(
+            np.tile(np.uint8(stored), (32, 32, 1)).T.copy(), "yuv444p"
+        )
+        for tagged in (context, frame):
+            tagged.colorspace, tagged.color_range = matrix, levels
+        file.mux(stream.encode(frame) + stream.encode())
+    (frame,), damage = read(tmp_path / "a.mkv")
+    assert damage is None
+    assert frame.pixels[9, 9].tolist() == pytest.approx((200, 100, 40), abs=4)
+
+
 def with_sound(path, seconds, *, frames=(), cover=False):
     with av.open(str(path), "w") as file:
         sound = file.add_stream("flac" if cover else "aac", rate=8000, layout="mono")
@@ -154,6 +178,29 @@ def test_a_file_cut_short_gives_its_start_and_says_so(tmp_path, name):
     frames, damage = read(path)
     assert 1 < frames[-1].end < 3.5
     assert "breaks off" in damage
+
+
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        ("live.webm", {"codec": "libvpx", "options": {"live": "1"}}),
+        ("live.mkv", {"options": {"live": "1"}}),
+        ("a.ogv", {"codec": "libvpx"}),
+        ("a.mxf", {"codec": "mpeg2video", "rate": 25}),
+        ("a.ivf", {"codec": "libvpx"}),
+        ("a.wmv", {"codec": "wmv2"}),
+        ("a.mjpeg", {"codec": "mjpeg"}),
+        ("a.gif", {"codec": "gif"}),
+    ],
+)
+def test_a_cut_shows_in_these_formats_too(tmp_path, name, how):
+    path = films.write(tmp_path / name, panning(), **how)
+    size = path.stat().st_size
+    assert read(path)[1] is None
+    for share in (0.77, 0.71, 0.67, 0.59):
+        os.truncate(path, int(size * share))
+        frames, damage = read(path)
+        assert frames and damage
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])

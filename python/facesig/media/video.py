@@ -19,6 +19,7 @@ with needs_extra("photos"):
     from av.stream import Disposition
 
     from facesig._arrays import Image
+    from facesig.media.cuts import is_cut_off
 
 MAX_PIXELS = 36_000_000  # takes 8K
 
@@ -27,12 +28,22 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,live_flv,asf,ogg,mxf,dv,rm,wtv,nut,dhav,gif,"
     "ivf,obu,yuv4mpegpipe,h264,hevc,m4v,mpegvideo,mjpeg,mpjpeg,jpeg_pipe"
 )
-# These state their length, so a file that was cut short shows. True: counted from time zero.
-_STATE_LENGTH = {"matroska": True, "flv": True, "avi": True, "mov": False}
+# These state their duration, which shows a cut. True: it is counted from time zero.
+_STATE_LENGTH = {
+    "matroska": True,
+    "flv": True,
+    "avi": True,
+    "ivf": True,
+    "mov": False,
+    "mxf": False,
+}
 _SHORTFALL = 0.2  # seconds by which a whole file may miss the length that it states
-_REORDERED = 1.0  # seconds; a longer step back is a clock that was reset
-_SPLICE = 10.0  # seconds; as in FFmpeg, a broadcast stream's longer step ahead is one too
-_SKIPPED = 2048  # bytes between packets, far more than Matroska's own headers take
+_REORDERED = 1.0  # seconds; if the timestamps step back by more, the clock was reset
+_SPLICE = 10.0  # seconds; so was a broadcast stream's if they jump ahead by more, as FFmpeg has it
+_SKIPPED = 2048  # a gap of more bytes between Matroska's packets means that some were lost
+# Colour matrices, by FFmpeg's numbers. It can't convert YCgCo, or any above BT.2020.
+_YCGCO, _BT2020, _LIMITED_RANGE, _FULL_RANGE = 8, 9, 1, 2
+_YCGCO_TO_RGB = np.array([[1, -1, 1, 0], [1, 1, 0, -128], [1, -1, -1, 256]], np.float32)
 _USUAL_RATE = 25  # frames a second, as FFmpeg assumes of a stream that doesn't say
 # Old cameras write titles that are not UTF-8. PyAV 19 takes them, and has dropped this option.
 _ANY_METADATA: dict[str, Any] = (
@@ -53,14 +64,15 @@ class Video:
 
     Attributes:
         duration: in seconds, as the file states it; None if it doesn't.
-        damage: the first that reading has met. Whatever else can be decoded is still given.
+        damage: describes the first damage that was met. What can be decoded is still given.
 
     Raises:
         VideoError: it is missing, empty, not a video, without a picture, or over `MAX_PIXELS`.
     """
 
     def __init__(self, path: StrPath) -> None:
-        self._container = _open(Path(path))
+        self._path = Path(path)
+        self._container = _open(self._path)
         try:
             self._stream = _picture_stream(self._container)
         except VideoError:
@@ -105,7 +117,7 @@ class Video:
                 if time < start - _REORDERED or (spliced and time > end + _SPLICE):
                     origin, time = origin + time - end, end
                 time = max(time, start)
-                # A frame stays until the next, but what a damaged stretch showed is unknown.
+                # A frame is shown until the next one, but does not stand in for lost frames.
                 yield start, min(time, end) if self.damage else time, held, False
             start, held = max(time, 0.0), frame
             self._read_to = start
@@ -157,11 +169,13 @@ class Video:
                 f"the video breaks off at {reached - self._origin:.1f} s "
                 f"of {stated - self._origin:.1f} s"
             )
+        elif not self.damage and stated == -math.inf and is_cut_off(self._path, self._format):
+            self.damage = f"the video breaks off at {reached - self._origin:.1f} s"
 
     def _stated_end(self) -> float:
         if self._format not in _STATE_LENGTH or self.duration is None:
             return -math.inf
-        if self._format == "avi":  # FFmpeg scales its duration down to the bytes that are left
+        if self._format in ("avi", "ivf"):  # FFmpeg scales an AVI's duration to the bytes left
             return self._seconds(self._stream.frames)
         from_zero = _STATE_LENGTH[self._format]
         return self.duration + (min(self._origin, 0) if from_zero else self._origin)
@@ -170,7 +184,7 @@ class Video:
         """Give the picture as a player shows it: with square pixels, turned and mirrored."""
         aspect = float(np.clip(float(self._stream.sample_aspect_ratio or 1), 0.25, 4))
         width = max(1, round(frame.width * aspect))
-        pixels: Any = frame.reformat(width, frame.height, "rgb24").to_ndarray()
+        pixels: Any = _rgb(frame, width)
         if frame.interlaced_frame:  # a moving face is combed, until its two fields are blended
             pixels = cv2.GaussianBlur(pixels, (1, 3), 0)
         if (stated := frame.side_data.get("DISPLAYMATRIX")) is not None:
@@ -187,6 +201,20 @@ class Video:
 
     def _damaged(self) -> None:
         self.damage = self.damage or f"the video is damaged after {self._read_to:.1f} s"
+
+
+def _rgb(frame: av.VideoFrame, width: int) -> Any:
+    matrix = frame.colorspace
+    if matrix >= _YCGCO:
+        frame.colorspace = _BT2020  # near enough for those that derive from it
+    if matrix != _YCGCO:
+        return frame.reformat(width, frame.height, "rgb24").to_ndarray()
+    levels = {
+        "src_color_range": frame.color_range or _LIMITED_RANGE,
+        "dst_color_range": _FULL_RANGE,
+    }
+    planes = frame.reformat(width, frame.height, "yuv444p", **levels).to_ndarray()
+    return cv2.transform(np.dstack(list(planes)), _YCGCO_TO_RGB)
 
 
 def _open(path: Path) -> InputContainer:
