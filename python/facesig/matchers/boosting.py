@@ -1,7 +1,9 @@
 """What the two libraries of boosted trees have in common: presets, inputs and convergence."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Ids, as_number
 from facesig._runtime import runtime
-from facesig.errors import FacesigError
+from facesig.errors import FacesigError, MissingExtraError, needs_extra
 from facesig.gallery.records import Label
 from facesig.matchers import columns, discriminant
 from facesig.matchers.base import as_count
@@ -180,3 +182,18 @@ def _inputs(
 def _log_softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
     shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+
+
+@contextmanager
+def needs_booster(library: str) -> Iterator[None]:
+    """Explain a failed import of a library of boosted trees."""
+    with needs_extra("boosting"):
+        try:
+            yield
+        except (OSError, ValueError) as error:  # XGBoost's own error is a ValueError
+            if not re.search("lib[gi]?omp", str(error)):
+                raise
+            raise MissingExtraError(
+                f"{library} needs OpenMP's runtime, which its wheel leaves out: "
+                "`brew install libomp` on macOS, or `apt install libgomp1` on Debian"
+            ) from error

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from facesig._arrays import Floats, Ids
-from facesig.errors import needs_extra
-from facesig.matchers.boosting import BoostedMatcher, Trees, column_share
+from facesig.matchers.boosting import BoostedMatcher, Trees, column_share, needs_booster
 
 # With many classes the curvature is tiny, so without an L2 term Newton's steps overshoot and the
 # fit diverges. And the library's least leaf, 20 rows, is more than most people have photos.
@@ -22,7 +21,7 @@ class LightGBMMatcher(BoostedMatcher):
     _suffix = "txt"
 
     def _train(self, table: Floats, start: Floats, people: Ids, threads: int) -> bytes:
-        with needs_extra("boosting"):
+        with needs_booster("LightGBM"):
             import lightgbm
 
         if self._preset == "paper" and len(table) < _FEWEST_FOR_GOSS:
@@ -46,7 +45,7 @@ class LightGBMMatcher(BoostedMatcher):
         return lightgbm.train(settings, data, self._rounds).model_to_string().encode()
 
     def _load(self, model: bytes, people: int) -> Trees:
-        with needs_extra("boosting"):
+        with needs_booster("LightGBM"):
             import lightgbm
 
         booster = lightgbm.Booster(model_str=model.decode())

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
-from facesig.errors import needs_extra
-from facesig.matchers.boosting import BoostedMatcher, Trees, column_share
+from facesig.matchers.boosting import BoostedMatcher, Trees, column_share, needs_booster
 
 # One person's few rows have little curvature, so the library's least weight of 1 would stop splits.
 _TUNED = {"max_bin": 32, "min_child_weight": 0.01}
@@ -20,7 +19,7 @@ class XGBoostMatcher(BoostedMatcher):
     _suffix = "ubj"
 
     def _train(self, table: Floats, start: Floats, people: Ids, threads: int) -> bytes:
-        with needs_extra("boosting"):
+        with needs_booster("XGBoost"):
             import xgboost
 
         settings: dict[str, Any] = {
@@ -40,7 +39,7 @@ class XGBoostMatcher(BoostedMatcher):
         return bytes(xgboost.train(settings, data, self._rounds).save_raw("ubj"))
 
     def _load(self, model: bytes, people: int) -> Trees:
-        with needs_extra("boosting"):
+        with needs_booster("XGBoost"):
             import xgboost
 
         booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(model))

@@ -1,5 +1,6 @@
 """What training runs share: a folder that is never overwritten, and a test on unseen people."""
 
+import atexit
 import logging
 import shutil
 from collections.abc import Iterator
@@ -47,7 +48,10 @@ def unfinished(out: Path, record: str) -> Iterator[Path]:
         with suppress(OSError):
             scratch.rmdir()  # only if there is nothing to resume
         raise
-    shutil.rmtree(scratch)
+    try:
+        shutil.rmtree(scratch)
+    except PermissionError:  # Windows deletes no file that the caller's arrays still map
+        atexit.register(shutil.rmtree, scratch.absolute(), ignore_errors=True)
 
 
 def recognition(signatures: Signatures, people: NDArray[np.intp]) -> dict[str, float]:
