@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from facesig.errors import needs_extra
+
 StrPath = str | os.PathLike[str]
 
 # What a mount answers when it has no full sync, as network shares and some USB drives do.
@@ -19,6 +21,14 @@ _DRAFT_NAME = re.compile(re.escape(_DRAFT) + "[a-z0-9_]{8}")
 # A process lists a large folder only once, or saving many files there would take quadratic time.
 _CROWD = 1000
 _crowded: set[Path] = set()
+
+
+def cache_folder() -> Path:
+    """Give `FACESIG_CACHE`, or else this system's place for caches."""
+    with needs_extra("faces"):
+        from platformdirs import user_cache_dir
+    folder = os.environ.get("FACESIG_CACHE") or user_cache_dir("facesig", appauthor=False)
+    return Path(folder).expanduser()
 
 
 def sync(descriptor: int, *, data_only: bool = False) -> None:

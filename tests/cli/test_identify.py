@@ -83,7 +83,7 @@ def test_only_the_demo_falls_back_when_the_hub_is_out_of_reach(demo, tmp_path, m
     for model in (models.MESH, models.BLAZEFACE):
         shutil.copy(model.path(), folder)
     monkeypatch.setenv("FACESIG_MODELS", str(folder))
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no-hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "no-hub"))
     monkeypatch.setattr(models.Web, "fetch", refuse)
     shutil.rmtree(demo.cache / "models", ignore_errors=True)
 

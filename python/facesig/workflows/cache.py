@@ -13,8 +13,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from facesig._files import StrPath
-from facesig.errors import FacesigError, PhotoError, needs_extra
+from facesig._files import StrPath, cache_folder
+from facesig.errors import FacesigError, PhotoError
 from facesig.workflows.sqlite_scrub import DamagedPageError, scrub
 
 logger = logging.getLogger(__name__)
@@ -102,14 +102,6 @@ def photo_digest(path: StrPath) -> str:
     """Give the SHA-256 of a file's content, which is its key in the cache."""
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def cache_folder() -> Path:
-    """Give `FACESIG_CACHE`, or else this system's place for caches."""
-    with needs_extra("photos"):
-        from platformdirs import user_cache_dir
-    folder = os.environ.get("FACESIG_CACHE") or user_cache_dir("facesig", appauthor=False)
-    return Path(folder).expanduser()
 
 
 class SignatureCache:

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from facesig._files import replacing
+from facesig._files import cache_folder, replacing
 from facesig.errors import FacesigError, needs_extra
 from facesig.faces.align import invert, similarity, transform
 from facesig.media.decode import decode
-from facesig.networks.models import Wheel
+from facesig.networks.sources import Wheel
 from facesig.recipes import Extractor
-from facesig.workflows.cache import cache_folder
 
 with needs_extra("photos"):
     from PIL import Image, ImageDraw

@@ -19,7 +19,7 @@ from facesig.errors import ModelError, PhotoError
 from facesig.media.decode import decode
 from facesig.networks.backbones import BACKBONES, Backbone
 from facesig.networks.memory import Halver
-from facesig.networks.models import Hub
+from facesig.networks.models import hub_weights
 from facesig.networks.weights import read_weights, save_weights
 from facesig.recipes.trained import digest, write_record
 from facesig.recipes.ur2d.attributes import CELEBA_FRAME, RECORD, WEIGHTS, network_input
@@ -146,7 +146,7 @@ def fetch_weights(source: str) -> Path:
     if path.suffix in (".safetensors", ".pt", ".pth", ".bin") or path.exists():
         raise ModelError(f"{source} is not a file of weights")
     try:
-        return Hub(source).path("model.safetensors")
+        return hub_weights(source)
     except OSError as error:
         raise ModelError(
             f"could not download {source} from the hub ({error}): "
