@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import unit_rows
+from facesig._blocks import slices
 
 _SCORES_AT_ONCE = 1 << 20
 
@@ -39,8 +40,8 @@ def cluster_labels(points: _Rows, count: int, rounds: int = 4) -> NDArray[np.int
     """Label points by k-means, starting from equal slices of their principal axis."""
     points = points - points.mean(axis=0)
     along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
-    slices = np.searchsorted(np.sort(along)[np.arange(1, count) * len(along) // count], along)
-    return k_means(points, _means(points, slices, count), rounds).labels
+    first = np.searchsorted(np.sort(along)[np.arange(1, count) * len(along) // count], along)
+    return k_means(points, _means(points, first, count), rounds).labels
 
 
 def _means(points: _Rows, labels: NDArray[np.intp], count: int) -> _Rows:
@@ -51,5 +52,4 @@ def _means(points: _Rows, labels: NDArray[np.intp], count: int) -> _Rows:
 
 
 def _blocks(rows: int, count: int) -> Iterator[slice]:
-    step = max(1, _SCORES_AT_ONCE // count)
-    return (slice(start, start + step) for start in range(0, rows, step))
+    return slices(rows, max(1, _SCORES_AT_ONCE // count))

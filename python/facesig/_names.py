@@ -1,4 +1,4 @@
-"""Tells a built-in name from a trained folder that is called the same. The name wins."""
+"""Handles a trained folder that is called like a built-in recipe or matcher. The built-in wins."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ logger = logging.getLogger(__name__)
 
 
 def as_folder(path: Path, names: Container[str]) -> str:
-    """Spell a path so that it is taken for none of the built-in `names`."""
+    """Spell a path so that it can't be mistaken for one of the built-in `names`."""
     return f"./{path}" if str(path).partition(":")[0] in names else str(path)
 
 

@@ -57,7 +57,7 @@ def open_npz(source: StrPath | bytes) -> Iterator[tuple[NpzFile, zipfile.ZipFile
 
 
 def _check(members: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
-    # A comment is what the entries after this one become, when its length is damaged.
+    # If an entry's length is damaged, the entries after it are read as its comment.
     if entry.comment or entry.header_offset < 0:
         raise ValueError("its list of arrays is damaged")
     # Python unpacks the other kinds, which NumPy never writes, without a bound on their size.
@@ -66,9 +66,8 @@ def _check(members: zipfile.ZipFile, entry: zipfile.ZipInfo) -> None:
     with members.open(entry) as member:  # which compares the name in the list with the member's
         if entry.filename.endswith(".npy"):
             old = npy.read_magic(member) == (1, 0)
-            shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-                member
-            )
+            read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+            shape, _, dtype = read_header(member)
             size = member.tell() + math.prod(shape) * dtype.itemsize
             if size != entry.file_size and not dtype.hasobject:
                 raise ValueError(f"{entry.filename} is not as long as its header says")

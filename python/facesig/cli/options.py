@@ -39,7 +39,7 @@ def writable(path: Path | None) -> Path | None:
 
 
 def writable_as(suffixes: tuple[str, ...], path: Path | None) -> Path | None:
-    """As `writable`; and `--report *.jpg`, a slip of the hand, must not overwrite a photo."""
+    """As `writable`, but refuse another kind of file: `--report *.jpg` must spare the photo."""
     if path and path.is_file() and path.stat().st_size and path.suffix.lower() not in suffixes:
         raise typer.BadParameter(f"{path} exists, and is no {suffixes[0]} file: use another name")
     return writable(path)

@@ -168,7 +168,7 @@ def track(items: Iterable[T], description: str, *, total: int | None = None) -> 
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
     )
-    # Results for the terminal must go above the bar, and those for a pipe must stay in the pipe.
+    # On a terminal, print results above the bar. If they are piped, leave standard output alone.
     with progress.Progress(
         *columns,
         console=Console(stderr=True, soft_wrap=True),

@@ -17,7 +17,7 @@ _VECTORS = ("embeddings", "features", "vectors")
 
 
 class Embeddings(NamedTuple):
-    """Signatures, and the image that each is of."""
+    """Signatures, and the path of each one's image."""
 
     name: str
     paths: Sequence[str]
@@ -52,7 +52,7 @@ def read_embeddings(path: StrPath, *, numbered: bool = False) -> Embeddings:
     """Read arrays `paths` and `embeddings`, or one array for each path, or `extract`'s output.
 
     A vector is `(d,)`, or `(m, d)` for patches. One of NaN or of zeros stands for no face.
-    With `numbered`, a file without `paths` is read too, and its rows' numbers stand for them.
+    With `numbered`, a file without `paths` is read too, and each row's number is its path.
     """
     path = existing(path)
     try:

@@ -25,8 +25,8 @@ VIDEO_SUFFIXES = frozenset(
     | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"}
 )
 
-# The bins, snapshots and thumbnails that systems keep among people's files, in lower case. Many
-# more, such as .Trash-1000, .snapshot and .zfs, are passed over for being hidden.
+# The recycle bins, snapshots and thumbnail folders of file servers, in lower case. Hidden ones,
+# such as .Trash-1000 and .zfs, are skipped anyway.
 _SYSTEM_NAMES = frozenset(
     {"#recycle", "#snapshot", "@eadir", "@sharesnap", "@tmp"}  # Synology
     | {"@recycle", "@recently-snapshot", "@__thumb", "@transcode"}  # QNAP
@@ -96,7 +96,7 @@ def named_photos(
             # macOS spells accents apart from their letters, and other systems join them.
             label = unicodedata.normalize("NFC", label)
             named.append(NamedPhoto(label, path, None if name else root))
-    # This is what `known/*` gives if everybody has one photo, and then the faces show nothing.
+    # Catch `known/*` where each folder has one photo. No later check of the faces could.
     if len(places) > 1 and [photo.path.parent for photo in named if photo.root] == places:
         for label, path, _ in named:
             if label != unicodedata.normalize("NFC", path.parent.name):
@@ -116,12 +116,12 @@ def too_low(folder: Path, photo: Path, label: object, seen: str) -> LayoutError:
 
 
 def files_below(folder: Path, suffixes: Container[str] = SUFFIXES) -> list[Path]:
-    """List files at any depth, but not what is hidden, nor a system's bins and snapshots."""
+    """List files at any depth, except hidden ones, recycle bins and snapshots."""
     return list(_walk(folder, suffixes, (), Counter()))
 
 
 def _without_system_folders(paths: Iterable[StrPath]) -> list[Path]:
-    """Leave out the bins that a shell's `*` gives among other paths. One named alone is meant."""
+    """Drop the recycle bins that a shell's `*` matched. One that is given alone is kept."""
     given = list(map(Path, paths))
     return [path for path in given if path.name.casefold() not in _SYSTEM_NAMES] or given
 
@@ -138,7 +138,7 @@ def _is_excluded(path: Path, globs: Sequence[str]) -> bool:
 def _walk(
     top: Path, suffixes: Container[str], exclude: Sequence[str], others: Counter[str]
 ) -> Iterator[Path]:
-    """Go depth first with a stack of our own, since folders may be deeper than Python's."""
+    """Walk depth first, without recursion, since folders may nest deeper than Python's limit."""
     stack = [(top, _identity(top), _listing(top))]
     above = {_identity(folder) for folder in (top, *top.resolve().parents)}
     while stack:
@@ -160,7 +160,7 @@ def _walk(
                     above.add(inner)
             elif path.suffix.lower() not in suffixes:
                 others[path.suffix.lower() or "without a suffix"] += 1
-            elif entry.is_file() or not path.exists():  # a dead link gets a row; a pipe would hang
+            elif entry.is_file() or not path.exists():  # report dead links, but skip pipes
                 yield path
         except OSError as error:
             logger.warning("skipped %s: %s", path, error.strerror)

@@ -53,7 +53,7 @@ def _numbered_splits(root: Path, sets: str) -> list[tuple[int, Path]]:
 
 
 class _Reader:
-    """Gathers the lists' images and templates, so that one in several lists is there once."""
+    """Collects the lists' images and templates, each only once even if several lists name it."""
 
     def __init__(self, root: Path) -> None:
         self.root = root

@@ -89,7 +89,7 @@ def _check_counts(faces: list[Annotation]) -> None:
 
 
 def _values(line: str) -> list[str]:
-    """Split at commas too, unless something else parts the values and they are decimal marks."""
+    """Split a line into values. With another separator, commas inside them are decimal marks."""
     values = [value.strip(",") for value in re.findall(r'[^\s;|"]+', line) if value.strip(",")]
     return values if len(values) > 1 else re.findall(r'[^\s,;|"]+', line)
 
@@ -138,7 +138,7 @@ def _read_asf(path: Path) -> Floats:
 
 
 def _read_xml(path: Path) -> Iterator[Annotation]:
-    # imglab declares ISO-8859-1 whatever it writes, so the declaration is not heeded.
+    # imglab declares ISO-8859-1 whatever it writes, so the declaration is ignored.
     with open_text(path) as file:
         try:
             root = ElementTree.fromstring(file.read().strip())

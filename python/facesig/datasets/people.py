@@ -84,16 +84,16 @@ def split_people(
     if enrol is not None and enrol < 1:
         raise ValueError(f"enrol must be at least 1, not {enrol}")
 
-    def lot(text: str) -> bytes:
+    def shuffle_key(text: str) -> bytes:
         return hashlib.sha256(f"{seed}:{text}".encode(errors="replace")).digest()
 
-    order: Callable[[str], Any] = _natural if by_time else lot
+    order: Callable[[str], Any] = _natural if by_time else shuffle_key
     photos = defaultdict(list)
     for row in sorted(range(len(samples)), key=lambda row: order(samples[row].name)):
         photos[samples[row].person].append(row)
     held_out = max(1, round(strangers * len(photos))) if strangers else 0
     gallery = []
-    for person in sorted(photos, key=lot)[held_out:]:
+    for person in sorted(photos, key=shuffle_key)[held_out:]:
         rows = photos[person]
         wanted = enrol or round(train_share * len(rows))
         gallery += rows[: max(1, min(wanted, len(rows) - 1))]

@@ -80,7 +80,7 @@ def _pointing(folder: Path) -> Iterator[Posed]:
 
 def _listed(listing: Path, folder: Path, frontal: str | None) -> Iterator[Posed]:
     rows = list(listed_samples(listing, folder, "pose|pan|yaw"))
-    # Where the frontal pose is 0, all poses are angles, and one that is not is a slip.
+    # Where the frontal pose is 0, all poses are angles, and any other is a typo.
     angles = frontal is None and not any(r.get("pose", "").lower() in _FRONTAL for _, r, _ in rows)
     angles = angles and any(_ZERO.fullmatch(row.get("pose", "")) for _, row, _ in rows)
     for sample, row, place in rows:

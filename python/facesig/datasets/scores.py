@@ -30,8 +30,9 @@ _SHAPES = {
     4: "the claimed person, the real person, the probe and a score",
     5: "the claimed person, the model, the real person, the probe and a score",
 }
-# Two columns name nobody. Independent lines dealt into this many lots resample as the lines would.
-_LOTS = 5000
+# A file of two columns names nobody, so its lines are dealt out to this many stand-in people.
+# Resampling those gives the same intervals as resampling the lines.
+_STAND_INS = 5000
 
 
 class _Line(NamedTuple):
@@ -61,7 +62,7 @@ def read_scores(path: StrPath, *, pairs: Pairs | None = None) -> Scores:
     is_csv = any("subject" in line.lower() and "score" in line.lower() for line in _head(path))
     rows: dict[tuple[str, str], int] = {}
     sides, same, scores, folds = array("i"), array("b"), array("d"), array("i")
-    for line in _probes_apart(path, _csv(path) if is_csv else _columns(path)):
+    for line in _with_distinct_probes(path, _csv(path) if is_csv else _columns(path)):
         sides.append(rows.setdefault(line.reference, len(rows)))
         sides.append(rows.setdefault(line.probe, len(rows)))
         same.append(line.same)
@@ -104,7 +105,7 @@ def _of_list(path: Path, pairs: Pairs, scores: Collection[float]) -> Scores:
 
 
 def _out_of_order(found: Pairs, pairs: Pairs) -> Iterator[int]:
-    """The file may call people what it likes, but each of its names must stand for one of ours."""
+    """Yield the pairs that contradict the list. The file may use other names for its people."""
     yield from np.flatnonzero(found.same != pairs.same).tolist()
     if not found.samples[0].name:
         return
@@ -125,8 +126,8 @@ def _head(path: Path) -> list[str]:
     return [line for _, line in itertools.islice(lines(path), 20)]
 
 
-def _probes_apart(path: Path, found: Iterable[_Line]) -> Iterator[_Line]:
-    """A probe that is named only by its person, and meets a reference again, is another probe."""
+def _with_distinct_probes(path: Path, found: Iterable[_Line]) -> Iterator[_Line]:
+    """Number the probes that have only a person's name: a repeated pair means a new probe."""
     met, repeats = set(), 0
     for line in found:
         name, person = line.probe
@@ -176,15 +177,15 @@ def _columns(path: Path) -> Iterator[_Line]:
             raise place.error(f"expected {_SHAPES[width]}, but there are {len(row)} values")
         score = place.number(row[-1], "the score")
         if width == 2:
-            lot = "", str(number % _LOTS)
-            yield _Line(lot, lot, _is_genuine(place, row[0]), score)
+            nobody = "", str(number % _STAND_INS)
+            yield _Line(nobody, nobody, _is_genuine(place, row[0]), score)
         else:
             claimed, model, real, probe = row[0], row[width - 4], row[-3], row[-2]
             yield _Line((model, claimed), (probe, real), claimed == real, score)
 
 
 def _word_pattern(line: str) -> re.Pattern[str]:
-    """Commas part the columns only where nothing else does: else they are decimal commas."""
+    """Commas separate the columns only if nothing else does. Otherwise they are decimal marks."""
     by_commas = ", " in line or not re.search(r"[\s;]", line)
     return re.compile(r'[^\s,"]+' if by_commas else r'[^\s;"]+')
 

@@ -17,8 +17,8 @@ from facesig.errors import FormatError
 
 logger = logging.getLogger(__name__)
 
-# The first digit of a file's SHA-256 parts the set, wherever it was downloaded from.
-FITTED_DIGITS = "0123"  # the shipped thresholds have seen these
+# The set is split by the first digit of each file's SHA-256, which is the same in any download.
+FITTED_DIGITS = "0123"  # the shipped thresholds were fitted on these
 UNSEEN_DIGITS = "456789abcdef"
 
 _NAME = re.compile(r"(\d{1,3})_([01])_([0-4])_")

@@ -201,7 +201,7 @@ def compare(
 
 
 def _headline(row: Row) -> str:
-    """Give one that all have. Accuracy comes last, since another result may know it to mislead."""
+    """Give a headline that all results have. Accuracy is last, since it misleads if unbalanced."""
     headlines = sorted((saved.headline for saved in row.values()), key="accuracy".__eq__)
     return next((key for key in headlines if all(s.has(key) for s in row.values())), headlines[0])
 
@@ -265,7 +265,7 @@ def _test(saved: Saved, base: Saved, metric: str, alpha: float) -> dict[str, Any
 
 
 def _warn_of(unpaired: Sequence[Unpaired], control: str) -> None:
-    """One line for each method will do: `Comparison.unpaired` has them all."""
+    """Log one line for each method. `Comparison.unpaired` has the whole list."""
     by_method = defaultdict(list)
     for one in unpaired:
         by_method[one.method].append(one)

@@ -70,16 +70,15 @@ def paired_test(
 ) -> tuple[tuple[float, float], float] | None:
     """Give the interval of a difference between two methods, and its two-sided p, by Student's t.
 
-    The variance is that of half-sampling, as in surveys: the mean square of `contrasts`, each half
-    of the gap between the difference on a random half of the people and on the others. It needs no
-    formula for the metric, and a person's trials stay together on whichever side of a pair.
+    The variance comes from half-sampling, as in surveys: it is the mean square of `contrasts`. That
+    needs no formula for the metric, and keeps each person's trials together.
 
     Args:
-        contrasts: as `Draws.contrasts`. In a search, an enrolled person who resembles many draws
-            many errors. The second row sees that but counts each error twice, and the third
-            measures the excess, which leaves the variance clustered both ways.
-        step: what one trial moves the metric by. One more trial is taken to differ each way, as
-            Bonett and Price do, so that methods that seldom disagree leave some doubt.
+        contrasts: the difference of the two methods' `Draws.contrasts`. In a search, errors cluster
+            by the enrolled person too. The second row includes that but counts each error twice,
+            and the third measures the excess. Together they give the two-way clustered variance.
+        step: how much one trial moves the metric. One disagreement is added in each direction, as
+            Bonett and Price do, so that nearly equal methods don't get an empty interval.
 
     Returns:
         None if there are too few people to halve.

@@ -1,4 +1,4 @@
-"""The little linear algebra that the fitted matchers share."""
+"""The linear algebra that the fitted matchers share."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from facesig._arrays import Floats, Ids
 
 
 def directions(rows: Floats, count: int) -> tuple[Floats, NDArray[np.float64]]:
-    """Give the `count` strongest directions of some rows, and the sum of squares along each.
+    """Give the first `count` principal axes of some rows, and the sum of squares along each.
 
     Past the rows' rank, both are zeros.
     """

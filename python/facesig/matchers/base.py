@@ -25,7 +25,8 @@ class FittedMatcher(BaseMatcher):
     """
 
     name: ClassVar[str]
-    presets: ClassVar[tuple[str, ...]] = ()  # of `preset=`, which NAME:PRESET chooses among
+    # The values of `preset=`, which users choose as NAME:PRESET.
+    presets: ClassVar[tuple[str, ...]] = ()
     kind = Kind.ENTRIES
     learns = True
     needs_fit = True
@@ -58,14 +59,14 @@ class FittedMatcher(BaseMatcher):
         return f"{type(self).__name__}({settings})"
 
     def seeded(self, seed: int) -> Self:
-        """Give one with these settings that has yet to be fitted, and this seed if it takes one."""
+        """Give an unfitted matcher with the same settings, and this seed if it takes one."""
         settings = self.settings()
         return type(self)(**settings | ({"seed": seed} if "seed" in settings else {}))
 
     def fit(self, signatures: Signatures, labels: Any) -> Self:
         """Learn from signatures and their people, in place of any earlier fit.
 
-        Those that show no patch, or whose label is None, are left out.
+        Signatures with no visible patch, or whose label is None, are left out.
         """
         labels = as_labels(labels, len(require_signatures(signatures, "signatures")))
         usable = signatures.visible.any(axis=1) & np.array([x is not None for x in labels], bool)
@@ -78,7 +79,7 @@ class FittedMatcher(BaseMatcher):
         return self
 
     def fit_gallery(self, gallery: Gallery) -> Self:
-        """Do as `fit`, on all of a gallery's entries, which it reads into memory."""
+        """Fit to all of a gallery's entries, which are read into memory."""
         entries = gallery.entries()
         self._require_count(len(set(entries.labels) - {None}))
         return self.fit(gallery.get(entries.ids), entries.labels)
@@ -120,7 +121,7 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
 
 
 def checked(signatures: Signatures, space: Space, name: str) -> Signatures:
-    """Give unit patches, having refused signatures of another recipe."""
+    """Refuse signatures of another recipe, and scale the patches to unit length."""
     require_space(space, require_signatures(signatures, name).space, name)
     return unit_patches(signatures)
 
@@ -133,7 +134,7 @@ def unit_patches(signatures: Signatures) -> Signatures:
     """Give signatures as a gallery keeps them: patches of length 1, and zeros if hidden."""
     features = np.where(signatures.visible[..., None], signatures.features, np.float32(0))
     lengths = np.sqrt(np.einsum("nmd,nmd->nm", features, features, dtype=np.float64))
-    # What is of unit length already is left alone, so that doing this twice changes no bit.
+    # Leave unit patches alone, so that a second call changes no bit.
     lengths[(lengths == 0) | (np.abs(lengths - 1) < 2e-7)] = 1
     np.divide(features, lengths[..., None], out=features, casting="same_kind")
     return trusted(

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Ids, as_number
+from facesig._blocks import slices
 from facesig._runtime import runtime
 from facesig.errors import FacesigError, MissingExtraError, needs_extra
 from facesig.gallery.records import Label
@@ -21,15 +22,16 @@ from facesig.matchers.folder import Arrays, State
 from facesig.matchers.people import PersonMatcher
 from facesig.signatures import Signatures
 
-Trees = Callable[[Floats], NDArray[Any]]  # from a table to what the trees add to each logit
+Trees = Callable[[Floats], NDArray[Any]]  # maps features to what the trees add to each logit
 
-MOST_PEOPLE = 1000  # a round grows a tree for each, over everybody's photos
+MOST_PEOPLE = 1000  # each round grows a tree for each person, so time grows with the square
 
 _ROWS_AT_ONCE = 256
-_RUNAWAY = 20  # a rise in one training face's log loss
-_NUMBERS_A_THREAD = 1 << 20  # on a smaller table, a tree is grown before threads have met
+_RUNAWAY = 20  # a fit has diverged if one training face's log loss rises by this much
+_NUMBERS_A_THREAD = 1 << 20  # on a smaller table, more threads cost more than they save
 
-_loaded: WeakKeyDictionary[State, Trees] = WeakKeyDictionary()  # so that a pickle holds only bytes
+# Kept outside the matcher, so that it pickles as plain bytes.
+_loaded: WeakKeyDictionary[State, Trees] = WeakKeyDictionary()
 
 
 class Preset(NamedTuple):
@@ -118,11 +120,10 @@ class BoostedMatcher(PersonMatcher):
 
     def _learn(self, signatures: Signatures, owners: Ids, people: tuple[Label, ...]) -> State:
         state = super()._learn(signatures, owners, people)
-        rows, visible = columns.with_covers(signatures.visible, self._seed)
-        cuts = range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)
+        rows, visible = columns.with_random_occlusion(signatures.visible, self._seed)
         parts = (
-            _inputs(state, signatures.features[some], shown, owners[some])
-            for some, shown in zip(np.split(rows, cuts), np.split(visible, cuts), strict=True)
+            _inputs(state, signatures.features[rows[at]], visible[at], owners[rows[at]])
+            for at in slices(len(rows), _ROWS_AT_ONCE)
         )
         table, start = map(np.concatenate, zip(*parts, strict=True))
         threads = min(runtime().threads, table.size // _NUMBERS_A_THREAD + 1)
@@ -135,7 +136,7 @@ class BoostedMatcher(PersonMatcher):
         """Neither library complains of trees that have diverged, or that never split."""
         rows = np.arange(len(people))
         before, after = (-_log_softmax(logits)[rows, people] for logits in (start, end))
-        # One class can run away while the others keep the mean low.
+        # Check the worst face too: one person can diverge while the mean stays low.
         if not (after.mean() < before.mean() + 0.01 and (after - before).max() < _RUNAWAY):
             raise DivergenceError(
                 f"{self.key} diverged: its training loss went from {before.mean():.3g} to "

@@ -9,11 +9,11 @@ from facesig.signatures import Signatures
 
 MOST_COLUMNS = 256  # a larger signature is cut to each patch's principal components
 
-_GRID = 4096  # numbers are rounded, lest a last bit decide which side of a split a face falls on
+_GRID = 4096  # features are rounded, so that float error can't move a face across a split
 
 
 def fit(signatures: Signatures) -> Arrays:
-    """Note which patches were seen, and find their axes if the signatures are too large."""
+    """Record which patches were ever visible, and fit a PCA if the signatures are too large."""
     features, visible = signatures.features, signatures.visible
     kept = max(1, MOST_COLUMNS // features.shape[1])
     arrays: Arrays = {"seen": np.asarray(visible.any(axis=0))}
@@ -32,7 +32,7 @@ def table(arrays: Arrays, features: Floats, visible: Flags) -> Floats:
     return np.asarray(np.round(columns.reshape(len(features), -1) * _GRID) / _GRID, np.float32)
 
 
-def with_covers(visible: Flags, seed: int) -> tuple[Ids, Flags]:
+def with_random_occlusion(visible: Flags, seed: int) -> tuple[Ids, Flags]:
     """Give every row, then a copy of each with a random share of its patches hidden.
 
     A tree learns where to send a missing value only from rows that have one.

@@ -2,7 +2,7 @@
 
 A tree splits on one number at a time, but identity is spread thinly over all of a face's numbers,
 and a person has few photos. So the trees don't start from nothing: they correct the cosine to each
-person's mean, taken after damping the ways in which one person's photos differ.
+person's mean, taken after partly whitening the within-person variation ("damping").
 """
 
 import numpy as np
@@ -31,8 +31,8 @@ def fit(signatures: Signatures, people: Ids) -> Arrays:
 def logits(arrays: Arrays, features: Floats, visible: Flags, people: Ids | None = None) -> Floats:
     """Give `(q, people)` logits, from the patches that both the face and the person show.
 
-    With the `people` of fitted faces, each is left out of its own person's mean, so that the trees
-    see the mistakes that a new photo would bring.
+    For training faces, give their `people`. Each face is then left out of its own person's mean, so
+    that the trees see the errors that a new photo would cause.
     """
     damped, sums = _damped(arrays, features) * visible[..., None], arrays["sums"]
     lengths = np.linalg.norm(sums, axis=2)
@@ -42,10 +42,9 @@ def logits(arrays: Arrays, features: Floats, visible: Flags, people: Ids | None 
     if people is not None:
         others = sums[people] - damped
         theirs = visible & (np.linalg.norm(others, axis=2) > 1e-3)
-        rows = np.flatnonzero(theirs.any(axis=1))  # an only photo has to stay in
-        total[rows, people[rows]] = ((damped * unit_rows(others)).sum(axis=2) * theirs)[rows].sum(
-            axis=1
-        )
+        rows = np.flatnonzero(theirs.any(axis=1))  # a person's only photo can't be left out
+        cosines = (damped * unit_rows(others)).sum(axis=2) * theirs
+        total[rows, people[rows]] = cosines[rows].sum(axis=1)
         shared[rows, people[rows]] = theirs[rows].sum(axis=1)
     return np.asarray(_SHARPNESS * np.where(shared > 0, total / shared.clip(1), -1), np.float32)
 

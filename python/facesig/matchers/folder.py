@@ -41,7 +41,7 @@ class State:
 
 
 def write(folder: Path, name: str, settings: Mapping[str, Any], state: State) -> None:
-    """Save a matcher. Parts are named by their content, so a failure leaves an older one whole."""
+    """Save a matcher. Files are named by their hash, so a failed save spoils no older one."""
     arrays = io.BytesIO()
     np.savez(arrays, allow_pickle=False, **state.arrays)
     parts = {
@@ -60,7 +60,7 @@ def write(folder: Path, name: str, settings: Mapping[str, Any], state: State) ->
     for part, content in {**parts, RECORD: json.dumps(record, indent=2).encode() + b"\n"}.items():
         with replacing(folder / part) as file:
             file.write(content)
-    for path in folder.iterdir():  # an older fit's may be of people who are now forgotten
+    for path in folder.iterdir():  # an older fit's files may describe people since forgotten
         if _PART.fullmatch(path.name) and path.name not in parts:
             path.unlink()
 
@@ -86,7 +86,7 @@ def read(folder: Path) -> tuple[str, dict[str, Any], State]:
 
 
 def _part(folder: Path, name: str) -> tuple[str, bytes]:
-    """Read a part only if it is whole: the libraries' parsers can crash on one that is not."""
+    """Check a file's hash first, since the libraries' parsers can crash on a damaged one."""
     if not (named := _PART.fullmatch(name)):
         raise ValueError(f"{name!r} is no part of a matcher")
     if not (folder / name).is_file():

@@ -1,4 +1,4 @@
-"""Peculiarity fusion (Li, Xie, Li, Liu and Yan, 2018): faces agree where their patterns do."""
+"""Peculiarity fusion (Li, Xie, Li, Liu and Yan, 2018): matching by distinctive features."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from facesig import kernels
 from facesig._arrays import Flags, Floats, Ids, as_number
+from facesig._blocks import slices
 from facesig._k_means import k_means
 from facesig.matcher import PATCH_SCORE, Explanation
 from facesig.matchers._linear import sums_by
@@ -18,16 +19,16 @@ from facesig.signatures import Signatures, require_signatures
 
 Doubles = NDArray[np.float64]
 
-ORDINARY = -1  # in place of a pattern
+ORDINARY = -1  # the pattern of a component that is near none
 _ROWS_AT_ONCE = 256
 _K_MEANS_ROUNDS = 10
 
 
 class Profile(NamedTuple):
-    """What is peculiar in each face, `(n, m)` each.
+    """How distinctive each component of each face is, as `(n, m)` arrays.
 
     Attributes:
-        patterns: each component's; -1 if it is hidden or fits none.
+        patterns: each component's nearest pattern; -1 if it is hidden or fits none.
         distances: to that pattern (equation 12); 1 if it fits none, and infinite if it is hidden.
         weights: equation 15's. A face's add up to 1.
     """
@@ -67,7 +68,7 @@ def fuzzy_weights(distances: Any, fuzziness: float) -> Doubles:
     """
     distances = np.asarray(distances, np.float64)
     least = distances.min(axis=-1, keepdims=True)
-    # Over the least, so that no power overflows as the fuzziness nears 1.
+    # Divide by the least distance, so that no power overflows as the fuzziness nears 1.
     ratios = np.divide(least, distances, out=np.ones_like(distances), where=distances > least)
     powers = np.where(np.isinf(distances), 0, ratios ** (2 / (_checked(fuzziness) - 1)))
     return np.asarray(powers / np.maximum(powers.sum(axis=-1, keepdims=True), 1))
@@ -76,14 +77,14 @@ def fuzzy_weights(distances: Any, fuzziness: float) -> Doubles:
 class PeculiarityMatcher(FittedMatcher):
     """Scores two faces by the components that have the same pattern in both (equation 17).
 
-    A pattern is one person's look in one component: the sum of their `n` unit vectors over `n + 1`.
-    A component has the nearest pattern, if that is nearer than the origin, and else has none.
+    A pattern describes one component of one person: the sum of their `n` unit vectors over `n + 1`.
+    A component is assigned the nearest pattern, or none if the origin is nearer still.
     Unfitted, the matcher takes each entry's own components as the only patterns.
 
     Args:
         fuzziness: the paper's `m`, above 1. Near 1, the closest component gets all the weight.
-        patterns: the most for each component. K-means merges the looks of more people than that.
-        tie_break: what the patch score is multiplied by, and added; 0 gives equation 17 alone.
+        patterns: the most for each component. With more people, k-means merges theirs.
+        tie_break: the weight of the patch score that is added; 0 gives equation 17 alone.
     """
 
     name = "peculiarity"
@@ -120,7 +121,7 @@ class PeculiarityMatcher(FittedMatcher):
         """Score row `i` of `a`, as the probe, against row `i` of `b`: `(n,)` float32."""
         a, b = self._pairs(a, b)
         similarity = _votes(*self._profiles(a, b)).sum(axis=1)
-        return self._untied(similarity, PATCH_SCORE.paired(a, b))
+        return self._with_tie_break(similarity, PATCH_SCORE.paired(a, b))
 
     def explain(self, a: Signatures, b: Signatures) -> FusionExplanation:
         """Split the score of one probe and one signature among the components."""
@@ -158,13 +159,15 @@ class PeculiarityMatcher(FittedMatcher):
                 similarity[row] = _votes(Profile(*probe), theirs).sum(axis=1)
         else:
             for row in range(len(probes)):
-                similarity[row] = _votes(*self._alone(probes[row], signatures)).sum(axis=1)
+                similarity[row] = _votes(*self._unfitted_profiles(probes[row], signatures)).sum(
+                    axis=1
+                )
         plain = kernels.patch_cosine(
             probes.features, signatures.features, probes.visible, signatures.visible
         )
-        return self._untied(similarity, plain)
+        return self._with_tie_break(similarity, plain)
 
-    def _untied(self, similarity: Doubles, plain: Floats) -> Floats:
+    def _with_tie_break(self, similarity: Doubles, plain: Floats) -> Floats:
         shared = np.isfinite(plain)
         scores = similarity + self._tie_break * np.where(shared, plain, 0).astype(np.float64)
         return np.where(shared, scores, -np.inf).astype(np.float32)
@@ -178,7 +181,7 @@ class PeculiarityMatcher(FittedMatcher):
 
     def _profiles(self, a: Signatures, b: Signatures) -> tuple[Profile, Profile]:
         if self._fitted is None:
-            return self._alone(a, b)
+            return self._unfitted_profiles(a, b)
         return self._profile(self._fitted.arrays, a), self._profile(self._fitted.arrays, b)
 
     def _profile(self, state: Arrays, signatures: Signatures) -> Profile:
@@ -186,13 +189,15 @@ class PeculiarityMatcher(FittedMatcher):
         gains = np.zeros(nearest.shape)
         for patch, patterns in enumerate(state["patterns"].astype(np.float64)):
             squares = np.square(patterns).sum(axis=1)
-            for start in range(0, len(signatures), _ROWS_AT_ONCE):
-                at = np.s_[start : start + _ROWS_AT_ONCE, patch]
+            for block in slices(len(signatures), _ROWS_AT_ONCE):
+                at = block, patch
                 each = 2 * signatures.features[at] @ patterns.T - squares
                 nearest[at], gains[at] = each.argmax(axis=1), each.max(axis=1)
         return self._weighed(nearest, gains, signatures.visible)
 
-    def _alone(self, probes: Signatures, entries: Signatures) -> tuple[Profile, Profile]:
+    def _unfitted_profiles(
+        self, probes: Signatures, entries: Signatures
+    ) -> tuple[Profile, Profile]:
         """Profile each pair as if the matcher had been fitted on its entry alone."""
 
         def against_entries(faces: Signatures) -> Profile:
@@ -221,9 +226,9 @@ def _checked(fuzziness: float) -> float:
     return value
 
 
-def _clustered(looks: Doubles, count: int) -> Ids:
-    """Group looks by their direction, starting from evenly spaced people who have one."""
-    centres = looks[np.argsort(~looks.any(axis=1), kind="stable")]
-    having = max(count, int(looks.any(axis=1).sum()))
+def _clustered(sums: Doubles, count: int) -> Ids:
+    """Cluster people by direction, starting from evenly spaced ones that are not zero."""
+    centres = sums[np.argsort(~sums.any(axis=1), kind="stable")]
+    having = max(count, int(sums.any(axis=1).sum()))
     centres = centres[np.linspace(0, having - 1, count).round().astype(int)]
-    return k_means(looks, centres, _K_MEANS_ROUNDS, spherical=True).labels
+    return k_means(sums, centres, _K_MEANS_ROUNDS, spherical=True).labels

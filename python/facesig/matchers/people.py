@@ -1,4 +1,4 @@
-"""The base of the matchers that score people, and that must know whose an entry is."""
+"""The base of the matchers that score people, not entries, such as classifiers."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Ids
+from facesig._blocks import slices
 from facesig.gallery.records import Label, as_labels
 from facesig.gallery.store import View
 from facesig.matcher import Kind
@@ -16,12 +17,13 @@ from facesig.matchers.base import FittedMatcher, require_space, unit_patches
 from facesig.matchers.folder import Arrays, State
 from facesig.signatures import Signatures, require_signatures
 
-_SKETCH = 16  # numbers by which a fitted signature is known again
+_SKETCH = 16  # random projections of each training signature, by which it is recognised later
 _SAME = 1e-4  # the most that two sketches of one signature differ by; rounding gives 1e-6
 _ROWS_AT_ONCE = 256
 _NUMBERS_AT_ONCE = 1 << 23
 
-_checked_with: WeakKeyDictionary[View, State] = WeakKeyDictionary()  # a view never changes
+# Checked once: views never change.
+_checked_with: WeakKeyDictionary[View, State] = WeakKeyDictionary()
 
 
 class PersonMatcher(FittedMatcher):
@@ -48,7 +50,7 @@ class PersonMatcher(FittedMatcher):
         Args:
             probes: `q` signatures.
             signatures: `n` of those that it was fitted on, or with `labels` any of the recipe.
-            labels: whose each signature is. One with None, or that shows nothing, scores -inf.
+            labels: each signature's person. One with None, or no visible patch, scores -inf.
         """
         state = self._state()
         require_space(
@@ -69,7 +71,7 @@ class PersonMatcher(FittedMatcher):
     def check_people(self, view: View) -> None:
         """Raise ValueError unless a gallery holds just the people that it was fitted on.
 
-        Their photos may come and go, but a name must still be the same person's.
+        Photos may have been added or removed, but each name must still mean the same person.
         """
         state = self._state()
         if _checked_with.get(view) is state:
@@ -84,11 +86,11 @@ class PersonMatcher(FittedMatcher):
             signatures, labels = signatures[rows], labels[rows]
             claimed = _numbers(state, labels)
             self._refuse("added", set(labels[claimed < 0]))
-            owners = _recall(state, signatures, claimed)
+            owners = _training_owners(state, signatures, claimed)
             present.update(labels)
             moved.update(labels[(owners >= 0) & (owners != claimed)])
             recognised.update(labels[owners == claimed])
-            # If none of a person's fitted photos is left, the matcher must know a newer one.
+            # If no training photo of a person is left, it must recognise one of their newer ones.
             new = np.flatnonzero(
                 (owners < 0) & np.array([x not in recognised for x in labels], bool)
             )
@@ -118,16 +120,15 @@ class PersonMatcher(FittedMatcher):
         require_space(state.space, require_signatures(probes, "probes").space, "probes")
         scores = np.full((len(probes), len(state.people)), -np.inf, np.float32)
         shown = np.flatnonzero(probes.visible.any(axis=1))
-        for start in range(0, len(shown), _ROWS_AT_ONCE):
-            rows = shown[start : start + _ROWS_AT_ONCE]
+        for rows in (shown[block] for block in slices(len(shown), _ROWS_AT_ONCE)):
             scores[rows] = self._person_scores(state, unit_patches(probes[rows]))
         return scores
 
     def _owners(self, state: State, signatures: Signatures, shown: Flags) -> Ids:
         fitted = state.arrays["owners"]
-        # In the order of the fit, even one photo under two names can be told apart.
+        # If the rows are in their training order, use that to separate equal signatures.
         likely = fitted if len(fitted) == len(signatures) else np.full(len(signatures), -1)
-        owners = np.where(shown, _recall(state, signatures, likely), -1)
+        owners = np.where(shown, _training_owners(state, signatures, likely), -1)
         if (new := np.flatnonzero(shown & (owners < 0))).size:
             raise ValueError(
                 f"{self.name} scores people, and was not fitted on signature {new[0]}, so it "
@@ -164,15 +165,15 @@ def _sketches(arrays: Arrays, unit: Signatures) -> NDArray[np.float64]:
     return np.asarray((by_patch * arrays["sketch_patches"]).sum(axis=1))
 
 
-def _recall(state: State, signatures: Signatures, likely: Ids) -> Ids:
-    """Give whose each signature was in the fit, or -1. Among several, `likely` is preferred."""
+def _training_owners(state: State, signatures: Signatures, likely: Ids) -> Ids:
+    """Give the person that each signature had in training, or -1. A tie goes to `likely`."""
     order = state.arrays["sketches"][:, 0].argsort(kind="stable")
     known, owners = state.arrays["sketches"][order], state.arrays["owners"][order]
     found = np.full(len(signatures), -1)
-    for start in range(0, len(signatures), _ROWS_AT_ONCE):
-        new = _sketches(state.arrays, unit_patches(signatures[start : start + _ROWS_AT_ONCE]))
+    for block in slices(len(signatures), _ROWS_AT_ONCE):
+        new = _sketches(state.arrays, unit_patches(signatures[block]))
         windows = np.searchsorted(known[:, 0], new[:, :1] + np.array([-_SAME, _SAME]))
-        for row, (sketch, (first, last)) in enumerate(zip(new, windows, strict=True), start):
+        for row, (sketch, (first, last)) in enumerate(zip(new, windows, strict=True), block.start):
             same = owners[first:last][np.abs(known[first:last] - sketch).max(axis=1) < _SAME]
             if same.size:
                 found[row] = likely[row] if likely[row] in same else same[0]

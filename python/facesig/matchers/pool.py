@@ -7,15 +7,14 @@ import numpy as np
 from facesig.matchers.base import unit_patches
 from facesig.signatures import Signatures
 
-_SELDOM = 0.25  # of the count of the medium's most often seen patch
+_SELDOM = 0.25  # a patch needs this share of the frames that show the most visible patch
 
 
 class Pool:
     """The mean of each patch, at unit length, over the signatures in which it is visible.
 
-    Each medium is averaged first, so that a video counts as one photo. A patch that a medium seldom
-    shows stays hidden there: it is more likely a cover that went unnoticed in a frame or two than a
-    sight of the face.
+    Each medium is averaged first, so that a video counts as one photo. A patch that is visible in
+    few of its frames stays hidden, since those probably show an occlusion that was missed.
 
     Args:
         media: the photo or video of each signature; by default they are frames of one video.
@@ -40,7 +39,7 @@ class Pool:
         return int(self._frames.sum())
 
     def absorb(self, other: "Pool") -> None:
-        """Take in more frames of the same media, in memory that does not grow."""
+        """Add more frames of the same media. Memory does not grow with them."""
         self._patches += other._patches
         self._seen += other._seen
         self._logits += other._logits

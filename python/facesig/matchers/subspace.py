@@ -100,7 +100,7 @@ class SubspaceMatcher(PersonMatcher):
         total = np.zeros(len(state.people))
         for patch in np.flatnonzero(shown):
             basis = self._basis(x := _shown(probes, patch))
-            # The squares of equation 3's matrix sum to those of its singular values, the cosines.
+            # The cosines are this matrix's singular values, so their squares sum as its own do.
             inside = np.square(basis.T @ self._coordinates(state, patch, x)).sum(axis=(0, 1))
             total += np.sqrt(inside / np.minimum(ranks[patch], basis.shape[1]).clip(1))
         return _mean(total, shown.astype(np.int64) @ (ranks > 0))

@@ -1,4 +1,4 @@
-"""FAISS's flat indexes, on facesig's screened exact search.
+"""FAISS's flat indexes, on facesig's exact search.
 
 >>> import numpy as np
 >>> import facesig.compat.faiss as faiss
@@ -68,7 +68,7 @@ from facesig.compat.faiss._swig import swig_ptr, vector_to_array
 FAISS_VERSION_MAJOR, FAISS_VERSION_MINOR, FAISS_VERSION_PATCH = 1, 16, 1
 __version__ = f"{FAISS_VERSION_MAJOR}.{FAISS_VERSION_MINOR}.{FAISS_VERSION_PATCH}"
 
-# Named so that asking an index for one says that it is not covered.
+# These exist only so that an index which is given one can say that it is not covered.
 METRIC_L1, METRIC_Linf, METRIC_Lp = 2, 3, 4
 METRIC_Canberra, METRIC_BrayCurtis, METRIC_JensenShannon, METRIC_Jaccard = 20, 21, 22, 23
 METRIC_NaNEuclidean, METRIC_GOWER = 24, 25

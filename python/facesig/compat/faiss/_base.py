@@ -2,8 +2,6 @@
 
 import io
 import operator
-import os
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Ids
 from facesig._core import Scan
+from facesig._threads import ForkSafeLock
 from facesig.compat.faiss._format import Stored, read_stored, write_stored
 from facesig.compat.faiss._rules import Partial, as_vectors, filled, not_covered, require
 from facesig.compat.faiss._selectors import IDSelector, IDSelectorArray, SearchParameters
@@ -29,12 +28,7 @@ class Contents:
     def __init__(self, d: int, metric: int) -> None:
         self.vectors = Vectors.empty(d, metric)
         self.d, self.metric = int(d), int(metric)
-        self._locks: dict[int, threading.Lock] = {}
-
-    @property
-    def lock(self) -> "threading.Lock":
-        """Held to replace `vectors`. One a process: a fork may copy a lock that is held."""
-        return self._locks.setdefault(os.getpid(), threading.Lock())
+        self.lock = ForkSafeLock()  # held while `vectors` is replaced
 
 
 class Index(Partial, ABC):
@@ -43,7 +37,7 @@ class Index(Partial, ABC):
     __slots__ = ("__weakref__", "_contents", "verbose")
     is_trained = True
     metric_arg = 0.0
-    _ID_MAP: bytes | None = None  # its mark in a file
+    _ID_MAP: bytes | None = None  # the four bytes that name an id map's class in a file
     _FIXED = ("d", "id_map", "index", "is_trained", "metric_arg", "metric_type", "ntotal")
 
     def __init__(self, contents: Contents) -> None:
@@ -92,7 +86,7 @@ class Index(Partial, ABC):
             self._contents.vectors = Vectors.empty(self.d, self.metric_type)
 
     def remove_ids(self, x: Any) -> int:
-        """Remove those of an array or IDSelector, and give how many. A flat index renumbers."""
+        """Remove the ids of an array or IDSelector, and count them. A flat index renumbers."""
         if not isinstance(x, IDSelector):
             require(x.ndim == 1, f"ids must be a 1-D array, not {x.ndim}-D")
             x = IDSelectorArray(x)
@@ -204,9 +198,9 @@ class Index(Partial, ABC):
 
     def _clone(self) -> Self:
         vectors = Vectors.empty(self.d, self.metric_type).joined(self._contents.vectors)
-        twin = object.__new__(type(self))
-        twin._restore(Stored(self._ID_MAP, self.d, self.metric_type, vectors))
-        return twin
+        clone = object.__new__(type(self))
+        clone._restore(Stored(self._ID_MAP, self.d, self.metric_type, vectors))
+        return clone
 
     def _write(self, write: Callable[[Any], object]) -> None:
         write_stored(Stored(self._ID_MAP, self.d, self.metric_type, self._contents.vectors), write)
@@ -217,7 +211,7 @@ class Index(Partial, ABC):
         return as_vectors(x, self._contents.d)
 
     def _scan(self, vectors: Vectors, params: SearchParameters) -> Scan:
-        """Give the rows that `params` selects. Searches in a row often select the same."""
+        """Give the rows that `params` selects. The last selection is cached for the next search."""
         if not isinstance(params, SearchParameters):
             raise TypeError(f"params must be SearchParameters of this module, not {type(params)}")
         if (sel := params.sel) is None:
@@ -242,14 +236,14 @@ class Index(Partial, ABC):
 
     @abstractmethod
     def _restore(self, stored: Stored) -> None:
-        """Do the work of `__init__`, with contents."""
+        """Initialise the index from stored contents."""
 
     @abstractmethod
     def _add(self, x: Floats, ids: Ids | None) -> None: ...
 
     @abstractmethod
     def _ids(self, vectors: Vectors, slots: Ids) -> Ids:
-        """Give what callers know these slots by; -1 stays -1."""
+        """Give the ids that callers see for these slots; -1 stays -1."""
 
     @abstractmethod
     def _selected(self, vectors: Vectors, sel: IDSelector) -> Ids:

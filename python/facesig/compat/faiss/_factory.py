@@ -36,5 +36,5 @@ def downcast_index(index: _Index) -> _Index:
 
 
 def try_extract_index_ivf(index: Index) -> None:
-    """Say that the index has no IVF part, as a program asks before it sets `nprobe`."""
+    """Give None, for "not an IVF index". Programs ask this before they set `nprobe`."""
     require_index(index)

@@ -6,6 +6,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from facesig._arrays import packed
+from facesig._blocks import slices
 from facesig.compat.faiss._rules import not_covered
 from facesig.compat.faiss._vectors import Vectors
 from facesig.gallery.faiss_file import (
@@ -38,7 +39,7 @@ def write_stored(stored: Stored, write: Callable[[Any], object]) -> None:
         write(HEADER.pack(id_map, *shape))
     write(HEADER.pack(FLAT_KINDS[metric], *shape))
     write(COUNT.pack(len(vectors) * d))
-    for rows in vectors.stretches(0, len(vectors)):
+    for rows in vectors.blocks(0, len(vectors)):
         write(packed(rows, "<f4").data)
     if id_map:
         write(COUNT.pack(len(vectors)))
@@ -52,9 +53,8 @@ def read_stored(file: IO[bytes], name: str) -> Stored:
         raise not_covered(str(error)) from None
     vectors = Vectors.empty(d, metric)
     file.seek(start)
-    step = _NUMBERS_AT_ONCE // d
-    for first in range(0, ntotal, step):
-        rows = np.frombuffer(file.read(4 * d * min(step, ntotal - first)), "<f4").reshape(-1, d)
-        own = None if ids is None else ids[first : first + step]
+    for block in slices(ntotal, _NUMBERS_AT_ONCE // d):
+        rows = np.frombuffer(file.read(4 * d * (block.stop - block.start)), "<f4").reshape(-1, d)
+        own = None if ids is None else ids[block]
         vectors = vectors.appended(packed(rows, np.float32), own)
     return Stored(None if ids is None else kind, d, metric, vectors)

@@ -10,7 +10,7 @@ from facesig._arrays import Floats, Ids, packed
 from facesig.compat.faiss._rules import METRIC_L2, as_vectors, layout_for
 from facesig.gallery.segments import Rows
 
-# For less work, making the screen's codes costs more than they save.
+# Below these sizes, quantising the rows for the fast first pass costs more than it saves.
 _CODED_QUERIES, _CODED_PAIRS = 64, 1 << 18
 
 

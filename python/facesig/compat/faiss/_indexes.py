@@ -71,7 +71,7 @@ class IndexFlat(Index):
         vectors = self._contents.vectors
         if not (count and 0 <= first <= len(vectors) - count):
             return super()._reconstruct_run(first, count)
-        return np.concatenate(list(vectors.stretches(first, first + count)))
+        return np.concatenate(list(vectors.blocks(first, first + count)))
 
 
 class IndexFlatIP(IndexFlat):
@@ -122,7 +122,7 @@ class IndexIDMap(Index):
         self._index.check_compatible_for_merge(other._index)
 
     def _merged(self, vectors: Vectors, more: Vectors, add_id: int) -> Vectors:
-        vectors.ids_by_slot(), more.ids_by_slot()
+        vectors.ids_by_slot(), more.ids_by_slot()  # each raises if a vector has no id
         return vectors.joined(more, add_id)
 
     def _restore(self, stored: Stored) -> None:
@@ -130,10 +130,10 @@ class IndexIDMap(Index):
         self._contents.vectors, self.own_fields = stored.vectors, True
 
     def _clone(self) -> Self:
-        twin = object.__new__(type(self))
-        twin._wrap(self._index._clone())
-        twin.own_fields = True
-        return twin
+        clone = object.__new__(type(self))
+        clone._wrap(self._index._clone())
+        clone.own_fields = True
+        return clone
 
     def _wrap(self, index: IndexFlat) -> None:
         Index.__init__(self, index._contents)
@@ -172,7 +172,7 @@ class IndexIDMap2(IndexIDMap):
 
     def _wrap(self, index: IndexFlat) -> None:
         super()._wrap(index)
-        # Filled on demand. It holds the live slots below a count, until the next removal.
+        # Filled on demand. `_mapped` says after which removal, and up to which slot.
         self._slot_of: dict[int, int] = {}
         self._mapped = self._contents.vectors.removed, 0
 

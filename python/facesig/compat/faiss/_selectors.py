@@ -12,7 +12,7 @@ from facesig._arrays import Flags, Ids
 from facesig.compat.faiss._rules import Partial, require
 from facesig.compat.faiss._swig import swig_ptr
 
-_FEW = 512  # ids to look up, for which a filter on their low bits costs more than it saves
+_FEW = 512  # up to this many ids are looked up directly, with no filter on their low bits
 
 
 class IDSelector(Partial, ABC):
@@ -155,7 +155,7 @@ class IDSelectorBitmap(IDSelector):
 
 
 class PyCallbackIDSelector(IDSelector):
-    """The ids for which a function is true. It is asked once a search, not once a query."""
+    """The ids for which a function is true. It is called once an id, for all the queries."""
 
     __slots__ = ("_callback",)
 

@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+from facesig._blocks import slices
 from facesig.compat.faiss._rules import Partial
 from facesig.gallery.faiss_file import COUNT, FLAT_KINDS, HEADER, MAP_KINDS
 
@@ -19,8 +20,8 @@ class PyCallbackIOWriter(Partial):
     def _write(self, data: Any) -> None:
         view = memoryview(data)
         view = view.cast("B") if view.nbytes else view[:0]
-        for start in range(0, len(view), self.bs):
-            self._callback(view[start : start + self.bs].tobytes())
+        for block in slices(len(view), self.bs):
+            self._callback(view[block].tobytes())
 
 
 class PyCallbackIOReader(Partial):
@@ -30,7 +31,7 @@ class PyCallbackIOReader(Partial):
         self._callback, self.bs = callback, bs
 
     def _index(self) -> io.BytesIO:
-        """Take one index and no more, since a pipe may stay open. Nothing is checked here."""
+        """Read exactly one index, since a pipe may stay open. Nothing is checked here."""
         file = io.BytesIO()
         header = self._take(HEADER.size, file)
         if mapped := header[:4] in MAP_KINDS:
@@ -42,7 +43,7 @@ class PyCallbackIOReader(Partial):
         return file
 
     def _take(self, size: int, file: io.BytesIO) -> bytes:
-        """Copy up to `size` bytes, and give the first few. A false size costs no memory."""
+        """Copy up to `size` bytes, and give the first few. A corrupt size allocates nothing."""
         start = file.tell()
         while (left := start + size - file.tell()) > 0:
             if not file.write(self._callback(min(left, self.bs))):

@@ -45,7 +45,7 @@ class Vectors:
         return self.rows.slots - len(self.removed)
 
     def appended(self, x: Floats, new_ids: Ids | None) -> "Vectors":
-        """Give these rows and more. It shares memory, so only the newest may be appended to."""
+        """Append rows. Memory is shared with the result, so append only to the newest."""
         if not len(x):
             return self
         start, end = self.rows.slots, self.rows.slots + len(x)
@@ -60,14 +60,14 @@ class Vectors:
     def joined(self, more: "Vectors", add_id: int = 0) -> "Vectors":
         """Do as `appended`, with a copy of the live rows of `more`."""
         vectors = self
-        for rows in more.stretches(0, len(more)):
+        for rows in more.blocks(0, len(more)):
             done = len(vectors) - len(self)
             ids = None if more.ids is None else more.live_ids[done : done + len(rows)] + add_id
             vectors = vectors.appended(rows, ids)
         return vectors
 
     def without(self, slots: Ids) -> "Vectors":
-        """Drop some live slots. The rest are packed again only once a quarter are dead."""
+        """Remove some slots. The rows are compacted only when a quarter have been removed."""
         fewer = Vectors(self.rows, np.sort(np.concatenate([self.removed, slots])), self.ids)
         if 4 * len(fewer.removed) <= self.rows.slots:
             return fewer
@@ -79,7 +79,7 @@ class Vectors:
         flags[self.removed] = False
         return flags
 
-    def stretches(self, start: int, stop: int) -> Iterator[Floats]:
+    def blocks(self, start: int, stop: int) -> Iterator[Floats]:
         """Yield the rows at these positions, a segment at a time. They may be views."""
         slot, end, step = self.slot(start), self.slot(stop), self.rows.per_segment
         while slot < end:
@@ -138,5 +138,5 @@ class Vectors:
 
     @_Cached
     def selection(self) -> list[tuple[object, Scan] | None]:
-        """Room for the last `scan_of`, with a key that says what it is of."""
+        """A cache of one item: the last selector's key, and its `scan_of`."""
         return [None]

@@ -116,5 +116,5 @@ OPENCV = Recipe(
 )
 OPENCV_ON_CROPS = replace(OPENCV, load=partial(_load, crops=True))
 
-# By the names that an evaluation knows them by. Each is told whether faces must be detected.
+# For `--recipe NAME`. Each function is told whether faces must be detected.
 BASELINES = {"opencv": lambda detect: OPENCV if detect else OPENCV_ON_CROPS}

@@ -21,7 +21,7 @@ _BLOCK = 45
 _GAMMA = 2.2
 _SHADOW, _GLARE = 0.03, 2.5  # gains in linear light
 _GREY = 128
-_VERSION = 1  # of the pixels made here, for the signature cache
+_VERSION = 1  # raise it when these pixels change, since the signature cache depends on it
 
 _finder = OpenCVPipeline()
 
@@ -116,5 +116,5 @@ def _face_points(rgb: Pixels) -> NDArray[np.float64]:
         padded = add_margin(rgb, margin)
         if (row := _finder.detect(padded)) is not None:
             return np.asarray(row[4:14].reshape(5, 2) - (len(padded) - len(rgb)) / 2, float)
-    # A face that goes unfound must not get off uncovered: take the photo as its crop.
+    # Cover an undetected face too, by taking the whole photo as its crop.
     return np.asarray(TEMPLATE * (rgb.shape[1], rgb.shape[0]) / _CROP)

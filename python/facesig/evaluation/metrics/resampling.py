@@ -14,7 +14,7 @@ CONFIDENCE = 0.95
 RESAMPLES = 1000
 HALVINGS = 256  # saved results hold these, so another number could not be paired with them
 _TAIL = (1 - CONFIDENCE) / 2
-_MOST_PAIRS = 20_000  # beyond this, a random few stand for all; that only widens an interval
+_MOST_PAIRS = 20_000  # more are subsampled, which can only widen an interval
 
 
 class Estimate(NamedTuple):
@@ -29,10 +29,12 @@ class Estimate(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """A figure on the people as they are, on each resample, and on both sides of each halving.
+    """A figure's values: on all the data, on each bootstrap resample, and on each half-sample.
 
-    It rests on so many `people`. A rate also has `trials`. In a search, `crossed` are the halves
-    again, with each wrong name counted only if the person whose name it is is in that half too.
+    Attributes:
+        trials, people: how many of each it was measured on. Only a rate has trials.
+        crossed: in a search, the half-samples again, counting a wrong name only if the person so
+            named is in the same half as the probe.
     """
 
     values: NDArray[np.float64]
@@ -47,9 +49,9 @@ class Draws(NamedTuple):
 
     @property
     def contrasts(self) -> NDArray[np.float64]:
-        """Half of the gap between the two sides of each halving, which varies as the figure does.
+        """Half the difference between each two half-samples. It has the figure's own variance.
 
-        With `crossed`, two more rows hold the same of those, and the mean of their two sides.
+        With `crossed`, a second row holds the same for those, and a third their mean's excess.
         """
         rows = [(self.halves[0] - self.halves[1]) / 2]
         if (crossed := self.crossed) is not None:
@@ -60,7 +62,7 @@ class Draws(NamedTuple):
         value, resampled = float(self.values[0]), self.values[: -2 * HALVINGS]
         low, high = np.quantile(resampled[np.isfinite(resampled)], [_TAIL, 1 - _TAIL])
         if self.trials:
-            # Resampling sees no doubt where there was no error: be no surer than Clopper-Pearson.
+            # With no errors the bootstrap interval is empty, so widen it to Clopper-Pearson's.
             hits, misses = value * self.trials, (1 - value) * self.trials
             low = min(low, betaincinv(hits, misses + 1, _TAIL) if hits > 0 else 0)
             high = max(high, betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 0 else 1)
@@ -68,9 +70,9 @@ class Draws(NamedTuple):
 
 
 class Resampler:
-    """Draws people with replacement, and halves them, many times. All figures share the draws.
+    """Makes the bootstrap resamples and half-samples of the people, which all figures share.
 
-    A person's side in each halving follows from their name alone. So any two results of the same
+    A person's side in each halving is a hash of their name. So any two results on the same
     people were halved alike, which lets `compare` pair them without their scores.
     """
 
@@ -80,12 +82,12 @@ class Resampler:
         self.copies = np.ones((1 + resamples + 2 * HALVINGS, people), np.uint8)
         for row in self.copies[1 : 1 + resamples]:
             row[:] = np.bincount(rng.integers(people, size=people), minlength=people)
-        lots = b"".join(hashlib.shake_256(name.encode()).digest(HALVINGS // 8) for name in names)
-        sides = np.unpackbits(np.frombuffer(lots, np.uint8)).reshape(people, HALVINGS).T
+        hashes = b"".join(hashlib.shake_256(name.encode()).digest(HALVINGS // 8) for name in names)
+        sides = np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(people, HALVINGS).T
         self.copies[1 + resamples :] = 2 * np.vstack([sides, 1 - sides])
 
     def weights(self, draw: int, first: Rows, second: Rows) -> NDArray[np.float64]:
-        """Count each pair in a draw: one of two people is there once for each pair of copies."""
+        """Give each pair's weight in a resample: the product of its people's counts there."""
         copies = self.copies[draw].astype(float)
         return np.asarray(copies[first] * np.where(first == second, 1, copies[second]))
 

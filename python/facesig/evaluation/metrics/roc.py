@@ -11,8 +11,8 @@ from facesig.evaluation.metrics.resampling import Draws, Resampler, distinct
 Scores = NDArray[np.floating]
 
 RATES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
-FEWEST_ERRORS = 3  # the rule of three: with fewer expected, seeing none is no evidence of the rate
-_EXACT = 4000  # the hardest scores of each kind, which a resample keeps one by one
+FEWEST_ERRORS = 3  # the rule of three: a rate can't be measured with fewer expected errors
+_EXACT = 4000  # the hardest genuine and impostor scores, which resampling never thins out
 
 
 class Roc(NamedTuple):
@@ -60,7 +60,7 @@ def roc(genuine: ArrayLike, impostor: ArrayLike) -> Roc:
 
 
 def rejecting(scores: ArrayLike) -> Scores:
-    """Put -inf for NaN: what got no score is rejected at every threshold."""
+    """Replace NaN with -inf, so that a trial without a score is rejected at every threshold."""
     return np.asarray(np.fmax(scores, -np.inf))
 
 
@@ -97,7 +97,7 @@ def resampled(genuine: Side, impostor: Side, resampler: Resampler) -> tuple[Roc,
         bad_weights = bad_counts * resampler.weights(draw, bad.first, bad.second)
         if good_weights.any() and bad_weights.any():
             row[:] = figures(_curve(*levels, good_weights, bad_weights))
-    values += figures(exact) - values[0]  # thinning may give the spread, but not move the figure
+    values += figures(exact) - values[0]  # centre the thinned values on the exact one
     values[0] = figures(exact)
     people = min(distinct(genuine.first), distinct(np.r_[bad.first, bad.second]))
     trials = {"auc": 2 * min(counts), "eer": 2 * min(counts), "best_far": 0, "best_tar": 0}
@@ -107,7 +107,7 @@ def resampled(genuine: Side, impostor: Side, resampler: Resampler) -> tuple[Roc,
 
 
 def _levels(genuine: Scores, impostor: Scores) -> tuple[Rows, Rows, int]:
-    """Number the genuine scores and the gaps between them. The curve turns nowhere else."""
+    """Map scores to ranks among the genuine scores, which is where the curve has its corners."""
     scored = genuine > -np.inf
     cuts = np.unique(genuine[scored])
 

@@ -1,4 +1,4 @@
-"""Sorts saved results into sets by their trials, and says why two are not of the same."""
+"""Groups saved results by the trials that they ran, and explains why two can't be paired."""
 
 import logging
 from collections import Counter
@@ -26,7 +26,8 @@ def arrange(results: Sequence[Saved]) -> dict[str, Row]:
         else:
             named.append([saved])
     rows: list[list[Saved]] = []
-    # Results that know less of their set join those that know more, where only one fits.
+    # A typed-in result or a score file says little about its set, so it joins a fuller result's
+    # set, if exactly one fits.
     for row in sorted(named, key=lambda row: (row[0].typed, row[0].condition is None)):
         fitting = [other for other in rows if _fits(row, other)]
         fitting = [other for other in fitting if other[0].set == row[0].set] or fitting
@@ -63,7 +64,7 @@ def why_untested(saved: Saved, control: Saved, metric: str) -> str | None:
 
 
 def why_apart(saved: Saved, controls: Sequence[Saved]) -> str:
-    """Say why a result is in a set with none of the control's."""
+    """Say why a result shares its set with none of the control's results."""
     same = [control for control in controls if not saved.typed and _same_trials(saved, control)]
     if any(not _same_pixels(saved, control) for control in same):
         return f"the control ran these trials under another condition, as {same[0].set}"
@@ -101,7 +102,7 @@ def _same_trials(a: Saved, b: Saved) -> bool:
 
 
 def _same_pixels(a: Saved, b: Saved) -> bool:
-    """A score file can't say what was done to the photos, nor embeddings what margin they got."""
+    """Whether the conditions agree. Score files record none, and embeddings no margin."""
     if a.condition is None or b.condition is None:
         return True
     return a.condition == b.condition or (
@@ -111,7 +112,8 @@ def _same_pixels(a: Saved, b: Saved) -> bool:
 
 def _fits(row: Sequence[Saved], other: Sequence[Saved]) -> bool:
     ours, theirs = row[0], other[0]
-    # One method under two names for a set was meant as two sets; but a score file names none.
+    # A method that appears under two set names means two sets, unless one is a score file's
+    # default.
     if ours.set != "scores" and {one.method for one in row} & {one.method for one in other}:
         return False
     if ours.typed:
@@ -121,7 +123,7 @@ def _fits(row: Sequence[Saved], other: Sequence[Saved]) -> bool:
 
 def _by_method(row: Sequence[Saved], name: str, *, alone: bool) -> Row:
     methods = Counter(saved.method for saved in row)
-    # On one set, the files can name the methods. Over several, that would pair them by guess.
+    # On one set, file names can tell equal method names apart. Over several that would be a guess.
     names = [saved.source if methods[saved.method] > 1 and alone else saved.method for saved in row]
     if len(set(names)) < len(names):
         twice = next(saved.method for saved in row if methods[saved.method] > 1)
