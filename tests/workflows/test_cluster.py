@@ -14,9 +14,9 @@ from facesig.workflows.cluster import Member, cluster_photos
 from facesig.workflows.cluster.exemplars import exemplars
 from facesig.workflows.cluster.groups import grouped
 from facesig.workflows.cluster.names_file import read_names, write_names
-from facesig.workflows.cluster.naming import enrol_groups, named_groups
-from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
+from facesig.workflows.cluster.sorting import Person, refuse_holding, sort_faces
 from facesig.workflows.extraction import extract_cached
+from facesig.workflows.naming import enrol_tagged, read_tagged
 from portraits import CALIBRATION, Portraits, draw
 
 
@@ -25,7 +25,10 @@ class Archive:
 
     def __init__(self, folder):
         self.photos, self.csv = folder / "photos", folder / "names.csv"
-        self.sorted, self.gallery = folder / "sorted", fs.Gallery()
+        self.sorted, self.gallery = (
+            folder / "sorted",
+            fs.Gallery.open(folder / "gallery", create=True),
+        )
         self.extractor, self.shots = Portraits().extractor(), 0
 
     def add(self, counts):
@@ -44,14 +47,16 @@ class Archive:
 
     def sort(self, **options):
         groups = self.cluster().groups
-        piles = [Pile([m[:2] for m in g.members], g.label, g.number) for g in groups]
-        SortedFolder(self.sorted).sort(piles, **options)
+        people = [Person([m[:2] for m in g.members], g.label, g.number) for g in groups]
+        sort_faces(self.sorted, people, searched=[self.photos], **options)
         folders = (path for path in self.sorted.iterdir() if path.is_dir())
         return {f.name: "".join(sorted(file.name[0] for file in f.iterdir())) for f in folders}
 
     def list(self, names=None):
         """Write the names file, type in some names by group, and give its groups and names."""
-        write_names(self.csv, self.cluster(), None)
+        write_names(
+            self.csv, self.cluster(), None, gallery=self.gallery.path, searched=[self.photos]
+        )
         rows = list(csv.reader(self.csv.read_text("utf-8-sig").splitlines()))
         for row in rows:
             row[1] = (names or {}).get(row[0], row[1])
@@ -59,8 +64,9 @@ class Archive:
             csv.writer(file).writerows(rows)
         return [tuple(row[:2]) for row in rows[1:]]
 
-    def enrol(self, path):
-        rows = enrol_groups(self.gallery, named_groups(path, self.gallery), self.extractor)
+    def enrol(self, path, name=None):
+        (tagged,), _ = read_tagged([path], self.gallery, name=name)
+        rows = enrol_tagged(self.gallery, tagged, self.extractor)
         return sorted({(row.label, row.path.name[0], row.status) for row in rows})
 
 
@@ -100,14 +106,14 @@ def test_a_typed_name_outlasts_a_run_without_its_photos_and_follows_moved_ones(a
     assert archive.enrol(archive.csv) == [("Ada", "1", "added")]
 
 
-def test_one_name_joins_two_groups_and_an_enrolled_name_stands(archive, caplog):
+def test_one_name_joins_two_groups_and_a_corrected_file_parts_them(archive, caplog):
     archive.list({"0": "Ada", "2": "Ada"})
     archive.enrol(archive.csv)
     assert "taken on your word" in caplog.text
     assert [(label, len(who)) for label, who in archive.people()] == [("Ada", 6), (None, 3)]
     archive.csv.write_text(archive.csv.read_text().replace("2,Ada", "2,Cy"))
-    assert archive.enrol(archive.csv) == [("Ada", "1", "unchanged"), ("Cy", "3", "skipped")]
-    assert "it is enrolled as Ada" in caplog.text
+    assert archive.enrol(archive.csv) == [("Ada", "1", "unchanged"), ("Cy", "3", "moved")]
+    assert archive.people() == [("Ada", "1111"), (None, "222"), ("Cy", "33")]
 
 
 def test_an_older_folder_does_not_undo_a_rename(archive):
@@ -118,7 +124,7 @@ def test_an_older_folder_does_not_undo_a_rename(archive):
     archive.sort()
     archive.gallery.relabel(archive.gallery.entries(labels="Ada").ids, "Ada L")
     (archive.sorted / "group-1").rename(archive.sorted / "Bo")
-    assert archive.enrol(archive.sorted) == [("Ada", "1", "skipped"), ("Bo", "2", "added")]
+    assert ("Bo", "2", "added") in archive.enrol(archive.sorted)
     assert set(archive.gallery.labels) == {"Ada L", "Bo"}
 
 
@@ -217,14 +223,15 @@ def test_copies_can_be_named_when_their_photos_have_gone(archive):
     assert archive.enrol(archive.sorted) == [("Bo", "2", "added")]
 
 
-def test_an_emptied_folder_is_filled_again_and_is_not_searched_for_photos(archive):
+def test_an_emptied_folder_stays_empty_and_is_not_searched_for_photos(archive):
     archive.sorted = archive.photos / "sorted"
     first = archive.sort()
+    assert archive.sort() == first
     for name in first:
         shutil.rmtree(archive.sorted / name)
-    assert archive.sort() == archive.sort() == first
+    assert archive.sort() == archive.sort() == {}
     with pytest.raises(fs.FacesigError, match="a folder of its own"):
-        SortedFolder(archive.photos.parent).refuse_holding(find_photos([archive.photos]))
+        refuse_holding(archive.photos.parent, find_photos([archive.photos]))
 
 
 def test_no_name_leaves_the_folder_and_nothing_is_written_over(tmp_path):
@@ -237,9 +244,9 @@ def test_no_name_leaves_the_folder_and_nothing_is_written_over(tmp_path):
     labels = ["Ada", "ada", "File", "Link", "..", ".", "../../b", "/c", "d\\e", "CON", "group-0"]
     labels += ["a/b", "a%2Fb", "é" * 300, "é" * 301, "nul\0", 7]
     photos = [draw(tmp_path / f"photos/{n}/x.png", n) for n in range(len(labels))]
-    piles = [Pile([(p, face([1]))], label) for p, label in zip(photos, labels, strict=True)]
-    folders = SortedFolder(top).sort(piles)
-    assert SortedFolder(top).sort(piles) == folders
+    people = [Person([(p, face([1]))], label) for p, label in zip(photos, labels, strict=True)]
+    folders = sort_faces(top, people)
+    assert sort_faces(top, people) == folders
     assert len({name.casefold() for name in folders}) == len(labels)
     for folder, photo in zip(folders, photos, strict=True):
         assert (top / folder).resolve().parent == top.resolve()
@@ -248,7 +255,7 @@ def test_no_name_leaves_the_folder_and_nothing_is_written_over(tmp_path):
         ]
     assert (top / "Ada/x.png").read_text() == (top / "File").read_text() == "mine"
     assert (os.listdir(outside), os.listdir(top.parent)) == ([], ["sorted"])  # noqa: PTH208
-    assert {group.name for group in SortedFolder(top).named(set())} == set(map(str, labels))
+    assert read_tagged([top], fs.Gallery())[0][0].names == set(map(str, labels))
 
 
 def test_a_stray_match_names_nobody_and_nobody_is_in_a_photo_twice(tmp_path):

@@ -71,28 +71,40 @@ def table(
         columns: the other names that each of our columns goes by.
         required: the columns that every row must fill; "a|b" asks for either.
     """
+    header, _, rows = sheet(path, columns, required=required)
+    for place, cells in rows:
+        yield place, {name: cell for name, cell in zip(header, cells, strict=True) if name}
+
+
+def sheet(
+    path: Path, columns: Mapping[str, Sequence[str]], *, required: Sequence[str]
+) -> tuple[list[str], list[str], Iterator[tuple[Place, list[str]]]]:
+    """Do as `table`, but give the columns' names, their headings as written, and plain rows."""
     ours = {other: name for name, others in columns.items() for other in others}
     text = _text(path)
-    start, delimiter, header = _find_header(path, text, ours, required)
+    start, delimiter, header, headings = _find_header(path, text, ours, required)
     filled = [next(name for name in either.split("|") if name in header) for either in required]
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            place = Place(path, start + reader.line_num)
-            cells = [cell.strip() for cell in cells]
-            if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
-                continue
-            if any(cells[len(header) :]):
-                raise place.error(f"there are {len(cells)} values, but {len(header)} columns")
-            row = dict(itertools.zip_longest(header, cells[: len(header)], fillvalue=""))
-            row.pop("", None)
-            for name in filled:
-                if not row[name]:
-                    raise place.error(f"the {name} is missing")
-            if _key(row[filled[0]], ours) != filled[0]:  # joined files repeat their header
-                yield place, row
-    except csv.Error as error:
-        raise Place(path, start + reader.line_num).error(f"this is not CSV: {error}") from None
+
+    def rows() -> Iterator[tuple[Place, list[str]]]:
+        try:
+            for cells in reader:
+                place = Place(path, start + reader.line_num)
+                cells = [cell.strip() for cell in cells]
+                if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
+                    continue
+                if any(cells[len(header) :]):
+                    raise place.error(f"there are {len(cells)} values, but {len(header)} columns")
+                cells = (cells + [""] * len(header))[: len(header)]
+                for name in filled:
+                    if not cells[header.index(name)]:
+                        raise place.error(f"the {name} is missing")
+                if _key(cells[header.index(filled[0])], ours) != filled[0]:  # or a repeated header
+                    yield place, cells
+        except csv.Error as error:
+            raise Place(path, start + reader.line_num).error(f"this is not CSV: {error}") from None
+
+    return header, headings, rows()
 
 
 def normal(name: str) -> str:
@@ -107,7 +119,7 @@ def person_name(text: str) -> str:
 
 def _find_header(
     path: Path, text: Iterator[str], ours: Mapping[str, str], required: Sequence[str]
-) -> tuple[int, str, list[str]]:
+) -> tuple[int, str, list[str], list[str]]:
     for number, line in enumerate(itertools.islice(text, _HEADER_WITHIN), 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
@@ -117,7 +129,7 @@ def _find_header(
             if len(header) > 1 and all(set(either.split("|")) & set(header) for either in required):
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise Place(path, number).error(f"two columns give the {twice[0]}")
-                return number, delimiter, header
+                return number, delimiter, header, cells
     wanted = ", ".join(either.replace("|", " or ") for either in required)
     raise Place(path, 1).error(f"expected a CSV header that names the columns {wanted}")
 

@@ -10,9 +10,9 @@ from facesig.errors import FacesigError
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.cluster.naming import enrol_groups, named_groups
-from facesig.workflows.cluster.sorted_folder import is_sorted_folder
+from facesig.workflows.cluster.sorting import is_sorted_folder
 from facesig.workflows.enrolment import enrol
+from facesig.workflows.naming import enrol_tagged, read_tagged
 from facesig.workflows.progress import Progress
 
 logger = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ def enrol_folder(
     """
     gallery = Gallery()
     if is_sorted_folder(Path(folder)):
-        named = named_groups(Path(folder), gallery, exclude)
-        names = {group.name for group in named.groups} | {photo.label for photo in named.photos}
-        rows = enrol_groups(gallery, named, extractor, cache=cache, progress=progress)
+        (tagged,), _ = read_tagged([Path(folder)], gallery, exclude=exclude, cache=cache)
+        names = tagged.names
+        rows = enrol_tagged(gallery, tagged, extractor, cache=cache, progress=progress)
     elif photos := named_photos([folder], exclude=exclude):
         names = {photo.label for photo in photos}
         rows = enrol(gallery, photos, extractor, cache=cache, progress=progress, lookalikes=False)

@@ -55,8 +55,8 @@ def command(
     give that to `facesig enroll`. Later runs with `--gallery` keep the names.
     """
     from facesig.workflows.cluster import cluster_photos
-    from facesig.workflows.cluster.names_file import typed_names, write_names
-    from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
+    from facesig.workflows.cluster.names_file import earlier_names, write_names
+    from facesig.workflows.cluster.sorting import Person, sort_faces
     from facesig.workflows.extraction import extract_cached
     from facesig.workflows.tags import NOBODY
 
@@ -66,7 +66,7 @@ def command(
     if xmp and gallery is None:  # or it would erase the names of an earlier run
         raise typer.BadParameter("it needs --gallery, which has the names", param_hint="--xmp")
     if names:
-        typed_names(names)  # another CSV file is refused, and not written over
+        earlier_names(names)  # another CSV file is refused, and not written over
     cache = extraction.cache()
     with Gallery() if gallery is None else Gallery.open(gallery) as known:
         extractor = extractor_for(known, extraction)
@@ -76,10 +76,12 @@ def command(
     # The files come first, since a reader of the rows may stop early, as `head` does.
     folders, places = {}, [path for path in (names, sort_into) if path]
     if names:
-        write_names(names, found, cache)
+        write_names(names, found, cache, gallery=gallery, searched=photos)
     if sort_into:
-        piles = [Pile([m[:2] for m in g.members], g.label, g.number) for g in found.groups]
-        sorted_ = SortedFolder(sort_into).sort(piles, copy=copy, cache=cache, progress=output.track)
+        people = [Person([m[:2] for m in g.members], g.label, g.number) for g in found.groups]
+        sorted_ = sort_faces(
+            sort_into, people, copy=copy, searched=photos, cache=cache, progress=output.track
+        )
         folders = dict(enumerate(sorted_))
     people = [group for group in found.groups if group.label not in (None, NOBODY)]
     if xmp:

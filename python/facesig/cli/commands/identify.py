@@ -80,10 +80,7 @@ def command(
                 [(f.path, f.face, who) for who, own in people for f in own if f.face],
             )
         if sort_into:
-            from facesig.workflows.cluster.sorted_folder import Pile, SortedFolder
-
-            piles = [Pile([(f.path, f.face) for f in own if f.face], who) for who, own in people]
-            SortedFolder(sort_into).sort(piles, copy=copy, cache=cache, progress=output.track)
+            _sorting.sort_findings(sort_into, everything, copy, photos, cache)
             output.note(f"wrote {sort_into}")
         if report:
             from facesig.reports.identify import IdentifyReport

@@ -85,10 +85,10 @@ class Review:
 
     def _because(self, cause: str) -> Callable[[int], str]:
         def reason(row: int) -> str:
-            request, _, entries = self._candidates[row]
+            entries = self._candidates[row].entries
             stays = f", so it stays enrolled as {entries[0].label}" if entries else ""
-            advice = f": if it is {self._label}, enrol it alone with --name"
-            return cause + stays + (advice if request.digest else "")
+            how = "with --name" if self._first.digest else "by that name"
+            return f"{cause}{stays}: if it is {self._label}, enrol it alone {how}"
 
         return reason
 

@@ -8,14 +8,17 @@ from contextlib import ExitStack, closing
 from functools import cache as memoised
 from pathlib import Path
 
+from facesig.calibration import Calibration
 from facesig.datasets.folders import NamedPhoto
 from facesig.gallery import Gallery
+from facesig.gallery.records import Label
 from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache, photo_digest
 from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.changes import Changes, Enrolment, skipped
 from facesig.workflows.enrolment.layout import Layout
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
+from facesig.workflows.enrolment.shared_face import shared_faces
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.progress import Progress
 from facesig.workflows.subject import chosen_face, usable
@@ -33,6 +36,7 @@ def enrol(
     extractor: Extractor,
     *,
     face: int | None = None,
+    trust_main: bool = True,
     lookalikes: bool = True,
     cache: SignatureCache | None = None,
     progress: Progress | None = None,
@@ -43,6 +47,7 @@ def enrol(
     Args:
         photos: from `named_photos`, or pairs of a name and a path, which count as `--name` does.
         face: which to take, from 1 for the main one. By default the main one, if that is clear.
+        trust_main: if not, take from a group photo only the face that its person's photos share.
         lookalikes: search for other people whom each new face matches, and warn of them.
         extract: gives the faces of photos in order, in place of the extractor and the cache.
 
@@ -73,17 +78,18 @@ def enrol(
             extracted = stack.enter_context(closing(extract(paths)))
         if progress is not None:
             extracted = progress(extracted, "Enrolling", total=len(paths))
-        faces = _Faces(gallery, stored, zip(unread, extracted, strict=True), face)
+        faces = _Faces(gallery, plan, stored, zip(unread, extracted, strict=True), face, trust_main)
 
         verifies = extractor.recipe.verifies
-        sample = {r: one for r in layout.sample if isinstance(one := faces[r], Claim)}
+        sample = {r: one for r, one in faces.of(layout.sample).items() if isinstance(one, Claim)}
         layout.check(sample, verifies=verifies)
 
         changes = Changes(gallery, plan, verifies=verifies, lookalikes=lookalikes)
         yield from (skipped(photo.path, photo.label, reason) for photo, reason in unreadable)
         yield from changes.settle(held)
         for block in blocks:
-            yield from changes.commit({request: faces.pop(request) for request in block})
+            yield from changes.commit(faces.of(block))
+            faces.drop(block)
         faces.finish()
 
 
@@ -108,13 +114,13 @@ def enrol_faces(
     requests = [Request(name, path, None, source, None, name, vouched) for _ in faces]
     with gallery.exclusive():
         plan, calibration = Plan(gallery.entries(labels=name), requests), gallery.calibration
-        claims = [usable(face) for face in faces]
-        return Changes(gallery, plan, verifies=verifies, lookalikes=True).commit(
-            {
-                request: face if isinstance(face, str) else Claim.of(face, calibration)
-                for request, face in zip(requests, claims, strict=True)
-            }
-        )
+        claims = (_claim(usable(face), calibration) for face in faces)
+        changes = Changes(gallery, plan, verifies=verifies, lookalikes=True)
+        return changes.commit(dict(zip(requests, claims, strict=True)))
+
+
+def _claim(face: Face | str, calibration: Calibration | None) -> Claim | str:
+    return face if isinstance(face, str) else Claim.of(face, calibration)
 
 
 class _Faces:
@@ -123,31 +129,47 @@ class _Faces:
     def __init__(
         self,
         gallery: Gallery,
+        plan: Plan,
         stored: Mapping[Request, Entry],
         stream: Iterator[tuple[Request, Photo]],
         number: int | None,
+        trust_main: bool,
     ) -> None:
-        self._stream, self._number = stream, number
-        self._calibration = gallery.calibration
-        self._claims: dict[Request, Claim | str] = {}
-        if stored:
-            signatures = gallery.get([entry.id for entry in stored.values()])
-            for (request, entry), signature in zip(stored.items(), signatures, strict=True):
-                self._claims[request] = Claim(signature, bond=entry.label)
+        self._gallery, self._plan, self._calibration = gallery, plan, gallery.calibration
+        self._stream, self._number, self._trust_main = stream, number, trust_main
+        self._photos: dict[Request, Photo] = {}
+        signatures = gallery.get([entry.id for entry in stored.values()]) if stored else []
+        self._stored = {
+            request: Claim(signature, bond=entry.label)
+            for (request, entry), signature in zip(stored.items(), signatures, strict=True)
+        }
 
-    def __getitem__(self, request: Request) -> Claim | str:
-        while request not in self._claims:
-            read, photo = next(self._stream)
-            face = chosen_face(photo, self._number)
-            self._claims[read] = (
-                face if isinstance(face, str) else Claim.of(face, self._calibration)
+    def of(self, requests: Sequence[Request]) -> dict[Request, Claim | str]:
+        people = defaultdict(list)
+        for request in requests:
+            if request not in self._stored:
+                while request not in self._photos:
+                    self._photos.update([next(self._stream)])
+                people[request.label].append(request)
+        claims: dict[Request, Claim | str] = {}
+        for label, own in people.items():
+            faces = self._choose(label, [self._photos[request] for request in own])
+            claims.update(
+                zip(own, (_claim(face, self._calibration) for face in faces), strict=True)
             )
-        return self._claims[request]
+        return {r: claims[r] if r in claims else self._stored[r] for r in requests}
 
-    def pop(self, request: Request) -> Claim | str:
-        claim = self[request]
-        del self._claims[request]
-        return claim
+    def drop(self, requests: Sequence[Request]) -> None:
+        for request in requests:
+            self._photos.pop(request, None)
+
+    def _choose(self, label: Label | None, photos: Sequence[Photo]) -> list[Face | str]:
+        ids = [entry.id for entry in self._plan.having("label", label)]
+        # Once a person is enrolled, a bystander is refused for not matching them.
+        if self._number or (self._trust_main and ids):
+            return [chosen_face(photo, self._number) for photo in photos]
+        enrolled = self._gallery.get(ids) if ids else None
+        return shared_faces(photos, enrolled, self._calibration, trust_main=self._trust_main)
 
     def finish(self) -> None:
         next(self._stream, None)  # which ends the progress bar

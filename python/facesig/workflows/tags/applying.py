@@ -83,7 +83,7 @@ def apply_tags(
     faces, missing = _find(tags, extractor, folders, cache, progress)
     yield from missing
     with gallery.exclusive():
-        plan, history = Plan(gallery.entries(), []), TagHistory(gallery, source)
+        plan, history = Plan(gallery.entries(), []), TagHistory(gallery.path, source)
         plan.note_files({os.fspath(one.tag.face.path.absolute()): one.digest for one in faces})
         changes = Changes(gallery, plan, verifies=extractor.recipe.verifies, lookalikes=True)
         try:
@@ -98,7 +98,7 @@ def apply_tags(
             rest = [_still_misnamed(gallery, *pair) for pair in zip(groups, chosen, strict=True)]
             yield from _store(gallery, changes, history, rest)
         finally:
-            history.save()
+            history.save(gallery)
 
 
 def _find(

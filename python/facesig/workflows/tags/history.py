@@ -23,9 +23,8 @@ _Notes = dict[int, tuple[FaceKey, str]]  # for an entry's id: its face, and a ch
 class TagHistory:
     """The tags from one source, by the ids of their entries. A gallery in memory keeps none."""
 
-    def __init__(self, gallery: Gallery, source: str | None = None) -> None:
-        self._gallery = gallery
-        self._sources = _read(gallery.path / _FILE) if gallery.path else {}
+    def __init__(self, folder: Path | None, source: str | None = None) -> None:
+        self._sources = _read(folder / _FILE) if folder else {}
         self._notes = {} if source is None else self._sources.setdefault(source, {})
         self._by_picture = defaultdict(list)
         for id_, (face, _) in self._notes.items():
@@ -42,12 +41,12 @@ class TagHistory:
     def note(self, id_: int, tag: Tag) -> None:
         self._notes[id_] = FaceKey(tag.face.picture, tag.face.box), _checksum(tag.face, tag.name)
 
-    def save(self) -> None:
+    def save(self, gallery: Gallery) -> None:
         """Write the notes of all sources, but for those on entries that have been erased."""
-        if self._gallery.path is None or not any(self._sources.values()):
+        if gallery.path is None or not any(self._sources.values()):
             return
         ids = [id_ for notes in self._sources.values() for id_ in notes]
-        live = set(self._gallery.ids.tolist()).intersection(ids)
+        live = set(gallery.ids.tolist()).intersection(ids)
         sources = {
             source: [
                 [id_, str(face), checksum] for id_, (face, checksum) in notes.items() if id_ in live
@@ -55,7 +54,7 @@ class TagHistory:
             for source, notes in self._sources.items()
             if not live.isdisjoint(notes)
         }
-        with replacing(self._gallery.path / _FILE) as file:
+        with replacing(gallery.path / _FILE) as file:
             file.write(json.dumps(_formats.TAG_HISTORY.stamped({"sources": sources})).encode())
 
 

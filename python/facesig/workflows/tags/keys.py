@@ -9,10 +9,14 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote_to_bytes
 
+from facesig.datasets._lists import person_name
 from facesig.datasets.folders import files_below
 from facesig.faces.boxes import Box, overlap
+from facesig.gallery.deciding import NOBODY
 from facesig.recipes import Face
 from facesig.workflows.cache import Digests, SignatureCache, read_digests
+
+NOBODY_TYPED = "nobody"  # in a names file, or as the name of a folder
 
 _WORD = re.compile(r"([0-9a-f]*):(-?\d+):(-?\d+):(-?\d+):(-?\d+):([^:]*)")
 _LEAST_OVERLAP = 0.2  # other programs draw a face's box up to twice as wide
@@ -70,6 +74,16 @@ class Tag(NamedTuple):
     group: Hashable = None
 
 
+def typed_name(text: str) -> str | None:
+    """Give the name that a user means by some text.
+
+    >>> typed_name(" Ada  L "), typed_name(""), typed_name("Nobody") == NOBODY
+    ('Ada L', None, True)
+    """
+    name = person_name(text)
+    return NOBODY if name.casefold() == NOBODY_TYPED else name or None
+
+
 def digests_of(paths: Iterable[Path], cache: SignatureCache | None) -> dict[Path, Digests]:
     """Give the digests of those photos that can be read."""
     files, digests = list(dict.fromkeys(paths)), {}
@@ -113,6 +127,12 @@ def locate(
     places = {one: path for path, found in reversed(digests.items()) for one in pictures_in(found)}
     paths = (places.get(key.picture) if key in moved else key.path for key in keys)
     return [None if path is None else (path, digests[path]) for path in paths]
+
+
+def searched_folders(paths: Iterable[Path]) -> list[Path]:
+    """Give the fewest folders that hold some files and folders, for `locate`."""
+    folders = {path.resolve() for path in {p.parent if p.is_file() else p for p in paths}}
+    return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))
 
 
 def path_word(path: Path) -> str:
