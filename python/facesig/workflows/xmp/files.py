@@ -58,7 +58,7 @@ def read_sidecar(path: Path) -> Packet:
         raise FormatError(f"its sidecar {path.name} was left alone, since {error}") from None
 
 
-def inherited(shared: Packet | None, header: Header) -> Packet:
+def inherited(shared: Packet | None, header: Header) -> Packet | None:
     """Give the regions that count while `IMG.JPG.xmp` has none: `IMG.xmp`'s or the photo's."""
     if shared and shared.theirs:
         return shared
@@ -70,4 +70,4 @@ def inherited(shared: Packet | None, header: Header) -> Packet:
                 raise FormatError(f"the XMP in the photo can't be used, since {error}") from None
             if packet.theirs:
                 return packet
-    return Packet()
+    return None

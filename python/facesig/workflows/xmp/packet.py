@@ -20,6 +20,7 @@ with needs_extra("photos"):
     from lxml import etree
 
 Element = Any
+Fields = dict[str, Any]  # a structure's, by tag: an attribute's text, or an element
 
 REGIONS_URI = "http://www.metadataworkinggroup.com/schemas/regions/"
 _PREFIXES = {
@@ -31,10 +32,27 @@ _PREFIXES = {
 }
 _RDF, _MWG, _AREA, _DIM, _OURS = (f"{{{uri}}}" for uri in _PREFIXES.values())
 _PHOTOSHOP = "{http://ns.adobe.com/photoshop/1.0/}"
-_STRUCT = {_RDF + "parseType": "Resource"}
-_EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
-<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="facesig"><rdf:RDF xmlns:rdf="{_PREFIXES["rdf"]}"/>
-</x:xmpmeta><?xpacket end="w"?>""".encode()
+_PARSER = etree.XMLParser(resolve_entities=False, strip_cdata=False)
+
+# Copying these is much faster than building them anew for each photo.
+_DECLARATIONS = " ".join(f'xmlns:{prefix}="{uri}"' for prefix, uri in _PREFIXES.items())
+_EMPTY = etree.fromstring(f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="facesig">
+<rdf:RDF xmlns:rdf="{_PREFIXES["rdf"]}">
+</rdf:RDF>
+</x:xmpmeta><?xpacket end="w"?>""").getroottree()
+_BLOCK = etree.fromstring(f"<rdf:Description {_DECLARATIONS}>\n</rdf:Description>")
+_SIZE = etree.fromstring(f"""
+<mwg-rs:AppliedToDimensions {_DECLARATIONS} rdf:parseType="Resource">
+ <stDim:w/><stDim:h/><stDim:unit>pixel</stDim:unit>
+</mwg-rs:AppliedToDimensions>""")
+_FACE = etree.fromstring(f"""
+<rdf:li {_DECLARATIONS} rdf:parseType="Resource">
+ <mwg-rs:Name/><mwg-rs:Description/><mwg-rs:Type>Face</mwg-rs:Type>
+ <mwg-rs:Area rdf:parseType="Resource">
+  <stArea:x/><stArea:y/><stArea:w/><stArea:h/><stArea:unit>normalized</stArea:unit>
+ </mwg-rs:Area>
+</rdf:li>""")
 
 _DESCRIPTION = "Named by facesig: "
 _UNMOVED = 0.85  # overlap with a mark's box, which other programs round to whole pixels
@@ -77,14 +95,18 @@ class Packet:
     """
 
     def __init__(self, content: bytes = b"") -> None:
-        self._rdf = _parse(content or _EMPTY)
-        self._regions = self._rdf.find(f"*/{_MWG}Regions")
-        self.marks = _marks(self._property(_OURS + "Named"))
+        self._rdf = _parse(content) if content else deepcopy(_EMPTY).getroot()[0]
+        self._properties: Fields = {}
+        for block in self._rdf.iterchildren("*"):
+            if _MWG + "Regions" in (fields := _fields(block)).keys() & self._properties.keys():
+                raise FormatError("it has two lists of regions")
+            self._properties |= fields
+        self.marks = _marks(_text(self._properties, _OURS + "Named"))
         self.ours: list[Item] = []
         self.theirs: list[Item] = []
-        for element in _items(self._regions):
-            region = _region(element)
-            described = _marks(_field(element, _MWG + "Description").removeprefix(_DESCRIPTION))
+        for element in _items(self._regions().get(_MWG + "RegionList")):
+            region = _region(fields := _fields(element))
+            described = _marks(_text(fields, _MWG + "Description").removeprefix(_DESCRIPTION))
             marked = region and any(mark.fits(region) for mark in self.marks + described)
             (self.ours if marked else self.theirs).append(Item(element, region))
 
@@ -99,19 +121,18 @@ class Packet:
     @property
     def size(self) -> tuple[float, float] | None:
         """The width and height of the picture on which the regions were drawn, if it says."""
-        size = _child(self._regions, _MWG + "AppliedToDimensions")
-        width, height = _numbers(size, _DIM, "wh")
+        width, height = _numbers(self._regions().get(_MWG + "AppliedToDimensions"), _DIM, "wh")
         return (width, height) if width > 0 and height > 0 else None
 
     @property
     def photo_suffix(self) -> str:
         """The kind of file that an Adobe sidecar says that it belongs to, such as "cr2"."""
-        return self._property(_PHOTOSHOP + "SidecarForExtension").lower()
+        return _text(self._properties, _PHOTOSHOP + "SidecarForExtension").lower()
 
     @property
     def has_own_regions(self) -> bool:
         """Whether others wrote regions here, or edited those that `copy_regions` brought."""
-        return self.regions_checksum != self._property(_OURS + "Copied")
+        return self.regions_checksum != _text(self._properties, _OURS + "Copied")
 
     @property
     def regions_checksum(self) -> str:
@@ -126,72 +147,73 @@ class Packet:
 
     def copy_regions(self, source: "Packet | None") -> None:
         """Replace others' regions with those of `source`, or with none."""
-        self._remove(self.theirs)
-        self.theirs = [Item(deepcopy(one), region) for one, region in (source or Packet()).theirs]
-        if source and self.theirs:
+        _remove(self.theirs)
+        self.theirs = []
+        if source:
+            self.theirs = [Item(deepcopy(element), region) for element, region in source.theirs]
             self._list(source.size).extend(item.element for item in self.theirs)
-        self._set_property("Copied", self.regions_checksum)
+        self._set_property(_OURS + "Copied", self.regions_checksum)
 
     def set_ours(
         self, regions: Sequence[Region], marks: Iterable[Mark], size: tuple[int, int]
     ) -> None:
         """Replace facesig's regions. `size` is the stored photo's width and height."""
-        self._remove(self.ours)
-        self.ours = [Item(_add_region(self._list(size), region), region) for region in regions]
-        self._set_property("Named", "; ".join(map(str, marks)))
-        if self._regions is None:
-            return
-        if self.ours or self.theirs:
-            etree.indent(self._regions, " ", level=3)
-        else:
-            _detach(self._regions)
-            self._regions = None
+        _remove(self.ours)
+        self.ours = [Item(_face(region), region) for region in regions]
+        if self.ours:
+            self._list(size).extend(item.element for item in self.ours)
+            etree.indent(self._properties[_MWG + "Regions"], " ")
+        elif not self.theirs:
+            self._set_property(_MWG + "Regions", "")
+        self._set_property(_OURS + "Named", "; ".join(map(str, marks)))
 
-    def _remove(self, items: Iterable[Item]) -> None:
-        for item in items:
-            item.element.getparent().remove(item.element)
+    def _regions(self) -> Fields:
+        return _fields(self._properties.get(_MWG + "Regions"))
 
     def _list(self, size: tuple[float, float] | None) -> Element:
         """Give the region list, and add what is missing of it. Immich requires the size."""
-        if self._regions is None:
-            self._regions = _add(self._description(), _MWG + "Regions")
-        fields = _fields(self._regions)
-        if fields is self._regions:
-            fields.attrib.update(_STRUCT)
-        if size and fields.find(_MWG + "AppliedToDimensions") is None:
-            values = {"w": f"{size[0]:.0f}", "h": f"{size[1]:.0f}", "unit": "pixel"}
-            _add_struct(fields, _MWG + "AppliedToDimensions", _DIM, values)
-        if (holder := fields.find(_MWG + "RegionList")) is None:
-            holder = etree.SubElement(fields, _MWG + "RegionList")
-        array = holder.find("*")
+        if not (fields := self._regions()).keys() - {_RDF + "parseType"}:
+            self._set_property(_MWG + "Regions", "\n")
+            self._properties[_MWG + "Regions"].set(_RDF + "parseType", "Resource")
+        struct = self._properties[_MWG + "Regions"]
+        struct = next(struct.iterchildren(_RDF + "Description"), struct)
+        if size and _MWG + "AppliedToDimensions" not in fields:
+            struct.append(added := deepcopy(_SIZE))
+            added[0].text, added[1].text = (f"{side:.0f}" for side in size)
+        if (holder := next(struct.iterchildren(_MWG + "RegionList"), None)) is None:
+            holder = etree.SubElement(struct, _MWG + "RegionList")
+        array = next(holder.iterchildren("*"), None)
         return etree.SubElement(holder, _RDF + "Bag") if array is None else array
 
-    def _description(self) -> Element:
+    def _set_property(self, tag: str, text: str) -> None:
+        """Replace a property, or without a text remove it, and its block if that is left empty."""
+        if self._properties.pop(tag, None) is not None:
+            for block in list(self._rdf.iterchildren("*")):
+                if tag in _fields(block):
+                    block.attrib.pop(tag, None)
+                    etree.strip_elements(block, tag)
+                    if not len(block) and set(block.attrib) <= {_RDF + "about"}:
+                        self._rdf.remove(block)
+        if text:
+            element = self._properties[tag] = etree.SubElement(self._block(), tag)
+            element.text, element.tail = text, "\n"
+
+    def _block(self) -> Element:
         """Give a block for facesig's properties. All of a packet's blocks have one `about`."""
         about = ""
-        for block in self._rdf.iterfind("*"):
-            if block.nsmap.items() >= _PREFIXES.items():
+        for block in self._rdf.iterchildren("*"):
+            if "facesig" in block.nsmap:
                 return block
             about = block.get(_RDF + "about", about)
-        return _add(self._rdf, _RDF + "Description", {_RDF + "about": about}, _PREFIXES)
-
-    def _property(self, tag: str) -> str:
-        return next(filter(None, (_field(block, tag) for block in self._rdf.iterfind("*"))), "")
-
-    def _set_property(self, name: str, text: str) -> None:
-        tag = _OURS + name
-        for block in self._rdf.iterfind("*"):
-            block.attrib.pop(tag, None)
-        for old in self._rdf.findall(f"*/{tag}"):
-            _detach(old)
-        if text:
-            _add(self._description(), tag).text = text
+        self._rdf.append(block := deepcopy(_BLOCK))
+        block.set(_RDF + "about", about)
+        block.tail = "\n"
+        return block
 
 
 def _parse(content: bytes) -> Element:
-    parser = etree.XMLParser(resolve_entities=False, strip_cdata=False)
     try:
-        root = etree.fromstring(content, parser)
+        root = etree.fromstring(content, _PARSER)
     except etree.XMLSyntaxError as error:
         raise FormatError(f"it is not valid XML: {error.msg}") from None
     if root.getroottree().docinfo.doctype:
@@ -201,44 +223,57 @@ def _parse(content: bytes) -> Element:
     return rdf
 
 
-def _fields(struct: Element) -> Element:
-    """RDF lets a structure hold its fields itself, or in a nested description."""
-    nested = struct.find(_RDF + "Description")
-    return struct if nested is None else nested
+def _fields(struct: Element | str | None) -> Fields:
+    """RDF writes a field as an attribute or an element, of a structure or a nested description."""
+    if struct is None or isinstance(struct, str):
+        return {}
+    fields = dict(struct.items()) | {child.tag: child for child in struct}
+    return _fields(fields[_RDF + "Description"]) if _RDF + "Description" in fields else fields
 
 
-def _child(struct: Element | None, tag: str) -> Element | None:
-    return None if struct is None else _fields(struct).find(tag)
-
-
-def _field(struct: Element | None, tag: str) -> str:
-    """Give a field's text, which is an attribute or an element; or "" if there is none."""
-    if struct is None:
-        return ""
-    fields = _fields(struct)
-    child = fields.find(tag)
-    return str(fields.get(tag, "") if child is None else "".join(child.itertext("*"))).strip()
+def _text(fields: Fields, tag: str) -> str:
+    if isinstance(value := fields.get(tag, ""), str):
+        return value.strip()
+    return str("".join(value.itertext("*")) if len(value) else value.text or "").strip()
 
 
 def _numbers(struct: Element | None, namespace: str, names: str) -> list[float]:
+    fields = _fields(struct)
     try:
-        return [float(_field(struct, namespace + name)) for name in names]
+        return [float(_text(fields, namespace + name)) for name in names]
     except ValueError:
         return [math.nan] * len(names)
 
 
-def _items(regions: Element | None) -> list[Element]:
-    holder = _child(regions, _MWG + "RegionList")
-    return [] if holder is None else list(holder.iterfind(f"*/{_RDF}li"))
+def _items(holder: Element | str | None) -> list[Element]:
+    return (
+        []
+        if holder is None or isinstance(holder, str)
+        else [item for array in holder for item in array.iterchildren(_RDF + "li")]
+    )
 
 
-def _region(item: Element) -> Region | None:
-    name, area = _field(item, _MWG + "Name"), _child(item, _MWG + "Area")
-    x, y, width, height = _numbers(area, _AREA, "xywh")  # x and y are the centre
-    is_face = _field(item, _MWG + "Type").lower() in ("face", "")
+def _region(fields: Fields) -> Region | None:
+    name = _text(fields, _MWG + "Name")
+    x, y, width, height = _numbers(fields.get(_MWG + "Area"), _AREA, "xywh")  # x, y: the centre
+    is_face = _text(fields, _MWG + "Type").lower() in ("face", "")
     if not (name and is_face and width > 0 and height > 0 and 0 <= x <= 1 and 0 <= y <= 1):
         return None
     return Region(name, (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+
+
+def _face(region: Region) -> Element:
+    x1, y1, x2, y2 = region.box
+    name, description, _, area = item = deepcopy(_FACE)
+    name.text, description.text = region.name, f"{_DESCRIPTION}{Mark.of(region)}"
+    for field, number in zip(area, ((x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1), strict=False):
+        field.text = f"{number:.6f}"
+    return item
+
+
+def _remove(items: Iterable[Item]) -> None:
+    for item in items:
+        item.element.getparent().remove(item.element)
 
 
 def _marks(text: str) -> list[Mark]:
@@ -251,41 +286,3 @@ def _marks(text: str) -> list[Mark]:
 
 def _checksum(text: str) -> str:
     return f"{zlib.crc32(text.encode()):08x}"
-
-
-def _add_region(array: Element, region: Region) -> Element:
-    x1, y1, x2, y2 = region.box
-    texts = {"Name": region.name, "Type": "Face", "Description": f"{_DESCRIPTION}{Mark.of(region)}"}
-    item = _add_struct(array, _RDF + "li", _MWG, texts)
-    numbers = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
-    area = {name: f"{number:.6f}" for name, number in zip("xywh", numbers, strict=True)}
-    _add_struct(item, _MWG + "Area", _AREA, area | {"unit": "normalized"})
-    return item
-
-
-def _add_struct(parent: Element, tag: str, namespace: str, texts: dict[str, str]) -> Element:
-    prefixes = {prefix: uri for prefix, uri in _PREFIXES.items() if uri == namespace[1:-1]}
-    struct = etree.SubElement(parent, tag, _STRUCT, prefixes)
-    for name, text in texts.items():
-        etree.SubElement(struct, namespace + name).text = text
-    return struct
-
-
-def _add(
-    parent: Element,
-    tag: str,
-    attributes: dict[str, str] | None = None,
-    prefixes: dict[str, str] | None = None,
-) -> Element:
-    """Add an element on a line of its own."""
-    element = etree.SubElement(parent, tag, attributes, prefixes)
-    parent.text, element.tail = parent.text or "\n", "\n"
-    return element
-
-
-def _detach(element: Element) -> None:
-    """Remove a property, and its block if that leaves it empty."""
-    block = element.getparent()
-    block.remove(element)
-    if not len(block) and set(block.attrib) <= {_RDF + "about"}:
-        block.getparent().remove(block)

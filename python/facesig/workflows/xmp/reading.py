@@ -67,8 +67,7 @@ def named_faces(
             packet, header = read_sidecar(own) if own else Packet(), read_header(path)
             guesses += len(packet.ours)
             if not packet.has_own_regions:
-                source = inherited(sidecars.shared(path), header)
-                packet = source if source.theirs else packet
+                packet = inherited(sidecars.shared(path), header) or packet
             if regions := _with_names(packet.faces):
                 tagged[path] = _Tagged(regions, _frames(packet.size, header))
         except (FormatError, PhotoError, OSError) as error:

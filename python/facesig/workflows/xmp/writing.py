@@ -2,22 +2,19 @@
 
 import logging
 import os
-import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from facesig._files import replacing
 from facesig._text import printable
-from facesig._threads import ordered_map
 from facesig.errors import FormatError, PhotoError
 from facesig.faces.boxes import Box
 from facesig.gallery.records import Label
 from facesig.media.header import Header, read_header
 from facesig.recipes import Face
 from facesig.workflows.progress import Progress, silent
+from facesig.workflows.xmp.drafts import Drafts, create_sidecar
 from facesig.workflows.xmp.files import Sidecars, inherited, read_sidecar
 from facesig.workflows.xmp.packet import Mark, Packet
 from facesig.workflows.xmp.region import Region, covers, stored_box
@@ -25,13 +22,6 @@ from facesig.workflows.xmp.region import Region, covers, stored_box
 logger = logging.getLogger(__name__)
 
 Outcome = Literal["written", "removed", "unchanged", "skipped"]
-
-_WRITERS = 16  # each waits for the disk, which commits their files together
-
-
-class _Rewrite(NamedTuple):
-    path: Path
-    content: bytes
 
 
 def write_sidecars(
@@ -46,26 +36,21 @@ def write_sidecars(
     for photo, face, label in named:
         faces[photo].add((printable(str(label)).strip(), face.box))
 
-    def rewrites() -> Iterator[_Rewrite]:
+    with Drafts() as drafts:
         for photo in progress(list(faces), "Writing sidecars"):
             try:
-                outcome = _update(photo, faces[photo], sidecars)
+                if outcome := _update(photo, faces[photo], sidecars, drafts):
+                    counts[outcome] += 1
             except (FormatError, PhotoError, OSError, ValueError) as error:
                 logger.warning("wrote no regions for %s: %s", photo, error)
-                outcome = "skipped"
-            if isinstance(outcome, _Rewrite):
-                yield outcome
-            elif outcome:
-                counts[outcome] += 1
-
-    for outcome in ordered_map(_rewrite, rewrites(), _WRITERS):
-        counts[outcome] += 1
+                counts["skipped"] += 1
+            drafts.commit(when_full=True)
     return counts
 
 
 def _update(
-    photo: Path, named: set[tuple[str, Box]], sidecars: Sidecars
-) -> Outcome | _Rewrite | None:
+    photo: Path, named: set[tuple[str, Box]], sidecars: Sidecars, drafts: Drafts
+) -> Outcome | None:
     path = sidecars.own(photo)
     if not (named or path):
         return None
@@ -86,24 +71,25 @@ def _update(
     if not _merge(packet, source, regions, header):
         return "unchanged" if path else None
     if path is None:
-        _create(photo.with_name(f"{photo.name}.xmp"), bytes(packet), photo)
+        create_sidecar(photo, bytes(packet))
         return "written"
     if not os.access(path, os.W_OK):
         raise FormatError(f"its sidecar {path.name} is read-only")
     if packet.is_disposable:
         path.unlink()
         return "removed"
-    return _Rewrite(path, bytes(packet))
+    drafts.add(path, bytes(packet))
+    return "written"
 
 
-def _merge(packet: Packet, source: Packet, regions: list[Region], header: Header) -> bool:
+def _merge(packet: Packet, source: Packet | None, regions: list[Region], header: Header) -> bool:
     """Put the regions in the packet, and tell whether that changed it.
 
     A sidecar's regions hide those of `source`, so it carries a copy of them. The copy follows its
     source until somebody edits the sidecar's regions.
     """
-    copying = bool(source.theirs) and not packet.has_own_regions
-    theirs = (source if copying else packet).faces
+    copying = source if source and not packet.has_own_regions else None
+    theirs = (copying or packet).faces
     regions = [
         region
         for region in regions
@@ -112,7 +98,7 @@ def _merge(packet: Packet, source: Packet, regions: list[Region], header: Header
     present = [item.region for item in packet.ours if item.region]
     deleted = [mark for mark in packet.marks if not any(map(mark.fits, present))]
     shown = [region for region in regions if not any(mark.fits(region) for mark in deleted)]
-    copies = source.regions_checksum if shown else ""
+    copies = source.regions_checksum if source and shown else ""
     if (
         _pair_up(packet.marks, regions)
         and _pair_up([Mark.of(region) for region in sorted(present)], shown)
@@ -127,30 +113,3 @@ def _merge(packet: Packet, source: Packet, regions: list[Region], header: Header
 
 def _pair_up(marks: Sequence[Mark], regions: Sequence[Region]) -> bool:
     return len(marks) == len(regions) and all(map(Mark.fits, marks, regions))
-
-
-def _create(path: Path, content: bytes, photo: Path) -> None:
-    """Write a new sidecar, as private as its photo. A killed run leaves it whole or empty."""
-    mode = stat.S_IMODE(photo.stat().st_mode) & 0o666 | 0o600
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-    except BaseException:
-        path.unlink()
-        raise
-
-
-def _rewrite(sidecar: _Rewrite) -> Outcome:
-    """Replace a sidecar in one step, and keep its owner and permissions."""
-    try:
-        old = sidecar.path.stat()
-        with replacing(sidecar.path) as file:
-            file.write(sidecar.content)
-            with suppress(OSError):  # FAT has neither, and only root may give a file away
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-                os.fchown(file.fileno(), old.st_uid, old.st_gid)
-    except OSError as error:
-        logger.warning("could not write %s: %s", sidecar.path, error.strerror)
-        return "skipped"
-    return "written"
