@@ -58,6 +58,8 @@ class PhotoFile:
         except Exception as error:
             raise _refusal(error) from error
         self.pixel_count = self.header.shape[0] * self.header.shape[1]
+        if not self.pixel_count:
+            raise PhotoError("the photo is damaged: its header gives it no pixels")
         if self.pixel_count > self.header.limit:
             raise too_large(self.header.limit)
         if self.header.more_pages:

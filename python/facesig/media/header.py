@@ -3,17 +3,18 @@
 import io
 import os
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from facesig.errors import PhotoError, needs_extra
-from facesig.media import formats
-from facesig.media.readers.pillow import orientation_of
+from facesig.media import containers, formats
+from facesig.media.readers import jpeg
+from facesig.media.upright import orientation_of
 
 with needs_extra("faces"):
-    from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin
+    from PIL import Image
 
+_JPEG_START = 1 << 17  # bytes, which hold nearly every JPEG's header
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 _EXTENDED_DATA = len(_EXTENDED_XMP) + 40  # after a checksum, the whole length and an offset
 _NO_PIXELS = b"\0\0\0\0IDAT" + zlib.crc32(b"IDAT").to_bytes(4)
@@ -38,31 +39,47 @@ def read_header(path: Path) -> Header:
         kind = formats.format_of(file.read(formats.HEAD))
         file.seek(0)
         try:
-            if kind == "JPEG":  # Image.open has a lower limit on pixels than ours
-                return _of_image(JpegImagePlugin.JpegImageFile(file))
+            if kind == "JPEG":
+                return _of_jpeg(file)
+            if kind == "TIFF":
+                return _of_tiff(file)
             if kind == "HEIC":
                 return _of_heif(file.read())
             if kind is None:
-                raise ValueError("the file is damaged, or is not a photo")
+                raise ValueError("the file is not a photo")
             bare = _without_pixels(file) if kind == "PNG" else file
             return _of_image(Image.open(bare, formats=[kind]))
-        except Exception as error:  # each of Pillow's readers has its own errors
+        except Exception as error:  # each library has its own errors
             raise PhotoError(f"the photo's metadata can't be read: {error}") from error
 
 
+def _of_jpeg(file: IO[bytes]) -> Header:
+    start = file.read(_JPEG_START)
+    try:
+        layout = jpeg.layout_of(start)
+    except ValueError:
+        layout = jpeg.layout_of(start := start + file.read())
+    bodies = sorted(start[a:b] for _, a, b in containers.jpeg_segments(start))
+    extended = b"".join(body[_EXTENDED_DATA:] for body in bodies if body.startswith(_EXTENDED_XMP))
+    return Header(layout.width, layout.height, layout.orientation, _packets(layout.xmp, extended))
+
+
+def _of_tiff(file: IO[bytes]) -> Header:
+    from facesig.media.readers import tiff
+
+    page = tiff.first_page(file)
+    packets = _packets(page.tags.valueof("XMP"))
+    return Header(page.imagewidth, page.imagelength, tiff.orientation_of(page), packets)
+
+
 def _of_image(image: Image.Image) -> Header:
-    width, height = image.size
-    if isinstance(image, TiffImagePlugin.TiffImageFile):  # its `size` is the upright one
-        width, height = (
-            image.tag_v2[ExifTags.Base.ImageWidth],
-            image.tag_v2[ExifTags.Base.ImageLength],
-        )
     if image.format == "PNG":
         image.info.setdefault("exif", b"")  # or Pillow would decode the pixels to look behind them
-    segments = (data for _, data in getattr(image, "applist", ()))
-    extended = b"".join(s[_EXTENDED_DATA:] for s in sorted(segments) if s.startswith(_EXTENDED_XMP))
-    packets = filter(None, (image.info.get("xmp"), extended))
-    return Header(width, height, orientation_of(image), tuple(map(bytes, packets)))
+    return Header(*image.size, orientation_of(image), _packets(image.info.get("xmp")))
+
+
+def _packets(*found: bytes | str | None) -> tuple[bytes, ...]:
+    return tuple(x.encode() if isinstance(x, str) else bytes(x) for x in found if x)
 
 
 def _without_pixels(png: IO[bytes]) -> IO[bytes]:
@@ -83,7 +100,7 @@ def _of_heif(content: bytes) -> Header:
         import pillow_heif
 
     orientation = 1
-    for kind, value in _heif_properties(memoryview(content)):
+    for kind, value in containers.Heif(content).primary_properties():
         if kind == b"irot":
             for _ in range(value[0] & 3):
                 orientation = _ANTICLOCKWISE[orientation - 1]
@@ -91,31 +108,4 @@ def _of_heif(content: bytes) -> Header:
             orientation = (_LEFT_TO_RIGHT if value[0] & 1 else _TOP_TO_BOTTOM)[orientation - 1]
     image = pillow_heif.open_heif(content)
     width, height = image.size[::-1] if orientation > 4 else image.size
-    return Header(width, height, orientation, tuple(filter(None, [image.info.get("xmp")])))
-
-
-def _heif_properties(content: memoryview) -> list[tuple[bytes, memoryview]]:
-    """Give the primary picture's properties in order, as ISO/IEC 23008-12 lays them out."""
-    meta = dict(_boxes(dict(_boxes(content))[b"meta"][4:]))
-    primary, boxes = int.from_bytes(meta[b"pitm"][4:]), dict(_boxes(meta[b"iprp"]))
-    properties, table = list(_boxes(boxes[b"ipco"])), io.BytesIO(boxes[b"ipma"])
-
-    def number(size: int) -> int:
-        return int.from_bytes(table.read(size))
-
-    id_size, index_size = 4 if number(1) else 2, 2 if number(3) & 1 else 1
-    index_mask = (1 << 8 * index_size - 1) - 1  # the top bit says that a property is essential
-    for _ in range(min(number(4), len(boxes[b"ipma"]))):
-        item, indices = number(id_size), [number(index_size) & index_mask for _ in range(number(1))]
-        if item == primary:
-            return [properties[index - 1] for index in indices if index]
-    return []
-
-
-def _boxes(content: memoryview) -> Iterator[tuple[bytes, memoryview]]:
-    while len(content) >= 8:
-        size, start = int.from_bytes(content[:4]) or len(content), 8
-        if size == 1:
-            size, start = int.from_bytes(content[8:16]), 16
-        yield bytes(content[4:8]), content[start:size]
-        content = content[max(size, start) :]
+    return Header(width, height, orientation, _packets(image.info.get("xmp")))

@@ -1,4 +1,7 @@
-"""Applies a photo's EXIF orientation."""
+"""Reads a photo's orientation, in EXIF's numbering from 1 to 8, and applies it."""
+
+import struct
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +11,7 @@ from facesig.errors import needs_extra
 with needs_extra("faces"):
     import cv2
 
+_ORIENTATION_TAG = 274
 _TRANSPOSED = 5, 6, 7, 8
 # After any transposing, these are mirrored left to right, and these top to bottom.
 _MIRRORED, _FLIPPED = (2, 3, 6, 7), (3, 4, 7, 8)
@@ -33,6 +37,27 @@ class Upright:
         if mirrored or flipped:
             cv2.flip(pixels, -1 if mirrored and flipped else int(mirrored), pixels)
         return pixels
+
+
+def orientation_of(image: Any) -> int:
+    """Give a Pillow image's orientation."""
+    # ImageOps.exif_transpose also rewrites the metadata, and fails on the odd tags of some cameras.
+    try:
+        stated = image.getexif().get(_ORIENTATION_TAG, 1)
+    except (SyntaxError, ValueError, struct.error):  # broken metadata must not cost the photo
+        return 1
+    return int(stated) if stated in range(1, 9) else 1
+
+
+def stated_orientation(exif: bytes, xmp: bytes = b"") -> int:
+    """Give the orientation in a file's EXIF block, or else in its XMP packet."""
+    if not exif and not xmp:
+        return 1
+    with needs_extra("faces"):
+        import PIL.Image
+    carrier = PIL.Image.Image()
+    carrier.info = {"exif": exif, "xmp": xmp}
+    return orientation_of(carrier)
 
 
 def upright_shape(stored: tuple[int, ...], orientation: int) -> tuple[int, int]:

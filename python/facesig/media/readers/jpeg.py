@@ -4,9 +4,7 @@ Pillow takes the rest: CMYK, rare codings, and each file that OpenCV fails on. I
 says what is wrong with a file.
 """
 
-import re
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,8 +12,9 @@ import numpy as np
 
 from facesig._arrays import Image
 from facesig.errors import needs_extra
+from facesig.media.containers import JPEG_APP1, JPEG_END, JPEG_SCAN, jpeg_segments
 from facesig.media.readers import MAX_PHONE_PIXELS, MAX_PIXELS, Header, unsupported
-from facesig.media.upright import Upright, upright_shape
+from facesig.media.upright import Upright, stated_orientation, upright_shape
 
 with needs_extra("faces"):
     import cv2
@@ -28,8 +27,6 @@ _UNSUPPORTED = {
     0xF7: "JPEG-LS",
 }
 _FRAMES = frozenset({*_SEQUENTIAL, _PROGRESSIVE, _LOSSLESS, *_ARITHMETIC, *_UNSUPPORTED})
-_APP1, _SCAN, _END = 0xE1, 0xDA, b"\xff\xd9"
-_SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # the markers that a length follows
 _EXIF, _XMP = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
 _ALL_COEFFICIENTS = b"\0\x3f\0"  # how a sequential file's scan header must end
 _PADDING = 16  # bytes; a decoder reads ahead by fewer
@@ -45,7 +42,9 @@ _RGB = getattr(cv2, "IMREAD_COLOR_RGB", None)  # a user's own OpenCV may be olde
 
 
 @dataclass
-class _Layout:
+class Layout:
+    """What a JPEG's header says."""
+
     coding: int = 0
     bits: int = 0
     height: int = 0
@@ -53,12 +52,12 @@ class _Layout:
     channels: int = 0
     scan: int = 0  # where the coded pixels start
     stray_bytes: bool = False  # between segments
-    exif: bytes = b""
+    orientation: int = 1
     xmp: bytes = b""
 
 
 def read_header(content: bytes) -> Header:
-    layout = _layout(content)
+    layout = layout_of(content)
     if layout.coding in _UNSUPPORTED:
         raise unsupported(_UNSUPPORTED[layout.coding])
     if layout.bits != 8:
@@ -67,66 +66,48 @@ def read_header(content: bytes) -> Header:
         raise unsupported(f"a JPEG with {layout.channels} channels")
     if not layout.height:
         raise unsupported("a JPEG that states its height after its pixels")
-    orientation = 1
-    if layout.exif or layout.xmp:
-        from facesig.media.readers import pillow
-
-        orientation = pillow.stated_orientation(layout.exif, layout.xmp)
     scalable = layout.coding != _LOSSLESS
     return Header(
-        upright_shape((layout.height, layout.width), orientation),
-        partial(_decode, content, layout, orientation),
+        upright_shape((layout.height, layout.width), layout.orientation),
+        partial(_decode, content, layout),
         scalable,
         MAX_PHONE_PIXELS if scalable else MAX_PIXELS,
     )
 
 
-def segments(content: bytes) -> Iterator[tuple[int, int, int]]:
-    """Give the marker, start and end of each segment's body, up to the first scan's header."""
-    end = 2
-    while found := _SEGMENT.search(content, end):
-        at = found.end()
-        marker, end = content[at - 1], at + int.from_bytes(content[at : at + 2])
-        yield marker, at + 2, end
-        if marker == _SCAN:
-            return
-
-
-def _layout(content: bytes) -> _Layout:
-    layout, previous = _Layout(), 2
-    for marker, start, end in segments(content):
+def layout_of(content: bytes) -> Layout:
+    layout, previous, exif = Layout(), 2, b""
+    for marker, start, end in jpeg_segments(content):
         layout.stray_bytes |= start != previous + 4
         previous = end
-        if end > len(content):
-            break
         if marker in _FRAMES:
             layout.coding = marker
             frame = struct.unpack_from(">BHHB", content, start)
             layout.bits, layout.height, layout.width, layout.channels = frame
-        elif marker == _APP1 and content.startswith(_EXIF, start):
-            layout.exif += content[start + len(_EXIF) : end]
-        elif marker == _APP1 and content.startswith(_XMP, start):
+        elif marker == JPEG_APP1 and content.startswith(_EXIF, start):
+            exif += content[start + len(_EXIF) : end]
+        elif marker == JPEG_APP1 and content.startswith(_XMP, start):
             layout.xmp = content[start + len(_XMP) : end]
-        elif marker == _SCAN and layout.width and 2 <= layout.bits <= 16:
-            layout.scan = end
+        elif marker == JPEG_SCAN and layout.width and 2 <= layout.bits <= 16:
+            layout.scan, layout.orientation = end, stated_orientation(exif, layout.xmp)
             return layout
-    raise ValueError("its header is cut off or broken")
+    raise ValueError("its header is broken")
 
 
-def _decode(content: bytes, layout: _Layout, orientation: int, reduction: int) -> Upright:
+def _decode(content: bytes, layout: Layout, reduction: int) -> Upright:
     pixels = _by_opencv(content, layout, reduction)
-    return Upright(
-        _by_pillow(content, layout, reduction) if pixels is None else pixels, orientation
-    )
+    if pixels is None:
+        pixels = _by_pillow(content, layout, reduction)
+    return Upright(pixels, layout.orientation)
 
 
-def _by_opencv(content: bytes, layout: _Layout, reduction: int) -> Image | None:
+def _by_opencv(content: bytes, layout: Layout, reduction: int) -> Image | None:
     if (
         _RGB is None
         or layout.coding not in (*_SEQUENTIAL, _PROGRESSIVE)
         or layout.channels == 4
         or layout.stray_bytes
-        or content.rfind(_END, layout.scan) < 0  # some versions would fill in a cut file
+        or content.rfind(JPEG_END, layout.scan) < 0  # some versions would fill in a cut file
     ):
         return None
     flags = _RGB | _REDUCED[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
@@ -134,30 +115,30 @@ def _by_opencv(content: bytes, layout: _Layout, reduction: int) -> Image | None:
     return pixels
 
 
-def _without_quirks(content: bytes, layout: _Layout) -> Image:
+def _without_quirks(content: bytes, layout: Layout) -> Image:
     """Remove two harmless habits of cameras, for which OpenCV would print "Corrupt JPEG data".
 
     Some phones write zeros in the scan header, and webcams leave spare bytes before the end marker.
     """
     if layout.coding == _PROGRESSIVE:
         return np.frombuffer(content, np.uint8)
-    view, end = memoryview(content), -len(_END) if content.endswith(_END) else None
+    view, end = memoryview(content), -len(JPEG_END) if content.endswith(JPEG_END) else None
     parts = view[: layout.scan - 3], _ALL_COEFFICIENTS, view[layout.scan : end], bytes(_PADDING)
     if len(content) < _LONG_COPY:
         return np.frombuffer(b"".join(parts), np.uint8)
     return np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
 
 
-def _by_pillow(content: bytes, layout: _Layout, reduction: int) -> Image:
+def _by_pillow(content: bytes, layout: Layout, reduction: int) -> Image:
     from facesig.media.readers import pillow
 
     try:
         return pillow.jpeg_pixels(content, reduction)
     except OSError:
-        if layout.coding in (_LOSSLESS, *_ARITHMETIC) and content.endswith(_END):
+        if layout.coding in (_LOSSLESS, *_ARITHMETIC) and content.endswith(JPEG_END):
             raise unsupported("a lossless or arithmetic-coded JPEG of a rare kind") from None
         # If only the end marker is missing, the bytes that we put in its place change no pixel.
-        marker = _END if layout.coding == _PROGRESSIVE else b""
+        marker = JPEG_END if layout.coding == _PROGRESSIVE else b""
         first, second = (
             pillow.jpeg_pixels(content + filler * _PADDING + marker, reduction)
             for filler in (b"\x00", b"\xaa")

@@ -1,7 +1,6 @@
 """Reads the formats that Pillow needs no help with, and turns its images into arrays."""
 
 import io
-import struct
 
 import numpy as np
 
@@ -11,10 +10,10 @@ from facesig.errors import needs_extra
 from facesig.media.depth import eight_bits
 from facesig.media.formats import format_of
 from facesig.media.readers import MAX_PIXELS, Header, too_large
-from facesig.media.upright import Upright
+from facesig.media.upright import Upright, orientation_of
 
 with needs_extra("faces"):
-    from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+    from PIL import Image, JpegImagePlugin, UnidentifiedImageError
 
 _STRIP = 1 << 18  # pixels copied out of Pillow at once: a whole photo would be copied three times
 
@@ -68,19 +67,3 @@ def rgb_of_channels(channels: _arrays.Image, mode: str) -> _arrays.Image:
     if mode == "RGB":
         return channels
     return rgb(Image.frombytes(mode, channels.shape[1::-1], channels.data))
-
-
-def orientation_of(image: Image.Image) -> int:
-    # ImageOps.exif_transpose also rewrites the metadata, and fails on the odd tags of some cameras.
-    try:
-        stated = image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError, struct.error):  # broken metadata must not cost the photo
-        return 1
-    return int(stated) if stated in range(1, 9) else 1
-
-
-def stated_orientation(exif: bytes, xmp: bytes = b"") -> int:
-    """Give the orientation in a file's EXIF block, or else in its XMP packet."""
-    carrier = Image.Image()
-    carrier.info = {"exif": exif, "xmp": xmp}
-    return orientation_of(carrier)

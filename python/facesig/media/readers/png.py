@@ -1,21 +1,20 @@
 """Reads PNG: with Pillow, but for 16-bit colour, of which it would keep only the top byte."""
 
 import struct
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from facesig.errors import needs_extra
+from facesig.media.containers import PNG_SIGNATURE, png_chunks
 from facesig.media.depth import eight_bits
 from facesig.media.readers import Header, pillow
-from facesig.media.upright import Upright
+from facesig.media.upright import Upright, stated_orientation
 
 with needs_extra("faces"):
     import cv2
 
-_SIGNATURE = 8  # bytes
 _PICTURE_CHUNKS = b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"eXIf", b"IEND"
 _WITH_CHANNELS = 2, 4, 6  # the colour types RGB, grey with alpha, and RGBA
 
@@ -26,15 +25,6 @@ def read_header(content: bytes) -> Header:
         raise ValueError("its header is broken")
     deep = bits == 16 and colour in _WITH_CHANNELS
     return Header((height, width), partial(_by_opencv if deep else _by_pillow, content))
-
-
-def chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Give each chunk's type, and the whole chunk with its length and checksum."""
-    start = _SIGNATURE
-    while (kind := content[start + 4 : start + 8]).isalpha():
-        end = start + 12 + int.from_bytes(content[start : start + 4])
-        yield kind, content[start:end]
-        start = end
 
 
 def _by_pillow(content: bytes, _: int) -> Upright:
@@ -52,10 +42,10 @@ def _by_opencv(content: bytes, _: int) -> Upright:
     # Opaque is 65,535 even where the colours use fewer bits, so the two are scaled apart.
     parts = [eight_bits(part) for part in (levels[..., 2::-1], levels[..., 3:]) if part.size]
     pixels = pillow.rgb_of_channels(np.dstack(parts), "RGBA"[: levels.shape[2]])
-    exif = next((chunk[8:-4] for kind, chunk in chunks(content) if kind == b"eXIf"), b"")
-    return Upright(pixels, pillow.stated_orientation(exif))
+    exif = b"".join(content[a:b] for kind, a, b in png_chunks(content) if kind == b"eXIf")
+    return Upright(pixels, stated_orientation(exif))
 
 
 def _without_metadata(content: bytes) -> bytes:
-    kept = (chunk for kind, chunk in chunks(content) if kind in _PICTURE_CHUNKS)
-    return b"".join([content[:_SIGNATURE], *kept])
+    kept = (content[a - 8 : b + 4] for kind, a, b in png_chunks(content) if kind in _PICTURE_CHUNKS)
+    return b"".join([PNG_SIGNATURE, *kept])

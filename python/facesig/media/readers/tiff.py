@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -29,13 +29,9 @@ _MODES = {
 
 
 def read_header(content: bytes) -> Header:
-    file = TiffFile(io.BytesIO(content))
-    if not file.pages:
-        raise ValueError("its header is cut off or broken")
-    if content[8:11] == b"CR\x02" or _is_raw(file.pages.first):
+    page = first_page(io.BytesIO(content))
+    if content[8:11] == b"CR\x02" or _is_raw(page.parent.pages.first):
         raise unsupported("a camera's RAW photo")
-    pages = _pages(file)
-    page = next(pages, file.pages.first)
     if max(page.dataoffsets, default=len(content)) >= len(content):
         raise ValueError("its pixels are cut off")
     decode = partial(_by_pillow, content, page.index)
@@ -43,8 +39,21 @@ def read_header(content: bytes) -> Header:
     is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     if bits > 8 or (bits == 8 and page.photometric in _MODES and not is_jpeg):
         decode = partial(_by_tifffile, page)
-    more_pages = next(pages, None) is not None
-    return Header((page.imagelength, page.imagewidth), decode, more_pages=more_pages)
+    more_pages = any(other.index > page.index for other in _pages(page.parent))
+    return Header((int(page.imagelength), int(page.imagewidth)), decode, more_pages=more_pages)
+
+
+def first_page(stream: IO[bytes]) -> Any:
+    """Give tifffile's record of the page that is read."""
+    file = TiffFile(stream)
+    if not file.pages:
+        raise ValueError("its header is cut off or broken")
+    return next(_pages(file), file.pages.first)
+
+
+def orientation_of(page: Any) -> int:
+    stated = page.tags.valueof("Orientation", 1)
+    return int(stated) if stated in range(1, 9) else 1
 
 
 def _pages(file: TiffFile) -> Iterator[Any]:
@@ -99,5 +108,4 @@ def _by_tifffile(page: Any, _: int) -> Upright:
             channels = np.minimum(channels, alpha) + ~alpha
         else:
             channels, mode = np.dstack([channels, alpha]), f"{mode}A"
-    orientation = page.tags.valueof("Orientation", 1)
-    return Upright(pillow.rgb_of_channels(channels, mode), orientation)
+    return Upright(pillow.rgb_of_channels(channels, mode), orientation_of(page))
