@@ -114,7 +114,7 @@ def _is_safetensors(content: bytes) -> bool:
     with needs_extra("faces"):
         import safetensors
     try:
-        safetensors.deserialize(content)
+        safetensors.deserialize(content)  # type: ignore[no-untyped-call,unused-ignore]
     except safetensors.SafetensorError:
         return False
     return True
