@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig import kernels
+from facesig._blocks import slices
 from facesig.errors import needs_extra
 
 with needs_extra("boosting"):
@@ -213,7 +214,7 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             weights = self._gram(now := points[moving])
             weights *= expansion[moving]
             total = weights.sum(axis=1, keepdims=True)
-            # Far from every sample the weights vanish or cancel, and the iteration has no footing.
+            # Far from every sample the weights vanish or cancel, so use the linear map there.
             lost = total[:, 0] <= 1e-6 * np.abs(weights).sum(axis=1)
             total[lost] = np.inf
             moved = weights @ self.basis_ / total
@@ -231,11 +232,11 @@ class KernelSVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _batches(self, X: NDArray[Any]) -> Iterator[Matrix]:
         step = int(np.clip(_NUMBERS_AT_ONCE // max(self.basis_.shape), 1, _ROWS_AT_ONCE))
-        return (X[at : at + step].astype(np.float64) for at in range(0, len(X), step))
+        return (X[block].astype(np.float64) for block in slices(len(X), step))
 
 
 def _gamma_for(kernel: str, samples: Matrix) -> float:
-    """Give one over what the kernel measures between two typical samples."""
+    """Give the inverse of the kernel's distance, or product, for two typical samples."""
     if kernel in ("linear", "cosine"):
         return 1.0
     if kernel == "rbf":

@@ -1,4 +1,8 @@
-"""ResNet and VGG, with the parameter names that their published weights use."""
+"""ResNet and VGG, with the parameter names that their published weights use.
+
+torchvision has both, and timm needs it. But it imports only beside the very build of torch that it
+was compiled for, so installing it can break, or replace, a user's CPU or CUDA build of torch.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import partial

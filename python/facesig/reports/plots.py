@@ -28,19 +28,10 @@ WIDTH = 3.25  # inches: one column of most two-column papers
 _HEIGHT, _LINE = 2.3, 0.135  # of the axes with their labels, and of a line of text
 _LETTERS = 48  # that fit across
 _INK, _MUTED, _GRID = "#1b2027", "#646c78", "#e0e0e0"
-# Their lengths share no factor, so 45 methods differ in their dashes or their markers.
+# Five dashes and nine markers give 45 methods each a different pair.
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.2, 2.2))
-_MARKERS = {
-    "o": 4,
-    "s": 3.8,
-    "^": 4.5,
-    "D": 3.5,
-    "x": 4.5,
-    "v": 4.5,
-    "*": 6.5,
-    "p": 5,
-    "+": 6,
-}  # sizes
+# Each marker's size.
+_MARKERS = {"o": 4, "s": 3.8, "^": 4.5, "D": 3.5, "x": 4.5, "v": 4.5, "*": 6.5, "p": 5, "+": 6}
 _COLOURS = ("#0060a0", "#d55e00", "#000000", "#009e73", "#b8558f", "#a87000", "#3a97cf", "#666666")
 _MARKS = 4  # on each curve
 _PERCENT = FuncFormatter(lambda value, _: f"{100 * value:.6f}".rstrip("0").rstrip("."))
@@ -184,7 +175,7 @@ PLOTS = (
 
 
 def svg_uri(draw: Callable[..., Figure], *arguments: Any) -> str:
-    """As an image's address, an SVG can run nothing, and its ids can't clash with another's."""
+    """Draw a plot as a data URI, in which an SVG can run no script, and its ids stay its own."""
     file = io.BytesIO()
     with styled():
         draw(*arguments).savefig(file, format="svg", metadata=_NO_METADATA)
@@ -199,7 +190,7 @@ def wrapped(name: str, letters: int = _LETTERS) -> str:
 
 
 def _draw(axes: Axes, curves: Curves, order: Sequence[str], **options: Any) -> None:
-    """Draw each method in the look of its place in `order`. With an order, add a legend."""
+    """Draw each method, styled by its place in `order`. With an order, add a legend."""
     lines, names = [], []
     for turn, (name, (x, y)) in enumerate(curves.items()):
         at = order.index(name) if order else 0
@@ -240,7 +231,7 @@ def _legend(figure: Figure, lines: Sequence[Line2D], names: Sequence[str]) -> No
 
 
 def _det_ticks(low: float, high: float, *, most: int) -> tuple[list[float], list[str]]:
-    """Take the rates in the order of their worth, each if it has room."""
+    """Choose ticks from `_DET_TICKS`, the most useful first, as long as there is room."""
     kept: dict[float, str] = {}
     for rate, place in zip(_DET_TICKS, ndtri(_DET_TICKS), strict=True):
         if low <= place <= high and all(abs(place - at) > (high - low) / most for at in kept):

@@ -1,4 +1,4 @@
-"""Writes a comparison's table in LaTeX, with booktabs, and in Markdown. Names stay mere text."""
+"""Writes a comparison's table in LaTeX, with booktabs, and in Markdown. Names are escaped."""
 
 import logging
 import re

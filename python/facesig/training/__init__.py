@@ -1,1 +1,1 @@
-"""Makes every weight and calibration that facesig ships."""
+"""Trains recipes on users' photos, and makes every weight and calibration that facesig ships."""

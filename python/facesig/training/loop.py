@@ -4,7 +4,8 @@ import logging
 import math
 import pickle
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import save
 from torch import nn
 
 from facesig._files import replacing
@@ -51,6 +53,20 @@ class Schedule:
     def rate(self, step: int, steps: int) -> float:
         warm_up = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps))
         return self.learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fix the initial weights of networks made in the block, and restore torch's random state."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def packed_weights(network: nn.Module) -> bytes:
+    """Give a safetensors file of the weights, in half precision."""
+    state = network.state_dict().items()
+    return save({name: v.half().contiguous() if v.ndim else v for name, v in state})
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
@@ -96,7 +112,7 @@ def fit(
     seed = torch.default_generator.manual_seed if target.type == "cpu" else torch.manual_seed
     with torch.random.fork_rng([target] if target.type == "cuda" else []):
         for step in progress(range(len(losses), steps), "Training"):
-            # Chance comes from the step's number, so a checkpoint holds no generator.
+            # Each step is seeded by its number, so a checkpoint needs no random state.
             epoch, at = divmod(step, per_epoch)
             if order is None or not at:
                 order = np.random.default_rng([schedule.seed, epoch]).permutation(count)

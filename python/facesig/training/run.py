@@ -55,7 +55,7 @@ def unfinished(out: Path, record: str) -> Iterator[Path]:
 
 
 def recognition(signatures: Signatures, people: NDArray[np.intp]) -> dict[str, float]:
-    """Give rank-1 with each person's first photo enrolled, and the pairs matched at 1% false."""
+    """Give rank-1 and the true match rate at 1% FMR, with each person's first photo enrolled."""
     enrolled = np.unique(people, return_index=True)[1]
     probes = np.setdiff1d(np.arange(len(people)), enrolled)
     scores = PATCH_SCORE.scores(signatures[probes], signatures[enrolled])

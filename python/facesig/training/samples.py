@@ -11,7 +11,7 @@ from facesig._files import StrPath
 from facesig.datasets import Sample, list_people
 from facesig.decision.fit import FEWEST_PEOPLE
 
-_MOST_UNSEEN_PHOTOS = 10  # a person
+_MOST_UNSEEN_PHOTOS = 10  # of each held-out person
 _MOST_WARNINGS = 10
 
 logger = logging.getLogger(__name__)
@@ -61,14 +61,14 @@ def hold_out(samples: Sequence[Sample], *, most: int = 400) -> tuple[list[Sample
 
 
 def name_of(samples: Sequence[Sample]) -> str:
-    """Name a set of photos, so that an unfinished run is never resumed on others."""
+    """Give a hash of a set of photos, so that an unfinished run is never resumed on others."""
     paths = [sample.source for sample in samples if isinstance(sample.source, Path)]
     sizes = [path.stat().st_size if path.is_file() else -1 for path in paths]
     return _hashed(repr(([(sample.person, sample.name) for sample in samples], sizes)))
 
 
 def warn_left_out(names: Sequence[str], reasons: Mapping[int, str], hint: str = "") -> None:
-    """Tell of the photos, by their rows, in which training found no usable face."""
+    """Warn of the photos without a usable face. `reasons` has the reason for each one's row."""
     for row in sorted(reasons)[:_MOST_WARNINGS]:
         logger.warning("%s is left out: %s", names[row], reasons[row])
     if reasons:

@@ -29,7 +29,7 @@ def logged(
     say: Callable[[str], None],
     lines: int = 4,
 ) -> Iterator[T]:
-    """Say a few lines, for a log, in which a bar can't be drawn."""
+    """Report progress in a few lines, for a log in which a bar can't be drawn."""
     total = total or length_hint(items)
     for done, item in enumerate(items, 1):
         yield item

@@ -16,7 +16,7 @@ MIDDLE = 0.6j  # of every frame, in face coordinates
 _WHITE = 0.99  # the share of pixels that are darker than white
 _TOE = 0.04  # of white: below it the curve is straight, so that noise in black stays small
 _AROUND = (9, 9)
-_NOISE = 3.0  # in grey levels: a gradient this weak counts for little, however flat its ground
+_NOISE = 3.0  # grey levels added to the local contrast, so that noise is not amplified
 
 
 def normalised(image: Image) -> Image:
@@ -32,7 +32,7 @@ def normalised(image: Image) -> Image:
 
 
 def channels(grey: Image) -> Floats:
-    """Give `(h / 2, w / 2, 8)`: gradients and local brightness, each over the local contrast.
+    """Give `(h / 2, w / 2, 8)`: gradients and local brightness, divided by the local contrast.
 
     Cell `i` is centred on pixel `2 i`. Five channels have no sign, since light from the other side
     reverses many of a face's edges.

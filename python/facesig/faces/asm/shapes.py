@@ -30,7 +30,7 @@ def as_points(shape: Shape) -> Floats:
 
 
 class Similarity(NamedTuple):
-    """`pixels = turn * face + shift`. In face coordinates the eyes are at -0.5 and 0.5."""
+    """`pixels = turn * face + shift`. `turn` rotates and scales. The face's eyes are at ±0.5."""
 
     turn: complex
     shift: complex

@@ -49,8 +49,8 @@ class Descriptor:
     filters: Floats  # (32, 81, 20): a window to its pattern
     words: Floats  # (32, 20, 256)
     mean: Floats  # (32, 1024): the average histogram
-    least_likeness: Floats  # (32,): the dot product with `mean` below which a patch is no face's
-    nuisance: Floats  # (32, r, 1024): how one person's photos differ, scaled to whiten that away
+    least_likeness: Floats  # (32,): with a lower dot product with `mean`, a patch is occluded
+    nuisance: Floats  # (32, r, 1024): within-person directions, scaled for whitening
 
     def __call__(self, texture: Texture) -> tuple[Floats, Flags]:
         """Give `(64, 1024)` features and `(64,)` flags, row by row."""
@@ -114,10 +114,10 @@ def seen(visible: Flags) -> Flags:
 
 
 def _covered(odd: Flags) -> Flags:
-    """Give the patches that a cover may reach, from those that look like no face's.
+    """Give the patches that an occluder may reach, from those that don't look like a face.
 
-    Strangers under the same cover would match there. Its blank middle is odd, but its edges and
-    folds pass for a face's lines, so the surroundings go too. One odd patch alone is chance.
+    Strangers under the same mask would match there. Only its blank middle is detected, since its
+    edges and folds resemble a face's lines, so the neighbours go too. One patch alone is noise.
     """
     if odd.sum() < 2:
         return odd

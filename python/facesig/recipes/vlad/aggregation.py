@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from facesig import kernels
 from facesig._arrays import Floats, unit_rows
+from facesig._blocks import slices
 from facesig.errors import needs_extra
 from facesig.recipes.vlad.akaze import BITS, Packed, unpacked
 
@@ -39,8 +40,8 @@ class Aggregator:
     ) -> Self:
         """Learn from the descriptors of training images. Those without any are left out.
 
-        With each image's person, every person counts alike. If one of them outweighed the rest,
-        the origin would lie on that person, and from there all others look alike, strangers too.
+        With `people`, each person gets equal weight. Otherwise the mean could lie on one person
+        with many photos, and after centring all other faces would look alike.
         """
         rows = np.flatnonzero([len(descriptors) for descriptors in sets])
         sets = [sets[row] for row in rows.tolist()]
@@ -56,9 +57,9 @@ class Aggregator:
     def __call__(self, sets: Sequence[Packed]) -> Floats:
         """Give `(n, size)` unit rows, with zeros for an image without descriptors."""
         result = np.empty((len(sets), len(self.projection)), np.float32)
-        for at in range(0, len(sets), _IMAGES_AT_ONCE):
-            vectors = _vlad(sets[at : at + _IMAGES_AT_ONCE], self.codebook, self.power)
-            result[at : at + len(vectors)] = (vectors - self.mean) @ self.projection.T
+        for block in slices(len(sets), _IMAGES_AT_ONCE):
+            vectors = _vlad(sets[block], self.codebook, self.power)
+            result[block] = (vectors - self.mean) @ self.projection.T
         result[[not len(descriptors) for descriptors in sets]] = 0
         return unit_rows(result)
 
@@ -90,14 +91,13 @@ def _centre(vectors: Floats, owners: NDArray[np.intp]) -> Floats:
 
 def _vlad(sets: Sequence[Packed], codebook: Floats, power: float) -> Floats:
     vectors = np.empty((len(sets), len(codebook) * BITS), np.float32)
-    for at in range(0, len(sets), _IMAGES_AT_ONCE):
-        bits = map(unpacked, sets[at : at + _IMAGES_AT_ONCE])
-        vectors[at : at + _IMAGES_AT_ONCE] = kernels.vlad(bits, codebook, power)
+    for block in slices(len(sets), _IMAGES_AT_ONCE):
+        vectors[block] = kernels.vlad(map(unpacked, sets[block]), codebook, power)
     return vectors
 
 
 def _projection(centred: Floats, size: int, residual: float, rng: np.random.Generator) -> Floats:
-    """Give the principal axes, and then random axes across all that those leave out.
+    """Give the principal axes, and then random axes orthogonal to them.
 
     The principal axes span the training people. On them alone, any stranger becomes a blend of
     those people, and looks like one of them. The random axes keep what sets the stranger apart.

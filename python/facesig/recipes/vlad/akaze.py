@@ -17,8 +17,8 @@ Packed = NDArray[np.uint8]  # (keypoints, 61), as OpenCV gives them
 
 BITS = 486
 _BYTES = 61
-_BORDER = 24  # AKAZE drops a keypoint whose window leaves the image: half of a tight crop's
-_LONGEST = 4  # sides, so that a sliver of an image is not enlarged without end
+_BORDER = 24  # padding, without which AKAZE drops half of a tight crop's keypoints
+_LONGEST = 4  # the most that an image's length may be, in `side`s, however narrow it is
 _MOST_KEYPOINTS = 2000
 _UPRIGHT_MLDB, _MLDB = 4, 5
 
@@ -56,7 +56,7 @@ class Describer:
     denoiser: Callable[[Grey], Grey] | None = None
 
     def reduced(self, grey: Grey) -> Grey:
-        """Shrink a large image. A small one waits, since enlarging would smear its noise."""
+        """Shrink a large image. A small one is enlarged only after denoising, not to blur noise."""
         size = self._size(grey)
         return _resized(grey, size, cv2.INTER_AREA) if np.prod(size) < grey.size else grey
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from facesig import runtime
 from facesig._arrays import Floats, as_number
+from facesig._blocks import batches
 from facesig._threads import ordered_map
 from facesig.errors import PhotoError, needs_extra
 from facesig.recipes.vlad.aggregation import Aggregator
@@ -145,7 +146,7 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return Aggregator.learn(sets, rng, people=people, **settings)
 
     def remembering(self, describer: Describer) -> Callable[..., Packed]:
-        """Give the describer, behind `memory` if there is one."""
+        """Give the describer, cached in `memory` if there is one."""
         if self.memory is None:
             return describer
         folder = os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
@@ -164,12 +165,12 @@ class VladEncoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return ordered_map(lambda image: describe(_grey(image)), images, runtime().threads)
 
     def _encode(self, images: Sequence[Any]) -> Floats:
-        parts = (images[at : at + _IMAGES_AT_ONCE] for at in range(0, len(images), _IMAGES_AT_ONCE))
+        parts = batches(images, _IMAGES_AT_ONCE)
         vectors = [self.aggregator_(list(self._described(part, self.describer_))) for part in parts]
         return _reported(np.concatenate(vectors))
 
     def _images(self, X: Any) -> list[Any]:
-        # Read as a stack, one colour image would be as many grey ones as it has rows.
+        # A single colour image would be misread as a stack of grey ones, so refuse it.
         shape = getattr(X, "shape", ()) if self.image_shape is None else ()
         single = shape[2:] in ((3,), (4,)) or hasattr(X, "getbands")
         if single or isinstance(X, str | bytes | os.PathLike):
@@ -196,7 +197,7 @@ def _grey(image: Any) -> Grey:
 
 
 def _clipped(image: Any) -> Any:
-    """Bring floats back into 0..1 or 0..255, which a denoiser's overshoot a little."""
+    """Bring floats back into 0..1 or 0..255, since a denoiser's output overshoots a little."""
     if not (isinstance(image, np.ndarray) and image.dtype.kind == "f" and image.size):
         return image
     low, high = float(image.min()), float(image.max())

@@ -1,4 +1,4 @@
-"""Shows a training face as the search will meet it: misplaced, cropped and harshly lit."""
+"""Augments the ASM's training faces: misaligned, cropped, blurred and harshly lit."""
 
 import cv2
 import numpy as np
@@ -20,7 +20,7 @@ def jittered(
 
 
 def augmented(frame: Frame, grey: Image, face: Similarity, rng: np.random.Generator) -> Floats:
-    """Do as `frame.read` does, but now and then in harsh light, blurred or tightly cropped."""
+    """As `frame.read`, but sometimes in harsh light, blurred or tightly cropped."""
     pixels, within = frame.cut(grey, face)
     if rng.random() < _BLURRED:
         pixels = np.asarray(cv2.GaussianBlur(pixels, (0, 0), frame.eyes * rng.uniform(0.02, 0.07)))
@@ -39,7 +39,7 @@ def augmented(frame: Frame, grey: Image, face: Similarity, rng: np.random.Genera
 
 
 def _shadowed(pixels: Image, eyes: float, rng: np.random.Generator) -> Image:
-    """Darken one side. The grey is logarithmic, so a shadow subtracts, until it ends in black."""
+    """Darken one side. The grey scale is logarithmic, so a shadow is a subtraction."""
     angle = rng.normal(0, 0.4) + np.pi * rng.integers(2)
     along = (np.arange(len(pixels), dtype=np.float32) - len(pixels) / 2) / eyes
     across = (

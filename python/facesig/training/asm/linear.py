@@ -29,7 +29,7 @@ def fit_svm(rows: Floats, signs: Floats, penalty: float) -> Floats:
     """Fit a linear SVM with the squared hinge for each column of `signs`: 1, -1, or 0 to skip."""
     rows = _with_ones(rows)
     prior = np.r_[np.full(rows.shape[1] - 1, penalty * len(rows)), 1e-3].astype(np.float32)[:, None]
-    # The loss never curves more than least squares does, so this step can't overshoot.
+    # The Hessian of least squares bounds this loss's, so a step by its inverse can't overshoot.
     step = np.linalg.inv((rows.T @ rows + np.diagflat(prior)).astype(np.float64)).astype(np.float32)
     weights = ahead = np.zeros((rows.shape[1], signs.shape[1]), np.float32)
     for done in range(_STEPS):

@@ -1,12 +1,12 @@
-"""Learns an ASM's shape, its start, its profiles and the score from which a fit is a face."""
+"""Learns an ASM: its shape model, its initialiser, its profiles and its detection threshold."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
 from facesig._arrays import Floats, Image
+from facesig._blocks import batches
 from facesig._k_means import cluster_labels
 from facesig.faces import landmarks
 from facesig.faces.align import transform
@@ -27,7 +27,7 @@ _BATCH = 128
 _VIEWS = 3
 _START_MODES = 6
 _NEAR, _FAR = 2, 3  # profiles taken from each sample: about a point, and anywhere in its reach
-_PEAK = 0.9  # cells over which a profile's wanted score falls off
+_PEAK = 0.9  # the width, in cells, of the Gaussian that a profile's score is trained to be
 _LABEL_NOISE = 0.02  # eye distances
 _FALSE_FACES = 0.01
 
@@ -70,7 +70,7 @@ class _Trainer:
 
     @property
     def penalty(self) -> float:
-        """Many samples of a few faces must not be fitted as closely as many faces may be."""
+        """Regularise by the number of faces, since more samples of one face add little."""
         return 0.005 + 3 / len(self.examples)
 
     def samples(self, stage: str, count: int) -> Iterator[tuple[Image, Shape, Similarity]]:
@@ -80,7 +80,7 @@ class _Trainer:
             yield self.examples[row].image, shape, procrustes(self.shapes.mean, shape)
 
     def views(self) -> Floats:
-        """Tell faces from what lies round them, and then from what the scan mistakes for them."""
+        """Train the face classifiers on background, and then twice more with hard negatives."""
         faces, yaws, others = [], [], []
         for grey, shape, face in self.samples("Learning the whole face", self.count):
             faces.append(self._window(grey, jittered(face, self.rng, 0.05, 0.1, 0.05)))
@@ -109,8 +109,7 @@ class _Trainer:
         basis = self.shapes.basis[: 4 + _START_MODES]
         onto = basis.conj() / np.square(np.abs(basis)).sum(axis=1, keepdims=True)
         fit = Ridge(WINDOW_LENGTH, len(basis))
-        samples = self.samples("Learning the start", 4 * self.count)
-        while batch := list(islice(samples, 4 * _BATCH)):
+        for batch in batches(self.samples("Learning the start", 4 * self.count), 4 * _BATCH):
             rows, wanted = [], []
             for grey, shape, true in batch:
                 errors = self.rng.uniform(0.3, 1.3) * np.array([0.1, 0.18, 0.13])
@@ -124,7 +123,7 @@ class _Trainer:
         points = len(self.shapes.mean)
         fits = [Ridge(profiles.LENGTH, 1) for _ in range(points)]
         samples = self.samples(f"Learning profiles, level {number}", self.count)
-        while batch := list(islice(samples, _BATCH)):
+        for batch in batches(samples, _BATCH):
             rows, wanted = [], []
             for grey, shape, true in batch:
                 face = jittered(true, self.rng, 0.04, 0.04, 0.05)
@@ -140,7 +139,7 @@ class _Trainer:
         return Level(frame, solved[:, :-1].copy(), solved[:, -1].copy())
 
     def threshold(self, model: ActiveShapeModel) -> float:
-        """A photo on its side or its head has all that a photo has but an upright face."""
+        """Take rotated photos as negatives: they are real photos, with no upright face."""
         scores = [
             model.best(np.rot90(grey, int(self.rng.integers(1, 4))))[1]
             for grey, _, _ in self.samples("Setting the threshold", max(self.count // 12, 20))
@@ -152,7 +151,7 @@ class _Trainer:
 
 
 def _to_points(examples: Sequence[Example], shapes: ShapeModel) -> Shape:
-    """Regress the 68 points on the labels. Rows that sum to 1 hold under any similarity."""
+    """Regress the 68 points on the labels. Each row sums to 1, so that it survives a shift."""
     own, wanted = as_shape([e.shape for e in examples]), as_shape([e.points for e in examples])
     middles = own.mean(axis=1, keepdims=True)
     turns = np.array([[procrustes(shapes.mean, shape).turn] for shape in own])

@@ -7,7 +7,7 @@ from torch.nn import functional
 from facesig.recipes.sface.heads import with_context
 from facesig.training.sface.modules import PatchHead, circumstances
 
-MISLABELLED = 0.25  # a photo with a lower cosine to its person's others is of somebody else
+MISLABELLED = 0.25  # a photo with a lower cosine to its person's other photos is mislabelled
 
 
 def others_mean(vectors: Tensor, people: Tensor) -> Tensor:

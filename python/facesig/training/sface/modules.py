@@ -1,4 +1,4 @@
-"""The recipe's weights as torch parameters. What is done with them is in the recipe's graphs."""
+"""The recipe's weights as torch parameters. The forward passes are the recipe's own graphs."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -28,7 +28,7 @@ class PatchHead(nn.Module):
 
 
 class OcclusionHead(nn.Module):
-    """In training alone: its batch norms use each batch's own statistics."""
+    """For training only: its batch norms always use the batch's own statistics."""
 
     def __init__(self) -> None:
         super().__init__()

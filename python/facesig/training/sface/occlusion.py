@@ -31,7 +31,7 @@ _KEPT = 2048
 
 
 def jitter(rng: Generator, strength: float) -> tuple[complex, complex]:
-    """Give a random `turn * pixel + shift` about the nose; 1 is a detector's error under a mask."""
+    """Give a random `turn * pixel + shift`. A `strength` of 1 is a detector's error on a mask."""
     turn = np.exp(strength * complex(rng.normal(0, 0.08), rng.normal(0, 0.07)))
     centre = 56 + 60j
     return turn, centre - turn * centre + strength * complex(*rng.normal(0, 3.5, 2))
@@ -45,7 +45,7 @@ def wears_sunglasses(corpus: Corpus, row: int) -> bool:
 
 
 def chances(corpus: Corpus, labels: Mapping[str, Flags]) -> NDArray[np.float64]:
-    """Draw what looks like a cover but is none more often, and real sunglasses never."""
+    """Give sampling weights: higher for beards, hats and clear glasses, and 0 for sunglasses."""
     chance = 1.0 + sum(labels[name] for name in ("Goatee", "Mustache", "Wearing_Hat", "Male"))
     chance += 2 * (abs(corpus.yaw) > 40)
     for row in np.flatnonzero(labels["Eyeglasses"]):

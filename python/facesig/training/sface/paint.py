@@ -35,9 +35,8 @@ def cover(photo: Image, mesh: Floats, shape: str, rng: Generator) -> tuple[Image
     opacity = layer[..., 3:] / np.float32(255)
     if shape == "sunglasses":
         opacity *= min(1, rng.uniform(0.85, 1.2))
-    return (photo + opacity * (layer[..., :3] - photo.astype(np.float32))).astype(np.uint8), layer[
-        ..., 3
-    ]
+    painted = photo + opacity * (layer[..., :3] - photo.astype(np.float32))
+    return painted.astype(np.uint8), layer[..., 3]
 
 
 def _material(shape: str, skin: Any, photo: Image, rng: Generator) -> Any:

@@ -3,36 +3,23 @@
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import save
-from torch import Tensor
 
-from facesig._arrays import Flags
 from facesig._files import replacing
-from facesig.datasets import read_celeba
-from facesig.datasets.celeba import Partition
 from facesig.recipes.sface import WEIGHTS
 from facesig.recipes.sface.network import pretrained
 from facesig.recipes.trained import digest, write_record
+from facesig.training.loop import packed_weights
 from facesig.training.sface.adapt import train_adapter
-from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.linear import bare_patches, fit_attribute_head, fit_patch_head
 from facesig.training.sface.modules import Weights
 from facesig.training.sface.occlusion import chances, train_occlusion
-from facesig.training.sface.teacher import Clean, clean_activations
+from facesig.training.sface.teacher import celeba_faces
 
 logger = logging.getLogger(__name__)
-
-
-class _Faces(NamedTuple):
-    corpus: Corpus
-    clean: Clean
-    people: Tensor
-    names: tuple[str, ...]
-    labels: Flags
 
 
 def train_weights(
@@ -40,7 +27,7 @@ def train_weights(
 ) -> None:
     """Write the weights and their record into `out`. Finished stages are kept in `work`."""
     work.mkdir(mode=0o700, parents=True, exist_ok=True)
-    corpus, clean, people, names, labels = _faces(celeba, "train", photos, work)
+    corpus, clean, people, names, labels = celeba_faces(celeba, "train", photos, work)
     yaw, answers = torch.from_numpy(corpus.yaw).float(), torch.from_numpy(labels)
     weights: Any = Weights(pretrained()[0])
     bare = weights.patches[0] = fit_patch_head(clean.shares, yaw, people)
@@ -61,33 +48,17 @@ def train_weights(
         module.load_state_dict(state)
     weights.occlusion.load_state_dict(_stage(work / "occlusion.pt", occlusion))
 
-    # The accuracy-weighted matcher's weights come from people apart from training and reporting.
-    held_out = _faces(celeba, "test", min(photos, 5000), work)
+    # The accuracy-weighted matcher's weights come from people used neither to train nor to report.
+    held_out = celeba_faces(celeba, "test", min(photos, 5000), work)
     guesses = weights.attributes[0](held_out.clean.pooled.float()) > 0
     accuracy = (guesses.numpy() == held_out.labels).mean(axis=0).round(4).tolist()
     logger.info("attributes: %.2f%% right on the test partition", 100 * np.mean(accuracy))
     out.mkdir(parents=True, exist_ok=True)
     with replacing(out / WEIGHTS) as file:
-        state = weights.state_dict().items()
-        file.write(save({name: v.half().contiguous() if v.ndim else v for name, v in state}))
+        file.write(packed_weights(weights))
     record = {"recipe": "sface", "weights": digest(out / WEIGHTS), "photos": len(corpus)}
     write_record(
         out / "recipe.json", record | {"accuracy": dict(zip(names, accuracy, strict=True))}
-    )
-
-
-def _faces(celeba: Path, partition: Partition, most: int, work: Path) -> _Faces:
-    listed = read_celeba(celeba, partition=partition)
-    samples = listed.samples
-    rows = sorted(range(len(samples)), key=lambda row: (samples[row].person, samples[row].name))
-    logger.info("locating and embedding the %s partition", partition)
-    paths = [Path(str(samples[row].source)) for row in rows[:most]]
-    corpus = Corpus.locate(paths, work / f"{partition}-faces.npz")
-    found = np.array(rows)[corpus.rows]
-    people = np.unique([samples[row].person for row in found], return_inverse=True)[1]
-    clean = clean_activations(corpus, work / f"{partition}-clean.pt")
-    return _Faces(
-        corpus, clean, torch.from_numpy(people), tuple(listed.names), listed.labels[found]
     )
 
 

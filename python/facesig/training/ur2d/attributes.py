@@ -23,7 +23,7 @@ from facesig.networks.models import hub_weights
 from facesig.networks.weights import read_weights, save_weights
 from facesig.recipes.trained import digest, write_record
 from facesig.recipes.ur2d.attributes import CELEBA_FRAME, RECORD, WEIGHTS, network_input
-from facesig.training.loop import Schedule, fit
+from facesig.training.loop import Schedule, fit, seeded
 from facesig.training.run import unfinished
 from facesig.training.samples import name_of
 from facesig.training.ur2d.augment import jitter
@@ -64,9 +64,9 @@ def fine_tune(
         def read(samples: Iterable[Sample]) -> Iterator[Image]:
             return pool.map(partial(_read, size=size), samples)
 
-        def batches(rows: NDArray[np.intp], chance: np.random.Generator) -> tuple[Any, ...]:
+        def batches(rows: NDArray[np.intp], rng: np.random.Generator) -> tuple[Any, ...]:
             images = read(training.samples[row] for row in rows)
-            moved = [jitter(image, chance, amount=0.04, flip=0.5) for image in images]
+            moved = [jitter(image, rng, amount=0.04, flip=0.5) for image in images]
             return np.stack(moved), training.labels[rows].astype(np.float32)
 
         file = fetch_weights(weights or PRETRAINED[network])
@@ -117,8 +117,7 @@ def fine_tune(
 
 def _pretrained(network: str, file: Path, frequency: NDArray[np.float64], seed: int) -> Backbone:
     """Give the network in `file`, with a new last layer that has a logit for each attribute."""
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         model = BACKBONES[network](len(frequency))
     try:
         model.load_trunk(read_weights(file))

@@ -17,40 +17,38 @@ _WORD_ROUNDS = 8
 _WHITENING_FACES = 5000  # a face's histograms take 256 kB
 _NUISANCE_RANK = 96
 _RIDGE = 0.1  # without it the filters pick up detail that only the training photos have
-_UNLIKE_SHARE = 0.005  # of real patches fall below the least likeness
+_UNLIKE_SHARE = 0.005  # the share of real patches that fail the test for looking like a face
 
 
 def learn_descriptor(
     faces: Textures, *, seed: int = 0, progress: Progress = silent
 ) -> dfd.Descriptor:
-    chance = np.random.default_rng(seed)
-    filters = _learn_filters(faces, chance, progress)
+    rng = np.random.default_rng(seed)
+    filters = _learn_filters(faces, rng, progress)
 
     def patterns(row: int) -> Floats:
         return dfd.patterns(dfd.windows(faces.pixels[row]), filters)
 
-    examples = np.concatenate(
-        [patterns(r) for r in chance.permutation(len(faces))[:_WORD_FACES]], 1
-    )
+    examples = np.concatenate([patterns(r) for r in rng.permutation(len(faces))[:_WORD_FACES]], 1)
     words = np.empty((dfd.PLACES, filters.shape[2], dfd.WORDS), np.float32)
     for place, found in enumerate(progress(examples, "Learning words")):
         points = found.reshape(-1, found.shape[-1])
-        first = points[chance.choice(len(points), dfd.WORDS, replace=len(points) < dfd.WORDS)]
+        first = points[rng.choice(len(points), dfd.WORDS, replace=len(points) < dfd.WORDS)]
         words[place] = k_means(points, first, _WORD_ROUNDS, spherical=True).centres.T
 
-    rows = np.argsort(chance.permutation(faces.people.max() + 1)[faces.people])[:_WHITENING_FACES]
+    rows = np.argsort(rng.permutation(faces.people.max() + 1)[faces.people])[:_WHITENING_FACES]
     counts = np.empty((dfd.PLACES, len(rows), 2, dfd.NUMBERS), np.float32)
     for at, row in enumerate(progress(rows, "Counting words")):
         counts[:, at] = dfd.histograms(patterns(row), words)
     seen = np.stack([dfd.seen(faces.visible[row]) for row in rows], axis=1)
     means, floors, nuisances = [], [], []
     for place in progress(range(dfd.PLACES), "Whitening"):
-        # A place that the training photos hardly show is learned from what lies there instead.
+        # If a patch is almost never visible, learn from its hidden pixels instead.
         used = seen[place] | (seen[place].sum() < 2)
         visible, people = counts[place][used], faces.people[rows[used.nonzero()[0]]]
         means.append(visible.mean(axis=0))
         floors.append(np.quantile(visible @ means[-1], _UNLIKE_SHARE))
-        nuisances.append(_nuisance(visible, people, chance))
+        nuisances.append(_nuisance(visible, people, rng))
     return dfd.Descriptor(filters, words, np.array(means), np.array(floors), np.array(nuisances))
 
 
@@ -68,7 +66,7 @@ def difference_matrix() -> _Matrix:
 
 
 def two_sided_lda(between: _Matrix, within: _Matrix) -> tuple[_Matrix, _Matrix]:
-    """Give the filters and the neighbours' weights for `(25, 8, 25, 8)` scatters, by turns."""
+    """Give the filters and the neighbours' weights for `(25, 8, 25, 8)` scatters, alternately."""
     weights = np.eye(between.shape[1])
     for _ in range(3):
         scatters = (np.einsum("ikjl,kl->ij", s, weights @ weights.T) for s in (between, within))
@@ -78,16 +76,16 @@ def two_sided_lda(between: _Matrix, within: _Matrix) -> tuple[_Matrix, _Matrix]:
     return filters, weights
 
 
-def _learn_filters(faces: Textures, chance: np.random.Generator, progress: Progress) -> Floats:
+def _learn_filters(faces: Textures, rng: np.random.Generator, progress: Progress) -> Floats:
     def standard(row: int) -> Floats:
         windows = dfd.windows(faces.pixels[row]).reshape(dfd.PLACES, -1, dfd.WINDOW**2)
         return np.asarray(windows / (windows.std(axis=2, keepdims=True) + 0.03))
 
     # Differences of pairs give the same scatters as differences from means, in a single pass.
-    mated = chance.permutation(np.flatnonzero(np.diff(faces.people) == 0))[:_FILTER_PAIRS]
+    mated = rng.permutation(np.flatnonzero(np.diff(faces.people) == 0))[:_FILTER_PAIRS]
     scatters = np.zeros((2, dfd.PLACES, dfd.WINDOW**2, dfd.WINDOW**2))
     for row in progress(mated, "Learning filters"):
-        stranger = chance.choice(np.flatnonzero(faces.people != faces.people[row]))
+        stranger = rng.choice(np.flatnonzero(faces.people != faces.people[row]))
         gaps = np.array([standard(stranger), standard(row + 1)]) - standard(row)
         gaps -= gaps.mean(axis=3, keepdims=True)  # differences ignore it, but float32 would not
         scatters += gaps.transpose(0, 1, 3, 2) @ gaps
@@ -109,14 +107,14 @@ def _discriminants(between: _Matrix, within: _Matrix) -> _Matrix:
     return np.asarray(whiten.T @ np.linalg.eigh(whiten @ between @ whiten.T)[1][:, ::-1])
 
 
-def _nuisance(counts: Floats, people: NDArray[np.intp], chance: np.random.Generator) -> Floats:
-    """Give N such that `x - x N' N` shrinks the widest spreads within a person to the next one."""
+def _nuisance(counts: Floats, people: NDArray[np.intp], rng: np.random.Generator) -> Floats:
+    """Give N such that `x - x N' N` whitens the strongest directions of within-person variance."""
     starts = np.flatnonzero(np.diff(people, prepend=-1))
     sizes = np.diff(starts, append=len(people))
     means = np.add.reduceat(counts, starts) / sizes[:, None].astype(np.float32)
     gaps = counts - means.repeat(sizes, axis=0)
     scatter = gaps.T @ gaps
-    basis = chance.standard_normal((dfd.NUMBERS, _NUISANCE_RANK + 32), np.float32)
+    basis = rng.standard_normal((dfd.NUMBERS, _NUISANCE_RANK + 32), np.float32)
     for _ in range(4):  # subspace iteration: a tenth of the time of a whole eigendecomposition
         basis = np.linalg.qr(scatter @ basis)[0]
     spreads, turn = np.linalg.eigh(basis.T @ scatter @ basis)

@@ -18,14 +18,14 @@ from facesig.recipes.trained import RECORD, write_record
 from facesig.recipes.ur2d import dprfs
 from facesig.recipes.ur2d.patch_networks import NUMBERS, PatchNetworks
 from facesig.signatures import Signatures
-from facesig.training.loop import TO_TRAIN, Schedule, fit
+from facesig.training.loop import TO_TRAIN, Schedule, fit, seeded
 from facesig.training.run import calibrate_into, recognition, unfinished
 from facesig.training.samples import hold_out, name_of
 from facesig.training.ur2d.augment import jitter
 from facesig.training.ur2d.textures import Textures, lift_for_training
 from facesig.workflows.progress import Progress, silent
 
-_LOGIT_SCALE = 0.1  # or the classifiers learn each photo by heart before the networks learn faces
+_LOGIT_SCALE = 0.1  # or the classifiers overfit before the networks have learnt anything
 _CENTRE_WEIGHT = 0.003
 _CENTRE_RATE = 0.5
 _BATCH = 128
@@ -61,12 +61,11 @@ def train_dprfs(
             progress=progress,
         )
         people = int(faces.people.max()) + 1
-        with torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(schedule.seed)
+        with seeded(schedule.seed):
             networks = PatchNetworks(list(dprfs.CORNERS.values()), size=size, width=width)
             objective = SoftmaxAndCentreLoss(networks, people)
         with needs_memory(device, TO_TRAIN):
-            untrained = _settled(copy.deepcopy(networks).to(device), faces)
+            untrained = _with_batch_statistics(copy.deepcopy(networks).to(device), faces)
         losses = fit(
             objective,
             partial(_batch, faces),
@@ -77,7 +76,7 @@ def train_dprfs(
             device=device,
             progress=progress,
         )
-        save_weights(_settled(networks, faces), out / dprfs.WEIGHTS)
+        save_weights(_with_batch_statistics(networks, faces), out / dprfs.WEIGHTS)
         record = {
             "recipe": "dprfs",
             "size": size,
@@ -122,16 +121,16 @@ class SoftmaxAndCentreLoss(nn.Module):
         return loss
 
 
-def _batch(faces: Textures, rows: NDArray[np.intp], chance: np.random.Generator) -> tuple[Any, ...]:
+def _batch(faces: Textures, rows: NDArray[np.intp], rng: np.random.Generator) -> tuple[Any, ...]:
     pixels, visible = faces.pixels[rows], faces.visible[rows]
-    mirror = chance.random(len(rows)) < 0.5  # the UV map is symmetric
+    mirror = rng.random(len(rows)) < 0.5  # the UV map is symmetric
     pixels[mirror], visible[mirror] = pixels[mirror, :, ::-1], visible[mirror, :, ::-1]
-    moved = [jitter(texture, chance, amount=0.025, flip=0) for texture in pixels]
+    moved = [jitter(texture, rng, amount=0.025, flip=0) for texture in pixels]
     return np.stack(moved), dprfs.seen(visible), faces.people[rows]
 
 
-def _settled(networks: PatchNetworks, faces: Textures) -> PatchNetworks:
-    """Measure the batch norms on plain faces. Unmeasured, they handicap the untrained one."""
+def _with_batch_statistics(networks: PatchNetworks, faces: Textures) -> PatchNetworks:
+    """Recompute the batch norms on unaugmented faces, so that an untrained network has some too."""
     rows = np.random.default_rng(0).permutation(len(faces))[: 8 * _BATCH]
     device = next(networks.parameters()).device
 

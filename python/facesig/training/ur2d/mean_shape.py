@@ -29,10 +29,10 @@ def derive_shape(meshes: NDArray[np.floating]) -> MeanShape:
         mean = _upright(np.mean([place(mesh, mean).shape for mesh in meshes], axis=0))
     # Exact symmetry lets a mirrored texture stand for a mirrored face.
     mirrored = mean * (-1, 1, 1)
-    twin = np.linalg.norm(mean[:, None] - mirrored, axis=2).argmin(axis=1)
-    if (twin[twin] != np.arange(len(twin))).any():
+    opposite = np.linalg.norm(mean[:, None] - mirrored, axis=2).argmin(axis=1)
+    if (opposite[opposite] != np.arange(len(opposite))).any():
         raise ValueError(f"the mean of {len(meshes)} faces is too lopsided: give more photos")
-    mean = _upright((mean + mirrored[twin]) / 2)
+    mean = _upright((mean + mirrored[opposite]) / 2)
     uv = _fill_square(np.c_[np.arctan2(mean[:, 0], _AXIS_DEPTH - mean[:, 2]), mean[:, 1]])
     return MeanShape(mean.astype(np.float32), uv.astype(np.float32), _triangulate(uv))
 

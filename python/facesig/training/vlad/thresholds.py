@@ -26,8 +26,8 @@ LOWEST = 0.56
 _GROUPS = 4
 _MOST_PHOTOS = 1000
 _MOST_A_PERSON = 20
-_SUPPORT = 10  # each is the best of a person's photos, and the floor guards against chance
-_FEWEST_SCORES = 20  # from which a tail can be told
+_SUPPORT = 10  # fewer scores than usual support a quantile, since each is already a maximum
+_FEWEST_SCORES = 20  # that a tail can be fitted to
 _USUAL = (0.0, 0.35)
 
 
@@ -38,11 +38,11 @@ def cross_fitted(
     learn: Callable[[Sequence[Packed], People], Aggregator],
     progress: Progress,
 ) -> Calibration:
-    """Take each photo's descriptors and person, in a random order, and a way to train on some."""
+    """Fit thresholds to shuffled photos' descriptors. `learn` trains on a subset of them."""
     sets, people = _sample(sets, people)
     count = int(people.max()) + 1
     groups = min(_GROUPS, count if count < 4 else count // 2)
-    # A stranger meets people who were trained on, and people who were enrolled later.
+    # Strangers' scores against people who were trained on, against those who were not, and all.
     trained, later, every = [np.empty(0)], [np.empty(0)], [np.empty(0)]
     for group in progress(range(groups), "Trying strangers"):
         unseen = people % groups == group
@@ -58,7 +58,7 @@ def cross_fitted(
             later.append(best[held & (people[unseen, None] != np.arange(count))])
             every.append(scores[people[unseen, None] != people])
     kinds = [kind for kind in map(np.concatenate, (trained, later)) if len(kind)]
-    # A person's photos are much alike, so together they give a stranger little over one chance.
+    # One person's photos are correlated, so they count as fewer chances of a false match.
     chances = np.maximum(np.array(SIZES) * (count / len(people)) ** 0.5, 1)
     rows = [
         thresholds_for(kind, count, DEFAULT_RATE, chances, _SUPPORT)
