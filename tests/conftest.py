@@ -52,10 +52,12 @@ def browser():
 def view(browser, request):
     """Opens a report at each width, and checks what holds for every one. It gives the tab."""
     with browser.new_context(viewport={"width": request.param, "height": 800}, offline=True) as own:
+        faults = []
 
         def opened(path):
-            tab, faults = own.new_page(), []
+            tab = own.new_page()
             tab.on("console", lambda message: faults.append(message.text))
+            tab.on("pageerror", lambda error: faults.append(error))
             tab.on("request", lambda sent: sent.url != path.as_uri() and faults.append(sent.url))
             tab.goto(path.as_uri())
             assert faults == []
@@ -64,3 +66,4 @@ def view(browser, request):
             return tab
 
         yield opened
+        assert faults == []

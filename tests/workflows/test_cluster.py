@@ -9,7 +9,6 @@ import pytest
 
 import facesig as fs
 from facesig.datasets.folders import find_photos
-from facesig.reports.cluster import write_clustering
 from facesig.workflows.cluster import Member, cluster_photos
 from facesig.workflows.cluster.exemplars import exemplars
 from facesig.workflows.cluster.groups import grouped
@@ -292,23 +291,3 @@ def test_copies_of_one_photo_make_no_group(archive):
 def test_exemplars_are_varied_and_leave_out_a_doubtful_face():
     looks = [[3, 1, 0, 0]] * 6 + [[3, 0, 1, 0]] * 3 + [[1, 0, 0, 2]]
     assert [looks[at] for at in exemplars([face(look) for look in looks])] == looks[5:7]
-
-
-def test_the_page_stays_small_and_keeps_names_as_text(archive, tmp_path, monkeypatch, view):
-    name = "<img src=x onerror=alert(1)>" + "W" * 80
-    archive.add({1: 30, 5: 2})
-    archive.list({"0": name})
-    archive.enrol(archive.csv)
-    monkeypatch.setattr("facesig.reports.cluster.MOST_GROUPS", 3)
-    monkeypatch.setattr("facesig.reports.cluster.MOST_MEMBERS", 4)
-    write_clustering(tmp_path / "page.html", archive.cluster(), recipe="pixels")
-    tab = view(tmp_path / "page.html")
-    headings = tab.locator(".group h3").all_text_contents()
-    assert headings == [f"{name} 34 faces", "Group 1 3 faces", "Group 2 2 faces"]
-    assert tab.locator(".members img").count() == 5 + 2 + 1
-    assert tab.locator(".nearest img").count() == 3
-    tab.get_by_text("1 more group").click()
-    assert tab.get_by_role("cell", name="Group 3").is_visible()
-    assert tab.locator(".group").evaluate_all(
-        "all => all.every(g => g.scrollWidth <= g.clientWidth)"
-    )

@@ -1,6 +1,6 @@
 """The pages of `identify` and `verify`: each face beside its match, and why they matched."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig._files import StrPath
-from facesig.gallery import Gallery
+from facesig.gallery import Decision, Gallery
+from facesig.gallery.deciding import NOBODY
 from facesig.matcher import Scorer, as_matcher
 from facesig.recipes import Extractor, Photo, main_face
 from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
@@ -100,7 +101,7 @@ class IdentifyReport:
             + [one for one in findings if one.face is None],
             counts=Counter(finding.status for finding in findings),
             photos=len({finding.path for finding in findings}),
-            people=len(set(self._gallery.labels)),
+            people=len(set(self._gallery.labels) - {NOBODY}),
             recipe=self._extractor.recipe.name,
             matcher=self._matcher.key,
             about=about,
@@ -108,18 +109,31 @@ class IdentifyReport:
         )
 
     def _unknown(self, findings: Sequence[Finding]) -> list[Section]:
-        faces = {one.face: one for one in findings if one.face and one.status == "unknown"}
+        """Give the ties by their two people, the strangers in groups, and then the rest."""
+        faces, ties, nobody = {}, defaultdict(list), []
+        for one in findings:
+            if not one.face or one.status != "unknown":
+                continue
+            if one.decision and one.decision.rival is not None:
+                ties[_either(one.decision)].append(one)
+            elif one.decision and one.decision.nobody:
+                nobody.append(one)
+            else:
+                faces[one.face] = one
         members = [Member(one.path, face) for face, one in faces.items()]
         try:
             groups, alone = grouped(members, self._gallery, self._threshold, name=False)
         except ValueError:  # the calibration is for another matcher alone
             groups, alone = [], members
-        sections = [
+        sections = [Section(people, "unknown", own) for people, own in sorted(ties.items())]
+        sections += [
             Section(f"Stranger {g.number + 1}", "unknown", [faces[m.face] for m in g.members], True)
             for g in groups
         ]
         rest = sorted((faces[member.face] for member in alone), key=lambda one: -one.margin)
-        return sections + [Section("Seen once, or too poor to tell", "unknown", rest)] * bool(rest)
+        sections.append(Section("Seen once, or too poor to tell", "unknown", rest))
+        sections.append(Section("Tagged as nobody", "unknown", nobody))
+        return [section for section in sections if section.findings]
 
     def _entry(self, finding: Finding) -> Signatures | None:
         try:
@@ -140,19 +154,30 @@ class IdentifyReport:
         if decision is None:
             return Card("Unknown", finding.status, finding.path, pictures, finding.note)
         name = f"entry {decision.id}" if decision.nearest is None else str(decision.nearest)
+        heading, status, caption = "Unknown", "unknown", f"nearest, but no match: {name}"
+        if decision.match:
+            heading, status, caption = name, "match", "enrolled"
+        elif decision.rival is not None:
+            heading, status, caption = _either(decision), "tie", name
+        elif decision.nobody:
+            heading, caption = "Nobody", "tagged as nobody"
         return Card(
-            name if decision.match else "Unknown",
-            finding.status,
+            heading,
+            status,
             finding.path,
             pictures,
             finding.note,
             decision.score,
             decision.threshold if np.isfinite(decision.threshold) else None,
-            "enrolled" if decision.match else f"nearest, but no match: {name}",
+            caption,
             portraits.get(decision.id),
             weigh(face.signature, entry, self._matcher, self._extractor.recipe) if entry else None,
             decision.vote,
         )
+
+
+def _either(tie: Decision) -> str:
+    return " or ".join(sorted([str(tie.nearest), str(tie.rival)]))
 
 
 def _named(findings: Sequence[Finding]) -> list[Section]:

@@ -1,8 +1,9 @@
-"""The shell of every report: one HTML file that needs no network and runs no script."""
+"""The shell of every report: one HTML file that needs no network."""
 
 import base64
+import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,18 +13,28 @@ from numpy.typing import NDArray
 from facesig import __version__
 from facesig._files import StrPath, replacing
 from facesig.errors import needs_extra
+from facesig.faces.boxes import Box, overlap
 
 with needs_extra("photos"):
     import jinja2
     from PIL import Image
 
 _FACE_MARGIN = 1.35  # a detector's box cuts off the hair and the chin
+_INTRUDES = 0.15  # another face's overlap with the square
 _MOST_SHIFT = 0.1  # of the square's side
 
 
-def write_page(path: StrPath, template: str, *, title: str, **context: Any) -> None:
-    """Fill a template from `templates/`. Its values are escaped unless it marks them safe."""
+def write_page(
+    path: StrPath, template: str, *, title: str, script: str | None = None, **context: Any
+) -> None:
+    """Fill a template from `templates/`. Its values are escaped unless it marks them safe.
+
+    `script` names a file there. The page's security policy lets no other script run.
+    """
     page = _templates().get_template(template)
+    code = _templates().get_template(script).render() if script else ""
+    digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    context |= {"script": code, "script_hash": digest}
     with replacing(path) as file:
         for part in page.generate(title=title, version=__version__, **context):
             file.write(part.encode(errors="backslashreplace"))
@@ -36,8 +47,18 @@ def image_uri(rgb: NDArray[np.uint8], *, longest: int = 256) -> str:
     return _uri(image)
 
 
-def face_uri(rgb: NDArray[np.uint8], box: Sequence[float], *, side: int = 160) -> str:
-    """Give the square round a face's box as a `data:` address."""
+def face_uri(
+    rgb: NDArray[np.uint8],
+    box: Sequence[float],
+    *,
+    side: int = 160,
+    quality: int = 80,
+    others: Iterable[Box] = (),
+) -> str:
+    """Give the square round a face's box as a `data:` address.
+
+    If one of the `others` boxes reaches into it, all but the face is dimmed, to show who is meant.
+    """
     x1, y1, x2, y2 = box
     height, width = rgb.shape[:2]
     span = max(1, min(round(max(x2 - x1, y2 - y1) * _FACE_MARGIN), height, width))
@@ -45,7 +66,11 @@ def face_uri(rgb: NDArray[np.uint8], box: Sequence[float], *, side: int = 160) -
     x, y = max(left, 0), max(top, 0)
     crop = Image.new("RGB", (span, span), "grey")
     crop.paste(Image.fromarray(rgb[y : top + span, x : left + span]), (x - left, y - top))
-    return _uri(crop.resize((side, side), Image.Resampling.LANCZOS))
+    if any(overlap(other, (left, top, left + span, top + span)) > _INTRUDES for other in others):
+        inner = round(x1 - left), round(y1 - top), round(x2 - left), round(y2 - top)
+        face, crop = crop.crop(inner), crop.point(lambda level: level // 3)
+        crop.paste(face, inner[:2])
+    return _uri(crop.resize((side, side), Image.Resampling.LANCZOS), quality)
 
 
 def _start(middle: float, span: int, length: int) -> int:
@@ -55,10 +80,10 @@ def _start(middle: float, span: int, length: int) -> int:
     return round(float(centred + np.clip(shift, -_MOST_SHIFT * span, _MOST_SHIFT * span)))
 
 
-def _uri(image: Image.Image) -> str:
+def _uri(image: Image.Image, quality: int = 80) -> str:
     file = io.BytesIO()
-    image.convert("RGB").save(file, "JPEG", quality=85)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    image.convert("RGB").save(file, "WEBP", quality=quality, method=2)  # a third of a JPEG's size
+    return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 @cache

@@ -15,6 +15,7 @@ PANEL = "Recognise"
 
 _COLUMNS = ("path", "box", "group", "label", "doubtful", "reason")
 _TABLE = ("path", "box", "group", "label", "note")
+_NEW_GALLERY = "people.gallery"
 
 
 def _csv_file(path: Path | None) -> Path | None:
@@ -51,8 +52,9 @@ def command(
 ) -> None:
     """Group the faces in photos by person. Every face gets a row, and one alone has group -1.
 
-    To name the groups, fill in the file of `--names` or rename the folders of `--sort-into`, and
-    give that to `facesig enroll`. Later runs with `--gallery` keep the names.
+    Name the groups on the page of `--report`, and give the file that it saves to `facesig enroll`.
+    Or fill in the file of `--names`, or rename the folders of `--sort-into`. Later runs with
+    `--gallery` keep the names.
     """
     from facesig.workflows.cluster import cluster_photos
     from facesig.workflows.cluster.names_file import earlier_names, write_names
@@ -72,6 +74,7 @@ def command(
         extractor = extractor_for(known, extraction)
         extracted = extract_cached(extractor, paths, cache=cache, progress=output.track)
         found = cluster_photos(extracted, known, threshold=threshold)
+        known_names = set(known.labels)
 
     # The files come first, since a reader of the rows may stop early, as `head` does.
     folders, places = {}, [path for path in (names, sort_into) if path]
@@ -83,18 +86,27 @@ def command(
             sort_into, people, copy=copy, searched=photos, cache=cache, progress=output.track
         )
         folders = dict(enumerate(sorted_))
-    people = [group for group in found.groups if group.label not in (None, NOBODY)]
+    named = [(g.label, g.members) for g in found.groups if g.label is not None]
+    named = [(label, members) for label, members in named if label != NOBODY]
     if xmp:
         unreadable = {photo.path for photo in found.unreadable}
         _xmp.write(
             [path for path in paths if path not in unreadable],
-            [(m.path, m.face, g.label) for g in people for m in g.members if g.label is not None],
+            [(one.path, one.face, label) for label, members in named for one in members],
         )
     if report:
         from facesig.reports.cluster import write_clustering
 
         write_clustering(
-            report, found, recipe=extractor.recipe.name, folders=folders, progress=output.track
+            report,
+            found,
+            recipe=extractor.recipe.name,
+            gallery=gallery or _NEW_GALLERY,
+            names=known_names,
+            searched=photos,
+            folders=folders,
+            cache=cache,
+            progress=output.track,
         )
     if format == "table":
         rows = (r | {"note": "doubtful" if r["doubtful"] else r["reason"]} for r in found.to_rows())
@@ -102,14 +114,16 @@ def command(
     else:
         output.write_rows(found.to_rows(), format, _COLUMNS)
 
-    named = sum(group.label is not None for group in found.groups)
+    ignored = sum(group.label == NOBODY for group in found.groups)
     output.note(
         f"{counted(found.faces, 'face')} in {counted(found.photos, 'photo')}: "
-        f"{counted(len(found.groups), 'group')}, {named:,} named, and {len(found.alone):,} alone"
+        f"{counted(len(found.groups), 'group')}, {len(named):,} named, "
+        + f"{ignored:,} ignored, " * bool(ignored)
+        + f"and {len(found.alone):,} alone"
     )
     if written := [str(path) for path in (report, *places) if path]:
         output.note(f"wrote {', '.join(written)}")
-    if named < len(found.groups):
+    if len(named) + ignored < len(found.groups):
         output.note(_how_to_name(gallery, names, sort_into, report))
 
 
@@ -118,8 +132,8 @@ def _how_to_name(
 ) -> str:
     if not (place := names or folder):
         if report:
-            return "To name the groups, add: --names names.csv"
-        return "To see and name the groups, add: --report faces.html --names names.csv"
+            return f"To name the groups, open {report} in a browser."
+        return "To see and name the groups, add: --report faces.html"
     edit = f"fill in the names in {names}" if names else f"rename their folders in {folder}"
-    words = ["facesig", "enroll", str(gallery or "people.gallery"), str(place)]
+    words = ["facesig", "enroll", str(gallery or _NEW_GALLERY), str(place)]
     return f"To name the groups, {edit}, and run: {shlex.join(words)}"

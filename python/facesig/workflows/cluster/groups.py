@@ -33,12 +33,14 @@ class Member(NamedTuple):
     Attributes:
         support: its mean score with the rest of its group, less the threshold.
         enrolled: this very picture is in the gallery.
+        tie: the two known people whom it fits almost equally, if it does.
     """
 
     path: Path
     face: Face
     support: float = np.inf
     enrolled: bool = False
+    tie: tuple[Label, ...] = ()
 
     @property
     def doubtful(self) -> bool:
@@ -115,7 +117,10 @@ def grouped(
     if gallery and name:
         # Half of a group's faces can name it, so each may be wrong only half as often.
         made = gallery.decide(signatures, threshold=threshold, matcher=PATCH_SCORE, strangers=2)
-        members = [m._replace(enrolled=_is_enrolled(d)) for m, d in zip(members, made, strict=True)]
+        members = [
+            m._replace(enrolled=_is_enrolled(d), tie=_tie(d))
+            for m, d in zip(members, made, strict=True)
+        ]
         labels, numbers = _named(numbers, made, paths)
     people: dict[tuple[Label | None, int], list[int]] = defaultdict(list)
     for row, (label, number) in enumerate(zip(labels, numbers.tolist(), strict=True)):
@@ -144,6 +149,10 @@ def _signatures(members: Sequence[Member], gallery: Gallery | None) -> Signature
 
 def _is_enrolled(made: Decision) -> bool:
     return made.label is not None and made.score >= SAME_FILE
+
+
+def _tie(made: Decision) -> tuple[Label, ...]:
+    return () if made.nearest is None or made.rival is None else (made.nearest, made.rival)
 
 
 def _named(
