@@ -230,7 +230,7 @@ def test_the_command_lists_appearances_and_damaged_files(home, tmp_path):
     assert "left: 75.000%; width: 25.000%" in text
     sources = re.findall(r'src="([^"]*)"', text)
     assert len(sources) > 5
-    assert all(source.startswith("data:image/jpeg") for source in sources)
+    assert all(source.startswith("data:image/webp") for source in sources)
 
 
 def test_the_command_takes_a_sharded_gallery_and_prints_a_table(home, tmp_path):
