@@ -8,8 +8,8 @@ string(COMPARE NOTEQUAL "${CMAKE_SYSTEM_NAME}" Darwin openmp_is_safe)
 option(FACESIG_OPENMP "Take threads from OpenMP if it is found, and so share its limits" ${openmp_is_safe})
 
 find_package(Threads REQUIRED)
-if(FACESIG_OPENMP)
-  set(OpenMP_RUNTIME_MSVC experimental)  # for `omp simd`
+# MSVC takes `omp simd` only with fast maths in those loops, which may drop a check for NaN.
+if(FACESIG_OPENMP AND NOT MSVC)
   find_package(OpenMP COMPONENTS CXX)
 endif()
 
@@ -33,10 +33,12 @@ add_library(facesig_core STATIC
   cpp/kernels/vlad.cpp
   cpp/networks/separable.cpp
   cpp/runtime/parallel.cpp
+  cpp/search/checksum.cpp
   cpp/search/encode.cpp
   cpp/search/ranker.cpp
   cpp/search/scanner.cpp
   cpp/search/search.cpp
+  cpp/search/verifier.cpp
   cpp/simd/dispatch.cpp)
 add_library(facesig::core ALIAS facesig_core)
 facesig_configure(facesig_core)
@@ -53,7 +55,7 @@ if(FACESIG_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS cpp/bindings/arrays.cpp cpp/bindings/flat.cpp
     cpp/bindings/kernels.cpp cpp/bindings/module.cpp cpp/bindings/networks.cpp
-    cpp/bindings/search.cpp)
+    cpp/bindings/search.cpp cpp/bindings/storage.cpp)
   facesig_configure(_core)
   set_target_properties(_core PROPERTIES UNITY_BUILD ON)  # pybind11's headers are slow to compile
   target_link_libraries(_core PRIVATE facesig::core)

@@ -1,11 +1,15 @@
 """What the tests of a gallery on disk share: made-up people, and ways to look at the files."""
 
+import errno
+import itertools
 import os
 import pickle
 import signal
+import sqlite3
 import tempfile
 import traceback
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +92,55 @@ def assert_holds(gallery, labels):
         hits = gallery.search(wanted, k=len(labels) + 1)
         assert hits.labels[:, 0].tolist() == list(labels.values())
         assert set(hits.ids[0].tolist()) == {*labels, -1}
+
+
+def flip(file, at, bit=1):
+    with file.open("r+b", buffering=0) as stream:
+        os.pwrite(stream.fileno(), bytes([os.pread(stream.fileno(), 1, at)[0] ^ bit]), at)
+
+
+def as_format_1(folder):
+    """Turn a gallery into what release 0.2.0 would have written."""
+    with closing(sqlite3.connect(folder / "gallery.sqlite")) as database:
+        database.execute("PRAGMA user_version = 1")
+    for file in [*folder.glob("sketch.*"), *folder.glob("checksums.*")]:
+        file.unlink()
+
+
+def intercept(patch, at, fault):
+    """Call `fault` in place of the write with this number."""
+    from facesig.gallery.disk import catalogue  # not on Windows
+
+    calls = itertools.count()
+
+    def write(real, *arguments, **options):
+        if next(calls) == at:
+            fault()
+        return real(*arguments, **options)
+
+    writes = [(catalogue, "commit")] + [
+        (os, call)
+        for call in (
+            "pwrite",
+            "ftruncate",
+            "truncate",
+            "posix_fallocate",
+            "unlink",
+            "fdatasync",
+            "fsync",
+        )
+        if hasattr(os, call)
+    ]
+    for module, call in writes:
+        patch.setattr(module, call, partial(write, getattr(module, call)))
+
+
+def die():
+    os._exit(9)
+
+
+def fill():
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 class Child:

@@ -50,7 +50,7 @@ py::object finite_copy(py::handle source, size_t axes) {
     });
   }
   if (!finite) return py::none();
-  py::detail::array_proxy(copy.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
+  make_read_only(copy);
   return std::move(copy);
 }
 
@@ -129,45 +129,6 @@ py::array_t<int64_t> find_ids(const py::array& column, size_t covered, const py:
   return slots;
 }
 
-struct Span {
-  int64_t start;
-  uint32_t size, checksum;
-};
-
-py::array first_equal(const py::buffer& text, const py::array& given, std::string_view nobody) {
-  const py::buffer_info bytes = text.request();
-  const std::string_view all(static_cast<const char*>(bytes.ptr), size_t(bytes.size));
-  const size_t count = size_t(given.size());
-  if (given.ndim() != 1 || given.itemsize() != sizeof(Span) || count >= kScored)
-    throw py::value_error("expected a column of spans");
-  const auto span_at = [base = static_cast<const char*>(given.data()),
-                        stride = given.strides(0)](size_t i) {
-    Span span;
-    std::memcpy(&span, base + py::ssize_t(i) * stride, sizeof span);
-    return span;
-  };
-  const auto piece = [&](Span span) {
-    return all.substr(std::min(size_t(span.start), all.size()), span.size);
-  };
-  py::array_t<int32_t> firsts(static_cast<py::ssize_t>(count));
-  int32_t* const out = firsts.mutable_data();
-  without_gil([&](const Context&) {
-    size_t places = 16;
-    while (places < 2 * count) places *= 2;
-    std::vector<std::pair<uint32_t, int32_t>> seen(places, {0, -1});
-    for (size_t i = 0; i < count; ++i) {
-      const Span span = span_at(i);
-      size_t at = span.checksum & (places - 1);
-      while (seen[at].second >= 0 && (seen[at].first != span.checksum ||
-                                      piece(span_at(size_t(seen[at].second))) != piece(span)))
-        at = (at + 1) & (places - 1);
-      if (seen[at].second < 0) seen[at] = {span.checksum, int32_t(i)};
-      out[i] = span.size == nobody.size() && piece(span) == nobody ? -1 : seen[at].second;
-    }
-  });
-  return std::move(firsts);
-}
-
 }  // namespace
 
 void bind_arrays(py::module_& module) {
@@ -176,7 +137,6 @@ void bind_arrays(py::module_& module) {
   module.def("distinct", &distinct);
   module.def("postings", &postings);
   module.def("find_ids", &find_ids);
-  module.def("first_equal", &first_equal, "text"_a, "spans"_a, "nobody"_a);
 }
 
 }  // namespace facesig::bindings

@@ -20,6 +20,7 @@ void bind_flat(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_networks(py::module_& module);
 void bind_search(py::module_& module);
+void bind_storage(py::module_& module);
 
 // The data of a C-ordered array of exactly `size` Ts. Python has made it so; this is the last
 // guard against reading past its end.
@@ -42,6 +43,10 @@ py::array_t<T> new_array(Sizes... sizes) {
                                   sizeof...(sizes), shape, nullptr, nullptr, 0, nullptr);
   if (!array) throw py::error_already_set();
   return py::reinterpret_steal<py::array_t<T>>(array);
+}
+
+inline void make_read_only(py::array& array) {
+  py::detail::array_proxy(array.ptr())->flags &= ~py::detail::npy_api::NPY_ARRAY_WRITEABLE_;
 }
 
 template <class T>

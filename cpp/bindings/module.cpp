@@ -21,6 +21,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("set_threads", &set_thread_count, "threads"_a);
   bind_arrays(module);
   bind_search(module);
+  bind_storage(module);
   bind_flat(module);
   bind_kernels(module);
   bind_networks(module);

@@ -3,6 +3,7 @@
 
 #include "bindings/common.h"
 #include "search/encode.h"
+#include "search/verifier.h"
 
 namespace facesig::bindings {
 namespace {
@@ -34,34 +35,46 @@ void encode_rows(const Layout& layout, const py::tuple& signatures, const py::tu
   without_gil([&](const Context& context) { encode(context, layout, batch, segment, at); });
 }
 
-// From (coarse, fine), with room for as many rows as a segment.
-Codes pooled_of(const Layout& layout, const py::tuple& arrays, const py::tuple& segment) {
-  const Layout pooled = pooled_layout(layout);
+// It must have room for as many rows as its segment.
+const uint8_t* sketch_of(const Layout& layout, py::handle array, const py::tuple& segment) {
+  if (!has_sketch(layout)) throw py::value_error("such rows have no sketch");
   const size_t groups = capacity_of(segment) / kGroupRows;
-  return {data_of<uint8_t>(arrays[0], groups * pooled.coarse_bytes),
-          data_of<uint8_t>(arrays[1], groups * pooled.fine_bytes)};
+  return data_of<uint8_t>(array, groups * sketch_layout(layout).coarse_bytes);
 }
 
-void pool_rows(const Layout& layout, const py::tuple& arrays, const py::tuple& pooled, size_t at,
-               size_t end) {
+void sketch_rows(const Layout& layout, const py::tuple& arrays, py::array sketch, size_t at,
+                 size_t end) {
   const Segment segment = segment_of(layout, arrays);
-  pooled_of(layout, pooled, arrays);
+  sketch_of(layout, sketch, arrays);
   if (at > end || end > capacity_of(arrays))
     throw py::value_error("the rows are not in the segment");
-  const auto writable = [&](size_t i) {
-    return static_cast<uint8_t*>(pooled[i].cast<py::array>().mutable_data());
-  };
-  uint8_t *const coarse = writable(0), *const fine = writable(1);
-  without_gil([&](const Context& context) {
-    encode_pooled(context, layout, segment, coarse, fine, at, end - at);
-  });
+  uint8_t* const out = static_cast<uint8_t*>(sketch.mutable_data());
+  without_gil(
+      [&](const Context& context) { encode_sketch(context, layout, segment, out, at, end - at); });
+}
+
+Checksums checksums_of(py::handle object, size_t slots) {
+  if (object.is_none()) return {};
+  if (!py::array_t<uint32_t>::check_(object)) throw py::type_error("expected uint32 checksums");
+  const auto array = py::reinterpret_borrow<py::array>(object);
+  if (array.ndim() != 1 || size_t(array.size()) != slots)
+    throw py::value_error("expected a checksum for each slot");
+  return {static_cast<const uint8_t*>(array.data()), array.strides(0)};
+}
+
+std::unique_ptr<Verifier> new_verifier(const py::array& rows, const py::array& codes,
+                                       const py::object& sketch, const Verifier* earlier) {
+  const size_t slots = size_t(rows.size());
+  return std::make_unique<Verifier>(slots, checksums_of(rows, slots), checksums_of(codes, slots),
+                                    checksums_of(sketch, slots), earlier);
 }
 
 // A Table that keeps its arrays alive.
 class HeldTable {
  public:
   HeldTable(const Layout& layout, size_t segment_rows, std::vector<py::tuple> segments,
-            size_t slots, py::object ids, py::object live, std::vector<py::tuple> pooled)
+            size_t slots, py::object ids, py::object live, std::vector<py::array> sketches,
+            py::object verifier)
       : table_{layout,
                segment_rows,
                {},
@@ -69,9 +82,13 @@ class HeldTable {
                data_or_null<int64_t>(ids, slots),
                flags_or_null(live, slots)},
         segments_(std::move(segments)),
-        pooled_(std::move(pooled)),
+        sketches_(std::move(sketches)),
         ids_(std::move(ids)),
-        live_(std::move(live)) {
+        live_(std::move(live)),
+        verifier_(std::move(verifier)) {
+    table_.verifier = verifier_.cast<Verifier*>();
+    if (table_.verifier && (!table_.ids || table_.verifier->slots() != slots))
+      throw py::value_error("a verifier needs ids, and checksums for the same slots");
     if (segment_rows == 0 || segment_rows % kBlockRows)
       throw py::value_error("segment_rows must be whole blocks");
     for (size_t start = 0; start < slots; start += segment_rows) {
@@ -81,8 +98,8 @@ class HeldTable {
         throw py::value_error("the segments hold fewer rows than there are slots");
       }
       table_.segments.push_back(segment_of(layout, segments_[index]));
-      if (!pooled_.empty())
-        table_.pooled.push_back(pooled_of(layout, pooled_.at(index), segments_[index]));
+      if (!sketches_.empty())
+        table_.sketches.push_back(sketch_of(layout, sketches_.at(index), segments_[index]));
     }
   }
 
@@ -135,6 +152,25 @@ class HeldTable {
     return py::make_tuple(limits, scores, ids, slots, scored);
   }
 
+  void verify(const py::array& given) const {
+    const size_t count = size_t(given.size());
+    const int64_t* const slots = data_of<int64_t>(given, count);
+    if (std::any_of(slots, slots + count, [&](int64_t s) { return size_t(s) >= table_.slots; }))
+      throw py::index_error("a slot is out of range");
+    if (!table_.verifier) return;
+    const double work = 4 * double(count * table_.layout.length);
+    without_gil([&](const Context& context) {
+      parallel(context, divide_up(count, kBlockRows), work, [&](Tasks& tasks) {
+        for (size_t task, thread = tasks.join(); tasks.next_of(thread, task);) {
+          const size_t first = task * kBlockRows, size = std::min(kBlockRows, count - first);
+          uint32_t some[kBlockRows];
+          for (size_t i = 0; i < size; ++i) some[i] = uint32_t(slots[first + i]);
+          table_.verifier->verify(table_, some, size);
+        }
+      });
+    });
+  }
+
   const Table& table() const { return table_; }
 
  private:
@@ -147,8 +183,9 @@ class HeldTable {
   };
 
   Table table_;
-  std::vector<py::tuple> segments_, pooled_;
-  py::object ids_, live_;
+  std::vector<py::tuple> segments_;
+  std::vector<py::array> sketches_;
+  py::object ids_, live_, verifier_;
 };
 
 }  // namespace
@@ -165,7 +202,11 @@ void bind_search(py::module_& module) {
   py::class_<Layout>(module, "Layout")
       .def(py::init<size_t, size_t, size_t, Metric>(), "patches"_a, "numbers"_a, "attributes"_a,
            "metric"_a = Metric::cosine)
-      .def("pooled", &pooled_layout)
+      .def("uses_sketch", &uses_sketch, "probes"_a, "floor"_a)
+      .def_property_readonly("sketch_bytes",
+                             [](const Layout& layout) {
+                               return has_sketch(layout) ? sketch_layout(layout).coarse_bytes : 0;
+                             })
       .def_readonly("patches", &Layout::patches)
       .def_readonly("numbers", &Layout::numbers)
       .def_readonly("attributes", &Layout::attributes)
@@ -173,11 +214,17 @@ void bind_search(py::module_& module) {
       .def_readonly("coarse_bytes", &Layout::coarse_bytes)
       .def_readonly("fine_bytes", &Layout::fine_bytes);
   module.def("encode", &encode_rows, "layout"_a, "rows"_a, "segment"_a, "at"_a);
-  module.def("encode_pooled", &pool_rows, "layout"_a, "segment"_a, "pooled"_a, "at"_a, "end"_a);
+  module.def("encode_sketch", &sketch_rows, "layout"_a, "segment"_a, "sketch"_a, "at"_a, "end"_a);
+  py::register_exception<DamagedRow>(module, "DamagedRowError");
+  py::class_<Verifier>(module, "Verifier")
+      .def(py::init(&new_verifier), "rows"_a, "codes"_a, "sketch"_a, "earlier"_a,
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>());
   py::class_<HeldTable>(module, "Table")
       .def(py::init<const Layout&, size_t, std::vector<py::tuple>, size_t, py::object, py::object,
-                    std::vector<py::tuple>>(),
-           "layout"_a, "segment_rows"_a, "segments"_a, "slots"_a, "ids"_a, "live"_a, "pooled"_a)
+                    std::vector<py::array>, py::object>(),
+           "layout"_a, "segment_rows"_a, "segments"_a, "slots"_a, "ids"_a, "live"_a, "sketches"_a,
+           "verifier"_a)
+      .def("verify", &HeldTable::verify, "slots"_a)
       .def("top", &HeldTable::top, "probes"_a, "k"_a, "attribute_weight"_a = 0,
            "weights"_a = py::none(), "screen"_a = true, "floors"_a = py::none(),
            "only"_a = py::none(), "people"_a = py::none())

@@ -15,8 +15,9 @@ template <class T>
 constexpr RealKernels<T> kRealKernels{squared_distance<T>, gram_block<T>, add_residuals<T>,
                                       power_normalise<T>};
 
-constexpr SearchKernels kSearchKernels{kProbeLimit, kShortSums, quantise, pool,    interleave,
-                                       screen,      collect,    keep,     bar_for, ranks};
+constexpr SearchKernels kSearchKernels{kProbeLimit, kShortSums, quantise, quantise_three_bits,
+                                       pool,        interleave, screen,   collect,
+                                       keep,        bar_for,    ranks};
 
 extern const Level level;
 const Level level{FACESIG_LEVEL_NAME, fetch,          copy_finite,         normalise,

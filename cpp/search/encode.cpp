@@ -7,21 +7,28 @@
 
 namespace facesig {
 
-Layout::Layout(size_t patches, size_t numbers, size_t attributes, Metric metric, bool pooled)
+Layout::Layout(size_t patches, size_t numbers, size_t attributes, Metric metric, Form form)
     : patches(patches),
       numbers(numbers),
       attributes(attributes),
       metric(metric),
-      pooled(pooled),
-      length(pooled ? numbers : patches * numbers),
+      form(form),
+      length(form == Form::pooled ? numbers : patches * numbers),
       runs(divide_up(length, kRunNumbers)),
+      run_lines(form == Form::full     ? kCoarseLines
+                : form == Form::pooled ? kCoarseLines + kFineLines
+                                       : kFineLines),
       flag_lines(patches > 1 ? divide_up(patches, 4) : 0),
       attribute_lines(divide_up(attributes, 4)),
-      flags_at(size_t((attributes ? kAttributeError : kCoarseError) + 1) * kLine),
+      flags_at(size_t((attributes                ? kAttributeError
+                       : form == Form::three_bit ? kFineError
+                                                 : kCoarseError) +
+                      1) *
+               kLine),
       attributes_at(flags_at + flag_lines * kLine),
       runs_at(attributes_at + attribute_lines * kLine),
-      coarse_bytes(runs_at + runs * kCoarseLines * kLine),
-      fine_bytes(runs * kFineLines * kLine) {
+      coarse_bytes(runs_at + runs * run_lines * kLine),
+      fine_bytes(form == Form::full ? runs * kFineLines * kLine : 0) {
   if (patches < 1 || patches > kMaxPatches || numbers < 1) {
     throw std::invalid_argument("a signature needs 1 to 64 patches, each of at least one number");
   }
@@ -30,8 +37,15 @@ Layout::Layout(size_t patches, size_t numbers, size_t attributes, Metric metric,
   }
 }
 
-Layout pooled_layout(const Layout& layout) {
-  return {layout.patches, layout.numbers, layout.attributes, layout.metric, true};
+// With fewer patches or numbers, a sketch would save too few bytes. The format on disk fixes these.
+bool has_sketch(const Layout& layout) {
+  return layout.metric == Metric::cosine &&
+         (layout.patches >= 4 || (layout.patches == 1 && layout.numbers >= 96));
+}
+
+Layout sketch_layout(const Layout& layout) {
+  return {layout.patches, layout.numbers, layout.attributes, layout.metric,
+          layout.patches > 1 ? Form::pooled : Form::three_bit};
 }
 
 namespace {
@@ -56,12 +70,19 @@ class GroupEncoder {
       std::memset(section(at) + patches * numbers, zero, 4 * lines - patches * numbers);
       return level_.search.quantise(values, patches, numbers, limit, zero, section(at), nullptr);
     };
-    const float spread = layout_.pooled ? level_.search.pool(layout_, x, mask, &scratch_[0]) : 0;
-    const Quantised fit =
-        code(layout_.pooled ? &scratch_[0] : x, layout_.pooled ? 1 : layout_.patches,
-             layout_.numbers, kCodeLimit, kFineZero, layout_.runs_at, 8 * layout_.runs);
+    const size_t lines = 8 * layout_.runs, numbers = layout_.numbers;
+    Quantised fit;
+    if (layout_.form == Form::three_bit) {  // the padding is still zeros
+      fit = level_.search.quantise_three_bits(x, numbers, section(layout_.runs_at));
+    } else if (layout_.form == Form::pooled) {
+      const float spread = level_.search.pool(layout_, x, mask, &scratch_[0]);
+      fit = code(&scratch_[0], 1, numbers, kCodeLimit, kFineZero, layout_.runs_at, lines);
+      header[kCoarseError] = spread;
+    } else {
+      fit = code(x, layout_.patches, numbers, kCodeLimit, kFineZero, layout_.runs_at, lines);
+      header[kCoarseError] = fit.coarse_error;
+    }
     header[kScale] = fit.scale, header[kLength] = fit.length, header[kFineError] = fit.error;
-    header[kCoarseError] = layout_.pooled ? spread : fit.coarse_error;
     for (size_t patch = 0; patch < 4 * layout_.flag_lines; ++patch)
       section(layout_.flags_at)[patch] = mask >> patch & 1;
     if (!layout_.attributes) return;
@@ -78,7 +99,7 @@ class GroupEncoder {
     if (end - first == kGroupRows)
       return level_.search.interleave(layout_, words_.data(), stride_, coarse, fine);
     const Buffer<uint8_t> group(layout_.coarse_bytes + layout_.fine_bytes);
-    uint8_t* const group_fine = &group[layout_.coarse_bytes];
+    uint8_t* const group_fine = group.data() + layout_.coarse_bytes;
     level_.search.interleave(layout_, words_.data(), stride_, group.data(), group_fine);
     for (size_t row = first; row < end; ++row) {
       const size_t lane = row % kGroupRows * 4;
@@ -133,13 +154,20 @@ void encode(const Context& context, const Layout& layout, const Batch& batch,
   encode_groups(context, layout, segment.coarse, segment.fine, at, batch.count, add);
 }
 
-void encode_pooled(const Context& context, const Layout& layout, Segment segment, uint8_t* coarse,
-                   uint8_t* fine, size_t at, size_t count) {
+void encode_sketch(const Context& context, const Layout& layout, Segment segment, uint8_t* sketch,
+                   size_t at, size_t count) {
   const auto add = [&](GroupEncoder& encoder, size_t row) {
     encoder.add(row, segment.vectors + row * layout.length, segment.masks[row],
                 segment.attributes + row * layout.attributes);
   };
-  encode_groups(context, pooled_layout(layout), coarse, fine, at, count, add);
+  encode_groups(context, sketch_layout(layout), sketch, sketch, at, count, add);
+}
+
+void encode_row(const Level& level, const Layout& layout, Row row, uint8_t* coarse, uint8_t* fine,
+                size_t at) {
+  GroupEncoder encoder(level, layout, coarse, fine);
+  encoder.add(at, row.vector, *row.mask, row.attributes);
+  encoder.write(at, at + 1);
 }
 
 }  // namespace facesig

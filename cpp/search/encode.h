@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "kernels/batch.h"
+#include "kernels/score.h"
 #include "runtime/parallel.h"
 
 namespace facesig {
@@ -13,9 +13,13 @@ namespace facesig {
 void encode(const Context& context, const Layout& layout, const Batch& batch,
             WritableSegment segment, size_t at);
 
-// Likewise writes the pooled codes of rows [at, at + count), which are in the segment already.
-void encode_pooled(const Context& context, const Layout& layout, Segment segment, uint8_t* coarse,
-                   uint8_t* fine, size_t at, size_t count);
+// Likewise writes the sketch of rows [at, at + count), which are in the segment already.
+void encode_sketch(const Context& context, const Layout& layout, Segment segment, uint8_t* sketch,
+                   size_t at, size_t count);
+
+// Writes a stored row's codes, in the layout's form, as row `at` of some groups.
+void encode_row(const Level& level, const Layout& layout, Row row, uint8_t* coarse, uint8_t* fine,
+                size_t at);
 
 // Copies one row's word of each line of a group.
 inline void copy_lane(const uint8_t* from, size_t group_bytes, uint8_t* to) {

@@ -51,6 +51,29 @@ inline Quantised quantise(const float* x, size_t patches, size_t numbers, int li
           int32_t(total)};
 }
 
+// Writes the codes 0 to 7 of a unit or zero vector. They are clipped, with the step that leaves the
+// least error for normally distributed numbers: 0.586 deviations, for an error of length 0.19.
+inline Quantised quantise_three_bits(const float* x, size_t numbers, uint8_t* out) {
+  const float length = ::sqrtf(float(squared_length(x, numbers)));
+  const float scale = 0.293f * length / ::sqrtf(float(numbers));
+  const F32 inverse = F32::all(scale > 0 ? 0.5f / scale : 0), rounder = F32::all(0x1.8p23f);
+  double squares = 0;
+  for (size_t done = 0; done < numbers; done += kSquaredAtOnce) {
+    F32 errors = F32::all(0);
+    each_vector<float>(smaller(kSquaredAtOnce, numbers - done), [&](size_t i, auto n) {
+      const F32 value = load(x + done + i, n), place = fma(value, inverse, F32::all(3.5f));
+      const F32 biased = min(max(place, F32::all(0)), F32::all(7)) + rounder;
+      store_low_bytes(bits_of(biased), out + done + i, n);
+      // Lanes past the end count as zeros, which only makes the error a little too large.
+      const F32 odd = fma(biased - rounder, F32::all(2), F32::all(-7));
+      const F32 error = fma(odd, F32::all(-scale), value);
+      errors = fma(error, error, errors);
+    });
+    squares += sum(errors);
+  }
+  return {scale, length, ::sqrtf(float(squares)), 0, 0};
+}
+
 // Writes the sum of a row's unit patches over sqrt(patches), and returns its spread: more than the
 // length of the rest of the row, by what screen_simd.h needs for rounding.
 inline float pool(const Layout& layout, const float* x, uint64_t mask, float* pooled) {
@@ -80,6 +103,7 @@ FACESIG_INLINE void split_pieces(const Ints (&codes)[8], Ints (&lines)[8]) {
 inline void interleave(const Layout& layout, const float* rows, size_t stride, uint8_t* coarse,
                        uint8_t* fine) {
   const size_t head = layout.runs_at / kLine, runs = layout.runs;
+  const Form form = layout.form;
   for (size_t r = 0; r < kGroupRows;
        r += F32::lanes, coarse += 4 * F32::lanes, fine += 4 * F32::lanes) {
     each_column(rows + r * stride, stride, F32::lanes, head, [&](size_t line, F32 words) {
@@ -92,11 +116,17 @@ inline void interleave(const Layout& layout, const float* rows, size_t stride, u
       for (size_t run = first; run < smaller(first + 2, runs); ++run) {
         Ints lines[8] = {};
         split_pieces<0>(codes[run - first], lines);
+        uint8_t* const out = coarse + layout.runs_at + run * layout.run_lines * kLine;
         FACESIG_UNROLL
         for (size_t l = 0; l < 8; ++l) {
-          lines[l].store(l < kCoarseLines
-                             ? coarse + layout.runs_at + (run * kCoarseLines + l) * kLine
-                             : fine + (run * kFineLines + l - kCoarseLines) * kLine);
+          if (form == Form::pooled) {
+            codes[run - first][l].store(out + l * kLine);
+          } else if (l >= kCoarseLines) {
+            lines[l].store((form == Form::full ? fine + run * kFineLines * kLine : out) +
+                           (l - kCoarseLines) * kLine);
+          } else if (form == Form::full) {
+            lines[l].store(out + l * kLine);
+          }
         }
       }
     }

@@ -11,8 +11,14 @@
 //   coarse group   header lines | visibility flags | attribute codes | 5 lines a run
 //   fine group     3 lines a run
 //
-// Where a row's patches resemble each other, their sum says nearly all. Pooled codes, which are
-// kept only in memory, code that sum in the same way, as if it were the row's one patch.
+// A row may also have a sketch: smaller codes that a search tries first. Its group is laid out as a
+// coarse one, and there is no fine group.
+//
+//   pooled     Where a row's patches resemble each other, their sum says nearly all. It is coded
+//              as if it were the row's one patch, in 8 lines of plain bytes a run.
+//   three-bit  A plain embedding has codes from 0 to 7, which stand for (2 code - 7) scale. That is
+//              enough to rule out strangers at a known threshold. A run is packed as fine lines
+//              are.
 #pragma once
 
 #include <stddef.h>
@@ -22,6 +28,7 @@ namespace facesig {
 
 constexpr size_t kLine = 64, kGroupRows = 16, kRunNumbers = 32, kCoarseLines = 5, kFineLines = 3;
 constexpr size_t kBlockRows = 64;  // scanned together; a segment has room for whole blocks
+constexpr size_t kBlockGroups = kBlockRows / kGroupRows;
 constexpr size_t kMaxPatches = 64;
 
 // The two zeros differ by half a coarse step, so that dropping three bits rounds to the nearest.
@@ -42,27 +49,33 @@ constexpr Piece kPieces[kAllPieces] = {
     {6, 2, 7, 6, 1}, {7, 2, 7, 7, 1}};
 
 // Each is a line of one float32 a row. Lengths and errors are the largest over a row's patches.
-// The last two are there only with attributes. Pooled codes have their spread for a coarse error.
+// The last two are there only with attributes. Pooled codes have their spread for a coarse error,
+// and three-bit codes need none.
 enum Header { kScale, kLength, kFineError, kCoarseError, kAttributeScale, kAttributeError };
 
 // Scores are always "higher is better", so l2 is minus the squared distance.
 enum class Metric { cosine, inner_product, l2 };
 
+enum class Form { full, pooled, three_bit };
+
 struct Layout {
   // Throws std::invalid_argument past the limits. Only cosine takes patches and attributes.
   Layout(size_t patches, size_t numbers, size_t attributes, Metric metric = Metric::cosine,
-         bool pooled = false);
+         Form form = Form::full);
 
   size_t patches, numbers, attributes;
   Metric metric;
-  bool pooled;
+  Form form;
   size_t length, runs;                      // of a whole row
+  size_t run_lines;                         // of a run in a coarse group
   size_t flag_lines, attribute_lines;       // of a group
   size_t flags_at, attributes_at, runs_at;  // bytes into a coarse group
   size_t coarse_bytes, fine_bytes;          // of a group
 };
 
-Layout pooled_layout(const Layout& layout);
+// Whether such rows can have a sketch, and its layout.
+bool has_sketch(const Layout& layout);
+Layout sketch_layout(const Layout& layout);
 
 // A stretch of rows, in memory that someone else owns. Cosine rows have unit patches, and zeros
 // for hidden ones.

@@ -50,11 +50,12 @@ class Pace {
 
   // Whether to list what passed, rather than try the next way. Early on the bar is low, and most of
   // what passes will be dropped unscored.
-  bool pruned(bool pooled, size_t passes, size_t rows) const {
+  bool pruned(Form form, size_t passes, size_t rows) const {
     if (passes <= 2) return true;
     const double early = k_ > 0 ? (8 * k_ + 2 * kBlockRows) / seen_ : 0;
-    const double share =
-        pooled ? (few_ ? 0.08 : 0.015) * (k_ > 0 ? 3 : 1) : (few_ ? 0.5 : 0.2) + early;
+    const double share = form == Form::three_bit ? 0.01
+                         : form == Form::pooled  ? (few_ ? 0.08 : 0.015) * (k_ > 0 ? 3 : 1)
+                                                 : (few_ ? 0.5 : 0.2) + early;
     return double(passes) <= share * double(rows * pass_.probes.count) + 2;
   }
 
@@ -69,7 +70,7 @@ class Pace {
     coarse_ = passes_ < 0.3 && passes_ * passes_ * seen_ < 0.06 * 0.06 * all;
   }
 
-  Patience pooled, full;
+  Patience sketch, full;
 
  private:
   const Pass& pass_;

@@ -9,14 +9,6 @@
 
 namespace facesig {
 
-inline Row row_at(const Table& table, uint32_t slot) {
-  const auto rows = uint32_t(table.segment_rows);  // 32 bits divide faster
-  const Segment& segment = table.segments[slot / rows];
-  const size_t row = slot % rows;
-  return {segment.vectors + row * table.layout.length,
-          segment.attributes + row * table.layout.attributes, segment.masks + row};
-}
-
 struct Pass {
   const Context& context;
   const Table& table;
@@ -25,7 +17,7 @@ struct Pass {
   const size_t first;
   const Probes probes;
   const bool attribute_codes;
-  std::unique_ptr<ProbeCodes> codes = {}, pooled_codes = {};  // neither for a plain scan
+  std::unique_ptr<ProbeCodes> codes = {}, sketch_codes = {};  // neither for a plain scan
   std::atomic<size_t> scored{0};
 
   // Whether there is a k-th best score for a bar to follow.

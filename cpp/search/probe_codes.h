@@ -13,7 +13,10 @@ struct ProbeCodes {
   // `attributes` is null unless the attribute cosine is to be bounded from codes.
   ProbeCodes(const Probes& probes, const Layout& layout, const float* attributes, size_t rows)
       : layout(layout),
-        planes(2 * probes.count <= kFewProbes && rows * layout.length > 1 << 23 ? 2 : 1),
+        planes(layout.form == Form::full && 2 * probes.count <= kFewProbes &&
+                       rows * layout.length > 1 << 23
+                   ? 2
+                   : 1),
         shorts(probes.level.search.short_sums && probes.count > kFewProbes),
         starts_at(layout.runs * kRunNumbers + 4 * (layout.flag_lines + layout.attribute_lines)),
         // An odd number of lines, so that a tile's probes fall in different cache sets.
@@ -27,7 +30,7 @@ struct ProbeCodes {
     for (size_t p = 0; p < probes.count; ++p) {
       int8_t* const row = &codes[p * planes * stride];
       const float* q = &probes.vectors[p * probes.stride];
-      if (layout.pooled) {
+      if (layout.form == Form::pooled) {
         bounds[p].spread = kernels.pool(layout, q, probes.masks[p], &scratch[layout.length]);
         q = &scratch[layout.length];
       }
@@ -65,8 +68,8 @@ struct ProbeCodes {
   void add_patches(const SearchKernels& kernels, const float* q, float* rest, int8_t* row,
                    ScreenProbe& bound) const {
     const auto code = [&](const float* x, int limit, int8_t* out, float* left_over) {
-      return kernels.quantise(x, layout.pooled ? 1 : layout.patches, layout.numbers, limit, 0, out,
-                              left_over);
+      return kernels.quantise(x, layout.form == Form::pooled ? 1 : layout.patches, layout.numbers,
+                              limit, 0, out, left_over);
     };
     Quantised fit[2] = {code(q, kernels.probe_limit, row, planes == 2 ? rest : nullptr)};
     for (int limit = kernels.probe_limit, size; shorts && (size = start_sums(row)) > kShortLimit;) {

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "search/verifier.h"
+
 namespace facesig {
 namespace {
 
@@ -148,14 +150,15 @@ void Ranker::score_due(bool shared_rows) {
   const size_t step = std::clamp<size_t>((1 << 19) / length, 4, kAtOnce);
   const double work = 8 * double(due_.size() * (length + 128));
   parallel(pass_.context, divide_up(due_.size(), step), work, [&](Tasks& tasks) {
-    uint32_t owners[kAtOnce];
+    uint32_t owners[kAtOnce], slots[kAtOnce];
     Row rows[kAtOnce];
     float scores[kAtOnce];
     for (size_t task, thread = tasks.join(); tasks.next_of(thread, task);) {
       const Due* const due = &due_[task * step];
       const size_t count = std::min(step, due_.size() - task * step);
       for (size_t i = 0; i < count; ++i)
-        owners[i] = due[i].probe, rows[i] = row_at(table, due[i].slot);
+        owners[i] = due[i].probe, rows[i] = row_at(table, slots[i] = due[i].slot);
+      if (table.verifier) table.verifier->verify(table, slots, count);
       probes.score(owners, rows, count, scores);
       for (size_t i = 0; i < count; ++i) {
         const Candidates& list = lists_[due[i].probe];

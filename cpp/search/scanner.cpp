@@ -4,34 +4,9 @@
 #include <utility>
 
 #include "search/encode.h"
+#include "search/verifier.h"
 
 namespace facesig {
-namespace {
-
-constexpr uint64_t first_bits(size_t count) { return ~uint64_t{0} >> (kBlockRows - count); }
-
-// The standard library's is a call, without a flag for the CPU.
-size_t count_bits(uint64_t bits) {
-  if (!~bits) return 64;
-  bits -= bits >> 1 & 0x5555555555555555;
-  bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
-  return size_t(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-}
-
-template <class Body>
-void each_bit(uint64_t bits, Body body) {
-  for (; bits; bits &= bits - 1) body(count_bits(~bits & (bits - 1)));
-}
-
-uint64_t live_rows(const uint8_t* flags, size_t rows) {
-  if (!std::memchr(flags, 0, rows)) return first_bits(rows);
-  uint64_t live = 0;
-  if (!std::memchr(flags, 1, rows)) return live;
-  for (size_t r = 0; r < rows; ++r) live |= uint64_t{flags[r] != 0} << r;
-  return live;
-}
-
-}  // namespace
 
 Scanner::Scanner(Pass& pass, Shortlists& lists, size_t most)
     : pass_(pass),
@@ -47,10 +22,7 @@ Scanner::Scanner(Pass& pass, Shortlists& lists, size_t most)
 
 void Scanner::scan(size_t start, size_t end) {
   if (!pass_.query.only) {
-    for (size_t slot = start; slot < end; slot += kBlockRows) {
-      const size_t rows = std::min(kBlockRows, end - slot);
-      take(slot, table_.live ? live_rows(table_.live + slot, rows) : first_bits(rows));
-    }
+    for (size_t slot = start; slot < end; slot += kBlockRows) take(slot, live_rows(table_, slot));
     return;
   }
   const int64_t* const slots = pass_.query.only->values;
@@ -64,14 +36,14 @@ void Scanner::scan(size_t start, size_t end) {
 }
 
 void Scanner::finish() {
-  if (gathered_.rows) gathered_.live = first_bits(gathered_.rows), scan_block(gathered_);
+  if (gathered_.rows) gathered_.live = first_rows(gathered_.rows), scan_block(gathered_);
   gathered_.rows = 0;
   pass_.scored += std::exchange(scored_, 0);
 }
 
 void Scanner::take(size_t slot, uint64_t live) {
   const size_t rows = std::min(kBlockRows, table_.slots - slot);
-  if (count_bits(live) * kBlockRows >= fewest_in_place_ * rows) {
+  if (count_rows(live) * kBlockRows >= fewest_in_place_ * rows) {
     in_place_.rows = rows, in_place_.live = live, in_place_.slots[0] = uint32_t(slot);
     return scan_block(in_place_);
   }
@@ -82,10 +54,10 @@ void Scanner::take(size_t slot, uint64_t live) {
 }
 
 void Scanner::scan_block(const Block& block) {
-  pace_.saw(count_bits(block.live));
+  pace_.saw(count_rows(block.live));
   if (pass_.codes && (!block.scattered || pace_.gathers_codes())) {
-    if (pass_.pooled_codes && !pace_.pooled.resting() &&
-        pace_.pooled.note(screen(block, *pass_.pooled_codes, true)))
+    if (pass_.sketch_codes && !pace_.sketch.resting() &&
+        pace_.sketch.note(screen(block, *pass_.sketch_codes, true)))
       return;
     if (!pace_.full.resting()) {
       if (pace_.coarse() && screen(block, *pass_.codes, false)) return;
@@ -100,6 +72,7 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
   const Probes& probes = pass_.probes;
   float* cosines = nullptr;
   if (probes.attributes && !pass_.attribute_codes) {
+    verify(block);  // the stored attributes have no checksum but their row's
     cosines = scores_.room(count_ * kBlockRows);
     if (block.rows < kBlockRows) std::fill_n(cosines, count_ * kBlockRows, 0.0f);
     probes.attributes->cosines(0, count_, attributes_of(block), block.rows, cosines, kBlockRows);
@@ -107,30 +80,29 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
   const Codes rows = codes_of(block, codes.layout);
   const size_t sums = count_ * (codes.planes + 2) * kBlockRows;
   int32_t* const scratch = sums_.room(sums + count_);
-  const ScreenJob job{
-      &codes.layout,
-      rows.coarse,
-      rows.fine,
-      fine,
-      pass_.rows * codes.layout.length > 1 << 22,
-      block.live,
-      count_,
-      codes.planes,
-      codes.bounds.data(),
-      codes.codes.data(),
-      codes.stride,
-      codes.runs.data(),
-      codes.runs.size(),
-      pass_.attribute_codes,
-      cosines,
-      probes.attribute_weight,
-      lists_.bars(),
-      reinterpret_cast<uint32_t*>(scratch + sums),
-      scratch,
-      panel_.room(count_ > kFewProbes ? kBlockRows / kGroupRows * kPanelGroupBytes : 0)};
+  const ScreenJob job{&codes.layout,
+                      rows.coarse,
+                      rows.fine,
+                      fine,
+                      pass_.rows * codes.layout.length > 1 << 22,
+                      block.live,
+                      count_,
+                      codes.planes,
+                      codes.bounds.data(),
+                      codes.codes.data(),
+                      codes.stride,
+                      codes.runs.data(),
+                      codes.runs.size(),
+                      pass_.attribute_codes,
+                      cosines,
+                      probes.attribute_weight,
+                      lists_.bars(),
+                      reinterpret_cast<uint32_t*>(scratch + sums),
+                      scratch,
+                      panel_.room(count_ > kFewProbes ? kBlockGroups * kPanelGroupBytes : 0)};
   const Screened found = level_.search.screen(job);
-  if (!codes.layout.pooled) pace_.observe(found.coarse_pairs);
-  if (!pace_.pruned(codes.layout.pooled, found.pairs, count_bits(block.live))) return false;
+  if (codes.layout.form == Form::full) pace_.observe(found.coarse_pairs);
+  if (!pace_.pruned(codes.layout.form, found.pairs, count_rows(block.live))) return false;
   if (!found.probes) return true;
   level_.search.collect(job, found.probes, slots_of(block, 0), &lists_[0]);
   for (size_t i = 0; i < found.probes; ++i) {
@@ -140,6 +112,7 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
 }
 
 void Scanner::score(const Block& block) {
+  verify(block);
   float* const all = scores_.room(count_ * kBlockRows);
   if (block.scattered && count_ <= 2) {  // too few to repay a copy
     Row rows[kBlockRows];
@@ -155,7 +128,7 @@ void Scanner::score(const Block& block) {
   }
   scored_ += count_ * block.rows;
   uint32_t* const slots = slots_of(block, kScored);
-  each_bit(~block.live & first_bits(block.rows), [&](size_t r) {
+  each_bit(~block.live & first_rows(block.rows), [&](size_t r) {
     for (size_t p = 0; p < count_; ++p) all[p * kBlockRows + r] = -HUGE_VALF;
   });
   for (size_t p = 0; p < count_; ++p) {
@@ -163,6 +136,12 @@ void Scanner::score(const Block& block) {
     level_.search.keep({scores, scores, slots, block.rows}, lists_.bars()[p], lists_[p]);
     if (lists_.full(p)) ranker_.thin(p, most_);
   }
+}
+
+void Scanner::verify(const Block& block) const {
+  if (!table_.verifier) return;
+  block.scattered ? table_.verifier->verify(table_, block.slots, block.rows)
+                  : table_.verifier->verify_block(table_, block.slots[0] / kBlockRows, block.live);
 }
 
 uint32_t* Scanner::slots_of(const Block& block, uint32_t flag) {
@@ -175,24 +154,29 @@ uint32_t* Scanner::slots_of(const Block& block, uint32_t flag) {
 }
 
 Codes Scanner::codes_of(const Block& block, const Layout& layout) {
-  const auto group_at = [&](uint32_t slot) -> Codes {
+  // Gives the codes of a slot's block, of which the chosen rows will be used.
+  const auto block_at = [&](uint32_t slot, uint64_t chosen) -> Codes {
     const auto rows = uint32_t(table_.segment_rows);
-    const size_t index = slot / rows, group = slot % rows / kGroupRows;
+    const size_t index = slot / rows, group = slot % rows / kBlockRows * kBlockGroups;
     const Segment& segment = table_.segments[index];
-    const Codes all = layout.pooled ? table_.pooled[index] : Codes{segment.coarse, segment.fine};
-    return {all.coarse + group * layout.coarse_bytes, all.fine + group * layout.fine_bytes};
+    const uint8_t* const all = layout.form == Form::full ? segment.coarse : table_.sketches[index];
+    const Codes stored{all + group * layout.coarse_bytes, segment.fine + group * layout.fine_bytes};
+    if (!table_.verifier) return stored;
+    return table_.verifier->sound_codes(level_, table_, layout, slot / kBlockRows, chosen, stored);
   };
-  if (!block.scattered) return group_at(block.slots[0]);
-  constexpr size_t groups = kBlockRows / kGroupRows;
-  const size_t bytes = groups * (layout.coarse_bytes + layout.fine_bytes);
-  uint8_t *const coarse = codes_.room(bytes), *const fine = coarse + groups * layout.coarse_bytes;
+  if (!block.scattered) return block_at(block.slots[0], block.live);
+  const size_t coarse_bytes = layout.coarse_bytes, fine_bytes = layout.fine_bytes;
+  const size_t bytes = kBlockGroups * (coarse_bytes + fine_bytes);
+  uint8_t *const coarse = codes_.room(bytes), *const fine = coarse + kBlockGroups * coarse_bytes;
   if (block.rows < kBlockRows) std::fill_n(coarse, bytes, uint8_t{0});
+  const auto lane = [](size_t row, size_t group_bytes) {
+    return row / kGroupRows * group_bytes + row % kGroupRows * 4;
+  };
   for (size_t r = 0; r < block.rows; ++r) {
-    const Codes from = group_at(block.slots[r]);
-    const size_t lane = block.slots[r] % kGroupRows * 4, group = r / kGroupRows,
-                 to = r % kGroupRows * 4;
-    copy_lane(from.coarse + lane, layout.coarse_bytes, coarse + group * layout.coarse_bytes + to);
-    copy_lane(from.fine + lane, layout.fine_bytes, fine + group * layout.fine_bytes + to);
+    const size_t row = block.slots[r] % kBlockRows;
+    const Codes from = block_at(block.slots[r], uint64_t{1} << row);
+    copy_lane(from.coarse + lane(row, coarse_bytes), coarse_bytes, coarse + lane(r, coarse_bytes));
+    copy_lane(from.fine + lane(row, fine_bytes), fine_bytes, fine + lane(r, fine_bytes));
   }
   return {coarse, fine};
 }

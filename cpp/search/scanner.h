@@ -28,6 +28,7 @@ class Scanner {
   void scan_block(const Block& block);
   bool screen(const Block& block, const ProbeCodes& codes, bool fine);
   void score(const Block& block);
+  void verify(const Block& block) const;
   uint32_t* slots_of(const Block& block, uint32_t flag);
   Codes codes_of(const Block& block, const Layout& layout);
   const float* attributes_of(const Block& block);

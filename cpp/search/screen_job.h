@@ -48,9 +48,9 @@ constexpr size_t kSpare = 16;
 struct ScreenJob {
   const Layout* layout;
   const uint8_t *coarse, *fine;  // one block
-  bool use_fine;
-  bool distant;   // whether the table is too large for the cache
-  uint64_t live;  // the rows that count
+  bool use_fine;                 // always, for a sketch
+  bool distant;                  // whether the table is too large for the cache
+  uint64_t live;                 // the rows that count
 
   size_t probe_count, planes;
   const ScreenProbe* probes;
@@ -74,7 +74,7 @@ struct ScreenJob {
 struct Screened {
   size_t probes;        // in `passing`
   size_t pairs;         // that passed
-  size_t coarse_pairs;  // few probes: that would pass without the fine lines
+  size_t coarse_pairs;  // few probes, full codes: that would pass without the fine lines
 };
 
 struct SearchKernels {
@@ -83,6 +83,7 @@ struct SearchKernels {
   // encode_simd.h
   Quantised (*quantise)(const float* x, size_t patches, size_t numbers, int limit, int zero,
                         void* codes, float* rest);
+  Quantised (*quantise_three_bits)(const float* x, size_t numbers, uint8_t* codes);
   float (*pool)(const Layout&, const float* x, uint64_t mask, float* pooled);
   void (*interleave)(const Layout&, const float* rows, size_t stride, uint8_t* coarse,
                      uint8_t* fine);

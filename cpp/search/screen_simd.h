@@ -13,6 +13,8 @@
 // whole rows q.x <= pool(q).pool(x) + Sq Sx, where the spread S is the length of the other part.
 // The first term is bounded as one patch is, and the total is divided by the shared patches.
 //
+// Three-bit codes. The proof asks nothing of how x' was chosen, so it holds for clipped codes too.
+//
 // Rounding. The bound must hold for the score that patch_simd.h computes, not just the true one.
 // Let u = 2^-24 and M = (Lq + Eq)(Lx + Ex), which is at least every term above.
 //  - The integer product is exact: it is below 2^31 up to kMostScreened numbers, and the offsets
@@ -31,7 +33,6 @@
 
 namespace facesig::FACESIG_LEVEL {
 
-constexpr size_t kBlockGroups = kBlockRows / kGroupRows;
 constexpr size_t kVectorBytes = 4 * F32::lanes, kLineVectors = kLine / kVectorBytes;
 
 #ifdef FACESIG_SHORT_SUMS
@@ -52,36 +53,69 @@ FACESIG_INLINE Ints without_offset(int zero, int32_t probe_total) {
   return Ints::all(int32_t(uint32_t(kCodeShift - zero) * uint32_t(probe_total)));
 }
 
-template <int Next, int End>
+// The eight pieces from `First` on are one for each line of codes.
+template <int First, int End, int Next = First>
 FACESIG_INLINE void join_pieces(const Ints (&lines)[8], Ints (&codes)[8]) {
   if constexpr (Next < End) {
     constexpr Piece piece = kPieces[Next];
     constexpr uint32_t mask = (((1u << piece.width) - 1) << piece.code_bit) * 0x01010101u;
     const Ints bits =
         shift<piece.code_bit - piece.line_bit>(lines[piece.line]) & Ints::all(int32_t(mask));
-    codes[piece.code] = Next < 8 ? bits : codes[piece.code] | bits;
-    join_pieces<Next + 1, End>(lines, codes);
+    codes[piece.code] = Next < First + 8 ? bits : codes[piece.code] | bits;
+    join_pieces<First, End, Next + 1>(lines, codes);
   }
 }
 
-template <bool Fine>
+// The bits that a scan reads: a sketch's three or plain eight, or the coarse five, or 5 + 3.
+enum class Bits { three, plain, coarse, split };
+template <Bits Read>
+constexpr size_t kLinesRead = Read == Bits::three    ? kFineLines
+                              : Read == Bits::coarse ? kCoarseLines
+                                                     : 8;
+template <Bits Read>
+constexpr size_t kRunLines = Read == Bits::split ? kCoarseLines : kLinesRead<Read>;
+
+template <Bits Read>
 FACESIG_INLINE void unpack_run(const uint8_t* coarse, const uint8_t* fine, Ints (&codes)[8]) {
   Ints lines[8] = {};
   FACESIG_UNROLL
-  for (size_t i = 0; i < (Fine ? 8 : kCoarseLines); ++i) {
-    lines[i] =
-        Ints::load(i < kCoarseLines ? coarse + i * kLine : fine + (i - kCoarseLines) * kLine);
+  for (size_t i = 0; i < kLinesRead<Read>; ++i) {
+    const Ints line =
+        Ints::load(i < kRunLines<Read> ? coarse + i * kLine : fine + (i - kCoarseLines) * kLine);
+    (Read == Bits::plain ? codes : lines)[Read == Bits::three ? kCoarseLines + i : i] = line;
   }
-  join_pieces<0, Fine ? kAllPieces : kCoarsePieces>(lines, codes);
+  if constexpr (Read != Bits::plain) {
+    join_pieces<Read == Bits::three ? kCoarsePieces : 0,
+                Read == Bits::coarse ? kCoarsePieces : kAllPieces>(lines, codes);
+  }
+}
+
+// Adds a run's products to two sums: two chains hide the instruction's latency.
+template <Bits Read>
+FACESIG_INLINE void multiply_run(const Ints (&codes)[8], const int8_t* probe, Ints (&sums)[2]) {
+#ifdef FACESIG_SHORT_SUMS
+  if constexpr (Read == Bits::three) {  // 16 products of at most 7 x 63 fit in 16 bits
+    Shorts part = Shorts::dot2(codes[0], four_codes(probe));
+    FACESIG_UNROLL
+    for (size_t l = 1; l < 8; ++l) part = Shorts::dot2(codes[l], four_codes(probe + 4 * l)) + part;
+    sums[0] = sums[0] + part.widened();
+    return;
+  }
+#endif
+  FACESIG_UNROLL
+  for (size_t l = 0; l < 8; ++l)
+    sums[l % 2] = dot4(sums[l % 2], codes[l], four_codes(probe + 4 * l));
 }
 
 // A few probes: each run is multiplied as it arrives, and runs that they hide are never read.
-template <bool Fine, int Planes>
+template <Bits Read, int Planes>
 void stream_products(const ScreenJob& job) {
+  constexpr int zero = Read == Bits::three ? 0 : Read == Bits::coarse ? kCoarseZero : kFineZero;
+  constexpr size_t fine_lines = kLinesRead<Read> - kRunLines<Read>;
   const Layout& layout = *job.layout;
   const size_t code_stride = job.code_stride, count = job.run_count;
   // The hardware's prefetcher stops at pages and at hidden patches, so ask for runs well ahead.
-  constexpr size_t lead = Fine ? 20 : 32;
+  constexpr size_t lead = 160 / kLinesRead<Read>;
   const bool fetches = job.distant && count;
   size_t ahead = fetches ? lead % count : 0, group_ahead = fetches ? lead / count : 0;
   for (size_t g = 0; g < kBlockGroups; ++g) {
@@ -90,14 +124,14 @@ void stream_products(const ScreenJob& job) {
     for (size_t at = 0; fetches && at < layout.runs_at; at += kLine) {
       prefetch_close(uintptr_t(job.coarse) + (group_ahead + 1) * layout.coarse_bytes + at);
     }
-    Ints sums[Planes][kLineVectors][2];  // two chains hide the instruction's latency
+    Ints sums[Planes][kLineVectors][2];
     FACESIG_UNROLL
     for (size_t p = 0; p < Planes; ++p) {
       const int32_t total =
           job.planes == 2 ? job.probes[p / 2].total[p % 2] : job.probes[p].total[0];
       FACESIG_UNROLL
       for (size_t v = 0; v < kLineVectors; ++v) {
-        sums[p][v][0] = without_offset(Fine ? kFineZero : kCoarseZero, total);
+        sums[p][v][0] = without_offset(zero, total);
         sums[p][v][1] = Ints::all(0);
       }
     }
@@ -109,9 +143,9 @@ void stream_products(const ScreenJob& job) {
             uintptr_t(job.coarse) + group_ahead * layout.coarse_bytes + layout.runs_at;
         const uintptr_t next_fine = uintptr_t(job.fine) + group_ahead * layout.fine_bytes;
         FACESIG_UNROLL
-        for (size_t l = 0; l < (Fine ? 8 : kCoarseLines); ++l) {
-          prefetch_close(l < kCoarseLines
-                             ? next_coarse + (later * kCoarseLines + l) * kLine
+        for (size_t l = 0; l < kLinesRead<Read>; ++l) {
+          prefetch_close(l < kRunLines<Read>
+                             ? next_coarse + (later * kRunLines<Read> + l) * kLine
                              : next_fine + (later * kFineLines + l - kCoarseLines) * kLine);
         }
         if (++ahead == count) ahead = 0, ++group_ahead;
@@ -119,26 +153,29 @@ void stream_products(const ScreenJob& job) {
       FACESIG_UNROLL
       for (size_t v = 0; v < kLineVectors; ++v) {
         Ints codes[8];
-        unpack_run<Fine>(coarse + run * kCoarseLines * kLine + v * kVectorBytes,
-                         fine + run * kFineLines * kLine + v * kVectorBytes, codes);
+        unpack_run<Read>(coarse + run * kRunLines<Read> * kLine + v * kVectorBytes,
+                         fine + run * fine_lines * kLine + v * kVectorBytes, codes);
         FACESIG_UNROLL
-        for (size_t p = 0; p < Planes; ++p) {
-          const int8_t* const probe = job.codes + p * code_stride + run * kRunNumbers;
-          FACESIG_UNROLL
-          for (size_t l = 0; l < 8; ++l)
-            sums[p][v][l % 2] = dot4(sums[p][v][l % 2], codes[l], four_codes(probe + 4 * l));
-        }
+        for (size_t p = 0; p < Planes; ++p)
+          multiply_run<Read>(codes, job.codes + p * code_stride + run * kRunNumbers, sums[p][v]);
       }
     }
     FACESIG_UNROLL
     for (size_t p = 0; p < Planes; ++p) {
       FACESIG_UNROLL
       for (size_t v = 0; v < kLineVectors; ++v) {
-        (sums[p][v][0] + sums[p][v][1])
-            .store(job.sums + p * kBlockRows + g * kGroupRows + v * F32::lanes);
+        Ints sum = sums[p][v][0] + sums[p][v][1];
+        if constexpr (Read == Bits::three) sum = sum + sum + Ints::all(-7 * job.probes[p].total[0]);
+        sum.store(job.sums + p * kBlockRows + g * kGroupRows + v * F32::lanes);
       }
     }
   }
+}
+
+template <Bits Read>
+FACESIG_INLINE void stream(const ScreenJob& job) {
+  with_count<kFewProbes>(job.probe_count * job.planes,
+                         [&](auto n) { stream_products<Read, decltype(n)::value>(job); });
 }
 
 // Plain lines of codes for one block, and the probes' codes that they are multiplied by.
@@ -228,8 +265,11 @@ struct FetchNext {
   FetchNext(const ScreenJob& job, size_t steps) {
     const size_t coarse_bytes = kBlockGroups * job.layout->coarse_bytes,
                  fine_bytes = kBlockGroups * job.layout->fine_bytes;
-    coarse = uintptr_t(job.coarse) + coarse_bytes, coarse_step = (coarse_bytes + steps - 1) / steps;
-    fine = uintptr_t(job.fine) + fine_bytes, fine_step = (fine_bytes + steps - 1) / steps;
+    // A sketch is one stretch of memory, whose halves are fetched side by side.
+    const size_t first = fine_bytes ? coarse_bytes : coarse_bytes / 2;
+    coarse = uintptr_t(job.coarse) + coarse_bytes, coarse_step = (first + steps - 1) / steps;
+    fine = fine_bytes ? uintptr_t(job.fine) + fine_bytes : coarse + first;
+    fine_step = (coarse_bytes + fine_bytes - first + steps - 1) / steps;
   }
   FACESIG_INLINE void operator()() {
     prefetch(coarse += coarse_step);
@@ -239,16 +279,17 @@ struct FetchNext {
 };
 
 // Many probes: a panel of runs is unpacked once, and stays in the L1 cache for all of them.
+// Pooled codes need no unpacking, and three-bit codes are never used here.
 inline void panel_products(const ScreenJob& job) {
   const Layout& layout = *job.layout;
   const size_t tiles =
       (job.probe_count + kTileProbes - 1) / kTileProbes * (kBlockRows / F32::lanes / kTileVectors);
+  const size_t packed = layout.form == Form::full ? kBlockGroups : 0;
   FetchNext fetch_next(
-      job,
-      (kBlockGroups * kCoarseLines + tiles * 8 / (kShortSums ? kShortLines : 1)) * layout.runs);
+      job, (packed * kCoarseLines + tiles * 8 / (kShortSums ? kShortLines : 1)) * layout.runs);
   for (size_t first = 0; first < layout.runs; first += kPanelRuns) {
     const size_t runs = smaller(kPanelRuns, layout.runs - first);
-    for (size_t g = 0; g < kBlockGroups; ++g) {
+    for (size_t g = 0; g < packed; ++g) {
       const uint8_t* coarse =
           job.coarse + g * layout.coarse_bytes + layout.runs_at + first * kCoarseLines * kLine;
       const uint8_t* fine = job.fine + g * layout.fine_bytes + first * kFineLines * kLine;
@@ -258,7 +299,7 @@ inline void panel_products(const ScreenJob& job) {
         for (size_t l = 0; l < kCoarseLines; ++l) fetch_next();
         for (size_t at = 0; at < kLine; at += kVectorBytes) {
           Ints codes[8];
-          unpack_run<true>(coarse + at, fine + at, codes);
+          unpack_run<Bits::split>(coarse + at, fine + at, codes);
           FACESIG_UNROLL
           for (size_t l = 0; l < 8; ++l)
             codes[l].store(job.panel + g * kPanelGroupBytes + (run * 8 + l) * kLine + at);
@@ -267,9 +308,12 @@ inline void panel_products(const ScreenJob& job) {
     }
     const int8_t* const starts =
         job.codes + layout.runs * kRunNumbers + 4 * (layout.flag_lines + layout.attribute_lines);
-    const CodeProduct in{job.panel,       kPanelGroupBytes,
-                         runs * 8,        job.codes + first * kRunNumbers,
-                         job.code_stride, starts + first * kRunNumbers / kShortLines};
+    const CodeProduct in{packed ? job.panel : job.coarse + layout.runs_at + first * 8 * kLine,
+                         packed ? kPanelGroupBytes : layout.coarse_bytes,
+                         runs * 8,
+                         job.codes + first * kRunNumbers,
+                         job.code_stride,
+                         starts + first * kRunNumbers / kShortLines};
     const ScreenProbe* const probes = job.probes;
     int32_t* const sums = job.sums;
     const auto start = [=](size_t p, size_t r) {
@@ -290,7 +334,7 @@ class Bounds {
         second_(job.planes == 2),
         distance_(job.layout->metric == Metric::l2),
         patches_(job.layout->flag_lines),
-        pooled_(job.layout->pooled) {}
+        pooled_(job.layout->form == Form::pooled) {}
 
   FACESIG_INLINE Screened sift() const {
     const Header error = job_.use_fine ? kFineError : kCoarseError;
@@ -303,7 +347,9 @@ class Bounds {
       found.probes += rows != 0, found.pairs += size_t(count_bits(rows));
     }
     if (!job_.use_fine) found.coarse_pairs = found.pairs;
-    for (size_t p = 0; job_.use_fine && job_.probe_count <= kFewProbes && p < job_.probe_count; ++p)
+    const bool may_drop_fine =
+        job_.use_fine && job_.layout->form == Form::full && job_.probe_count <= kFewProbes;
+    for (size_t p = 0; may_drop_fine && p < job_.probe_count; ++p)
       found.coarse_pairs += size_t(count_bits(passed(p, kCoarseError)));
     return found;
   }
@@ -437,12 +483,10 @@ inline Screened screen(const ScreenJob& job) {
   const size_t count = job.probe_count;
   if (count > kFewProbes) {
     panel_products(job);
-  } else if (job.use_fine) {
-    with_count<kFewProbes>(count * job.planes,
-                           [&](auto n) { stream_products<true, decltype(n)::value>(job); });
+  } else if (layout.form == Form::full) {
+    job.use_fine ? stream<Bits::split>(job) : stream<Bits::coarse>(job);
   } else {
-    with_count<kFewProbes>(count * job.planes,
-                           [&](auto n) { stream_products<false, decltype(n)::value>(job); });
+    layout.form == Form::pooled ? stream<Bits::plain>(job) : stream<Bits::three>(job);
   }
 
   // Counting shared patches is one more dot product, of flags, and the attributes are another.

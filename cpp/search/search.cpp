@@ -8,6 +8,16 @@ namespace {
 constexpr size_t kBudget = size_t{32} << 20;  // bytes, for each of: probes, hits, candidates
 constexpr size_t kCandidateBytes = 12;
 
+// Any thread's bar serves all. Only a higher one is written, since a write takes the cache line
+// away from every other core.
+void share_bars(float* own, std::vector<std::atomic<float>>& shared) {
+  for (size_t p = 0; p < shared.size(); ++p) {
+    const float bar = shared[p].load(std::memory_order_relaxed);
+    if (own[p] > bar) shared[p].store(own[p], std::memory_order_relaxed);
+    own[p] = std::max(own[p], bar);
+  }
+}
+
 // One call. It splits the probes into passes, and gives threads either whole passes or parts of
 // one.
 class Search {
@@ -81,9 +91,12 @@ class Search {
       const float* const attributes =
           pass.attribute_codes ? probes_.attributes + first * layout.attributes : nullptr;
       pass.codes = std::make_unique<ProbeCodes>(pass.probes, layout, attributes, rows_);
-      if (!table_.pooled.empty())
-        pass.pooled_codes =
-            std::make_unique<ProbeCodes>(pass.probes, pooled_layout(layout), attributes, 0);
+      float floor = HUGE_VALF;
+      for (size_t p = 0; p < count; ++p) floor = std::min(floor, pass.floor(p));
+      if (!table_.sketches.empty() && uses_sketch(layout, count, floor)) {
+        pass.sketch_codes =
+            std::make_unique<ProbeCodes>(pass.probes, sketch_layout(layout), attributes, rows_);
+      }
     }
     std::vector<std::optional<Shortlists>> lists = scan(pass);
     const std::vector<char> failed = rank(pass, lists, wanted);
@@ -94,7 +107,7 @@ class Search {
     run_pass(first + size_t(start - failed.begin()), size_t(end - start), false, &*start);
   }
 
-  // Gives the lists of each thread that took part, which the first did.
+  // Gives each thread's lists. The caller's are the first, and a thread that came late has none.
   std::vector<std::optional<Shortlists>> scan(Pass& pass) const {
     const size_t count = pass.probes.count;
     const double work = scan_work(count, bool(pass.codes));
@@ -112,15 +125,11 @@ class Search {
       Shortlists& own = lists[thread].emplace(pass);
       Scanner scanner(pass, own, most);
       for (size_t task; tasks.next_of(thread, task);) {
-        for (size_t p = 0; p < bars.size(); ++p) {  // any thread's bar serves all
-          own.bars()[p] = std::max(own.bars()[p], bars[p].load(std::memory_order_relaxed));
-          bars[p].store(own.bars()[p], std::memory_order_relaxed);
-        }
+        share_bars(own.bars(), bars);
         scanner.scan(task * step, std::min((task + 1) * step, rows_));
       }
       scanner.finish();
     });
-    while (!lists.back()) lists.pop_back();
     return lists;
   }
 
@@ -139,7 +148,7 @@ class Search {
       for (size_t part; tasks.next(part);) {
         const size_t start = count * part / parts, end = count * (part + 1) / parts;
         for (size_t other = 1; other < lists.size(); ++other) {
-          for (size_t p = start; p < end; ++p) ranker.absorb(p, *lists[other]);
+          for (size_t p = start; lists[other] && p < end; ++p) ranker.absorb(p, *lists[other]);
         }
         ranker.settle(start, end);
         for (size_t p = start; p < end && (p % 16 || tasks.running()); ++p) {
@@ -164,6 +173,11 @@ class Search {
 };
 
 }  // namespace
+
+// Three bits save only memory traffic, which many probes share, and their slack is 0.2.
+bool uses_sketch(const Layout& layout, size_t probes, float floor) {
+  return has_sketch(layout) && (layout.patches > 1 || (probes <= kFewProbes && floor >= 0.3f));
+}
 
 size_t search(const Context& context, const Table& table, const Batch& probes,
               const Matching& matching, Query query, const HitSink& sink) {

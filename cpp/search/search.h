@@ -11,24 +11,13 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/score.h"
+#include "search/table.h"
 
 namespace facesig {
 
 struct Hit {
   float score;
   int64_t id, slot;
-};
-
-// The rows to search. A row's place is its slot: segment `slot / segment_rows` holds it.
-struct Table {
-  Layout layout;
-  size_t segment_rows;  // a multiple of kBlockRows
-  std::vector<Segment> segments;
-  size_t slots;
-  const int64_t* ids;              // (slots), to break ties; null if a row's id is its slot
-  const uint8_t* live;             // (slots), 0 for a row to leave out; null if there is none
-  std::vector<Codes> pooled = {};  // for each segment, or for none
 };
 
 struct Slots {
@@ -49,6 +38,9 @@ struct Query {
 
 // Gets each probe's hits once, from any thread. It may take the vector's contents.
 using HitSink = std::function<void(size_t probe, std::vector<Hit>& hits)>;
+
+// Whether so many probes, whose lowest floor this is, would use a table's sketch.
+bool uses_sketch(const Layout& layout, size_t probes, float floor);
 
 // Returns how many pairs had to be scored in float32.
 size_t search(const Context& context, const Table& table, const Batch& probes,

@@ -11,8 +11,10 @@
 #include "kernels/vlad.h"
 #include "networks/separable.h"
 #include "runtime/quota.h"
+#include "search/checksum.h"
 #include "search/encode.h"
 #include "search/search.h"
+#include "search/verifier.h"
 
 using namespace facesig;
 
@@ -118,12 +120,10 @@ void test_search(const Context& context, const Layout& layout, size_t size, bool
               size,
               nullptr,
               nullptr};
-  std::vector<uint8_t> pooled_coarse(room / kGroupRows * pooled_layout(layout).coarse_bytes),
-      pooled_fine(room / kGroupRows * pooled_layout(layout).fine_bytes);
+  std::vector<uint8_t> sketch(room / kGroupRows * sketch_layout(layout).coarse_bytes);
   if (alike) {
-    encode_pooled(context, layout, table.segments[0], pooled_coarse.data(), pooled_fine.data(), 0,
-                  size);
-    table.pooled = {{pooled_coarse.data(), pooled_fine.data()}};
+    encode_sketch(context, layout, table.segments[0], sketch.data(), 0, size);
+    table.sketches = {sketch.data()};
   }
   std::vector<int64_t> sevenths;
   std::vector<int32_t> people(size);
@@ -159,6 +159,92 @@ void test_search(const Context& context, const Layout& layout, size_t size, bool
       if (size > 5000) expect(scored < some * size / 4, name + ": pruning");
     }
   }
+}
+
+// A search at a threshold, as of a gallery on disk: three-bit codes, checksums, and then damage.
+void test_stored_search(const Context& context, size_t numbers) {
+  const std::string name = std::string(context.level->name) + " stored search";
+  const Layout layout(1, numbers, 0), small = sketch_layout(layout);
+  const size_t size = 1500, room = round_up(size, kBlockRows), groups = room / kGroupRows;
+  const Faces rows(layout, size, false);
+  std::vector<float> vectors(size * numbers), scores(4 * size);
+  std::vector<uint64_t> masks(size);
+  std::vector<int64_t> ids(size);
+  std::vector<uint8_t> coarse(groups * layout.coarse_bytes), fine(groups * layout.fine_bytes),
+      sketch(groups * small.coarse_bytes);
+  encode(context, layout, rows.batch,
+         {vectors.data(), nullptr, masks.data(), coarse.data(), fine.data()}, 0);
+  const Segment segment{vectors.data(), nullptr, masks.data(), coarse.data(), fine.data()};
+  encode_sketch(context, layout, segment, sketch.data(), 0, size);
+
+  std::vector<uint32_t> sums(3 * size);
+  for (size_t r = 0; r < size; ++r) {
+    std::string row, codes, sketched;
+    const auto append = [](std::string& to, const void* from, size_t bytes) {
+      to.append(static_cast<const char*>(from), bytes);
+    };
+    const auto lane = [&](std::string& to, const std::vector<uint8_t>& all) {
+      for (size_t bytes = all.size() / groups, at = 0; at < bytes; at += kLine)
+        append(to, &all[r / kGroupRows * bytes + at + r % kGroupRows * 4], 4);
+    };
+    ids[r] = int64_t(r);
+    append(row, &ids[r], 8), append(row, &masks[r], 8);
+    append(row, &vectors[r * numbers], 4 * numbers);
+    lane(codes, coarse), lane(codes, fine), lane(sketched, sketch);
+    size_t at = 3 * r;
+    for (const std::string& part : {row, codes, sketched})
+      sums[at++] = crc32(part.data(), part.size());
+  }
+
+  Batch probes = rows.batch;
+  probes.count = 4;
+  score_matrix(context, layout, probes, rows.batch, {}, scores.data());
+  const auto is_exact = [&](size_t count, float floor) {
+    const auto column = [&](size_t i) {
+      return Checksums{reinterpret_cast<const uint8_t*>(&sums[i]), 12};
+    };
+    Verifier verifier(size, column(0), column(1), column(2));
+    const Table table{layout,     room,    {segment},       size,
+                      ids.data(), nullptr, {sketch.data()}, &verifier};
+    std::atomic<bool> exact{true};
+    probes.count = count;
+    search(context, table, probes, {}, {Query().k, floor}, [&](size_t p, std::vector<Hit>& hits) {
+      const float* const own = &scores[p * size];
+      if (ptrdiff_t(hits.size()) !=
+          std::count_if(own, own + size, [&](float s) { return s >= floor; }))
+        exact = false;
+    });
+    return bool(exact);
+  };
+  for (size_t count = 1; count <= 4; ++count)
+    expect(is_exact(count, 0.5f) && is_exact(count, scores[0]), name + ": hits");
+  sketch[3] ^= 0x80, coarse[3] ^= 0x80;  // the sign of the first row's scales
+  expect(is_exact(1, 0.5f) && is_exact(1, 0.25f), name + ": damaged codes");
+  vectors[0] = -vectors[0];
+  try {
+    is_exact(1, 0.5f);
+    expect(false, name + ": a damaged vector");
+  } catch (const DamagedRow&) {
+    ++passed;
+  }
+}
+
+// Every task is done once, and no two threads share a number, whatever the sizes of the teams.
+void test_threads(const Context& context) {
+  const int usual = thread_count();
+  bool right = true;
+  for (size_t round = 0; round < 300; ++round) {
+    set_thread_count(int(2 + round / 100 * 3));
+    std::vector<std::atomic<int>> done(round + 1), joined(8);
+    parallel(context, done.size(), 1e6 * double(round % 11), [&](Tasks& tasks) {
+      ++joined.at(tasks.join());
+      for (size_t task; tasks.next_of(tasks.join(), task);) ++done[task];
+    });
+    for (const auto& count : done) right &= count == 1;
+    for (const auto& count : joined) right &= count <= 1;
+  }
+  set_thread_count(usual);
+  expect(right, "threads");
 }
 
 template <class T>
@@ -311,6 +397,8 @@ void test_quota() {
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) find_level(argv[i]);
   test_quota();
+  test_threads({});
+  expect(crc32("123456789", 9) == 0xcbf43926, "CRC-32's check value");
   for (const Level* level : usable_levels()) {
     std::printf("level %s\n", level->name);
     const Context context{level, nullptr};
@@ -324,6 +412,8 @@ int main(int argc, char** argv) {
     test_search(context, Layout(1, 530, 0), 2001, false);
     test_search(context, Layout(1, 45, 0, Metric::inner_product), 6001, false);
     test_search(context, Layout(1, 45, 0, Metric::l2), 6001, false);
+    test_stored_search(context, 131);
+    test_stored_search(context, 512);
     test_network(*level, 5, 43, 1);
     test_network(*level, 13, 30, 2);
     for (const auto& [n, d] : {std::pair<size_t, size_t>{7, 1}, {40, 131}, {203, 9}}) {

@@ -36,7 +36,7 @@ class Format(NamedTuple):
 
 SIGNATURES = Format(1)  # and a gallery's export, which extends that file
 CALIBRATION = Format(2, ValueError)  # it is kept inside other files, whose readers name them
-CATALOGUE = Format(1, GalleryError)
+CATALOGUE = Format(2, GalleryError)
 MANIFEST = Format(1, GalleryError)
 RECIPE_SOURCE = Format(1, GalleryError)
 TRAINED = Format(1)

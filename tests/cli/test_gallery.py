@@ -141,8 +141,8 @@ def test_check_names_the_damage_and_forget_removes_it(made_up, folder, how):
 
 def test_a_damaged_id_never_erases_somebody_else(made_up, folder):
     np.memmap(folder / "ids.1.bin", np.int64, "r+")[0] = 1
-    for words in ([name(0)], ["--id", 1]):
-        fails(1, "two entries read as id 1", "forget", folder, *words)
+    fails(1, "may be theirs", "forget", folder, name(0))
+    fails(1, "id 1 fails its checksum", "forget", folder, "--id", 1)
     assert rows("forget", folder, name(0), "--damaged")[0]["removed"] == 1
     assert traces(folder, range(5)) == {1, 2, 3, 4}
 

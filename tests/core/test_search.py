@@ -163,7 +163,8 @@ def test_patches_that_are_alike_are_screened_by_their_sum(rng, m, d, a):
     probes, rows, gallery = faces[:40], faces[40:], fs.Gallery()
     for start in range(0, len(rows), 700):  # so that the codes are extended, and moved
         gallery.add(rows[start : start + 700])
-    assert gallery._store.read().rows.pooled
+        gallery.search(probes[0])
+    assert gallery._store.read().rows.sketches
     for matcher in matchers(rng, a)[::3] if a else [fs.Matcher()]:
         full = matcher.scores(probes, rows)
         for count, only in ((1, None), (40, None), (40, np.arange(0, len(rows), 3))):
@@ -174,6 +175,43 @@ def test_patches_that_are_alike_are_screened_by_their_sum(rng, m, d, a):
             for floor in (0.6, full[0].max()):
                 found = gallery.range_search(probes[:count], floor, matcher=matcher, ids=only)
                 assert [len(one.ids) for one in found] == (wanted >= floor).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize(("d", "a"), [(96, 0), (131, 6), (512, 0)])
+def test_three_bits_at_a_threshold(rng, d, a):
+    made = random_signatures(rng, 3004, 1, d, a, hidden=0.01)
+    features = rng.standard_normal((1502, 1, d))[np.arange(3004) % 1502] + made.features
+    features[4::50, 0, 3] = 40  # clipping leaves these a large error
+    features[7] = 0
+    visible = np.arange(3004)[:, None] % 100 != 9
+    faces = fs.Signatures(features, visible=visible, attributes=made.attributes)
+    probes, rows, gallery = faces[1:5], faces[5:], fs.Gallery()
+    gallery.add(rows[:2000], labels=range(2000))
+    gallery.search(probes)
+    assert not gallery._store.read().rows.sketches  # they cost memory, and only a threshold gains
+    gallery.identify(probes, threshold=0.45)
+    gallery.add(rows[2000:], labels=range(2000, len(rows)))
+    assert gallery._store.read().rows.sketches
+    full = fs.Matcher().scores(probes, rows)
+    for count in (1, 2, 3, 4):
+        for floor in (0.31, 0.45, full[0].max(), full[count - 1].max()):
+            found = gallery.range_search(probes[:count], floor)
+            wanted = [np.flatnonzero(row >= floor).tolist() for row in full[:count]]
+            assert [sorted(hits.ids) for hits in found] == wanted
+            names = [row.argmax() if row.max() >= floor else None for row in full[:count]]
+            assert gallery.identify(probes[:count], threshold=floor) == names
+
+
+def test_three_bit_errors_that_all_point_along_the_probe(rng):
+    """Each row scores 0.19 more than its codes do, and only just reaches the threshold."""
+    signs = rng.choice([-1.0, 1.0], 256)
+    levels = rng.choice([-5, -3, -1, 1, 3, 5], (2000, 256), p=[0.11, 0.17, 0.22, 0.22, 0.17, 0.11])
+    levels[::100, :40] = 5 * signs[:40]
+    rows, probe = fs.Signatures(levels + 0.7 * signs), fs.Signatures([signs])
+    scores, gallery = fs.Matcher().scores(probe, rows)[0], gallery_of(rows)
+    floor = scores[::100].min()
+    assert sorted(gallery.range_search(probe, floor)[0].ids) == [*np.flatnonzero(scores >= floor)]
+    assert gallery._store.read().rows.sketches
 
 
 @pytest.mark.parametrize("share", [0.001, 0.05, 0.3, 0.9])

@@ -1,6 +1,5 @@
 """A change is whole or absent, whenever the writer dies and whenever the disk fills."""
 
-import errno
 import itertools
 import os
 import random
@@ -17,21 +16,7 @@ import pytest
 import facesig as fs
 from facesig.errors import GalleryError
 from facesig.gallery.disk import catalogue
-from galleries import Child, assert_holds, enrol, name, traces
-
-WRITES = [(catalogue, "commit")] + [
-    (os, call)
-    for call in (
-        "pwrite",
-        "ftruncate",
-        "truncate",
-        "posix_fallocate",
-        "unlink",
-        "fdatasync",
-        "fsync",
-    )
-    if hasattr(os, call)
-]
+from galleries import Child, assert_holds, die, enrol, fill, intercept, name, traces
 
 
 def plan(step, labels):
@@ -86,27 +71,6 @@ def test_two_hundred_kills_at_random_moments(folder):
     assert catalogue.read(folder).generation > 2
     reader.remove([])
     assert traces(folder, everyone) == set(labels)
-
-
-def intercept(patch, at, fault):
-    """Call `fault` in place of the write with this number."""
-    calls = itertools.count()
-
-    def write(real, *arguments, **options):
-        if next(calls) == at:
-            fault()
-        return real(*arguments, **options)
-
-    for module, call in WRITES:
-        patch.setattr(module, call, partial(write, getattr(module, call)))
-
-
-def die():
-    os._exit(9)
-
-
-def fill():
-    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def interrupt():

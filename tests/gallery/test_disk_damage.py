@@ -11,21 +11,17 @@ import facesig as fs
 from facesig.errors import GalleryError
 from facesig.gallery import is_gallery
 from facesig.gallery.folder import PARTS
-from galleries import all_bytes, assert_holds, contents, enrol, name, signature
+from galleries import all_bytes, assert_holds, contents, enrol, flip, name, signature
 from sharding import sharded
 
-FILES = ["gallery.sqlite", *(f"{part}.1.bin" for part in PARTS)]
+USED = [part for part in PARTS if part != "sketch"]  # signatures of two patches have none
+FILES = ["gallery.sqlite", *(f"{part}.1.bin" for part in USED)]
 HARMS = {
     "missing": lambda file: file.unlink(),
     "emptied": lambda file: os.truncate(file, 0),
     "halved": lambda file: os.truncate(file, file.stat().st_size // 2),
     "a byte short": lambda file: os.truncate(file, file.stat().st_size - 1),
 }
-
-
-def flip(file, at, bit=1):
-    with file.open("r+b", buffering=0) as stream:
-        os.pwrite(stream.fileno(), bytes([os.pread(stream.fileno(), 1, at)[0] ^ bit]), at)
 
 
 @pytest.mark.parametrize("harm", HARMS)
@@ -67,12 +63,12 @@ def test_lock_files_need_not_be_copied(gallery, folder):
 
 def test_a_newer_format_is_refused(gallery, folder):
     with closing(sqlite3.connect(folder / "gallery.sqlite")) as database:
-        database.executescript("PRAGMA user_version = 2; ALTER TABLE gallery RENAME TO other")
-    with pytest.raises(GalleryError, match=r"format version 2.*upgrade facesig"):
+        database.executescript("PRAGMA user_version = 3; ALTER TABLE gallery RENAME TO other")
+    with pytest.raises(GalleryError, match=r"format version 3.*upgrade facesig"):
         fs.Gallery.open(folder, create=True)
 
 
-@pytest.mark.parametrize("part", PARTS)
+@pytest.mark.parametrize("part", USED)
 def test_check_finds_a_flipped_bit_anywhere(gallery, folder, rng, part):
     gallery.remove(7)
     file = folder / f"{part}.1.bin"
@@ -161,16 +157,18 @@ def test_a_damaged_entry_names_nobody_and_goes_alone(either, folder, where):
 
 
 @pytest.mark.parametrize("damaged", [4, 5])
-def test_an_id_that_became_anothers_changes_neither(either, folder, damaged):
+def test_an_id_that_became_anothers_is_not_taken_for_missing(either, folder, damaged):
     flip_in_entry(folder, "ids", damaged, 8)
     gallery = fs.Gallery.open(folder)
-    ids, before = gallery.entries(labels=name(damaged)).ids, all_bytes(folder)
+    ids, before = [damaged], all_bytes(folder)
     for change in (
         lambda: gallery.remove(ids),
+        lambda: gallery.search(signature(damaged), ids=[*ids, 0]),
+        gallery.entries,
         lambda: gallery.relabel(ids, "Bo"),
         lambda: gallery.add(signature(0), ids=ids, replace=True),
     ):
-        with pytest.raises(GalleryError, match=f"two entries read as id {damaged ^ 1}"):
+        with pytest.raises(GalleryError, match=f"id {damaged ^ 1} fails its checksum"):
             change()
     assert all_bytes(folder) == before
 

@@ -59,7 +59,7 @@ def test_pairs_of_patches_that_are_alike_on_disk(folder, rng):
     gallery.remove([3, 700])
     assert assert_pairs(gallery, 0.9) > 500
     with gallery._store.read() as view:
-        assert view.rows.pooled
+        assert view.rows.sketches
 
 
 @pytest.mark.parametrize("place", ["memory", "disk", "shards"])

@@ -66,7 +66,7 @@ def test_later_shards_send_only_what_reaches_the_bar(gallery, monkeypatch):
 
 def test_many_shards_need_few_open_files(folder):
     def use(send):
-        most = len(list(Path("/dev/fd").iterdir())) + 450
+        most = len(list(Path("/dev/fd").iterdir())) + 40
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         enrol(gallery := sharded(folder, 50), range(50))
         gallery.remove(7)

@@ -61,7 +61,7 @@ def export(view: View, path: StrPath) -> int:
             if value is not None:
                 array = np.asarray(value)
                 _write(archive, name, array.shape, array.dtype, [array])
-        features = (view.verified(some).features for some in pieces)
+        features = (view.signatures(some).features for some in pieces)
         _write(archive, "features", (count, patches, numbers), np.float32, features)
         _write(archive, "visible", (count, patches), np.bool_, map(view.visible, pieces))
         if attributes:

@@ -20,7 +20,7 @@ def calibration_of(view: View, rate: float, matchers: Iterable[Scorer] | None) -
     turns = np.arange(len(order)) - people[order].searchsorted(people[order])
     shuffled = np.random.default_rng(1).permutation(len(order))
     rows = np.sort(order[np.lexsort((shuffled, turns))[:MOST_ROWS]])
-    signatures = view.verified(slots[rows]) if len(rows) else None
+    signatures = view.signatures(slots[rows]) if len(rows) else None
     count = 0 if signatures is None else len(np.unique(people[rows][showing(signatures)]))
     if signatures is None or count < needed:
         raise ValueError(

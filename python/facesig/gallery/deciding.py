@@ -139,7 +139,6 @@ def names(
             slots = best(view, some, 1, matcher, only, floors)[2][:, 0]
             found, winners = view.labels(slots).tolist(), slots[slots >= 0]
             if found.count(None) + len(winners) == len(found) and NOBODY not in found:
-                view.verify(winners)
                 labels += found
                 continue
         labels += [made.label for made in _matched(view, some, rule, matcher, only, nearest=False)]
@@ -224,7 +223,6 @@ def _choose(
     with np.errstate(invalid="ignore"):
         margins = np.where(matches, scores - needed, -np.inf)
     at = np.arange(len(scores)), np.lexsort((ids, -scores, -margins, ~named))[:, 0]
-    view.verify(slots[at][matches[at]])
     columns = labels[at], ids[at], scores[at], needed[at], matches[at], offsets[at]
     made = zip(*(column.tolist() for column in columns), strict=True)
     decisions = [

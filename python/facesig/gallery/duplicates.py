@@ -67,7 +67,6 @@ def duplicates(gallery: Gallery, threshold: float | None = None) -> list[Duplica
         sources: dict[int, str | None] = {}
         for block in slices(len(shown), _AT_ONCE):
             places = shown[block]
-            view.verified(slots[places])
             sources.update(zip(places.tolist(), view.origins(slots[places])[0], strict=True))
 
     def holder(places: Ids) -> Holder:

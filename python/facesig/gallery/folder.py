@@ -9,7 +9,10 @@ from facesig._files import StrPath
 CATALOGUE = "gallery.sqlite"
 MANIFEST = "shards.json"
 RECIPE_SOURCE = "recipe-source.json"
-PARTS = ("vectors", "attributes", "masks", "coarse", "fine", "ids", "live", "records", "text")
+PARTS = (
+    *("vectors", "attributes", "masks", "coarse", "fine", "ids", "live", "records", "text"),
+    *("sketch", "checksums"),  # from format 2 on
+)
 
 
 def part_name(part: str, generation: int) -> str:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from facesig import _core
 from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
@@ -120,7 +119,7 @@ class Gallery:
             return view.origins(view.slots())[0]
 
     def readable_entries(self) -> Entries:
-        """Do as `entries`, but leave out those whose label or source is damaged."""
+        """Do as `entries`, but leave out those whose id, label or source is damaged."""
         with self._store.read() as view:
             return view.entries(view.readable())
 
@@ -189,7 +188,7 @@ class Gallery:
         return self._store.remove(as_ids(ids))
 
     def remove_damaged(self) -> int:
-        """Erase the entries that `check` lists, whatever their ids now read, and count them."""
+        """Repair what `check` lists. Erase the entries that can't be repaired, and count them."""
         return self._store.remove_damaged()
 
     def relabel(self, ids: Any, labels: Any) -> None:
@@ -238,7 +237,7 @@ class Gallery:
     def get(self, ids: Any) -> Signatures:
         """Give signatures that score as the added ones did: unit patches, and zeros if hidden."""
         with self._store.read() as view:
-            return view.verified(view.require(as_ids(ids)))
+            return view.signatures(view.require(as_ids(ids)))
 
     def search(
         self,
@@ -359,7 +358,7 @@ class Gallery:
         matcher = decisive_matcher(_checked(probes, matcher))
         with self._store.read() as view:
             rule = rule_for(view, probes, None, matcher, None)
-            entries = view.verified(view.require(as_ids(ids)))
+            entries = view.signatures(view.require(as_ids(ids)))
         return rule.margins(matcher.scores(probes, entries), probes, entries)
 
     def calibrate(
@@ -401,7 +400,7 @@ def _only(view: View, ids: Any, labels: Any) -> Ids | None:
         return None
     if ids is None:
         return view.with_labels(as_labels(labels))
-    slots = _core.distinct(view.find(as_ids(ids)))
+    slots = view.slots_of(as_ids(ids))
     if labels is not None:
         slots = np.intersect1d(slots, view.with_labels(as_labels(labels)), assume_unique=True)
     return slots

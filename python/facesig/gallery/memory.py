@@ -4,8 +4,6 @@ A change builds a new view and then swaps it in, so a search takes no lock, and 
 goes on with the state in which it began.
 """
 
-import os
-import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -16,6 +14,8 @@ from numpy.typing import NDArray
 
 from facesig import _core
 from facesig._arrays import Flags, Ids
+from facesig._blocks import slices
+from facesig._threads import ForkSafeLock
 from facesig.calibration import Calibration
 from facesig.gallery.id_index import IdIndex
 from facesig.gallery.label_index import LabelIndex, People
@@ -71,7 +71,13 @@ class _MemoryView(RowsView):
         live = None if state.size == slots else state.live[:slots]
         ids, last_id = state.ids[:slots], state.next_id - 1
         super().__init__(state.space, state.calibration, state.rows, ids, live, state.size, last_id)
-        self.state = state
+        self._state = state
+
+    @property
+    def state(self) -> _State:
+        """The state, with any sketch that a search has made since."""
+        state, rows = self._state, self.rows
+        return state if rows is state.rows else replace(state, rows=rows)
 
     def __enter__(self) -> Self:
         return self
@@ -80,27 +86,21 @@ class _MemoryView(RowsView):
         pass
 
     def find(self, ids: Ids) -> Ids:
-        slots = self.state.index.find(self.ids, ids)
-        return slots if self.live is None else np.where(self.state.live[slots], slots, -1)
-
-    def holders(self, ids: Ids) -> Ids:
-        return _core.distinct(self.find(ids))  # nothing is damaged here, so the index will do
-
-    def verify(self, slots: Ids) -> None:
-        pass
+        slots = self._state.index.find(self.ids, ids)
+        return slots if self.live is None else np.where(self._state.live[slots], slots, -1)
 
     def with_labels(self, labels: Objects) -> Ids:
-        slots = self.state.by_label.slots(self.state.labels[: self.rows.slots], labels)
+        slots = self._state.by_label.slots(self._state.labels[: self.rows.slots], labels)
         return slots if self.live is None else slots[self.live[slots]]
 
     def people(self) -> People:
-        return self.state.by_label.people(self.state.labels[: self.rows.slots])
+        return self._state.by_label.people(self._state.labels[: self.rows.slots])
 
     def labels(self, slots: Ids) -> Objects:
-        return _core.take_objects(self.state.labels, np.ascontiguousarray(slots))
+        return _core.take_objects(self._state.labels, np.ascontiguousarray(slots))
 
     def origins(self, slots: Ids) -> tuple[Objects, Objects]:
-        return self.state.sources[slots], self.state.digests[slots]
+        return self._state.sources[slots], self._state.digests[slots]
 
     def contents(self, slots: Ids) -> tuple[Signatures, Entries]:
         return self.signatures(slots), self.entries(slots)
@@ -111,7 +111,7 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._view = _MemoryView(_State())
-        self._locks: dict[int, threading.RLock] = {}
+        self._lock = ForkSafeLock()
 
     def read(self) -> _MemoryView:
         return self._view
@@ -119,8 +119,7 @@ class MemoryStore:
     scan = read
 
     def exclusive(self) -> AbstractContextManager[object]:
-        # One a process: a forked child may inherit a lock that is held by a thread it lacks.
-        return self._locks.setdefault(os.getpid(), threading.RLock())
+        return self._lock
 
     def check(self) -> list[Problem]:
         return []
@@ -142,7 +141,7 @@ class MemoryStore:
 
     def remove(self, ids: Ids) -> int:
         with self.exclusive():
-            slots = self._view.to_change(ids)
+            slots = self._view.slots_of(ids)
             self._view = _without(self._view.state, slots)
             return len(slots)
 
@@ -174,7 +173,7 @@ class MemoryStore:
     def __setstate__(self, saved: dict[str, Any]) -> None:
         state = _State(calibration=saved["calibration"], next_id=saved["next_id"])
         self._view = _MemoryView(state.appended(*saved["entries"]) if saved["entries"] else state)
-        self._locks = {}
+        self._lock = ForkSafeLock()
 
 
 def _without(state: _State, slots: Ids) -> _MemoryView:
@@ -191,9 +190,9 @@ def _compacted(view: _MemoryView) -> _MemoryView:
     state = _State(
         view.space, view.calibration, Rows.empty(view.rows.layout), next_id=view.state.next_id
     )
-    slots, step = view.slots(), view.rows.per_segment
-    for start in range(0, len(slots), step):
-        state = state.appended(*view.contents(slots[start : start + step]))
+    slots = view.slots()
+    for block in slices(len(slots), view.rows.per_segment):
+        state = state.appended(*view.contents(slots[block]))
     return _MemoryView(state)
 
 

@@ -50,7 +50,6 @@ def close_pairs(
         slots: ascending. An entry is given as its place among them.
         groups: a number for each slot. The entry of the lower group is the probe, and comes first.
     """
-    view.expect_many()
     order = np.argsort(groups, kind="stable")
     for block in _probe_blocks(groups[order]):
         places = order[block]

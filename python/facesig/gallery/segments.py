@@ -12,12 +12,11 @@ from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 
 Batch = tuple[Floats, Flags | None, Floats | None]  # features, visible, attributes
-Codes = tuple[NDArray[np.uint8], NDArray[np.uint8]]  # coarse and fine
 
 _SEGMENT_NUMBERS = 1 << 24  # 64 MB of vectors
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
-# Pooled codes pay for this many rows and patches, if their mean keeps this share of their energy.
-_POOLED_ROWS, _POOLED_PATCHES, _POOLED_SHARE = 1024, 4, 0.7
+_SKETCH_ROWS = 1024  # with fewer, a sketch saves less than coding the probes for it costs
+_POOLED_SHARE = 0.7  # of the patches' energy, which their mean must keep for pooled codes to prune
 
 
 class Segment(NamedTuple):
@@ -52,6 +51,10 @@ def new_segment(layout: _core.Layout, rows: int) -> Segment:
     return Segment(*_zeros(segment_shapes(layout, rows)))
 
 
+def new_sketch(layout: _core.Layout, segment: Segment) -> NDArray[np.uint8]:
+    return _zeros([((len(segment.coarse), layout.sketch_bytes), np.uint8)])[0]
+
+
 def _zeros(specs: list[tuple[tuple[int, ...], Any]]) -> list[NDArray[Any]]:
     sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in specs]
     # One allocation, so that huge pages cover the codes: they are scanned a tenth faster.
@@ -82,7 +85,8 @@ class Rows:
     per_segment: int
     segments: tuple[Segment, ...] = ()
     slots: int = 0
-    pooled: tuple[Codes, ...] = ()  # for each segment, or for none
+    sketches: tuple[NDArray[np.uint8], ...] = ()  # for each segment, or for none
+    sketch_from: int = _SKETCH_ROWS  # the number of slots from which one is worth a try
 
     @classmethod
     def empty(cls, layout: _core.Layout) -> "Rows":
@@ -104,30 +108,33 @@ class Rows:
             part = slice_batch(batch, slice(done, done + end - at))
             _core.encode(self.layout, part, segments[index], at)
             done += end - at
-        rows = Rows(self.layout, self.per_segment, segments, self.slots + count, self.pooled)
-        if self.pooled:
-            return rows._pooled_from(self.slots)
-        return rows.pooling() if rows.slots.bit_length() > self.slots.bit_length() else rows
+        slots = self.slots + count
+        rows = Rows(self.layout, self.per_segment, segments, slots, self.sketches, self.sketch_from)
+        return rows._sketched_from(self.slots) if self.sketches else rows
 
-    def pooling(self) -> "Rows":
-        """Give these rows with pooled codes, if their patches are alike enough."""
-        if self.pooled or self.slots < _POOLED_ROWS or self.layout.patches < _POOLED_PATCHES:
-            return self
+    @property
+    def lacks_sketch(self) -> bool:
+        return self.slots >= self.sketch_from and not self.sketches and self.layout.sketch_bytes > 0
+
+    def sketched(self, stored: tuple[NDArray[np.uint8], ...] = ()) -> "Rows":
+        """Give these rows with a sketch, `stored` or new, unless their patches differ too much."""
         patches = self._gather("vectors", np.linspace(0, self.slots - 1, 32).astype(np.int64))
-        kept = self.layout.patches * np.square(patches.mean(axis=1)).sum()
-        return self._pooled_from(0) if kept > _POOLED_SHARE * np.square(patches).sum() else self
+        with np.errstate(all="ignore"):  # the sample is not verified, since it only affects speed
+            kept = self.layout.patches * np.square(patches.mean(axis=1)).sum()
+            if kept < _POOLED_SHARE * np.square(patches).sum():
+                return replace(self, sketch_from=2 * self.slots)
+        return replace(self, sketches=stored) if stored else self._sketched_from(0)
 
-    def _pooled_from(self, first: int) -> "Rows":
-        pooled = list(self.pooled)
+    def _sketched_from(self, first: int) -> "Rows":
+        sketches = list(self.sketches)
         for index in range(first // self.per_segment, len(self.segments)):
             segment, start = self.segments[index], index * self.per_segment
             at = max(first - start, 0)
-            if index == len(pooled) or len(pooled[index][0]) < len(segment.coarse):
-                coarse, fine = _zeros(segment_shapes(self.layout.pooled(), len(segment.masks))[3:])
-                pooled[index:], at = [(coarse, fine)], 0
+            if index == len(sketches) or len(sketches[index]) < len(segment.coarse):
+                sketches[index:], at = [new_sketch(self.layout, segment)], 0
             end = min(self.slots - start, self.per_segment)
-            _core.encode_pooled(self.layout, segment, pooled[index], at, end)
-        return replace(self, pooled=tuple(pooled))
+            _core.encode_sketch(self.layout, segment, sketches[index], at, end)
+        return replace(self, sketches=tuple(sketches))
 
     def _grown(self, old: Segment, rows: int) -> Segment:
         # Geometric, so that single adds take constant time; spare pages are never touched.
@@ -137,11 +144,15 @@ class Rows:
             target[: len(source)] = source
         return new
 
-    def table(self, ids: Ids | None = None, live: Flags | None = None) -> _core.Table:
+    def table(
+        self,
+        ids: Ids | None = None,
+        live: Flags | None = None,
+        verifier: _core.Verifier | None = None,
+    ) -> _core.Table:
         """Give the searchable form. `ids` break ties, and `live` leaves rows out."""
-        return _core.Table(
-            self.layout, self.per_segment, self.segments, self.slots, ids, live, self.pooled
-        )
+        columns = self.segments, self.slots, ids, live, self.sketches
+        return _core.Table(self.layout, self.per_segment, *columns, verifier)
 
     def take(self, slots: Ids) -> tuple[Floats, Flags, Floats | None]:
         """Copy out the features, flags and attributes at some slots."""

@@ -14,7 +14,6 @@ from facesig._arrays import Flags, Floats, Ids
 from facesig._blocks import slices
 from facesig.calibration import Calibration
 from facesig.decision import Rule
-from facesig.errors import GalleryError
 from facesig.gallery.label_index import People
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Batch, Rows, segment_rows
@@ -30,7 +29,8 @@ IdMode = Literal["fresh", "own", "replace"]
 class View(ABC):
     """One whole state of a gallery. An entry is found by its slot, which rises with each add.
 
-    Where a method takes `only`, that is None for all entries, or else ascending slots.
+    Where a method takes `only`, that is None for all entries, or else ascending slots. Whatever an
+    answer relies on is verified first, so any method may raise GalleryError for damage on disk.
     """
 
     def __init__(
@@ -49,10 +49,6 @@ class View(ABC):
     @abstractmethod
     def find(self, ids: Ids) -> Ids:
         """Give each id's slot, or -1 if it is not in the gallery."""
-
-    @abstractmethod
-    def holders(self, ids: Ids) -> Ids:
-        """Give the slots of all entries that read as having any of the ids, ascending."""
 
     @abstractmethod
     def with_labels(self, labels: Objects) -> Ids:
@@ -92,56 +88,27 @@ class View(ABC):
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
         """Run the core's search for all that score at least `floor`."""
 
-    def expect_many(self) -> None:
-        """Prepare for about as many probes as there are entries."""
-        return
-
-    def verified(self, slots: Ids) -> Signatures:
-        """Give the signatures, having checked them with their ids and labels.
-
-        Raises:
-            GalleryError: one of the entries is damaged.
-        """
-        return self.signatures(slots)
-
-    def verify(self, slots: Ids) -> None:
-        """Raise as `verified` would."""
-        if slots.size:
-            self.verified(np.unique(slots))
-
     def readable(self) -> Ids:
-        """Give the slots of the entries whose label and source are sound."""
+        """Give the slots of the entries whose id, label and source are sound."""
         return self.slots()
 
     def damaged(self) -> Ids:
-        """Give the slots of the entries that fail any checksum."""
+        """Give the slots of the entries whose signature, label or source is damaged."""
         return np.zeros(0, np.int64)
 
-    def to_change(self, ids: Ids) -> Ids:
-        """Give the ascending slots of those of the ids that are here, to erase or relabel.
-
-        A damaged id that no other entry has still leads to its own entry. One that has become
-        another's would lead to the wrong person, so both are left alone.
-        """
-        slots = self.holders(ids)
-        held, counts = np.unique(self.ids_at(slots), return_counts=True)
-        if (twice := held[counts > 1]).size:
-            raise GalleryError(
-                f"the gallery is damaged: two entries read as id {twice[0]}, so neither was "
-                "changed. Run `facesig check`"
-            )
-        return slots
+    def slots_of(self, ids: Ids) -> Ids:
+        """Give the ascending slots of those of the ids that are in the gallery."""
+        return _core.distinct(self.find(ids))
 
     def to_relabel(self, ids: Ids, labels: Objects) -> tuple[Ids, Objects]:
         """Give ascending slots, each with the last label that is given for it."""
-        self.to_change(ids)
         slots, last = np.unique(self.require(ids)[::-1], return_index=True)
         return slots, labels[::-1][last]
 
     def admit(self, entries: Entries, mode: IdMode) -> tuple[Entries, Ids]:
         """Give new entries with their final ids, and the slots of those that they replace."""
         if mode == "replace":
-            return entries, self.to_change(entries.ids)
+            return entries, self.slots_of(entries.ids)
         if mode == "fresh":
             entries = entries._replace(ids=fresh_ids(self.last_id + 1, len(entries.ids)))
         elif (taken := entries.ids[self.find(entries.ids) >= 0]).size:
@@ -181,6 +148,8 @@ class View(ABC):
 class RowsView(View):
     """A view whose rows are in this process. A slot is a place among them."""
 
+    verifier: _core.Verifier | None = None  # for rows that come from files
+
     def __init__(
         self,
         space: Space | None,
@@ -196,14 +165,11 @@ class RowsView(View):
         self.ids = ids  # by slot
         self.live = live  # by slot; None if nothing is removed
         self._table: _core.Table | None = None
+        self._lacks_sketch = rows.lacks_sketch
         self._people_count: int | None = None
 
     def slots(self) -> Ids:
         return np.arange(self.rows.slots) if self.live is None else np.flatnonzero(self.live)
-
-    def holders(self, ids: Ids) -> Ids:
-        slots = np.flatnonzero(np.isin(self.ids, ids))
-        return slots if self.live is None else slots[self.live[slots]]
 
     def ids_at(self, slots: Ids) -> Ids:
         return self.ids[slots]
@@ -236,20 +202,33 @@ class RowsView(View):
         self, query: Query, k: int, only: Ids | None, floors: Floats | None, by_person: bool
     ) -> Found:
         people = self.people() if by_person else None
-        return self.table().top(query[0], k, query[1], query[2], True, floors, only, people)[:3]
+        table = self._table_for(query, floors)
+        return table.top(query[0], k, query[1], query[2], True, floors, only, people)[:3]
 
     def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
-        return self.table().at_least(query[0], floor, query[1], query[2], True, only)[:4]
-
-    def expect_many(self) -> None:
-        self.rows, self._table = self.rows.pooling(), None
+        table = self._table_for(query, floor)
+        return table.at_least(query[0], floor, query[1], query[2], True, only)[:4]
 
     def table(self) -> _core.Table:
         """Give the searchable form of the entries."""
         table = self._table
         if table is None:
-            table = self._table = self.rows.table(self.ids, self.live)
+            table = self._table = self.rows.table(self.ids, self.live, self.verifier)
         return table
+
+    def _table_for(self, query: Query, floors: Floats | float | None) -> _core.Table:
+        """Give the table. A sketch takes time and memory, so it waits for a search that uses it."""
+        if self._lacks_sketch:
+            probes = len(query[0][0])
+            floor = -np.inf if floors is None else float(np.min(floors, initial=np.inf))
+            if self.rows.layout.uses_sketch(probes, floor):
+                self.rows = rows = self._sketched(probes)
+                self._table = rows.table(self.ids, self.live, self.verifier)
+                self._lacks_sketch = rows.lacks_sketch
+        return self.table()
+
+    def _sketched(self, probes: int) -> Rows:
+        return self.rows.sketched()
 
 
 class Store(Protocol):

@@ -50,7 +50,8 @@ def forget(
             )
         named = entries_of(readable, names, required=not lost)
         unseen = [name for name in names if not entries_of(named, [name], required=False).ids.size]
-        if missing := set(single).difference(gallery.ids.tolist() if single else ()):
+        known = gallery.ids.tolist() if single and not (damaged and lost) else single
+        if missing := set(single).difference(known):
             raise FacesigError(f"id {min(missing)} is not in the gallery")
         leaving: Ids = np.union1d(named.ids, np.array(single, np.int64))
         entries = readable.take(np.isin(readable.ids, leaving))

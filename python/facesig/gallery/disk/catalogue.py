@@ -45,7 +45,7 @@ os.register_at_fork(
 
 
 class State(NamedTuple):
-    """The one row of the table `gallery`, less its checksum."""
+    """The one row of the table `gallery`, less its checksum, and the format's version."""
 
     recipe: str | None = None
     patches: int = 0  # 0 until the first add
@@ -63,6 +63,7 @@ class State(NamedTuple):
     removed: bytes = b""  # slot
     relabelled: bytes = b""  # slot, and the start and size of its new label
     stale: bytes = b""  # the start and size of text to erase
+    version: int = _formats.CATALOGUE.version
 
     @property
     def space(self) -> Space | None:
@@ -72,19 +73,19 @@ class State(NamedTuple):
     def pending(self) -> bool:
         return bool(self.removed or self.relabelled or self.stale)
 
-    def checksum(self) -> int:
+    def row(self) -> tuple[object, ...]:
+        """Give the table's columns, of which the last is the checksum."""
         total = 0
-        for value in self:
+        for value in self[:-1]:
             if not isinstance(value, bytes):
                 value = json.dumps(value).encode()
             total = zlib.crc32(b"\n", zlib.crc32(value, total))
-        return total
+        return *self[:-1], total
 
 
 _BLOBS = [isinstance(value, bytes) for value in State()]
-_STORE = (
-    f"REPLACE INTO gallery (rowid, {', '.join(State._fields)}, checksum) VALUES (1{', ?' * 16})"
-)
+_COLUMNS = ", ".join(State._fields[:-1])
+_STORE = f"REPLACE INTO gallery (rowid, {_COLUMNS}, checksum) VALUES (1{', ?' * 16})"
 
 
 def damaged(folder: Path, what: str) -> GalleryError:
@@ -98,7 +99,7 @@ def create(folder: Path) -> None:
     draft.touch(0o600)  # SQLite gives its journal the same mode
     with _connect(draft) as database:
         database.executescript(f"PRAGMA journal_mode = OFF; {_SETTINGS}; {_SCHEMA}")
-        database.execute(_STORE, (*State(), State().checksum()))
+        database.execute(_STORE, State().row())
     draft.replace(folder / CATALOGUE)
 
 
@@ -116,10 +117,10 @@ def read(folder: Path) -> State:
         if (folder / CATALOGUE).stat().st_size < pages * page_size:
             raise damaged(folder, f"{CATALOGUE} is truncated")
     # A writer cuts the files to the sizes given here, so one flipped bit could lose everything.
-    if len(rows) == 1 and len(rows[0]) == len(State._fields) + 1:
-        state = State(*rows[0][:-1])
+    if len(rows) == 1 and len(rows[0]) == len(State._fields):
+        state = State._make((*rows[0][:-1], version))
         blobs = [isinstance(value, bytes) for value in state]
-        if blobs == _BLOBS and state.checksum() == rows[0][-1]:
+        if blobs == _BLOBS and state.row()[-1] == rows[0][-1]:
             return state
     raise damaged(folder, f"{CATALOGUE} fails its checksum")
 
@@ -127,7 +128,10 @@ def read(folder: Path) -> State:
 def commit(folder: Path, state: State) -> None:
     with _connect(folder / CATALOGUE) as database:
         database.executescript(_SETTINGS)
-        database.execute(_STORE, (*state, state.checksum()))
+        database.execute("BEGIN IMMEDIATE")
+        database.execute(f"PRAGMA user_version = {state.version}")
+        database.execute(_STORE, state.row())
+        database.execute("COMMIT")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from facesig import _core
 from facesig._arrays import Ids
 from facesig._files import sync_folder
 from facesig.calibration import Calibration
@@ -35,22 +36,21 @@ def append(view: DiskView, batches: Iterable[Signatures], entries: Entries, last
     state, count = view.state, len(entries.ids)
     slots, capacity = state.slots, max(state.capacity, capacity_for(state.slots + count))
     space, calibration = view.space, view.calibration
-    with _files(view) as files:
+    with Files(view.folder, view.state) as files:
         for batch, some in pieces_of(batches, entries, space):
             space, calibration = batch.space, calibration or batch.calibration
-            columns = columns_of(space)
+            columns = columns_of(space, state.version)
             labels = files.append_text(list(map(text.label_bytes, some.labels)))
             origins = files.append_text(list(map(text.origin_bytes, some.sources, some.digests)))
             if slots == state.slots:
                 files.mark()
                 files.grow(columns, capacity)
             if len(batch):
-                for part, rows in encode(batch, some.ids, labels, origins).items():
-                    files.put(part, columns[part], np.arange(slots, slots + len(batch)), rows)
+                rows = encode(batch, some.ids, labels, origins)
+                for part, column in columns.items():
+                    files.put(part, column, np.arange(slots, slots + len(batch)), rows[part])
             slots += len(batch)
-        disk = shutil.disk_usage(view.folder)
-        if disk.total and disk.free < _RESERVE:  # some network disks report no sizes
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        require_room(view.folder, 0)
         if space is not None:
             state = state._replace(**space._asdict())
         if calibration is not None and view.calibration is None:
@@ -61,11 +61,18 @@ def append(view: DiskView, batches: Iterable[Signatures], entries: Entries, last
         return state._replace(last_id=last_id, text_bytes=files.text_bytes)
 
 
+def require_room(folder: Path, size: int) -> None:
+    """Raise OSError unless `size` more bytes would leave the reserve free."""
+    disk = shutil.disk_usage(folder)
+    if disk.total and disk.free < size + _RESERVE:  # some network disks report no sizes
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
 def calibrate(view: DiskView, calibration: Calibration | None) -> None:
     stored = None if calibration is None else calibration.to_json()
-    with _files(view) as files:
+    with Files(view.folder, view.state) as files:
         files.mark()
-        _commit(view, files, view.state._replace(calibration=stored))
+        commit(view, files, view.state._replace(calibration=stored))
 
 
 def remove(view: DiskView, slots: Ids, state: State) -> None:
@@ -77,24 +84,24 @@ def remove(view: DiskView, slots: Ids, state: State) -> None:
         waste=state.waste + len(slots) * _row_bytes(view),
         removed=slots.tobytes(),
     )
-    with Files(view.folder, state.generation, state.text_bytes) as files:
+    with Files(view.folder, state) as files:
         files.mark()
-        _commit(view, files, state)
+        commit(view, files, state)
 
 
 def relabel(view: DiskView, slots: Ids, labels: Objects) -> None:
     """Commit new labels for the entries at ascending slots. `finish` erases the old ones."""
     state = _without_text(view, view.state, view.records["label"][slots])
-    with _files(view) as files:
+    with Files(view.folder, view.state) as files:
         spans = files.append_text(list(map(text.label_bytes, labels)))
         changes = np.column_stack([slots, spans["start"], spans["size"]])
-        _commit(view, files, state._replace(relabelled=changes.tobytes()))
+        commit(view, files, state._replace(relabelled=changes.tobytes()))
 
 
 def finish(view: DiskView) -> None:
     """Make the changes in place that are committed. Doing so twice does no harm."""
     state = view.state
-    with _files(view) as files:
+    with Files(view.folder, view.state) as files:
         for part, column in view.columns.items():
             if part != "ids":  # the index of ids relies on their order
                 files.put(part, column, int64s(state.removed, 1)[:, 0], None)
@@ -102,7 +109,7 @@ def finish(view: DiskView) -> None:
         files.put("records", view.columns["records"], slots, view.records[slots][:, None])
         files.erase_text(int64s(state.stale, 2))
         files.mark()
-        _commit(view, files, state._replace(removed=b"", relabelled=b"", stale=b""))
+        commit(view, files, state._replace(removed=b"", relabelled=b"", stale=b""))
 
 
 def is_interrupted(view: DiskView) -> bool:
@@ -114,7 +121,7 @@ def is_interrupted(view: DiskView) -> bool:
 def roll_back(view: DiskView) -> None:
     """Erase what an interrupted change wrote past the committed ends."""
     state, sizes = view.state, file_sizes(view.state)
-    with _files(view) as files:
+    with Files(view.folder, view.state) as files:
         for part in view.columns:
             files.cut(part, sizes[part])
         for spare in view.steps(np.arange(state.slots, state.capacity)):
@@ -130,6 +137,10 @@ def is_wasteful(view: DiskView) -> bool:
     return view.state.waste > max(_MOST_WASTE * total, capacity_for(1) * _row_bytes(view))
 
 
+def forcing_compaction(state: State) -> State:
+    return state._replace(waste=state.waste + sum(file_sizes(state).values()) + 1)
+
+
 def compact_bytes(view: DiskView) -> int:
     """Give the most room that `copy_entries` needs."""
     return capacity_for(view.size) * _row_bytes(view) + view.state.text_bytes
@@ -141,7 +152,7 @@ def copy_entries(view: DiskView) -> State:
     Rows are copied with their checksums, so that scores keep their bits and damage stays visible.
     """
     generation, capacity, done = view.state.generation + 1, capacity_for(view.size), 0
-    with Files(view.folder, generation, 0) as files:
+    with Files(view.folder, view.state._replace(generation=generation, text_bytes=0)) as files:
         files.mark()
         files.grow(view.columns, capacity)
         for slots in view.steps(view.slots()):
@@ -152,7 +163,7 @@ def copy_entries(view: DiskView) -> State:
                 files.put(part, view.columns[part], np.arange(done, done + len(slots)), rows)
             done += len(slots)
         files.sync()
-    with _files(view) as old:
+    with Files(view.folder, view.state) as old:
         old.mark()
     return view.state._replace(
         generation=generation, capacity=capacity, slots=done, text_bytes=files.text_bytes, waste=0
@@ -160,9 +171,10 @@ def copy_entries(view: DiskView) -> State:
 
 
 def strays(view: DiskView) -> list[Path]:
-    """List the files of other generations, which a compaction leaves or was cut short in."""
-    ours = (None, view.state.generation)
-    return [path for path in view.folder.iterdir() if generation_of(path.name) not in ours]
+    """List the data files that a compaction left behind, or that were never committed."""
+    ours = {view.path(part).name for part in file_sizes(view.state)}
+    paths = (path for path in view.folder.iterdir() if path.name not in ours)
+    return [path for path in paths if generation_of(path.name) is not None]
 
 
 def delete(folder: Path, paths: Iterable[Path]) -> None:
@@ -180,22 +192,17 @@ def written(rows: Array) -> Array:
 
 
 def _without_text(view: DiskView, state: State, spans: Array) -> State:
-    sound = spans[text.sound(view.text, spans)]
+    sound = spans[_core.sound_spans(view.text, spans)]
     stale = np.column_stack([sound["start"], sound["size"]])
-    waste = state.waste + int(stale[:, 1].sum())
-    if len(sound) < len(spans):  # a damaged span may point at another's text, so compact instead
-        waste += sum(file_sizes(state).values()) + 1
-    return state._replace(stale=stale.tobytes(), waste=waste)
+    state = state._replace(stale=stale.tobytes(), waste=state.waste + int(stale[:, 1].sum()))
+    # A damaged span may point at another entry's text, so its own can only be compacted away.
+    return forcing_compaction(state) if len(sound) < len(spans) else state
 
 
 def _row_bytes(view: DiskView) -> int:
     return sum(column.row_bytes for column in view.columns.values())
 
 
-def _files(view: DiskView) -> Files:
-    return Files(view.folder, view.state.generation, view.state.text_bytes)
-
-
-def _commit(view: DiskView, files: Files, state: State) -> None:
+def commit(view: DiskView, files: Files, state: State) -> None:
     files.sync()
     catalogue.commit(view.folder, state._replace(text_bytes=files.text_bytes))

@@ -11,26 +11,29 @@ from facesig.gallery.records import Problem
 
 
 def check(view: DiskView) -> list[Problem]:
-    state = view.state
-    flags = view.arrays["live"][: state.slots, 0, 0].view(np.uint8)
-    live = np.arange(state.slots) if view.live is None else np.flatnonzero(flags)
-    problems = [problem for slots in view.steps(live) for problem in _entries(view, slots)]
-    if np.count_nonzero(flags == 1) != state.size or flags.max(initial=0) > 1:
+    problems = [found for slots in view.steps(view.flagged()) for found in _entries(view, slots)]
+    if not view.flags_are_sound():
         problems.append(
-            Problem(None, f"{view.path('live').name} does not flag {state.size} entries")
+            Problem(None, f"{view.path('live').name} does not flag {view.size} entries")
         )
+    # Damage to an entry's record also makes its text seem to belong to nobody.
+    unclean = unclean_parts(view) - ({"text"} if problems else set())
+    names = sorted(view.path(part).name for part in unclean)
+    return problems + [Problem(None, f"{name} has bytes that belong to no entry") for name in names]
 
-    # What no entry owns must be zeros, which also proves that the removed ones are erased.
-    erased = np.setdiff1d(np.flatnonzero(flags == 0), int64s(state.removed, 1))
-    unclean = _unclean(view, np.setdiff1d(erased, live)) - {"ids"}
+
+def unclean_parts(view: DiskView) -> set[str]:
+    """Name the files in which what no entry owns is not all zeros, as erasure leaves it."""
+    state, live = view.state, view.flagged()
+    erased = np.setdiff1d(np.arange(state.slots), np.r_[live, int64s(state.removed, 1)[:, 0]])
+    unclean = _unclean(view, erased) - {"ids"}
     spare = _unclean(view, np.arange(state.slots, state.capacity))
     if not is_interrupted(view):  # asked afterwards, since a writer may be adding there
         unclean |= spare
     owned = sum(int(view.records[field]["size"][live].sum()) for field in ("label", "origin"))
-    if not (problems or state.pending) and np.count_nonzero(np.frombuffer(view.text, "u1")) > owned:
+    if not state.pending and np.count_nonzero(np.frombuffer(view.text, np.uint8)) > owned:
         unclean.add("text")
-    names = sorted(view.path(part).name for part in unclean)
-    return problems + [Problem(None, f"{name} has bytes that belong to no entry") for name in names]
+    return unclean
 
 
 def _entries(view: DiskView, slots: Ids) -> Iterator[Problem]:

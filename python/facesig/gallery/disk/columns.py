@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import _core
+from facesig import _core, _formats
 from facesig._arrays import Ids
-from facesig.gallery.segments import Segment, new_segment
+from facesig.gallery.segments import Segment, new_segment, new_sketch
 from facesig.signatures import Signatures, Space
 
 Array = NDArray[Any]
 
 SPAN = np.dtype([("start", "<i8"), ("size", "<u4"), ("checksum", "<u4")])  # of the text file
 RECORD = np.dtype([("label", SPAN), ("origin", SPAN), ("checksum", "<u4"), ("codes", "<u4")])
+CHECKSUMS = np.dtype([("id", "<u4"), ("sketch", "<u4")])
 
 
 class Column(NamedTuple):
@@ -42,9 +43,9 @@ def layout_of(space: Space | None) -> _core.Layout:
     return _core.Layout(*space[1:]) if space else _core.Layout(1, 1, 0)
 
 
-def columns_of(space: Space | None) -> dict[str, Column]:
+def columns_of(space: Space | None, version: int = _formats.CATALOGUE.version) -> dict[str, Column]:
     layout, word, lanes = layout_of(space), np.dtype("<u4"), _core.GROUP_ROWS
-    return {
+    columns = {
         "vectors": Column(np.dtype("<f4"), layout.patches * layout.numbers),
         "attributes": Column(np.dtype("<f4"), layout.attributes),
         "masks": Column(np.dtype("<u8"), 1),
@@ -54,6 +55,10 @@ def columns_of(space: Space | None) -> dict[str, Column]:
         "live": Column(np.dtype(np.bool_), 1),
         "records": Column(RECORD, 1),
     }
+    if version >= 2:
+        columns["sketch"] = Column(word, layout.sketch_bytes // lanes // word.itemsize, lanes)
+        columns["checksums"] = Column(CHECKSUMS, 1)
+    return columns
 
 
 def capacity_for(slots: int) -> int:
@@ -68,15 +73,25 @@ def encode(signatures: Signatures, ids: Ids, labels: Array, origins: Array) -> d
     segment, slots = new_segment(layout, len(ids)), np.arange(len(ids))
     batch = signatures.features, signatures.visible, signatures.attributes
     _core.encode(layout, batch, segment, 0)
+    sketch = new_sketch(layout, segment)
+    if sketch.size:
+        _core.encode_sketch(layout, segment, sketch, 0, len(ids))
     rows = {"ids": ids[:, None], "live": np.ones((len(ids), 1), np.bool_)}
-    for name, array in zip(Segment._fields, segment, strict=True):
+    for name, array in [*zip(Segment._fields, segment, strict=True), ("sketch", sketch)]:
         column = columns[name]
         shaped = column.shaped(array, len(segment.masks))
         rows[name] = shaped[column.at(slots)] if column.lanes > 1 else shaped[: len(ids), :, 0]
     records = np.zeros(len(ids), RECORD)
     records["label"], records["origin"] = labels, origins
     records["checksum"], records["codes"] = signature_checksums(rows), code_checksums(rows)
-    return {**rows, "records": records[:, None]}
+    checksums = np.zeros(len(ids), CHECKSUMS)
+    checksums["id"], checksums["sketch"] = id_checksums(ids), sketch_checksums(rows)
+    return {**rows, "records": records[:, None], "checksums": checksums[:, None]}
+
+
+def id_checksums(ids: Ids) -> Array:
+    """Let ids be verified without reading their vectors. A CRC of each would take far longer."""
+    return ~(ids ^ ids >> 32).astype(np.uint32)
 
 
 def signature_checksums(rows: Mapping[str, Array]) -> Array:
@@ -85,6 +100,10 @@ def signature_checksums(rows: Mapping[str, Array]) -> Array:
 
 def code_checksums(rows: Mapping[str, Array]) -> Array:
     return _checksums([rows["coarse"], rows["fine"]])
+
+
+def sketch_checksums(rows: Mapping[str, Array]) -> Array:
+    return _checksums([rows["sketch"]])
 
 
 def _checksums(parts: list[Array]) -> Array:

@@ -13,26 +13,28 @@ import numpy as np
 from facesig._arrays import Ids
 from facesig._files import sync, sync_folder
 from facesig.gallery.disk import text
-from facesig.gallery.disk.columns import Array, Column
-from facesig.gallery.folder import PARTS, part_name
+from facesig.gallery.disk.catalogue import State
+from facesig.gallery.disk.columns import Array, Column, columns_of
+from facesig.gallery.folder import part_name
 
 _BYTES_AT_ONCE = 1 << 24
 _PAGE = 4096
 
 
 class Files:
-    """The files, open for writing. Text is appended from `text_bytes` on."""
+    """A state's files, open for writing. Text is appended past its committed end."""
 
-    def __init__(self, folder: Path, generation: int, text_bytes: int) -> None:
-        self.text_bytes = text_bytes
+    def __init__(self, folder: Path, state: State, *, new: bool = False) -> None:
+        """With `new`, or before the gallery's first change, missing files are made."""
+        self.text_bytes = state.text_bytes
         self._folder = folder
         self._descriptors: dict[str, int] = {}
         self._unsynced: set[str] = set()
-        self._new = not text_bytes  # if so, the folder may not durably list the files yet
+        self._new = new or not state.text_bytes  # the folder may not durably list them yet
         with ExitStack() as stack:
-            for part in PARTS:
+            for part in [*columns_of(state.space, state.version), "text"]:
                 flags = os.O_RDWR | (os.O_CREAT if self._new else 0)
-                descriptor = os.open(folder / part_name(part, generation), flags, 0o600)
+                descriptor = os.open(folder / part_name(part, state.generation), flags, 0o600)
                 stack.callback(os.close, descriptor)
                 self._descriptors[part] = descriptor
             self._closing = stack.pop_all()

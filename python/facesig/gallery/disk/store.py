@@ -8,11 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from facesig import _formats
 from facesig._arrays import Ids
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
-from facesig.gallery.disk import catalogue, changes
+from facesig.gallery.disk import catalogue, changes, rebuilding
 from facesig.gallery.disk.checking import check
 from facesig.gallery.disk.sharing import FolderStore
 from facesig.gallery.disk.view import DiskView
@@ -85,11 +86,22 @@ class DiskStore(FolderStore):
 
     def remove(self, ids: Ids) -> int:
         with self._changing() as view:
-            return self._erase(view, view.to_change(ids), view.state)
+            return self._erase(view, view.slots_of(ids), view.state)
 
     def remove_damaged(self) -> int:
+        self.repair()
         with self._changing() as view:
-            return self._erase(view, view.damaged(), view.state)
+            count = self._erase(view, view.damaged(), view.state)
+            self._compact()
+            return count
+
+    def repair(self) -> None:
+        """Mend the damage that costs no entry."""
+        with self._changing() as view:
+            if check(view):
+                with self._unread():
+                    rebuilding.repair_flags(view)
+                    rebuilding.repair_codes(self._current())
 
     def relabel(self, ids: Ids, labels: Objects) -> None:
         with self._changing() as view:
@@ -102,7 +114,7 @@ class DiskStore(FolderStore):
     def _current(self) -> DiskView:
         self._require_open()
         view = self._view
-        if view is None or not view.is_current():
+        if view is None or not view.files.unchanged():
             with self._explained("read"):
                 view = self._view = DiskView(self._folder, view)
         return view
@@ -118,6 +130,14 @@ class DiskStore(FolderStore):
                 with suppress(GalleryError, OSError):  # then the next writer does it
                     self._recover()
                 raise
+            self._upgrade()
+
+    def _upgrade(self) -> None:
+        """Move to the newest format. That may wait, so a full disk never stops an erasure."""
+        if (view := self._view) and view.state.version < _formats.CATALOGUE.version:
+            with self._optional("upgraded"):
+                if (view := self._current()).state.version < _formats.CATALOGUE.version:
+                    rebuilding.upgrade(view)
 
     def _erase(self, view: DiskView, slots: Ids, state: catalogue.State) -> int:
         if slots.size:
@@ -161,16 +181,22 @@ class DiskStore(FolderStore):
         view = self._current()
         if not changes.is_wasteful(view):
             return
-        try:
+        with self._optional("compacted"):
             if shutil.disk_usage(self._folder).free < changes.compact_bytes(view):
                 raise GalleryError("the disk has no room for a second copy")
             state = self._copy_entries(view)
             with self._unread():
                 catalogue.commit(self._folder, state)
                 self._recover()
+
+    @contextmanager
+    def _optional(self, done: str) -> Iterator[None]:
+        """Run a step that a later change can try again, and only warn if it fails."""
+        try:
+            yield
         except (GalleryError, OSError) as error:
-            logger.warning("%s is not compacted yet: %s", self._folder, error)
-            with suppress(GalleryError, OSError):  # then the next writer deletes the half copy
+            logger.warning("%s is not %s yet: %s", self._folder, done, error)
+            with suppress(GalleryError, OSError):  # then the next writer deletes what was begun
                 self._recover()
 
     def _copy_entries(self, view: DiskView) -> catalogue.State:

@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from mmap import mmap
 from typing import Any
 from zlib import crc32
 
 import numpy as np
 
-from facesig._arrays import Flags
 from facesig.gallery.disk.columns import SPAN, Array
 from facesig.gallery.records import Label, Objects
 
@@ -34,16 +32,12 @@ def spans_of(pieces: Sequence[bytes], start: int) -> Array:
     return spans
 
 
-def pieces_at(text: mmap | bytes, spans: Array) -> list[bytes]:
+def pieces_at(text: memoryview, spans: Array) -> list[bytes]:
     """Give the bytes of each span, and none for one that fails its checksum."""
     return [
-        piece if crc32(piece := text[start : start + size]) == checksum else b""
+        piece if crc32(piece := text[start : start + size].tobytes()) == checksum else b""
         for start, size, checksum in spans.tolist()
     ]
-
-
-def sound(text: mmap | bytes, spans: Array) -> Flags:
-    return np.fromiter(map(bool, pieces_at(text, spans)), np.bool_, len(spans))
 
 
 def parse(pieces: Iterable[bytes]) -> list[Any]:

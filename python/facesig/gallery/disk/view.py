@@ -1,15 +1,17 @@
-"""One committed state of a gallery on disk, read through memory maps."""
+"""One committed state of a gallery on disk, which verifies whatever an answer relies on, once."""
 
-import mmap
-import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, TypeVar
 from zlib import crc32
 
 import numpy as np
 
 from facesig import _core
-from facesig._arrays import Flags, Ids
+from facesig._arrays import Flags, Floats, Ids, packed
+from facesig._blocks import slices
 from facesig.calibration import Calibration
 from facesig.errors import GalleryError
 from facesig.gallery.disk import catalogue, text
@@ -19,28 +21,40 @@ from facesig.gallery.disk.columns import (
     Array,
     code_checksums,
     columns_of,
+    id_checksums,
     layout_of,
     signature_checksums,
+    sketch_checksums,
 )
+from facesig.gallery.disk.maps import Map, Watcher
 from facesig.gallery.folder import CATALOGUE, part_name
 from facesig.gallery.id_index import IdIndex
 from facesig.gallery.label_index import People, Postings
 from facesig.gallery.records import Objects
 from facesig.gallery.segments import Rows, Segment, segment_rows, segment_shapes
-from facesig.gallery.store import RowsView
+from facesig.gallery.store import Found, Query, Ranges, RowsView
 from facesig.signatures import Signatures, trusted
+
+_Result = TypeVar("_Result")
 
 _TEXTS_AT_ONCE = 1 << 16
 _FILTERS_BEFORE_INDEX = 3  # sorting the labels costs about as much as scanning them so often
+# Format 1 stores no sketch. Making one pays after this many probes, where a call counts as ten.
+_PROBES_BEFORE_SKETCH = 256
 
 
-class _Map(NamedTuple):
-    inode: int
-    data: mmap.mmap | bytes
+@dataclass
+class _Progress:
+    """How many slots have been indexed or verified. A later view goes on from there."""
+
+    index: tuple[IdIndex, int] = field(default_factory=lambda: (IdIndex(), 0))
+    ids: int = 0
+    labels: int = 0
 
 
 def file_sizes(state: State) -> dict[str, int]:
-    sizes = {name: state.capacity * c.row_bytes for name, c in columns_of(state.space).items()}
+    columns = columns_of(state.space, state.version)
+    sizes = {name: state.capacity * column.row_bytes for name, column in columns.items()}
     return {**sizes, "text": state.text_bytes}
 
 
@@ -53,20 +67,21 @@ class DiskView(RowsView):
 
     def __init__(self, folder: Path, earlier: "DiskView | None") -> None:
         self.folder = folder
-        self._stamps = {str(folder / CATALOGUE): _stamp(folder / CATALOGUE)}
+        self.files = Watcher(folder / CATALOGUE)
         self.state: State = catalogue.read(folder)
         state = self.state
         sizes, before = file_sizes(state), earlier._maps if earlier else {}
-        self._maps: dict[str, _Map] = {
-            part: self._map(part, size, before.get(part)) for part, size in sizes.items()
+        self._maps: dict[str, Map] = {
+            part: self.files.map(self.path(part), size, before.get(part))
+            for part, size in sizes.items()
         }
         # A search re-scores a few scattered rows, and reading ahead round each would push the codes
         # out of memory. Exports and checks do want it, so the search has a map of its own.
-        self._maps["rescored"] = self._map("vectors", sizes["vectors"], before.get("rescored"))
-        if isinstance(rescored := self._maps["rescored"].data, mmap.mmap):
-            rescored.madvise(mmap.MADV_RANDOM)
-        self.text = self._maps["text"].data
-        self.columns = columns_of(state.space)
+        self._maps["rescored"] = self.files.map(
+            self.path("vectors"), sizes["vectors"], before.get("rescored"), scattered=True
+        )
+        self.text = self._maps["text"].data.data
+        self.columns = columns_of(state.space, state.version)
         self.arrays = {
             name: column.shaped(self._maps[name].data, state.capacity)
             for name, column in self.columns.items()
@@ -79,47 +94,38 @@ class DiskView(RowsView):
         same = earlier and earlier.state.calibration == state.calibration
         calibration = earlier.calibration if earlier and same else _calibration(folder, state)
         holes = live if state.size < state.slots else None
-        rows = self._rows()
+        rows = self._rows("rescored")
         super().__init__(state.space, calibration, rows, ids, holes, state.size, state.last_id)
 
         self._people: People | None = None
         self._postings: Postings | None = None
-        self._filtered = self._labels_read = 0
+        self._filtered = self._labels_read = self._probes = 0
         self._labels: tuple[Objects, Flags] | None = None  # by slot, and which are known
-        self._index: tuple[IdIndex, int] = IdIndex(), 0  # and the slots that it has seen
-        if earlier and earlier._maps["ids"].inode == self._maps["ids"].inode:
-            index = earlier._index
-            if earlier.state.generation == state.generation and index[1] <= state.slots:
-                self._index = index
+        self._flags_verified = holes is None
+        sums = self.arrays.get("checksums")
+        self._checksums = None if sums is None else sums[: state.slots, 0, 0]
+        earlier = earlier if earlier and self._continues(earlier) else None
+        self._progress: _Progress = replace(earlier._progress) if earlier else _Progress()
+        self.verifier = _core.Verifier(
+            self.records["checksum"],
+            self.records["codes"],
+            None if self._checksums is None else self._checksums["sketch"],
+            earlier and earlier.verifier,
+        )
+        # Whoever verifies rows is about to read them, so that goes through the ordinary map.
+        self._verifying = self._rows("vectors").table(ids, holes, self.verifier)
 
     def path(self, part: str) -> Path:
         return self.folder / part_name(part, self.state.generation)
 
-    def is_current(self) -> bool:
-        """Tell whether every file is still whole, and nothing has been or is being changed.
-
-        File times are too coarse to rely on, but every change begins by lengthening the text file.
-        """
-        try:
-            return all(_stamp(path) == stamp for path, stamp in self._stamps.items())
-        except OSError:
+    def _continues(self, earlier: "DiskView") -> bool:
+        """Tell whether only facesig's writers can have changed the files since that view."""
+        ours, theirs = self.state, earlier.state
+        if self._maps["ids"].inode != earlier._maps["ids"].inode:
             return False
-
-    def _map(self, part: str, size: int, earlier: _Map | None) -> _Map:
-        path = self.path(part)
-        if not (size or path.exists()):  # the first change makes the files
-            self._stamps[str(path)] = (-1, -1, -1)
-            return _Map(-1, b"")
-        inode, found, modified = _stamp(path)
-        if found < size:  # reading a map past its file's end would kill the process
-            raise damaged(self.folder, f"{path.name} is truncated, to {found} of {size} bytes")
-        self._stamps[str(path)] = inode, size, modified
-        if earlier and (earlier.inode, len(earlier.data)) == (inode, size):
-            return earlier
-        if not size:
-            return _Map(inode, b"")
-        with path.open("rb", buffering=0) as file:
-            return _Map(inode, mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
+        if ours == theirs:  # unless a change is under way, something else touched them
+            return ours.text_bytes > 0 and self.path("text").stat().st_size > ours.text_bytes
+        return ours.generation == theirs.generation and ours.slots >= theirs.slots
 
     def _overlay(self) -> None:
         """Show the change that a writer committed, but did not live to finish."""
@@ -136,13 +142,11 @@ class DiskView(RowsView):
         spans = [(at, size, crc32(self.text[at : at + size])) for _, at, size in changes.tolist()]
         return changes[:, 0], np.array(spans, SPAN)
 
-    def _rows(self) -> Rows:
+    def _rows(self, vectors: str) -> Rows:
         layout, capacity = layout_of(self.state.space), self.state.capacity
         if not capacity:
             return Rows.empty(layout)
-        specs = zip(
-            ("rescored", *Segment._fields[1:]), segment_shapes(layout, capacity), strict=True
-        )
+        specs = zip((vectors, *Segment._fields[1:]), segment_shapes(layout, capacity), strict=True)
         arrays = (
             np.frombuffer(self._maps[n].data, kind).reshape(shape) for n, (shape, kind) in specs
         )
@@ -152,65 +156,152 @@ class DiskView(RowsView):
         """Copy out the `(n, words)` rows of every column."""
         return {name: self.arrays[name][c.at(slots)] for name, c in self.columns.items()}
 
-    def slots(self) -> Ids:
-        slots = super().slots()
-        if len(slots) != self.size:  # or an export or a compaction would quietly lose an entry
-            raise self._bad_flags()
-        return slots
-
     def steps(self, slots: Ids) -> list[Ids]:
         """Split slots into runs that are small enough to copy at once."""
-        step = segment_rows(layout_of(self.space)) // 8
-        return [slots[start : start + step] for start in range(0, len(slots), step)]
+        return [slots[block] for block in slices(len(slots), segment_rows(self.rows.layout) // 8)]
+
+    def flagged(self) -> Ids:
+        """Do as `slots`, even if the flags are damaged."""
+        return super().slots()
+
+    def flags_are_sound(self) -> bool:
+        flags = self.arrays["live"][: self.state.slots, 0, 0].view(np.uint8)
+        return bool(np.count_nonzero(flags) == self.size and flags.max(initial=0) <= 1)
 
     def soundness(self, slots: Ids) -> dict[str, Flags]:
         """Flag, for each part of an entry, the slots in which it passes its checksum."""
         rows = self.take(slots)
         records = rows["records"][:, 0]
+        signatures = signature_checksums(rows) == records["checksum"]
+        codes = code_checksums(rows) == records["codes"]
+        if self._checksums is not None:
+            codes &= sketch_checksums(rows) == self._checksums["sketch"][slots]
+            codes &= id_checksums(self.ids[slots]) == self._checksums["id"][slots]
         return {
-            "signature": signature_checksums(rows) == records["checksum"],
-            "int8 copy": code_checksums(rows) == records["codes"],
-            "label": text.sound(self.text, records["label"]),
-            "source": text.sound(self.text, records["origin"]),
+            "signature": signatures,
+            "code": codes | ~signatures,  # they matter only for a signature that can be kept
+            "label": _core.sound_spans(self.text, records["label"]),
+            "source": _core.sound_spans(self.text, records["origin"]),
         }
 
+    def sound_signatures(self, slots: Ids) -> Flags:
+        with suppress(GalleryError):  # far faster, but it stops at the first that is damaged
+            self._verify_rows(slots)
+            return np.ones(len(slots), np.bool_)
+        return np.concatenate([self.soundness(some)["signature"] for some in self.steps(slots)])
+
     def damaged(self) -> Ids:
-        steps = self.steps(self.slots())
-        found = (some[~np.all([*self.soundness(some).values()], axis=0)] for some in steps)
-        return np.concatenate([np.zeros(0, np.int64), *found])
+        slots = self.slots()
+        return slots[~(self.sound_signatures(slots) & self._sound_texts(slots))]
 
     def readable(self) -> Ids:
-        slots = super().slots()  # even if a flag is lost
-        labels, origins = (self.records[field][slots] for field in ("label", "origin"))
-        return slots[text.sound(self.text, labels) & text.sound(self.text, origins)]
+        slots = self.flagged()
+        sound, suspects = self._sound_texts(slots), self._suspect_ids(slots)
+        sound[suspects] &= self.sound_signatures(slots[suspects])
+        return slots[sound]
 
-    def holders(self, ids: Ids) -> Ids:
-        if self.live is not None and np.count_nonzero(self.live) != self.size:
-            raise self._bad_flags()  # or an entry whose flag is lost would outlive its removal
-        return super().holders(ids)
+    def _sound_texts(self, slots: Ids) -> Flags:
+        labels, origins = (self.records[name][slots] for name in ("label", "origin"))
+        return _core.sound_spans(self.text, labels) & _core.sound_spans(self.text, origins)
+
+    def _suspect_ids(self, slots: Ids) -> Flags:
+        """Flag the ids that only the checksum of their whole signature can vouch for."""
+        if self._checksums is None:
+            return np.ones(len(slots), np.bool_)
+        return np.asarray(id_checksums(self.ids[slots]) != self._checksums["id"][slots])
+
+    def _verify_rows(self, slots: Ids) -> None:
+        self._in_core(self._verifying.verify, packed(slots, np.int64))
+
+    def _verify_flags(self) -> None:
+        if not (self._flags_verified or self.flags_are_sound()):
+            name = self.path("live").name
+            raise self._damage(f"{name} does not flag {self.size} entries")
+        self._flags_verified = True
+
+    def _verify_all_ids(self) -> None:
+        if (start := self._progress.ids) < len(self.ids):
+            self.ids_at(self._live_among(np.arange(start, len(self.ids))))
+            self._progress.ids = len(self.ids)
+
+    def _verify_all_labels(self) -> None:
+        if (start := self._progress.labels) < len(self.ids):
+            unsound = np.flatnonzero(~_core.sound_spans(self.text, self.records["label"][start:]))
+            self.pieces("label", self._live_among(unsound + start)[:1])
+            self._progress.labels = len(self.ids)
+
+    def _live_among(self, slots: Ids) -> Ids:
+        self._verify_flags()
+        return slots if self.live is None else slots[self.live[slots]]
+
+    def _in_core(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        try:
+            return function(*arguments)
+        except _core.DamagedRowError as error:
+            raise self._damage(str(error)) from None
+
+    def _damage(self, what: str) -> GalleryError:
+        return damaged(self.folder, f"{what}: run `facesig check`")
+
+    def top(
+        self, query: Query, k: int, only: Ids | None, floors: Floats | None, by_person: bool
+    ) -> Found:
+        self._verify_flags()
+        return self._in_core(super().top, query, k, only, floors, by_person)
+
+    def at_least(self, query: Query, floor: float, only: Ids | None) -> Ranges:
+        self._verify_flags()
+        return self._in_core(super().at_least, query, floor, only)
+
+    def _sketched(self, probes: int) -> Rows:
+        if "sketch" in self._maps:
+            return self.rows.sketched((self._maps["sketch"].data,))
+        self._probes += probes + 10
+        if self._probes >= _PROBES_BEFORE_SKETCH:
+            self._probes = 0
+            with suppress(GalleryError):  # damage fails only the searches that rely on it
+                self._verify_rows(self.slots())
+                return self.rows.sketched()
+        return self.rows
+
+    def slots(self) -> Ids:
+        self._verify_flags()  # or an export or a compaction would quietly lose an entry
+        return self.flagged()
+
+    def ids_at(self, slots: Ids) -> Ids:
+        if self._progress.ids < len(self.ids):
+            self._verify_rows(slots[self._suspect_ids(slots)])
+        return self.ids[slots]
 
     def find(self, ids: Ids, end: int | None = None) -> Ids:
         """Give each id's slot, or -1; with `end`, among the slots below it."""
-        index, seen = self._index
+        if not len(ids):
+            return ids
+        self._verify_flags()
+        index, seen = self._progress.index
         if seen < len(self.ids):
             index = index.extended(self.ids, seen)
-            self._index = index, len(self.ids)
+            self._progress.index = index, len(self.ids)
         slots = index.find(self.ids, ids)
         # The index gives an id's last slot, which may be of a replacement that was never committed,
         # or of a removed entry whose id was damaged.
         end = len(self.ids) if end is None else end
         hidden = slots >= end if self.live is None else (slots >= end) | ~self.live[slots]
         if (rows := np.flatnonzero(hidden & (slots >= 0))).size:
-            earlier = super().holders(ids[rows])
-            by_id = {int(self.ids[slot]): slot for slot in earlier[earlier < end]}
+            earlier = self._live_among(np.flatnonzero(np.isin(self.ids[:end], ids[rows])))
+            by_id = dict(zip(self.ids[earlier].tolist(), earlier.tolist(), strict=True))
             slots[rows] = [by_id.get(id_, -1) for id_ in ids[rows].tolist()]
+        if (slots < 0).any() or len(slots) > len(self.ids) // 64:
+            self._verify_all_ids()  # any damaged id may be the one that is missing
+        else:
+            self.ids_at(slots)
         return slots
 
     def with_labels(self, labels: Objects) -> Ids:
+        self._verify_all_labels()  # any damaged label may be one of these
         wanted = set(labels)
         slots = self._with_checksums({crc32(text.label_bytes(label)) for label in wanted})
-        if self.live is not None:
-            slots = slots[self.live[slots]]
+        slots = self._live_among(slots)
         return slots[np.fromiter(map(wanted.__contains__, self.labels(slots).tolist()), np.bool_)]
 
     def _with_checksums(self, wanted: set[int]) -> Ids:
@@ -224,6 +315,8 @@ class DiskView(RowsView):
 
     def people(self) -> People:
         if self._people is None:
+            self._verify_flags()
+            self._verify_all_labels()
             spans = self.records["label"]
             self._people = _core.first_equal(self.text, spans, text.label_bytes(None))
         return self._people
@@ -248,48 +341,34 @@ class DiskView(RowsView):
         pairs = self._values("origin", slots)
         return text.objects(pair[0] for pair in pairs), text.objects(pair[1] for pair in pairs)
 
-    def _values(self, field: str, slots: Ids) -> Objects:
+    def _values(self, name: str, slots: Ids) -> Objects:
         values = np.empty(len(slots), object)
-        for start in range(0, len(slots), _TEXTS_AT_ONCE):
-            some = slice(start, start + _TEXTS_AT_ONCE)
-            values[some] = text.objects(text.parse(self.pieces(field, slots[some])))
+        for block in slices(len(slots), _TEXTS_AT_ONCE):
+            values[block] = text.objects(text.parse(self.pieces(name, slots[block])))
         return values
 
-    def pieces(self, field: str, slots: Ids) -> list[bytes]:
+    def pieces(self, name: str, slots: Ids) -> list[bytes]:
         """Give the stored bytes of each entry's "label" or "origin"."""
-        pieces = text.pieces_at(self.text, self.records[field][slots])
+        pieces = text.pieces_at(self.text, self.records[name][slots])
         if not all(pieces):
-            raise self._bad_entry(slots[pieces.index(b"")], field)
+            entry = self.ids[slots[pieces.index(b"")]]
+            raise self._damage(f"the {name} of id {entry} fails its checksum")
         return pieces
+
+    def visible(self, slots: Ids) -> Flags:
+        self._verify_rows(slots)
+        return self.rows.visible(slots)
+
+    def attributes(self, slots: Ids) -> Floats:
+        self._verify_rows(slots)
+        return self.rows.attributes(slots)
 
     def signatures(self, slots: Ids) -> Signatures:
         recipe, patches, numbers, attributes = self.fixed_space()
+        visible = self.visible(slots)
         features = self.arrays["vectors"][slots].reshape(-1, patches, numbers)
         logits = self.rows.attributes(slots) if attributes else None
-        return trusted(features, self.rows.visible(slots), logits, recipe, self.calibration)
-
-    def verified(self, slots: Ids) -> Signatures:
-        signatures = self.signatures(slots)
-        rows = {name: self.arrays[name][slots, :, 0] for name in ("ids", "masks", "attributes")}
-        rows["vectors"] = signatures.features.reshape(len(slots), self.columns["vectors"].words)
-        if (bad := slots[signature_checksums(rows) != self.records["checksum"][slots]]).size:
-            raise self._bad_entry(bad[0], "signature")
-        self.pieces("label", slots)
-        return signatures
-
-    def _bad_flags(self) -> Exception:
-        return damaged(self.folder, f"{self.path('live').name} does not flag {self.size} entries")
-
-    def _bad_entry(self, slot: int, what: str) -> Exception:
-        return damaged(
-            self.folder,
-            f"the {what} of id {self.ids[slot]} fails its checksum: run `facesig check`",
-        )
-
-
-def _stamp(path: str | Path) -> tuple[int, int, int]:
-    facts = os.stat(path)  # noqa: PTH116 - every search does ten of these
-    return facts.st_ino, facts.st_size, facts.st_mtime_ns
+        return trusted(features, visible, logits, recipe, self.calibration)
 
 
 def _calibration(folder: Path, state: State) -> Calibration | None:

@@ -4,11 +4,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.disk.view import DiskView
-from facesig.gallery.records import Label, Objects
+from facesig.gallery.records import Objects
 from facesig.gallery.sharded.manifest import Place
 from facesig.gallery.sharded.serials import serials_of
 from facesig.gallery.store import Found, Query, Ranges
@@ -85,13 +87,14 @@ class Part:
         rows: Ids = getattr(self.view, name)(*arguments)
         return self.serials[rows[rows < self._count]]
 
-    def people(self, only: Ids | None = None) -> tuple[list[Label], int]:
-        """Give the different labels, and the number of entries without one."""
-        people, rows = self.view.people(), self._among(only)
-        rows = self._rows if rows is None else rows
-        numbers, firsts = np.unique(people[rows], return_index=True)
-        labels = self.view.labels(rows[firsts[numbers >= 0]])
-        return labels.tolist(), int(np.count_nonzero(people[rows] < 0))
+    def people(self, only: Ids | None = None) -> tuple[NDArray[np.uint64], int]:
+        """Give a 64-bit hash of each different label, and the number of entries without one."""
+        rows = self._rows if only is None else self.require(only)
+        people = self.view.people()[rows]
+        present = np.full(len(self.view.ids) + 1, -1)  # a row of each; the last place is for -1
+        present[people] = rows
+        spans = self.view.records["label"][present[:-1][present[:-1] >= 0]]
+        return _core.span_hashes(self.view.text, spans), int(np.count_nonzero(people < 0))
 
     def top(
         self, query: Query, k: int, by_person: bool, floors: Floats, only: Ids | None = None

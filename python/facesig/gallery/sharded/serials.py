@@ -1,6 +1,5 @@
 """A shard's gallery, with a file beside it that gives each slot's serial number."""
 
-import mmap
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +10,7 @@ from facesig._arrays import Ids
 from facesig._files import sync, sync_folder
 from facesig.gallery.disk import catalogue, changes
 from facesig.gallery.disk.catalogue import State, damaged
+from facesig.gallery.disk.maps import map_file
 from facesig.gallery.disk.store import DiskStore
 from facesig.gallery.disk.view import DiskView
 from facesig.gallery.records import Entries, Objects
@@ -24,8 +24,7 @@ def serials_of(view: DiskView) -> Ids:
         return np.zeros(0, np.int64)
     if not path.exists() or path.stat().st_size < size:
         raise damaged(view.folder, f"{path.name} does not cover its entries")
-    with path.open("rb", buffering=0) as file:
-        return np.frombuffer(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ), "<i8")
+    return map_file(path, size).view("<i8")
 
 
 class SerialStore(DiskStore):

@@ -78,16 +78,21 @@ class Shard:
         self._identify(place)
         self._store.compact()
 
+    def repair(self, place: Place) -> None:
+        self._identify(place)
+        self._store.repair()
+        self._store.compact()
+
     def fill(self, place: Place, old: Manifest) -> int:
         """Copy this new shard's share straight from the old shards' files, and give its size."""
         step = segment_rows(layout_of(old.space)) * place.shards
         for start in range(0, old.serials, step):
             signatures, entries, serials = [], [], []
             for source in old.places(place.gallery):
-                with Shard(source.folder)._reading(source) as part:  # few files are open at once
+                with Shard(source.folder)._reading(source) as part:
                     rows = part.rows_between(start, start + step)
                     if (rows := rows[part.serials[rows] % place.shards == place.number]).size:
-                        signatures.append(part.view.verified(rows))
+                        signatures.append(part.view.signatures(rows))
                         entries.append(part.view.entries(rows))
                         serials.append(part.serials[rows])
             if serials:

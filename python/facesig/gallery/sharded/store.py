@@ -142,10 +142,11 @@ class ShardedStore(FolderStore):
 
     def remove(self, ids: Ids) -> int:
         with self._changing() as view:
-            return self._edit(view.manifest, view.to_change(ids), pending="remove")
+            return self._edit(view.manifest, view.slots_of(ids), pending="remove")
 
     def remove_damaged(self) -> int:
         with self._changing() as view:
+            self._workers.call("repair", (), [(place, ()) for place in view.places])
             return self._edit(view.manifest, view.damaged(), pending="remove")
 
     def relabel(self, ids: Ids, labels: Objects) -> None:

@@ -68,9 +68,6 @@ class ShardedView(View):
     def with_labels(self, labels: Objects) -> Ids:
         return _merged(self._ask("select", "with_labels", labels))
 
-    def holders(self, ids: Ids) -> Ids:
-        return _merged(self._ask("select", "holders", ids))
-
     def readable(self) -> Ids:
         return _merged(self._ask("select", "readable"))
 
@@ -106,17 +103,23 @@ class ShardedView(View):
         return self._gather(logits, slots, "column", "attributes")
 
     def signatures(self, slots: Ids) -> Signatures:
-        return self._signatures(slots, "signatures")
-
-    def verified(self, slots: Ids) -> Signatures:
-        return self._signatures(slots, "verified")
+        (recipe, patches, numbers, attributes), count = self.fixed_space(), len(slots)
+        features = np.empty((count, patches, numbers), np.float32)
+        visible = np.empty((count, patches), np.bool_)
+        logits = np.empty((count, attributes), np.float32) if attributes else None
+        for rows, some in self._each(slots, "column", "signatures"):
+            features[rows], visible[rows] = some.features, some.visible
+            if logits is not None:
+                logits[rows] = some.attributes
+        return trusted(features, visible, logits, recipe, self.calibration)
 
     def count_people(self, only: Ids | None) -> int:
         if only is None and self._people_count is not None:
             return self._people_count
         answers = self._workers.call("read", ("people",), self._jobs(only))
-        labels = set().union(*(labels for labels, _ in answers))
-        count = len(labels) + sum(unlabelled for _, unlabelled in answers)
+        hashes = np.sort(np.concatenate([np.zeros(0, np.uint64), *(some for some, _ in answers)]))
+        repeats = int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+        count = len(hashes) - repeats + sum(unlabelled for _, unlabelled in answers)
         if only is None:
             self._people_count = count
         return count
@@ -167,17 +170,6 @@ class ShardedView(View):
         for rows, values in self._each(slots, *question):
             out[rows] = values
         return out
-
-    def _signatures(self, slots: Ids, name: str) -> Signatures:
-        (recipe, patches, numbers, attributes), count = self.fixed_space(), len(slots)
-        features = np.empty((count, patches, numbers), np.float32)
-        visible = np.empty((count, patches), np.bool_)
-        logits = np.empty((count, attributes), np.float32) if attributes else None
-        for rows, some in self._each(slots, "column", name):
-            features[rows], visible[rows] = some.features, some.visible
-            if logits is not None:
-                logits[rows] = some.attributes
-        return trusted(features, visible, logits, recipe, self.calibration)
 
 
 def _merged(parts: list[Ids]) -> Ids:

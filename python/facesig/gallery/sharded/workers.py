@@ -12,7 +12,7 @@ from facesig.gallery.sharded.shard import Shard
 Job = tuple[Place, tuple[Any, ...]]  # a shard, and the arguments that it alone gets
 Caller = Callable[[Sequence[Job]], list[Any]]
 
-_MOST_OPEN = 32  # a shard maps 11 files, and a process is often allowed only 1,024
+_MOST_OPEN = 1024  # a shard holds no descriptor but 13 maps, and Linux allows a process 65,530
 
 
 class ShardAwayError(GalleryError):
