@@ -26,6 +26,7 @@ constexpr std::chrono::microseconds kSpinFor{100};  // a few times what sleeping
 constexpr double kWorkPerThread = 0.9e6;  // a few times what it costs the caller to wake a thread
 
 thread_local Tasks* team_tasks = nullptr;
+thread_local size_t team_number = 0;
 
 #ifdef _OPENMP
 constexpr bool kOpenMp = true;
@@ -73,53 +74,76 @@ bool spin_until(Ready ready) {
 // OpenMP, each helper is a leader that works alone.
 class Leader {
  public:
+  using Job = std::function<void(size_t member)>;
+
   Leader() {
     std::thread([this] { serve(); }).detach();
   }
 
-  void offer(const std::function<void()>& job) {
+  // libgomp ends the threads that a smaller region leaves idle, and a larger one then starts new
+  // ones. So a team only grows, within the limit, and members who are not needed do nothing.
+  void offer(const Job& job, size_t members, size_t limit) {
     job_ = &job;
-    announce(State::offered);
+    largest_ = std::max(members, std::min(largest_, limit));
+    members_ = members == 1 ? 1 : largest_;
+    ++turn_;
+    notify();
   }
 
-  // A job that it has not begun is taken back, so that nobody waits for a thread to wake.
+  // From here on no member joins in. So the caller never waits for a thread to wake, nor for
+  // OpenMP's barrier, which needs them all.
+  void withdraw() { ++turn_; }
+
   bool finished_within(std::chrono::milliseconds time) {
-    const auto idle = [this] { return state_ == State::idle; };
-    if (change(State::offered, State::idle) || spin_until(idle)) return true;
+    const auto finished = [this] { return working_ == 0; };
+    if (spin_until(finished)) return true;
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, time, idle);
+    return changed_.wait_for(lock, time, finished);
   }
 
  private:
-  enum class State { idle, offered, working };
-
-  bool change(State from, State to) { return state_.compare_exchange_strong(from, to); }
-
-  void announce(State state) {
-    state_ = state;
+  void notify() {
     {
       std::lock_guard lock(mutex_);
     }  // whoever saw the old state is now waiting
     changed_.notify_all();
   }
 
+  void help(uint64_t turn, size_t member) {
+    if (turn_ != turn) return;
+    ++working_;
+    if (turn_ == turn) (*job_)(member);
+    if (--working_ == 0 && turn_ != turn) notify();
+  }
+
   void serve() {
-    for (;;) {
-      if (!spin_until([this] { return state_ == State::offered; })) {
+    for (uint64_t served = 0, turn;;) {
+      const auto offered = [&] { return (turn = turn_) % 2 && turn != served; };
+      if (!spin_until(offered)) {
         std::unique_lock lock(mutex_);
         // Even if the job is gone by then, it spins again: another is likely to follow.
-        if (state_ != State::offered) changed_.wait(lock);
+        if (!offered()) changed_.wait(lock);
+        continue;
       }
-      if (!change(State::offered, State::working)) continue;
-      (*job_)();
-      announce(State::idle);
+      served = turn;
+#ifdef _OPENMP
+      if (const int members = int(members_); members > 1) {
+#pragma omp parallel num_threads(members)
+        help(served, size_t(omp_get_thread_num()));
+        continue;
+      }
+#endif
+      help(served, 0);
     }
   }
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::atomic<State> state_{State::idle};
-  const std::function<void()>* job_ = nullptr;
+  size_t largest_ = 0;
+  alignas(64) std::atomic<uint64_t> turn_{0};  // odd while a job is on offer
+  std::atomic<size_t> members_{0};
+  const Job* job_ = nullptr;
+  alignas(64) std::atomic<size_t> working_{0};
 };
 
 // Never destroyed: leaders sleep in it until the process ends.
@@ -148,41 +172,6 @@ void return_leader(Leader* leader) {
   idle->leaders.push_back(leader);
 }
 
-void run_team(Tasks& tasks, const std::function<void(Tasks&)>& worker) {
-  std::mutex mutex;
-  std::exception_ptr failure;
-  const auto guarded = [&](const auto& step) {
-    try {
-      step();
-    } catch (...) {
-      tasks.cancel();
-      std::lock_guard lock(mutex);
-      if (!failure) failure = std::current_exception();
-    }
-  };
-  const auto work = [&] {
-    team_tasks = &tasks;
-    guarded([&] { worker(tasks); });
-    team_tasks = nullptr;
-  };
-  const std::function<void()> job = [&] {
-    if (tasks.threads() == 2) return work();
-#ifdef _OPENMP
-#pragma omp parallel num_threads(int(tasks.threads() - 1))
-#endif
-    work();
-  };
-  std::vector<Leader*> leaders(kOpenMp ? 1 : tasks.threads() - 1);
-  std::generate(leaders.begin(), leaders.end(), borrow_leader);
-  for (Leader* leader : leaders) leader->offer(job);
-  work();
-  for (Leader* leader : leaders) {
-    while (!leader->finished_within(kPollEvery)) guarded([&] { tasks.running(); });
-    return_leader(leader);
-  }
-  if (failure) std::rethrow_exception(failure);
-}
-
 // Asking the system takes a tenth of the smallest job that is shared.
 int recent_processors() {
   thread_local std::chrono::steady_clock::time_point stale{};
@@ -196,6 +185,40 @@ int threads_among(int (*at_hand)()) {
   static const bool chosen = std::getenv("OMP_NUM_THREADS") != nullptr;
   static const int quota = cpu_quota();
   return chosen ? limit() : std::min({limit(), at_hand(), quota});
+}
+
+void run_team(Tasks& tasks, const std::function<void(Tasks&)>& worker) {
+  std::mutex mutex;
+  std::exception_ptr failure;
+  const auto guarded = [&](const auto& step) {
+    try {
+      step();
+    } catch (...) {
+      tasks.cancel();
+      std::lock_guard lock(mutex);
+      if (!failure) failure = std::current_exception();
+    }
+  };
+  const auto work = [&](size_t number) {
+    if (number >= tasks.threads()) return;
+    team_tasks = &tasks, team_number = number;
+    guarded([&] { worker(tasks); });
+    team_tasks = nullptr;
+  };
+  const size_t helpers = tasks.threads() - 1;
+  std::vector<std::pair<Leader*, Leader::Job>> leaders(kOpenMp ? 1 : helpers);
+  for (size_t i = 0; i < leaders.size(); ++i)
+    leaders[i] = {borrow_leader(), [&work, i](size_t member) { work(1 + i + member); }};
+  const size_t limit = size_t(threads_among(recent_processors) - 1);
+  for (auto& [leader, job] : leaders) leader->offer(job, kOpenMp ? helpers : 1, limit);
+  work(0);
+  for (auto& [leader, job] : leaders) leader->withdraw();
+  // The last is returned first, so that each gets the same number next time.
+  for (auto last = leaders.rbegin(); last != leaders.rend(); ++last) {
+    while (!last->first->finished_within(kPollEvery)) guarded([&] { tasks.running(); });
+    return_leader(last->first);
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace
@@ -218,12 +241,18 @@ bool Tasks::running() {
   return true;
 }
 
+size_t Tasks::join() const { return threads_ == 1 ? 0 : team_number; }
+
 bool Tasks::next_of(size_t thread, size_t& task) {
   if (threads_ == 1) return next(task);
-  for (size_t i = 0; i < threads_ && running(); ++i) {
+  if (!running()) return false;
+  for (size_t i = 0; i < threads_; ++i) {
     const size_t stretch = (thread + i) % threads_;
-    task = count_ * stretch / threads_ + taken_[stretch].count++;
-    if (task < count_ * (stretch + 1) / threads_) return true;
+    const size_t first = count_ * stretch / threads_, end = count_ * (stretch + 1) / threads_;
+    // Every thread ends by trying every stretch. Unlike writes, their reads need not take turns.
+    std::atomic<size_t>& taken = taken_[stretch].count;
+    if (first + taken.load(std::memory_order_relaxed) < end && (task = first + taken++) < end)
+      return true;
   }
   return false;
 }

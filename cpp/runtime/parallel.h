@@ -41,8 +41,8 @@ class Tasks {
   bool next(size_t& task) {
     return running() && (task = next_.fetch_add(1, std::memory_order_relaxed)) < count_;
   }
-  // Gives the next of 0, 1, 2, ... to each thread that asks.
-  size_t join() { return joined_++; }
+  // This thread's number: 0 for the caller, and for a helper the same from one job to the next.
+  size_t join() const;
   // In place of `next`, gives each thread a stretch of its own first. What it reads then follows
   // on, and may still be in its cache from the last call.
   bool next_of(size_t thread, size_t& task);
@@ -55,12 +55,13 @@ class Tasks {
   const std::function<void()>* const poll_;
   Tasks* const outer_;  // the job that this is one task of, if any
   const std::thread::id caller_ = std::this_thread::get_id();
-  std::chrono::steady_clock::time_point polled_{};
-  std::atomic<size_t> next_{0}, joined_{0};
+  // What is written often has a cache line of its own.
+  alignas(64) std::chrono::steady_clock::time_point polled_{};
+  alignas(64) std::atomic<size_t> next_{0};
   struct alignas(64) Taken {
     std::atomic<size_t> count{0};
   };
-  std::vector<Taken> taken_;  // of each stretch
+  alignas(64) std::vector<Taken> taken_;  // of each stretch
   std::atomic<bool> cancelled_{false};
 };
 
