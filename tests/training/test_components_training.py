@@ -35,7 +35,7 @@ def test_faces_are_stored_whole(faces, tmp_path):
 def test_new_networks_learn_from_a_teacher(faces, layout, rng, tmp_path):
     teacher = rng.normal(size=(4, 128)).astype(np.float32)[faces.people]
     training = TrainingSet(faces.sheets, faces.people, teacher, faces.people == 0)
-    schedule = Schedule(15, 20, 0.004)
+    schedule = Schedule(15, 10, 0.004)
     networks = distil(training, layout, schedule, folder=tmp_path, device="cpu", progress=silent)
     whiten(networks, training)
     vectors = networks.describe(np.array([cut(sheet, layout) for sheet in faces.sheets]))[0]
