@@ -1,7 +1,8 @@
 """Runs every Python example and the Python blocks of the README and the docs, and checks links.
 
-A page's blocks run in order, in one fresh process. `<!-- not run -->` on the line before a block
-leaves it out, though it must still parse. Code that names one of PHOTOS finds it in its folder.
+A page's blocks run in order, in one fresh process, but share no names: a reader may copy any one
+alone. `<!-- not run -->` on the line before a block leaves it out, though it must still parse. Code
+that names one of PHOTOS finds it in its folder.
 """
 
 import ast
@@ -96,12 +97,19 @@ def test_page(page, tmp_path, request):
         sources += [source] * runs
     if PHOTOS.search("".join(sources)):
         lay_out_photos(request.getfixturevalue("data"), tmp_path)
-    script = tmp_path / "page.py"
-    script.write_text(
-        "".join(f"exec(compile({source!r}, {str(page)!r}, 'exec'))\n" for source in sources),
-        encoding="utf-8",
-    )
-    run_script(script, cwd=tmp_path)
+    run_blocks(sources, page, tmp_path)
+
+
+def run_blocks(sources, page, folder):
+    names = {"__name__": "__main__"}
+    calls = (f"exec(compile({source!r}, {str(page)!r}, 'exec'), {names})\n" for source in sources)
+    (script := folder / "page.py").write_text("".join(calls), encoding="utf-8")
+    run_script(script, cwd=folder)
+
+
+def test_a_name_from_another_block_would_be_noticed(tmp_path):
+    with pytest.raises(AssertionError, match="name 'os' is not defined"):
+        run_blocks(["import os", "os.getcwd()"], "page.md", tmp_path)
 
 
 @pytest.mark.parametrize("example", named(ROOT.glob("examples/**/*.py")))
