@@ -11,7 +11,7 @@ from facesig.gallery import Entries, Gallery
 from facesig.gallery.duplicates import Duplicate
 from facesig.media.decode import decode
 from facesig.recipes import Extractor
-from facesig.reports.evidence import Camera
+from facesig.reports.evidence import FaceCropper
 from facesig.reports.page import image_uri, write_page
 from facesig.workflows.cache import SignatureCache
 
@@ -28,12 +28,12 @@ def write_duplicates(
 ) -> None:
     """Write the page. Without an extractor to find the faces again, it shows whole photos."""
     shown = [side.id for one in found[:MOST_CARDS] for side in (one.first, one.second)]
-    entries = gallery.entries(ids=shown)  # less any that another process has removed since
+    entries = gallery.entries(ids=shown)  # another process may have removed some
     if extractor is None:
         pictures = _whole_photos(entries)
     else:
         signatures = {id_: gallery.get([id_]) for id_ in entries.ids.tolist()}
-        pictures = Camera(extractor).enrolled(gallery, signatures, cache)
+        pictures = FaceCropper(extractor).enrolled(gallery, signatures, cache)
     write_page(
         path,
         "duplicates.html",
@@ -51,8 +51,8 @@ def _whole_photos(entries: Entries) -> dict[int, str | None]:
 
 
 def _photo(source: str | None, digest: str | None) -> str | None:
-    """Picture a photo that is still there, unless it is known to have changed."""
-    if not source or not os.path.isfile(source):  # noqa: PTH113 - Path's raises on a refusal
+    """Give a thumbnail of a whole photo, unless it has been deleted or changed."""
+    if not source or not os.path.isfile(source):  # noqa: PTH113 - Path.is_file may raise
         return None
     try:
         with Path(source).open("rb") as file:

@@ -24,14 +24,14 @@ _SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
 
 @dataclass(frozen=True)
 class Pictures:
-    """A face's pictures, as `data:` addresses. Those that could not be made are None."""
+    """A face's pictures, as `data:` URIs. Those that could not be made are None."""
 
     portrait: str | None = None
-    patched: str | None = None  # what the recipe's patches are regions of
+    aligned: str | None = None  # the aligned crop, from which the recipe cuts its patches
     texture: str | None = None
     mask: str | None = None
-    seen: float = 0.0  # the share of the texture that the pose shows
-    caption: str | None = None  # what `patched` draws beside the face, if anything
+    visible_share: float = 0.0  # of the texture; the rest is turned away
+    caption: str | None = None  # names any overlay in `aligned`, such as keypoints
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class PatchEvidence:
     name: str
     region: tuple[float, float, float, float]
     cosine: float | None  # None if the patch is hidden in either face
-    carried: float = 0.0  # its share of the matcher's own score
+    vote_share: float = 0.0  # this patch's share of a fitted matcher's score
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Evidence:
     both: list[str]
     neither: list[str]
     differing: list[str]
-    fused: bool = False  # whether the matcher gave votes of its own
+    has_votes: bool = False  # whether the matcher scores each patch itself
 
 
-class Camera:
-    """Makes pictures of faces. It keeps the last photo, whose faces come one after another."""
+class FaceCropper:
+    """Crops faces from photos. It caches the last photo, so ask for a photo's faces together."""
 
     def __init__(self, extractor: Extractor) -> None:
         self._extractor = extractor
@@ -75,12 +75,12 @@ class Camera:
     def enrolled(
         self, gallery: Gallery, entries: Mapping[int, Signatures], cache: SignatureCache | None
     ) -> dict[int, str | None]:
-        """Picture each entry, by id, whose photo is still there and still shows that face."""
+        """Give a portrait, by id, of each gallery entry whose photo still exists and shows it."""
         records = gallery.entries(ids=list(entries))
         sources = {
             int(id_): source
             for id_, source in zip(records.ids, records.sources, strict=True)
-            if source and os.path.isfile(source)  # noqa: PTH113 - Path's raises on a refusal
+            if source and os.path.isfile(source)  # noqa: PTH113 - Path.is_file may raise
         }
         photos = extract_cached(self._extractor, sources.values(), cache=cache)
         return {
@@ -96,16 +96,18 @@ class Camera:
         if sighting is None:
             return Pictures(portrait)
         recipe = self._extractor.recipe
-        patched = image_uri((recipe.picture or Sighting.crop)(sighting))
+        aligned = image_uri((recipe.picture or Sighting.crop)(sighting))
         if not len(sighting.mesh):
-            return Pictures(portrait, patched)
+            return Pictures(portrait, aligned)
         texture = lift(sighting.image, sighting.mesh)
         mask = image_uri(texture.visible.astype(np.uint8) * np.uint8(255))
-        seen = float(texture.visible.mean())
+        visible_share = float(texture.visible.mean())
         shown = zip(recipe.patches, face.signature.visible[0], strict=False)
         drawn = [recipe.captions.get(patch.name) for patch, visible in shown if visible]
         caption = ", ".join(filter(None, drawn))
-        return Pictures(portrait, patched, image_uri(texture.shaded()), mask, seen, caption)
+        return Pictures(
+            portrait, aligned, image_uri(texture.shaded()), mask, visible_share, caption
+        )
 
     def _sighting(self, face: Face) -> Sighting | None:
         """Find the face again, since neither a Face nor the cache keeps its mesh."""
@@ -122,15 +124,17 @@ class Camera:
         return None
 
 
-def weigh(probe: Signatures, entry: Signatures, matcher: BaseMatcher, recipe: Recipe) -> Evidence:
+def explain_score(
+    probe: Signatures, entry: Signatures, matcher: BaseMatcher, recipe: Recipe
+) -> Evidence:
     """Split the score of two signatures into its patches and attributes.
 
-    For a matcher of another kind, that is the plain score which confirmed its pick.
+    With a fitted matcher, this explains the patch score that confirmed its choice.
     """
     parts = (matcher.native or Matcher()).explain(probe, entry)
     own = matcher.patch_votes(probe, entry)
     terms = np.zeros(len(parts.shared)) if own is None else own
-    carried = (terms / (terms.sum() or 1)).tolist()
+    vote_share = (terms / (terms.sum() or 1)).tolist()
     count = int(parts.shared.sum())
     patches = recipe.patches or [
         Patch(f"patch {number + 1}", (0, 0, 1, 1)) for number in range(len(parts.shared))
@@ -138,7 +142,7 @@ def weigh(probe: Signatures, entry: Signatures, matcher: BaseMatcher, recipe: Re
     shown = [
         PatchEvidence(patch.name, patch.region, float(share) * count if shared else None, part)
         for patch, share, shared, part in zip(
-            patches, parts.patches, parts.shared, carried, strict=True
+            patches, parts.patches, parts.shared, vote_share, strict=True
         )
     ]
     by_votes: list[list[str]] = [[], [], []]
@@ -148,5 +152,7 @@ def weigh(probe: Signatures, entry: Signatures, matcher: BaseMatcher, recipe: Re
             by_votes[vote].append(name.replace("_", " ").lower())
     neither, differing, both = by_votes
     patch_score = float(parts.patches.sum())
-    fused = own is not None
-    return Evidence(shown, patch_score, parts.score - patch_score, both, neither, differing, fused)
+    has_votes = own is not None
+    return Evidence(
+        shown, patch_score, parts.score - patch_score, both, neither, differing, has_votes
+    )

@@ -11,7 +11,7 @@ from facesig._text import printable
 from facesig.errors import PhotoError
 from facesig.gallery.records import Label
 from facesig.media.decode import decode
-from facesig.reports.evidence import Camera
+from facesig.reports.evidence import FaceCropper
 from facesig.reports.page import face_uri, image_uri, write_page
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.find import Appearance, Finder, Searched
@@ -19,25 +19,25 @@ from facesig.workflows.find.results import clock
 
 MOST_PICTURED = 300  # appearances, at up to 35 kB each; the rest are listed without thumbnails
 _MOST_PORTRAITS = 24
-_MOST_WITHOUT = 200  # files with nobody that are named
+_MOST_EMPTY = 200  # files in which nobody was found, that the page lists
 _STEPS = (0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)  # seconds between ticks
 _MOST_TICKS = 9
 
 
 @dataclass(frozen=True)
-class Entry:
-    """What the page keeps of an appearance. Its stills have become thumbnails, with times."""
+class Pictured:
+    """An appearance's row of output, and its thumbnails with their times."""
 
-    found: dict[str, Any]
+    row: dict[str, Any]
     thumbnails: tuple[tuple[float | None, str], ...]
 
 
 @dataclass(frozen=True)
-class Reel:
+class Timeline:
     """A video in which somebody was found."""
 
     file: Searched
-    entries: list[Entry]
+    appearances: list[Pictured]
 
     @property
     def seconds(self) -> float:
@@ -50,11 +50,11 @@ class Reel:
         return list(takewhile(lambda time: time < 0.97 * self.seconds, count(0, step)))
 
     @property
-    def lanes(self) -> dict[Label | None, list[tuple[int, Entry]]]:
-        """Each person's entries, with their numbers."""
-        lanes: dict[Label | None, list[tuple[int, Entry]]] = {}
-        for number, entry in enumerate(self.entries, 1):
-            lanes.setdefault(entry.found["label"], []).append((number, entry))
+    def lanes(self) -> dict[Label | None, list[tuple[int, Pictured]]]:
+        """Each person's appearances, with their numbers."""
+        lanes: dict[Label | None, list[tuple[int, Pictured]]] = {}
+        for number, one in enumerate(self.appearances, 1):
+            lanes.setdefault(one.row["label"], []).append((number, one))
         return lanes
 
 
@@ -66,22 +66,22 @@ class FindReport:
         self._people: Counter[Label | None] = Counter()
         self._counts: Counter[str] = Counter()
         self._seconds, self._seconds_found = 0.0, 0.0
-        self._reels: list[Reel] = []
-        self._photos: list[Entry] = []
+        self._timelines: list[Timeline] = []
+        self._photos: list[Pictured] = []
         self._unreadable: list[Searched] = []
         self._without: list[Searched] = []
 
     def collect(self, results: Iterable[Appearance | Searched]) -> Iterator[Appearance | Searched]:
-        entries: list[Entry] = []
+        appearances: list[Pictured] = []
         for result in results:
             if isinstance(result, Appearance):
                 self._people[result.label] += 1
                 self._seconds_found += (result.end or 0) - (result.start or 0)
                 thumbnails = _thumbnails(result) if self._people.total() <= MOST_PICTURED else ()
-                entries.append(Entry(result.to_row(), thumbnails))
+                appearances.append(Pictured(result.to_row(), thumbnails))
             else:
-                self._file(result, entries)
-                entries = []
+                self._add_file(result, appearances)
+                appearances = []
             yield result
 
     def write(self, path: StrPath) -> None:
@@ -97,7 +97,7 @@ class FindReport:
             counts=self._counts,
             seconds=self._seconds,
             seconds_found=self._seconds_found,
-            reels=self._reels,
+            timelines=self._timelines,
             photos=self._photos,
             unreadable=self._unreadable,
             without=self._without,
@@ -108,29 +108,31 @@ class FindReport:
             name=lambda value: "the person" if value is None else printable(str(value)),
         )
 
-    def _file(self, file: Searched, entries: list[Entry]) -> None:
+    def _add_file(self, file: Searched, appearances: list[Pictured]) -> None:
         self._counts["files"] += 1
         self._seconds += file.seconds or 0
         if file.error:
             self._unreadable.append(file)
-        if entries and file.seconds is None:
-            self._photos += entries
-        elif entries:
-            self._reels.append(Reel(file, sorted(entries, key=lambda one: one.found["start"])))
+        if appearances and file.seconds is None:
+            self._photos += appearances
+        elif appearances:
+            self._timelines.append(
+                Timeline(file, sorted(appearances, key=lambda one: one.row["start"]))
+            )
         elif not file.error:
             self._counts["without"] += 1
-            if len(self._without) < _MOST_WITHOUT:
+            if len(self._without) < _MOST_EMPTY:
                 self._without.append(file)
 
     def _portrait(self, label: Label | None) -> str | None:
-        """Picture a person, if their first photo is still there and still shows that face."""
+        """Give a person's portrait, if their first enrolled photo still exists and shows them."""
         if label is None:
             return None
-        gallery, camera = self._finder.gallery, Camera(self._finder.extractor)
+        gallery, cropper = self._finder.gallery, FaceCropper(self._finder.extractor)
         first = {
             id_: gallery.get([id_]) for id_ in gallery.entries(labels=[label]).ids[:1].tolist()
         }
-        return next(iter(camera.enrolled(gallery, first, self._cache).values()), None)
+        return next(iter(cropper.enrolled(gallery, first, self._cache).values()), None)
 
 
 def _thumbnails(found: Appearance) -> tuple[tuple[float | None, str], ...]:

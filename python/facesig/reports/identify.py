@@ -14,7 +14,7 @@ from facesig.gallery import Decision, Gallery
 from facesig.gallery.deciding import NOBODY
 from facesig.matcher import Scorer, as_matcher
 from facesig.recipes import Extractor, Photo, main_face
-from facesig.reports.evidence import Camera, Evidence, Pictures, weigh
+from facesig.reports.evidence import Evidence, FaceCropper, Pictures, explain_score
 from facesig.reports.page import write_page
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
@@ -23,7 +23,7 @@ from facesig.workflows.identify import Finding, Verdict, by_person
 from facesig.workflows.progress import Progress, silent
 
 MOST_CARDS = 500  # of each status; at about 30 kB a card, more would choke a browser
-_ALL_OPEN = 24  # cards. On a longer page, each opens from its thumbnail
+_ALL_OPEN = 24  # cards; a page with more shows thumbnails, which open their cards
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Card:
 
 
 class Section(NamedTuple):
-    """The faces of one known person, of one stranger, or of nobody in particular."""
+    """The faces under one heading: a known person's, a tie's, a stranger's, or the rest."""
 
     heading: str
     status: str
@@ -77,17 +77,19 @@ class IdentifyReport:
         progress: Progress | None = None,
     ) -> None:
         named, unknown = _named(findings), self._unknown(findings)
-        # In the order of their photos, which are then read once.
-        pictured = sorted((*_in_turn(named), *_in_turn(unknown)), key=lambda one: str(one.path))
-        camera, entries = Camera(self._extractor), [self._entry(one) for one in pictured]
+        # Sorted by photo, so that each is decoded once.
+        pictured = sorted(
+            (*_round_robin(named), *_round_robin(unknown)), key=lambda one: str(one.path)
+        )
+        cropper, entries = FaceCropper(self._extractor), [self._entry(one) for one in pictured]
         pairs = list(zip(pictured, entries, strict=True))
         by_id = {one.decision.id: entry for one, entry in pairs if one.decision and entry}
-        portraits = camera.enrolled(self._gallery, by_id, self._cache)
+        portraits = cropper.enrolled(self._gallery, by_id, self._cache)
         folded, cards, thumbnails = len(pictured) > _ALL_OPEN, {}, {}
         for finding, entry in (progress or silent)(pairs, "Drawing the report"):
-            cards[finding.face] = self._card(finding, entry, camera, portraits)
+            cards[finding.face] = self._card(finding, entry, cropper, portraits)
             if folded and finding.face:
-                thumbnails[finding.face] = camera.portrait(finding.path, finding.face, side=72)
+                thumbnails[finding.face] = cropper.portrait(finding.path, finding.face, side=72)
         ordered = [one for section in (*named, *unknown) for one in section.findings]
         write_page(
             path,
@@ -123,7 +125,7 @@ class IdentifyReport:
         members = [Member(one.path, face) for face, one in faces.items()]
         try:
             groups, alone = grouped(members, self._gallery, self._threshold, name=False)
-        except ValueError:  # the calibration is for another matcher alone
+        except ValueError:  # the gallery has no calibration for the patch score
             groups, alone = [], members
         sections = [Section(people, "unknown", own) for people, own in sorted(ties.items())]
         sections += [
@@ -145,12 +147,12 @@ class IdentifyReport:
         self,
         finding: Finding,
         entry: Signatures | None,
-        camera: Camera,
+        cropper: FaceCropper,
         portraits: dict[int, str | None],
     ) -> Card:
         face, decision = finding.face, finding.decision
         assert face is not None
-        pictures = camera.pictures(finding.path, face)
+        pictures = cropper.pictures(finding.path, face)
         if decision is None:
             return Card("Unknown", finding.status, finding.path, pictures, finding.note)
         name = f"entry {decision.id}" if decision.nearest is None else str(decision.nearest)
@@ -171,7 +173,9 @@ class IdentifyReport:
             decision.threshold if np.isfinite(decision.threshold) else None,
             caption,
             portraits.get(decision.id),
-            weigh(face.signature, entry, self._matcher, self._extractor.recipe) if entry else None,
+            explain_score(face.signature, entry, self._matcher, self._extractor.recipe)
+            if entry
+            else None,
             decision.vote,
         )
 
@@ -189,8 +193,8 @@ def _named(findings: Sequence[Finding]) -> list[Section]:
     return sections + [Section("Entries without a label", "match", nameless)] * bool(nameless)
 
 
-def _in_turn(sections: Sequence[Section]) -> Iterator[Finding]:
-    """Take the faces to picture: everybody's first before anybody's second."""
+def _round_robin(sections: Sequence[Section]) -> Iterator[Finding]:
+    """Choose the faces that get cards: one from each section in turn, up to the limit."""
     turns = zip_longest(*(section.findings for section in sections))
     return islice(filter(None, chain.from_iterable(turns)), MOST_CARDS)
 
@@ -199,7 +203,7 @@ def write_verdict(
     path: StrPath, verdict: Verdict, a: Photo, b: Photo, extractor: Extractor, matcher: Scorer
 ) -> None:
     """Write the page of one comparison."""
-    camera = Camera(extractor)
+    cropper = FaceCropper(extractor)
     heading, status = {
         True: ("The same person", "match"),
         False: ("Different people", "different"),
@@ -208,17 +212,17 @@ def write_verdict(
     first, second = (main_face(photo.faces, always=True) for photo in (a, b))
     matcher, evidence = as_matcher(matcher), None
     if first and second and verdict.same is not None:
-        evidence = weigh(first.signature, second.signature, matcher, extractor.recipe)
+        evidence = explain_score(first.signature, second.signature, matcher, extractor.recipe)
     card = Card(
         heading,
         status,
         a.path,
-        camera.pictures(a.path, first) if first else Pictures(),
+        cropper.pictures(a.path, first) if first else Pictures(),
         verdict.reason or "",
         verdict.score,
         verdict.threshold,
         b.path.name,
-        camera.portrait(b.path, second) if second else None,
+        cropper.portrait(b.path, second) if second else None,
         evidence,
     )
     write_page(

@@ -1,4 +1,4 @@
-"""The shell of every report: one HTML file that needs no network."""
+"""Writes a report as one HTML file that needs no network, with its pictures inside."""
 
 import base64
 import hashlib
@@ -41,7 +41,7 @@ def write_page(
 
 
 def image_uri(rgb: NDArray[np.uint8], *, longest: int = 256) -> str:
-    """Give a picture as a `data:` address, scaled down to `longest` pixels a side."""
+    """Give a picture as a `data:` URI, scaled down to `longest` pixels a side."""
     image = Image.fromarray(rgb)
     image.thumbnail((longest, longest))
     return _uri(image)
@@ -55,7 +55,7 @@ def face_uri(
     quality: int = 80,
     others: Iterable[Box] = (),
 ) -> str:
-    """Give the square round a face's box as a `data:` address.
+    """Give the square round a face's box as a `data:` URI.
 
     If one of the `others` boxes reaches into it, all but the face is dimmed, to show who is meant.
     """
@@ -74,7 +74,7 @@ def face_uri(
 
 
 def _start(middle: float, span: int, length: int) -> int:
-    """Move a square into its photo, but not so far that a neighbour could take the middle."""
+    """Give a crop's first pixel. It shifts into the photo, but only a little, to stay centred."""
     centred = np.clip(middle, 0, length) - span / 2
     shift = np.clip(centred, 0, length - span) - centred
     return round(float(centred + np.clip(shift, -_MOST_SHIFT * span, _MOST_SHIFT * span)))

@@ -20,7 +20,7 @@ _QUALITY = 55
 def thumbnails(
     faces: Iterable[tuple[Path, Face, int]], progress: Progress | None = None
 ) -> dict[Face, str]:
-    """Picture faces, each with a side in pixels. One whose photo has gone is left out."""
+    """Give each `(path, face, side)` a square `data:` URI, unless its photo can't be read."""
     by_photo = defaultdict(list)
     for path, face, side in faces:
         by_photo[path].append((face, side))

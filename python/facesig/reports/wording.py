@@ -32,7 +32,7 @@ _NAMES = {
 
 
 def metric_name(key: str) -> str:
-    """Spell out a metric's key.
+    """Give a metric's name for people to read.
 
     >>> metric_name("tar_at_far_0.001"), metric_name("rank5")
     ('TAR at FAR 0.1%', 'Rank-5')
@@ -56,7 +56,7 @@ def interval(figure: Estimate | tuple[float, float]) -> str:
 
 
 def value_of(metric: str, value: float) -> str:
-    """Write any key that results can be compared by."""
+    """Format a metric's value: a rate as a percentage, and others as plain numbers."""
     return percent(value) if is_rate(metric) else f"{value:.{max(3, len(str(int(value))))}g}"
 
 
@@ -75,7 +75,7 @@ def row_name(comparison: Comparison, key: str) -> str:
 
 
 def difference(test: PairedTest) -> list[str]:
-    """Write a difference and the ends of its interval alike: in points, if it is of rates."""
+    """Format a difference and its interval with equal digits; for rates, in percentage points."""
     values = [
         v * (100 if is_rate(test.metric) else 1) for v in (test.difference, *(test.interval or ()))
     ]
@@ -97,7 +97,7 @@ def confidence(comparison: Comparison) -> str:
 
 
 def caveats(comparison: Comparison) -> list[str]:
-    """Say in sentences where a table's intervals and tests claim less than they seem to."""
+    """Give a sentence for each limit of a table's intervals and significance tests."""
     found = []
     if sets := ", ".join(comparison.nameless):
         found.append(f"On {sets}, no people are known, so pairs are taken as independent.")
@@ -116,7 +116,7 @@ def _has_test(comparison: Comparison, method: str, sets: Container[str]) -> bool
 
 
 def ratio(gap: Gap) -> str:
-    """Write the ratio of two groups' errors, with what the intervals leave of it."""
+    """Format the ratio of two groups' error rates, with its lower confidence bound."""
     times = "no errors in the best" if gap.ratio is None else f"{gap.ratio:.1f}"
     return (
         f"{times} (at least {gap.at_least:.1f})" if gap.at_least > 1 else f"{times} (may be chance)"
