@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.20...4.1)
-project(facesig VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS python/facesig/__init__.py version_line REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" facesig_release "${version_line}")
+project(facesig VERSION ${facesig_release} LANGUAGES CXX)
 
 option(FACESIG_PYTHON "Build the Python extension" OFF)
 option(FACESIG_TESTS "Build the C++ tests" OFF)

@@ -23,7 +23,8 @@ install(TARGETS facesig_core EXPORT facesig-targets)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/cpp/include/ TYPE INCLUDE)
 install(EXPORT facesig-targets NAMESPACE facesig:: DESTINATION ${package_dir})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/facesig-config.cmake.in facesig-config.cmake @ONLY)
-write_basic_package_version_file(facesig-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A program that asks for an earlier release still builds: the header only grows.
+write_basic_package_version_file(facesig-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(
   FILES ${PROJECT_BINARY_DIR}/facesig-config.cmake ${PROJECT_BINARY_DIR}/facesig-config-version.cmake
   DESTINATION ${package_dir})

@@ -5,7 +5,7 @@ set(FACESIG_SOURCE "" CACHE PATH "A checkout of facesig to build, in place of an
 if(FACESIG_SOURCE)
   add_subdirectory(${FACESIG_SOURCE} facesig)
 else()
-  find_package(facesig 0.1 CONFIG REQUIRED)
+  find_package(facesig 0.3 CONFIG REQUIRED)
 endif()
 
 add_executable(search search.cpp)

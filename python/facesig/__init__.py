@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from facesig.workflows.find import Finder as Finder
     from facesig.workflows.find import find as find
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"  # pyproject.toml and CMakeLists.txt read it from here
 # The names that need an extra are left out, so that `from facesig import *` needs NumPy alone.
 __all__ = [
     "Calibration",

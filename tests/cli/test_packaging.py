@@ -8,6 +8,8 @@ import zipfile
 from importlib.metadata import Distribution
 from pathlib import Path
 
+import facesig
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 SEARCH = """
 import facesig as fs
@@ -39,6 +41,7 @@ def test_the_wheel_from_the_sdist_works_outside_the_checkout(demo, tmp_path):
     assert any(name.startswith("facesig/_core.") and name not in sources for name in shipped)
     assert all(name.startswith("facesig") for name in shipped)
     (about,) = Distribution.discover(path=[str(wheel)])
+    assert about.version == facesig.__version__
     assert about.metadata["License-Expression"] == "Apache-2.0 AND LicenseRef-facesig-weights"
     assert "non-commercial" in about.read_text("licenses/LICENSE-WEIGHTS")
 

@@ -44,7 +44,7 @@ class PairedTest(NamedTuple):
     Attributes:
         difference: the method's figure less the control's, so below 0 is better for an error rate.
         interval: of the difference, at a confidence of 1 - alpha. It holds 0 if `p` is over alpha.
-            None for results that facesig 0.1.0 saved.
+            None for results in format 1.
         p: two-sided, with people and not trials taken as independent.
         gained, lost: the trials that only the method got right, and that only the control did.
             None unless the metric counts trials, and both results list them in one order.

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 Row = dict[str, Saved]  # one set's results, by method
 
 _TYPED = "{} holds figures but not their trials"
-_OLD = "{} was saved by facesig 0.1.0, which kept too little for this test: evaluate it again"
+_OLD = "{} is in format 1, which kept too little for this test: evaluate it again"
 
 
 def arrange(results: Sequence[Saved]) -> dict[str, Row]:
