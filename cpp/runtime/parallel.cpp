@@ -22,7 +22,8 @@ namespace facesig {
 namespace {
 
 constexpr std::chrono::milliseconds kPollEvery{50};
-constexpr std::chrono::microseconds kSpinFor{100};  // a few times what sleeping and waking cost
+// Longer than Python takes between two searches, or two shards, so that helpers stay awake.
+constexpr std::chrono::microseconds kSpinFor{400};
 constexpr double kWorkPerThread = 0.9e6;  // a few times what it costs the caller to wake a thread
 
 thread_local Tasks* team_tasks = nullptr;

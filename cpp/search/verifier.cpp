@@ -41,8 +41,15 @@ Verifier::Verifier(size_t slots, Checksums rows, Checksums codes, Checksums sket
 
 bool Verifier::rows_match(const Table& table, const uint32_t* slots, size_t count) const {
   const size_t length = table.layout.length, attributes = table.layout.attributes;
+  const Level& level = default_level();
   ChecksumBatch batch(4 + length + attributes);
   for (size_t i = 0; i < count; ++i) {
+    if (i + 1 < count) {  // scattered rows each miss the cache
+      const Row next = row_at(table, slots[i + 1]);
+      level.fetch(next.vector, sizeof(float) * std::min<size_t>(length, 1024));
+      level.fetch(next.attributes, sizeof(float) * std::min<size_t>(attributes, 64));
+      level.fetch(next.mask, 1), level.fetch(table.ids + slots[i + 1], 1);
+    }
     const Row row = row_at(table, slots[i]);
     batch.add(i, 0, table.ids + slots[i], 2);
     batch.add(i, 2, row.mask, 2);

@@ -56,7 +56,7 @@ def test_later_shards_send_only_what_reaches_the_bar(gallery, monkeypatch):
 
     def watched(*question):
         answer = top(*question)
-        sent.append(int((answer[0][1] >= 0).sum()))
+        sent.append(answer[0][1].size if answer else 0)
         return answer
 
     monkeypatch.setattr(Part, "top", watched)

@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from functools import lru_cache
+from io import FileIO
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -67,7 +68,13 @@ class Manifest(NamedTuple):
 
 
 def read(folder: Path) -> Manifest:
-    return _parse(folder, (folder / MANIFEST).read_bytes())
+    return _parse(folder, read_small(f"{folder}/{MANIFEST}"))
+
+
+def read_small(path: str) -> bytes:
+    """Read a file with no Path and no buffer, which would slow every search."""
+    with FileIO(path) as file:
+        return file.readall()
 
 
 def commit(folder: Path, manifest: Manifest) -> Manifest:

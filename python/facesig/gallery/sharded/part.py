@@ -99,11 +99,13 @@ class Part:
     def top(
         self, query: Query, k: int, by_person: bool, floors: Floats, only: Ids | None = None
     ) -> tuple[Found, Objects | None] | None:
-        """Give the best hits here. If they are few, their labels come too, to save a call."""
+        """Give the best hits, if any. If they are few, their labels come too, to save a call."""
         if not self.size:
             return None
-        k = min(k, self.size)  # the caller pads
-        scores, ids, rows = self.view.top(query, k, self._among(only), floors, by_person)
+        found = self.view.top(query, min(k, self.size), self._among(only), floors, by_person)
+        if not (depth := np.count_nonzero(found[2].max(axis=0, initial=-1) >= 0)):
+            return None
+        scores, ids, rows = (column[:, :depth] for column in found)  # the caller pads
         labels = self.view.labels(rows) if by_person or rows.size <= _FEW else None
         return (scores, ids, self._serials_at(rows)), labels
 

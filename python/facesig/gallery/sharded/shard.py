@@ -1,8 +1,10 @@
 """What one shard does when it is asked. Doing any of it twice does no harm."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,7 @@ class Shard:
         self.folder = folder
         self._store = SerialStore(folder, _WAIT)
         self._part: Part | None = None
+        self._stamp_file, self._catalogue_file = str(folder / _STAMP), str(folder / CATALOGUE)
 
     def verify(self, place: Place) -> None:
         with self._reading(place):
@@ -127,20 +130,25 @@ class Shard:
 
     def _identify(self, place: Place) -> None:
         try:
-            stamp = json.loads((self.folder / _STAMP).read_bytes())
-            (self.folder / CATALOGUE).stat()
-            ours, version = stamp["shard"] == _name(place), int(stamp["version"])
+            name, version = _parse_stamp(manifest.read_small(self._stamp_file))
+            os.stat(self._catalogue_file)  # noqa: PTH116 - a Path is slow, and every search does it
         except (FileNotFoundError, NotADirectoryError):
             state = "has lost its files" if self.folder.exists() else "is missing"
             raise _unfit(place, state) from None
         except (ValueError, KeyError, TypeError):
             raise _unfit(place, f"has a damaged {_STAMP}") from None
-        if not ours:
+        if name != _name(place):
             raise _unfit(place, "is another shard, or another gallery's")
         if version < place.version:
             raise _unfit(place, "is an old copy, without the latest changes")
         if version > place.change and version > manifest.read(place.gallery).change:
             raise _unfit(place, f"has changes that {MANIFEST} lacks, so that is an old copy")
+
+
+@lru_cache(1024)
+def _parse_stamp(data: bytes) -> tuple[object, int]:
+    stamp = json.loads(data)
+    return stamp["shard"], int(stamp["version"])
 
 
 def _name(place: Place) -> list[object]:

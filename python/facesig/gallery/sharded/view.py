@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +131,7 @@ class ShardedView(View):
         """Shards that share CPUs take turns, so that each can prune by what was found before it."""
         count, jobs = len(query[0][0]), self._jobs(only)
         call = self._workers.caller("read", ("top", query, k, by_person))
-        merged, names = TopK(count, k, by_person=by_person), Names()
+        merged, names = TopK(count, k, by_person=by_person), Names({-1: None})
         for turn in slices(len(jobs), self._workers.width(count)):
             bars = np.maximum(merged.kth_scores, -np.inf if floors is None else floors)
             answers = call([(place, (bars, *own)) for place, own in jobs[turn]])
@@ -148,9 +149,9 @@ class ShardedView(View):
     def shares(self, slots: Ids) -> dict[int, Ids]:
         """Give, for each shard that has any of the slots, where they are among `slots`."""
         owners = np.where(slots < 0, -1, slots % len(self.manifest.sizes))
-        order = np.argsort(owners, kind="stable")
-        shares = np.split(order, np.searchsorted(owners[order], range(len(self.manifest.sizes))))
-        return {number: rows for number, rows in enumerate(shares[1:]) if rows.size}
+        order = owners.argsort(kind="stable")
+        starts = owners[order].searchsorted(np.arange(len(self.manifest.sizes) + 1)).tolist()
+        return {number: order[a:b] for number, (a, b) in enumerate(pairwise(starts)) if a < b}
 
     def _ask(self, question: str, *arguments: Any) -> list[Any]:
         return self._workers.call("read", (question, *arguments), self._jobs(None))

@@ -36,7 +36,7 @@ class LocalWorkers:
     """Takes the shards in turn, each with all of this process's threads."""
 
     def __init__(self) -> None:
-        self._shards: dict[tuple[Path, int], Shard] = {}
+        self._shards: dict[tuple[Path, int], tuple[int, Shard]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LocalWorkers, ()
@@ -61,11 +61,10 @@ class LocalWorkers:
         self._shards = {key: one for key, one in self._shards.copy().items() if key[0] != gallery}
 
     def _shard(self, place: Place) -> Shard:
-        key, folder = (place.gallery, place.number), place.folder
-        shards = self._shards
-        shard = shards.get(key)
-        if shard is None or shard.folder != folder:
-            if key not in shards and len(shards) >= _MOST_OPEN:
+        key, shards = (place.gallery, place.number), self._shards
+        known = shards.get(key)
+        if known is None or known[0] != place.generation:
+            if known is None and len(shards) >= _MOST_OPEN:
                 shards.popitem()  # the newest: calls go round, so the oldest is needed next
-            shard = shards[key] = Shard(folder)
-        return shard
+            known = shards[key] = place.generation, Shard(place.folder)
+        return known[1]
