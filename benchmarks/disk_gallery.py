@@ -2,7 +2,7 @@
 
     ./run bench disk_gallery [--entries 1000000] [--folder DIR]
 
-A million entries take 5.5 GB of disk, and twice that of memory. It exits with 1 if a target is
+A million entries take 5.7 GB of disk, and twice that of memory. It exits with 1 if a target is
 missed. With --folder, a run that was stopped goes on from what it had built.
 """
 
@@ -142,7 +142,26 @@ def measure_compaction(gallery: fs.Gallery) -> None:
     print(f"remove {len(leaving):,} at once, and compact: {taken:.2f} s = {each:.3f} ms each")
 
 
+def first_probe(folder: Path) -> Ratio:
+    """A gallery that has just been opened verifies every block of codes that it reads."""
+
+    def read_codes(_: int) -> None:
+        buffer = bytearray(1 << 20)
+        for file in [*folder.glob("coarse.*"), *folder.glob("fine.*")]:
+            with file.open("rb", buffering=0) as stream:
+                while stream.readinto(buffer):
+                    pass
+
+    def search(number: int) -> None:
+        fs.Gallery.open(folder).search(signatures(10**9 + number, 1))
+
+    return Ratio(
+        "open and a first probe / reading the codes", in_turn([search, read_codes], 5), 1.5
+    )
+
+
 def warm_ratios(folder: Path, large: fs.Gallery, small: fs.Gallery) -> Iterator[Ratio]:
+    yield first_probe(folder / "large")
     pair = large, in_memory(large)
     yield compare_searches("search, 1 probe, disk / memory", pair, 1, 100, 1.1)
     yield compare_searches("search, 256 probes, disk / memory", pair, 256, 7, 1.1)

@@ -9,17 +9,27 @@ from importlib.metadata import version
 from pathlib import Path
 
 from _tables import print_table
-from speed import guarantees, kernel_rows, kernel_sweep, limits, real_rows, search_rows, sweep
+from speed import (
+    guarantees,
+    kernel_rows,
+    kernel_sweep,
+    limits,
+    real_rows,
+    search_rows,
+    sweep,
+    threads,
+)
 from speed.race import Races, Result, Row
 from speed.search_rows import Shape
 
 import facesig as fs
 
 GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
-    "search-1x512": partial(search_rows.large, 500_000, Shape(1, 512), (6, 5.5)),
-    "search-8x128": partial(search_rows.large, 200_000, Shape(8, 128, 40), (5, 5.5)),
-    "search-8x512": partial(search_rows.large, 50_000, Shape(8, 512, 40), (5, 4.5)),
+    "search-1x512": partial(search_rows.large, 500_000, Shape(1, 512)),
+    "search-8x128": partial(search_rows.large, 200_000, Shape(8, 128, 40)),
+    "search-8x512": partial(search_rows.large, 50_000, Shape(8, 512, 40)),
     "search-64x1024": search_rows.long_signatures,
+    "threshold": search_rows.at_threshold,
     "pairs": search_rows.pairs,
     "inexact": search_rows.approximate,
     "attribute": kernel_rows.attribute_cosine,
@@ -35,7 +45,7 @@ def run(options: Namespace) -> None:
         return not options.only or any(word in name for word in options.only)
 
     groups = GROUPS | ({"real": partial(real_rows.real, options.real)} if options.real else {})
-    names = [*groups, "sweep", "kernel-sizes", "guarantees"]
+    names = [*groups, "sweep", "threads", "kernel-sizes", "guarantees"]
     if not any(map(chosen, names)):
         raise SystemExit(
             f"no such group of rows; there are {', '.join(names)}. "
@@ -52,6 +62,8 @@ def run(options: Namespace) -> None:
             draw(cells, machine, options.chart)
     if makers := [groups[name] for name in filter(chosen, groups)]:
         _show(makers, races, options.avx2)
+    if chosen("threads"):
+        threads.show(races)
     if chosen("kernel-sizes"):
         kernel_sweep.show(options.rounds, options.seed)
     if chosen("guarantees") and not options.avx2:

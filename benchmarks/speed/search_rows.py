@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import faiss
 import numpy as np
 from speed import search_peers as peers
-from speed.race import Row
+from speed.race import Row, close
 from speed.search_peers import Array, Prepared, Raw
 
 import facesig as fs
+from facesig._blocks import slices
 
 HIDDEN = 0.1  # of patches; the more a probe hides, the less facesig reads
 PHOTOS = 5  # of each person
@@ -63,8 +64,7 @@ class Searched:
     ) -> Row:
         """Search for `count` of the probes at a time, among what a filter selects."""
         gallery, labels, prepared = self.gallery, self.labels, self.prepared
-        starts = range(0, min(len(probes.features), 16), count)
-        batches = [probes.rows(slice(start, start + count)) for start in starts]
+        batches = _batches(probes, count)
         ids = only.get("ids")
         by_label = [np.flatnonzero(labels == label) for label in only.get("labels", ())]
         size = len(ids) if ids is not None else sum(map(len, by_label)) or len(labels)
@@ -96,18 +96,88 @@ class Searched:
             **rest,
         )
 
+    def identify_row(
+        self, name: str, probes: Raw, count: int, threshold: float | None, target: float | None
+    ) -> Row:
+        """Without a threshold we apply the whole calibration, and the peer only one of 0.7."""
+        batches = _batches(probes, count)
+
+        def with_numpy(call: int) -> list[object]:
+            best, ids = np.full(count, -np.inf), np.zeros(count, np.int64)
+            for start, scores in self._score_blocks(batches[call % len(batches)]):
+                places = scores.argmax(axis=1)
+                top = scores[np.arange(count), places]
+                best, ids = np.maximum(top, best), np.where(top > best, places + start, ids)
+            return np.where(best >= (threshold or 0.7), self.labels[ids], None).tolist()
+
+        def agree(ours: list[object], theirs: list[object]) -> None:
+            named = [(a, b) for a, b in zip(ours, theirs, strict=True) if threshold or (a and b)]
+            allowed = 0 if threshold else len(named) / 20
+            np.testing.assert_array_less(sum(a != b for a, b in named), allowed + 1)
+
+        def ours(call: int) -> list[object]:
+            signatures = batches[call % len(batches)].signatures()
+            return list(self.gallery.identify(signatures, threshold=threshold))
+
+        return Row(name, ours, {"NumPy": with_numpy}, target, agree)
+
+    def range_row(
+        self, name: str, probes: Raw, count: int, threshold: float, target: float | None
+    ) -> Row:
+        """The peer need not sort its hits, nor label them."""
+        batches = _batches(probes, count)
+
+        def with_numpy(call: int) -> Array:
+            blocks = self._score_blocks(batches[call % len(batches)])
+            return np.concatenate([scores[scores >= threshold] for _, scores in blocks])
+
+        def ours(call: int) -> list[fs.Hits]:
+            return self.gallery.range_search(batches[call % len(batches)].signatures(), threshold)
+
+        def agree(ours: list[fs.Hits], theirs: Array) -> None:
+            close(np.sort(np.concatenate([hits.scores for hits in ours])), np.sort(theirs))
+
+        return Row(name, ours, {"NumPy": with_numpy}, target, agree)
+
+    def _score_blocks(self, probes: Raw) -> Iterator[tuple[int, Array]]:
+        ready, step = Prepared.of(probes, peers.WEIGHT), (1 << 20) // len(probes.features)
+        for block in slices(len(self.labels), step):
+            yield block.start, peers.scores_of(ready, self.prepared.rows(block))
+
+
+def _batches(probes: Raw, count: int) -> list[Raw]:
+    starts = range(0, min(len(probes.features), 16), count)
+    return [probes.rows(slice(start, start + count)) for start in starts]
+
 
 def counted(count: int) -> str:
     return f"{count:,} probe{'s' * (count > 1)}"
 
 
-def large(size: int, shape: Shape, targets: tuple[float, float]) -> Iterator[Row]:
+def large(size: int, shape: Shape) -> Iterator[Row]:
+    """These have no target: random rows need all the bits that are read of them."""
     searched, probes = Searched(random_raw(0, size, shape)), random_raw(1, 256, shape)
-    for count, target in zip((1, 256), targets, strict=True):
+    for count in (1, 256):
         name = f"top 10 of {size // 1000}k x {shape}, {counted(count)}"
-        row = searched.row(name, probes, count, 10, {}, target=target)
+        row = searched.row(name, probes, count, 10, {})
         row.peers.pop("USearch", None)  # the sweep shows it far behind, and here it takes minutes
         yield row
+
+
+def at_threshold(size: int = 400_000, threshold: float = 0.45) -> Iterator[Row]:
+    """Half of the probes are enrolled. Strangers' scores spread by 0.065, as faces' do."""
+    shape, rng = Shape(1, 512), np.random.default_rng(0)
+    spectrum = np.exp(-np.arange(512, dtype=np.float32) / 243)
+    mixing = spectrum[:, None] * np.linalg.qr(rng.standard_normal((512, 512), np.float32))[0]
+    entries, probes = (
+        random_raw(seed, n, shape).features @ mixing for seed, n in ((1, size), (2, 64))
+    )
+    probes[::2] += entries[rng.integers(size, size=32)]
+    searched = Searched(Raw(entries))
+    for count, target in ((1, 7), (64, None)):
+        name = f"of {size // 1000}k x {shape} at {threshold}, {counted(count)}"
+        yield searched.identify_row(f"identify {name}", Raw(probes), count, threshold, target)
+        yield searched.range_row(f"range_search {name}", Raw(probes), count, threshold, target)
 
 
 def long_signatures() -> Iterator[Row]:
@@ -127,7 +197,7 @@ def long_signatures() -> Iterator[Row]:
         yield searched.row(f"top 10 of 2k x {shape}, {who}", probes, 1, 10, {}, target=target)
 
 
-def pairs(size: int = 40_000, threshold: float = 0.5) -> Iterator[Row]:
+def pairs(size: int = 40_000, threshold: float = 0.45) -> Iterator[Row]:
     """Each entry has a few near matches. The peers, too, score only one triangle."""
     shape, who = Shape(1, 512), np.random.default_rng(0).integers(size // 3, size=size)
     raw = Raw(

@@ -36,6 +36,8 @@ class Cell(NamedTuple):
     @property
     def target(self) -> float:
         """A filter's target is that of a gallery of the entries that it selects."""
+        if self.entries < 1000:  # a few microseconds of Python decide these
+            return 0
         probes, k, only = self.column
         entries = {"": self.entries, FILTERS[0]: 10, FILTERS[1]: self.entries // 10}[only]
         if entries >= 10_000 and k <= 100:
@@ -72,7 +74,7 @@ def run(options: Namespace) -> list[Cell]:
 
     title = "Times the fastest exact peer's speed, by probes/k. `!` marks a missed target."
     print_table(title, ["entries", *(f"{q}/{k} {only}".strip() for q, k, only in columns)], rows())
-    worst = sorted(cells, key=lambda cell: cell.result.ratio / cell.target)[: options.worst]
+    worst = sorted(cells, key=lambda cell: -cell.target / cell.result.ratio)[: options.worst]
     print_table(
         "The worst cells",
         ["cell", "peer", "facesig, µs", "peer, µs", "ratio", "target"],
