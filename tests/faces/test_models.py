@@ -110,8 +110,7 @@ def server(model, tmp_path, monkeypatch):
         Thread(target=listener.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{listener.server_port}"
         # The hub's client reads its variables once, at import.
-        template = url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "ENDPOINT", url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setenv("HF_TOKEN", "secret")
         monkeypatch.setenv("no_proxy", "*")

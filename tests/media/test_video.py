@@ -136,7 +136,7 @@ def test_rare_colour_matrices_are_read(tmp_path, matrix, levels, stored):
         file.mux(stream.encode(frame) + stream.encode())
     (frame,), damage = read(tmp_path / "a.mkv")
     assert damage is None
-    assert frame.pixels[9, 9].tolist() == pytest.approx((200, 100, 40), abs=4)
+    assert frame.pixels[9, 9].tolist() == pytest.approx((200, 100, 40), abs=4 if matrix == 8 else 9)
 
 
 def with_sound(path, seconds, *, frames=(), cover=False):

@@ -43,7 +43,7 @@ _SPLICE = 10.0  # seconds; so was a broadcast stream's if they jump ahead by mor
 _SKIPPED = 2048  # a gap of more bytes between Matroska's packets means that some were lost
 # Colour matrices, by FFmpeg's numbers. It can't convert YCgCo, or any above BT.2020.
 _YCGCO, _BT2020, _LIMITED_RANGE, _FULL_RANGE = 8, 9, 1, 2
-_YCGCO_TO_RGB = np.array([[1, -1, 1, 0], [1, 1, 0, -128], [1, -1, -1, 256]], np.float32)
+_YCGCO_TO_RGB = np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]])
 _USUAL_RATE = 25  # frames a second, as FFmpeg assumes of a stream that doesn't say
 # Old cameras write titles that are not UTF-8. PyAV 19 takes them, and has dropped this option.
 _ANY_METADATA: dict[str, Any] = (
@@ -209,12 +209,12 @@ def _rgb(frame: av.VideoFrame, width: int) -> Any:
         frame.colorspace = _BT2020  # near enough for those that derive from it
     if matrix != _YCGCO:
         return frame.reformat(width, frame.height, "rgb24").to_ndarray()
-    levels = {
-        "src_color_range": frame.color_range or _LIMITED_RANGE,
-        "dst_color_range": _FULL_RANGE,
-    }
-    planes = frame.reformat(width, frame.height, "yuv444p", **levels).to_ndarray()
-    return cv2.transform(np.dstack(list(planes)), _YCGCO_TO_RGB)
+    gains = [1, 1, 1] if frame.color_range == _FULL_RANGE else [255 / 219, 255 / 224, 255 / 224]
+    zeros = [0 if frame.color_range == _FULL_RANGE else 16, 128, 128]
+    to_rgb = _YCGCO_TO_RGB * gains
+    frame.color_range = _LIMITED_RANGE  # the converter's own, so that it leaves the levels alone
+    planes = frame.reformat(width, frame.height, "yuv444p").to_ndarray()
+    return cv2.transform(np.dstack(list(planes)), np.c_[to_rgb, -to_rgb @ zeros])
 
 
 def _open(path: Path) -> InputContainer:

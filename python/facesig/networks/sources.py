@@ -94,7 +94,8 @@ class Hub:
         return list(folder.glob(f"snapshots/*/{file}"))
 
     def fetch(self, file: str, scratch: Path) -> dict[str, bytes]:
-        return Web(_hub().hf_hub_url(self.repository, file)).fetch(file, scratch)
+        url = f"{_hub().constants.ENDPOINT}/{self.repository}/resolve/main/{file}"
+        return Web(url).fetch(file, scratch)
 
 
 @dataclass(frozen=True)
