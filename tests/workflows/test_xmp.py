@@ -1,11 +1,13 @@
 """XMP face regions, checked in both directions against exiftool."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pillow_heif
@@ -272,6 +274,17 @@ def test_a_bad_sidecar_is_reported_and_left_alone(photo, caplog, content, cause)
         read(photo)
     assert [cause in line and "IMG_1.JPG.xmp" in line for line in caplog.messages] == [True] * 2
     assert content is None or sidecar(photo).read_text("utf-8") == content
+
+
+@pytest.mark.parametrize("call", ["write", "replace"])
+def test_a_full_disk_leaves_the_old_sidecar_and_no_draft(photo, monkeypatch, call):
+    write(photo, "Ada")
+    before = sidecar(photo).read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, call, Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        assert write(photo, "Bo") == {"skipped": 1}
+    assert sorted(photo.parent.iterdir()) == [photo, sidecar(photo)]
+    assert sidecar(photo).read_bytes() == before
 
 
 def test_a_region_in_doubt_names_nobody(tmp_path, photo, tag, caplog):

@@ -1,15 +1,19 @@
 """Puts many sidecars on the disk quickly, so that a crash loses none that was there."""
 
+import logging
 import os
 import stat
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from facesig._files import sync
 
-_AT_ONCE = 2000  # files; flushing each on its own would take longer than all else together
+logger = logging.getLogger(__name__)
+
+_AT_ONCE = 1000  # files; flushing each on its own would take longer than all else together
 _SYNC_WAITS = sys.platform == "linux"  # elsewhere `os.sync` may return before the data is safe
 
 
@@ -21,17 +25,22 @@ def create_sidecar(photo: Path, content: bytes) -> None:
 class Drafts:
     """Replaces files in batches: each is written beside its file, and renamed once it is safe.
 
-    A draft is named after its file, so the run after a killed one replaces it.
+    A second thread waits for the disk. A draft is named after its file, so the run after a killed
+    one replaces it.
     """
 
     def __init__(self) -> None:
         self._files: dict[str, str] = {}  # by draft
+        self._disk, self._commits = ThreadPoolExecutor(1), list[Future[int]]()
+        self.failures = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.commit()
+        self._hand_over()
+        self._disk.shutdown()
+        self.failures = sum(commit.result() for commit in self._commits)
 
     def add(self, path: Path, content: bytes) -> None:
         """Draft a file's new content, with its owner and permissions."""
@@ -43,14 +52,27 @@ class Drafts:
             os.unlink(draft)  # noqa: PTH108
         _create(draft, content, 0o600, like=old)
         self._files[draft] = os.fspath(path)
+        if len(self._files) >= _AT_ONCE:
+            self._hand_over()
 
-    def commit(self, *, when_full: bool = False) -> None:
-        if len(self._files) < (_AT_ONCE if when_full else 1):
-            return
-        if _SYNC_WAITS:
-            os.sync()
-        while self._files:
-            os.replace(*self._files.popitem())  # noqa: PTH105
+    def _hand_over(self) -> None:
+        files, self._files = self._files, {}
+        self._commits.append(self._disk.submit(_commit, files))
+
+
+def _commit(files: dict[str, str]) -> int:
+    """Rename drafts over their files, and count those that fail."""
+    failures = 0
+    if files and _SYNC_WAITS:
+        os.sync()
+    for draft, path in files.items():
+        try:
+            os.replace(draft, path)  # noqa: PTH105
+        except OSError as error:
+            logger.warning("could not replace %s: %s", path, error.strerror)
+            Path(draft).unlink(missing_ok=True)
+            failures += 1
+    return failures
 
 
 def _create(path: str, content: bytes, mode: int, like: os.stat_result | None = None) -> None:

@@ -44,8 +44,8 @@ def write_sidecars(
             except (FormatError, PhotoError, OSError, ValueError) as error:
                 logger.warning("wrote no regions for %s: %s", photo, error)
                 counts["skipped"] += 1
-            drafts.commit(when_full=True)
-    return counts
+    counts.update(written=-drafts.failures, skipped=drafts.failures)
+    return +counts  # without zeros
 
 
 def _update(
