@@ -1,4 +1,4 @@
-"""Measure `facesig find`: ./run bench video {clips,strangers,lfw,speed,memory} DATA
+"""Measure `facesig find`: ./run bench video {clips,strangers,live,lfw,speed,memory} DATA
 
 DATA holds videos/ with its people.csv, and for `strangers` and `lfw` the sets that they name.
 """
@@ -20,6 +20,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+from _tables import print_table
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -37,6 +38,7 @@ from facesig.workflows.find.matching import TrackMatcher
 Pixels = NDArray[np.uint8]
 
 SMALL_SIDE = 42  # pixels along the box of a distant face
+NEVER_NAMED = 0.3  # a score far under any video's threshold
 QUANTISER = "33"  # of H.264: coarse, as a security camera's is
 
 
@@ -51,11 +53,14 @@ def frames(path: Path, every: float) -> list[Pixels]:
         return [frame.pixels for frame in video.frames(every)]
 
 
+def clips_people(data: Path) -> dict[Path, str]:
+    with (data / "videos/people.csv").open() as file:
+        return {data / "videos" / row["clip"]: row["person"] for row in csv.DictReader(file)}
+
+
 def clips(data: Path, recipe: str, every: float) -> None:
     """Search all the clips for a frame from each `every` seconds of every clip."""
-    with (data / "videos/people.csv").open() as file:
-        people = {data / "videos" / row["clip"]: row["person"] for row in csv.DictReader(file)}
-    extractor = fs.Extractor(recipe)
+    people, extractor = clips_people(data), fs.Extractor(recipe)
     known = []
     for clip in people:
         for pixels in frames(clip, every):
@@ -87,6 +92,30 @@ def clips(data: Path, recipe: str, every: float) -> None:
             f"| {kind} | {len(pairs)} | {(margins >= 0).sum()} | {scores.min():.2f} to "
             f"{scores.max():.2f} | {margins.min():+.2f} to {margins.max():+.2f} |"
         )
+
+
+def live(data: Path, recipe: str) -> None:
+    """Watch each clip as a stream, with one frame of each person in turn as the known photo."""
+    people, extractor = clips_people(data), fs.Extractor(recipe)
+    delays: dict[tuple[str, str], list[float]] = {}
+    for person, source in {person: clip for clip, person in people.items()}.items():
+        finder = fs.Finder(frames(source, 60)[0], extractor=extractor)
+        for clip in people:
+            now = 0.0
+
+            def camera(clip: Path = clip) -> Iterable[tuple[float, Pixels]]:
+                nonlocal now
+                with Video(clip) as video:
+                    for now, _, pixels in video.frames(1 / 15):
+                        yield now, pixels
+
+            for seen in finder.watch(camera(), arrivals=True, strangers=True):
+                if seen.end is None:
+                    shown = "the known person" if people[clip] == person else "a stranger"
+                    told = "the known person" if seen.match else "a stranger"
+                    delays.setdefault((shown, told), []).append(now)
+    rows = [(*key, len(some), f"{max(some):.1f} s") for key, some in sorted(delays.items())]
+    print_table("Arrivals", ["the clip shows", "announced as", "count", "latest"], rows, text=2)
 
 
 def bursts(
@@ -123,31 +152,38 @@ def filmed(source: Path, scale: float) -> Pixels:
 def strangers(data: Path, recipe: str) -> None:
     """Take half of a person's photos as a track, and each of the others as the known photo."""
     extractor = fs.Extractor(recipe)
-    print(
-        "| set | people | own tracks found | strangers' tracks found | with a photo's threshold |"
-    )
-    print("|---|--:|--:|--:|--:|")
+    rows = []
     sets = ("grimace", 10), ("orl", 10), ("pointing04", 18)
     for small, (name, each) in product((False, True), sets):
         faces, labels = bursts(extractor, data / name, each, small=small)
         names, people = np.unique(labels, return_inverse=True)
         pooled = np.arange(len(faces)) % 2 == 0
-        tracks = [
-            Pool(faces[np.flatnonzero(pooled & (people == one))]).signature()
-            for one in range(len(names))
+        members = [np.flatnonzero(pooled & (people == one)) for one in range(len(names))]
+        growing = [
+            fs.Signatures.concat(Pool(faces[own[: n + 1]]).signature() for n in range(len(own)))
+            for own in members
         ]
-        found, as_photos = [], []
+        tracks = [pools[-1] for pools in growing]
+        found, early, as_photos = [], [], []
         for face in faces[np.flatnonzero(~pooled)]:
             deciding, gallery = judge(face, extractor), fs.Gallery()
             gallery.add(face)
             found.append([deciding.track(track, 0, 0).match for track in tracks])
+            early.append([named_early(deciding, face, pools) for pools in growing])
             as_photos.append([one.match for one in gallery.decide(fs.Signatures.concat(tracks))])
         own = people[~pooled, None] == np.arange(len(names))
-        ours, theirs = np.array(found), np.array(as_photos)
-        print(
-            f"| {name}{', small' * small} | {len(names)} | {ours[own].mean():.1%} | "
-            f"{ours[~own].sum()} of {(~own).sum():,} | {theirs[~own].sum()} |"
-        )
+        at_end, sooner, as_photo = np.array(found), np.array(early), np.array(as_photos)
+        shares = (f"{named[own].mean():.1%}" for named in (at_end, sooner))
+        wrong = (named[~own].sum() for named in (at_end, sooner, at_end | sooner, as_photo))
+        rows.append((name + ", small" * small, *shares, f"{(~own).sum():,}", *wrong))
+    head = ["set", "own tracks named", "early", "strangers' tracks", "named at their end", "early"]
+    print_table("Tracks", [*head, "either", "with a photo's threshold"], rows)
+
+
+def named_early(deciding: TrackMatcher, known: fs.Signatures, pools: fs.Signatures) -> bool:
+    """Whether a live stream would name a track after any of its faces."""
+    worth = np.flatnonzero(fs.Matcher().scores(pools, known)[:, 0] > NEVER_NAMED)
+    return any(deciding.track(pools[row], 0, 0, early=True).match for row in worth)
 
 
 def lfw(data: Path, recipe: str) -> None:
@@ -272,7 +308,7 @@ def memory(data: Path, recipe: str) -> None:
 def main() -> None:
     jobs: dict[str, Callable[[Path, str], None]] = {
         "clips": lambda data, recipe: clips(data, recipe, given.every),
-        **{job.__name__: job for job in (strangers, lfw, speed, memory)},
+        **{job.__name__: job for job in (strangers, live, lfw, speed, memory)},
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)

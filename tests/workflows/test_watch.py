@@ -12,6 +12,7 @@ from PIL import Image
 
 from facesig import Finder
 from facesig.media.decode import decode
+from facesig.media.video import Video
 from facesig.workflows.find.stream import Stream
 from films import portrait, scene
 
@@ -117,6 +118,12 @@ def test_an_early_name_needs_a_higher_score(finder, shots):
     early, late = finder.watch(camera([shots[ADA]] * 10), arrivals=True)
     assert early.threshold > late.threshold
     assert early.to_row()["end"] is None
+
+
+def test_a_hand_is_no_stranger(data):
+    with Video(data / "videos/eat.mkv") as video:
+        frames = [(frame.start, frame.pixels) for frame in video.frames(1 / 15)]
+    assert [seen.match for seen in Finder(frames[0][1]).watch(frames, strangers=True)] == [True]
 
 
 def test_a_known_person_who_turns_away_is_no_stranger(data):

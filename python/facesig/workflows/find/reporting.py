@@ -127,7 +127,7 @@ class Reporter:
 
     def _reports_stranger(self, track: Track) -> bool:
         """A profile often matches nobody, and must not make a stranger of a known person."""
-        return self._with_strangers and not track.is_side_view
+        return self._with_strangers and track.is_sure and not track.is_side_view
 
     def _decide(self, track: Track, *, early: bool = False) -> Decision:
         # A stream states no length, and its clock may have any origin.

@@ -17,6 +17,7 @@ ABSENCE = 0.99  # seconds out of sight that end a track: one, less a container's
 _STILLS = 6  # at most, beside the clearest
 _STILL_SIDE = 112
 _STILL_REACH = 0.68  # face sides from the centre, which takes in the hair and the chin
+_SURE, _SURE_COUNT = 0.8, 3  # the detector's confidence; encoded faces
 _TURNED = 30  # degrees of yaw and pitch together, past which a face may not match its own track
 
 
@@ -59,10 +60,15 @@ class Track:
     def __init__(self, observation: Observation, face: Face, head: Head) -> None:
         self.start, self.end = observation.frame.start, observation.frame.end
         self.held_until, self.box = self.end, face.box
-        self._head, self._clear = head, is_clear(face)
+        self._head, self._clear, self._confidence = head, is_clear(face), face.confidence
         self.pool = Pool(face.signature)
         self.clearest = Clearest(_clarity(face), face.box, _still(observation, face))
         self._stills = [self.clearest.still]
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether it surely is of a face. A weak detection in a frame or two is often a hand."""
+        return self._confidence >= _SURE or self.pool.count >= _SURE_COUNT
 
     @property
     def is_side_view(self) -> bool:
@@ -82,6 +88,7 @@ class Track:
         self.start = min(self.start, other.start)
         self.held_until = max(self.held_until, other.held_until)
         self._clear |= other._clear
+        self._confidence = max(self._confidence, other._confidence)
         self.pool.absorb(other.pool)
         self.clearest = max(self.clearest, other.clearest, key=lambda one: one.clarity)
         self._stills = sorted(self._stills + other._stills, key=lambda still: still.time)
