@@ -167,12 +167,12 @@ def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rn
     assert needed(2, entries=4000) > needed(2) + 0.02
 
 
-def test_a_face_that_cannot_be_told_is_mentioned(home, data, tmp_path):
+def test_a_face_that_cannot_be_recognised_is_mentioned(home, data, tmp_path):
     soft = scene((cv2.GaussianBlur(portrait(data, ADA), (0, 0), 4), 100, 20))
     Image.fromarray(soft).save(tmp_path / "a.png")
     films.write(tmp_path / "a.mp4", [soft] * 5)
     done = run("find", home / "known/Ada.png", tmp_path, "--report", tmp_path / "page.html")
-    assert "in 2 files, a face could not always be told: too blurred" in done.err
+    assert "in 2 files, a face could not always be recognised: too blurred" in done.err
     assert (tmp_path / "page.html").read_text().count("too blurred") == 2
 
 

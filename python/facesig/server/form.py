@@ -5,6 +5,7 @@ import math
 import unicodedata
 from collections.abc import AsyncGenerator
 
+from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, Headers
 from starlette.exceptions import HTTPException
@@ -40,8 +41,8 @@ class Form:
         try:
             async with asyncio.timeout(limits.SEND_SECONDS):
                 return cls(await _parse(headers, body))
-        except MultiPartException as error:
-            raise HTTPException(400, f"the form is malformed: {error.message}") from error
+        except (MultiPartException, FormParserError) as error:
+            raise HTTPException(400, f"the form is malformed: {error}") from error
         except TimeoutError as error:
             cause = f"the request took over {limits.SEND_SECONDS} s to arrive"
             raise HTTPException(408, cause, {"Connection": "close"}) from error

@@ -124,7 +124,7 @@ def _print(
     summary = f"{counted(found, 'appearance')} in {counted(len(paths), 'file')}"
     output.note(summary + (f", {unreadable} unreadable" if unreadable else ""))
     for flaw, files in unclear.most_common():
-        output.note(f"in {counted(files, 'file')}, a face could not always be told: {flaw}")
+        output.note(f"in {counted(files, 'file')}, a face could not always be recognised: {flaw}")
     if closest and not found:
         (score, needed), path = closest
         output.note(f"the closest face, in {path}, scored {score:.3f} and needed {needed:.3f}")

@@ -144,8 +144,19 @@ class Reporter:
 
     def _appearance(self, track: Track, made: Decision, end: float | None) -> Appearance:
         _, box, still = track.clearest
-        told = track.start, end, made.score, made.threshold, made.label, still.time, box
-        return Appearance(self._path, *told, track.pool.signature(), track.stills(), made.match)
+        return Appearance(
+            self._path,
+            track.start,
+            end,
+            made.score,
+            made.threshold,
+            made.label,
+            at=still.time,
+            box=box,
+            signature=track.pool.signature(),
+            stills=track.stills(),
+            match=made.match,
+        )
 
 
 def _same_person(a: Decision, b: Decision) -> bool:
