@@ -1,6 +1,8 @@
 """Finds a photo's XMP: in `IMG.JPG.xmp`, in `IMG.xmp`, or in the photo itself."""
 
+import io
 import os
+import stat
 from collections import Counter
 from functools import cache
 from pathlib import Path
@@ -48,12 +50,12 @@ class _Listing:
 def read_sidecar(path: Path) -> Packet:
     """Raises FormatError if the file is malformed or too large."""
     try:
-        if not path.is_file():
+        if not stat.S_ISREG((facts := path.stat()).st_mode):
             raise FormatError("it is not a file")
-        with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size > MOST_BYTES:
-                raise FormatError(f"it is over the limit of {MOST_BYTES // 10**6} MB")
-            return Packet(file.read())
+        if facts.st_size > MOST_BYTES:
+            raise FormatError(f"it is over the limit of {MOST_BYTES // 10**6} MB")
+        with io.FileIO(path) as file:
+            return Packet(file.readall())
     except FormatError as error:
         raise FormatError(f"its sidecar {path.name} was left alone, since {error}") from None
 
