@@ -75,7 +75,7 @@ def _update(
         return "written"
     if not os.access(path, os.W_OK):
         raise FormatError(f"its sidecar {path.name} is read-only")
-    if packet.is_disposable:
+    if packet.is_disposable and not path.is_symlink():
         path.unlink()
         return "removed"
     drafts.add(path, bytes(packet))
