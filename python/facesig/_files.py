@@ -65,6 +65,7 @@ def sync_folder(folder: Path) -> None:
 def replacing(path: StrPath) -> Iterator[IO[bytes]]:
     """Open a new file, readable by its owner alone, that takes `path`'s place on success.
 
+    It replaces whatever is there: for a path that the user names, use `_outputs.writing`.
     A writer that is killed leaves its draft, so this first deletes those that nobody is writing.
     """
     target = Path(path).resolve()

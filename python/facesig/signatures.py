@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import _core, _formats
+from facesig import _core, _formats, _outputs
 from facesig._arrays import (
     MAX_NUMBERS,
     MAX_PATCHES,
@@ -18,7 +18,7 @@ from facesig._arrays import (
     as_visible,
 )
 from facesig._blocks import slices
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
 
@@ -228,7 +228,7 @@ class Signatures:
         arrays = {name: v for name, v in {**ours, **(extra or {})}.items() if v is not None}
         if objects := [name for name, v in arrays.items() if np.asarray(v).dtype.hasobject]:
             raise TypeError(f"{', '.join(objects)} must hold numbers or strings, not objects")
-        with replacing(path) as file:
+        with _outputs.writing(path, _outputs.SIGNATURES) as file:
             np.savez(file, **arrays)
 
     @classmethod

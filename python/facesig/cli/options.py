@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from facesig import _outputs
 from facesig.cli.output import FormatName
 from facesig.errors import FacesigError
 
@@ -38,15 +39,18 @@ def writable(path: Path | None) -> Path | None:
     return path
 
 
-def writable_as(suffixes: tuple[str, ...], path: Path | None) -> Path | None:
-    """As `writable`, but refuse another kind of file: `--report *.jpg` must spare the photo."""
-    if path and path.is_file() and path.stat().st_size and path.suffix.lower() not in suffixes:
-        raise typer.BadParameter(f"{path} exists, and is no {suffixes[0]} file: use another name")
-    return writable(path)
+def writable_as(kind: _outputs.Kind, path: Path | None) -> Path | None:
+    """As `writable`, but also refuse at once a file that is not ours to replace."""
+    try:
+        if writable(path) and path:
+            _outputs.refuse_foreign(path, kind)
+    except FileExistsError as error:
+        raise typer.BadParameter(str(error)) from None
+    return path
 
 
 def _page(path: Path | None) -> Path | None:
-    return writable_as((".html", ".htm"), path)
+    return writable_as(_outputs.PAGE, path)
 
 
 def _finite(value: float | None) -> float | None:

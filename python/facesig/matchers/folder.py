@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import _formats
+from facesig import _formats, _outputs
 from facesig._files import replacing
 from facesig._npz import open_npz
 from facesig.errors import FormatError
@@ -56,6 +56,7 @@ def write(folder: Path, name: str, settings: Mapping[str, Any], state: State) ->
         "parts": list(parts),
     }
     record = _formats.MATCHER.stamped(record)
+    _outputs.refuse_foreign(folder / RECORD, _outputs.RECORD)
     folder.mkdir(parents=True, exist_ok=True)
     for part, content in {**parts, RECORD: json.dumps(record, indent=2).encode() + b"\n"}.items():
         with replacing(folder / part) as file:

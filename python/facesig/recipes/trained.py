@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from facesig import _formats
+from facesig import _formats, _outputs
 from facesig._files import replacing
 from facesig.calibration import Calibration
 from facesig.errors import FormatError
@@ -49,7 +49,7 @@ def calibration_in(folder: Path) -> Calibration | None:
 
 
 def write_calibration(folder: Path, calibration: Calibration) -> None:
-    with replacing(folder / CALIBRATION) as file:
+    with _outputs.writing(folder / CALIBRATION, _outputs.CALIBRATION) as file:
         file.write(calibration.to_json().encode() + b"\n")
 
 

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from facesig._files import StrPath, replacing
+from facesig import _outputs
+from facesig._files import StrPath
 from facesig._text import printable
 from facesig.errors import needs_extra
 from facesig.evaluation import Comparison
@@ -62,7 +63,7 @@ def _pages(comparison: Comparison, plot: plots.Plot) -> Iterator[Figure]:
 
 
 def _write(path: Path, pages: Iterable[Figure]) -> Path:
-    with replacing(path) as file, PdfPages(file, metadata=_UNDATED) as pdf:
+    with _outputs.writing(path, _outputs.PLOT) as file, PdfPages(file, metadata=_UNDATED) as pdf:
         for page in pages:
             pdf.savefig(page)
     return path

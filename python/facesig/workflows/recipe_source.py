@@ -3,8 +3,7 @@
 import json
 from pathlib import Path
 
-from facesig import _formats
-from facesig._files import replacing
+from facesig import _formats, _outputs
 from facesig.errors import GalleryError
 from facesig.gallery.folder import RECIPE_SOURCE
 from facesig.recipes.registry import absolute_recipe, as_enrolled
@@ -13,7 +12,7 @@ from facesig.recipes.registry import absolute_recipe, as_enrolled
 def remember(folder: Path, recipe: str) -> None:
     """Note a `--recipe` that names a trained folder or a file. A built-in one needs no note."""
     if absolute := absolute_recipe(recipe):
-        with replacing(folder / RECIPE_SOURCE) as file:
+        with _outputs.writing(folder / RECIPE_SOURCE, _outputs.RECORD) as file:
             file.write(json.dumps(_formats.RECIPE_SOURCE.stamped({"recipe": absolute})).encode())
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args
 
 import typer
 
+from facesig import _outputs
 from facesig._names import warn_if_hiding
 from facesig.cli import options, output
 
@@ -58,17 +59,11 @@ def _share(value: float | None) -> float | None:
 
 
 def _json_file(path: Path | None) -> Path | None:
-    return options.writable_as((".json", ".jsonl"), path)
+    return options.writable_as(_outputs.RESULT, path)
 
 
 def _score_file(path: Path | None) -> Path | None:
-    """A data set's own lists end in .csv and .txt too, so only a score file is written over."""
-    if path and path.is_file() and path.stat().st_size:
-        from facesig.evaluation.results.score_files import is_score_file
-
-        if not is_score_file(path):
-            raise typer.BadParameter(f"{path} exists, and holds no scores: use another name")
-    return options.writable(path)
+    return options.writable_as(_outputs.SCORES, path)
 
 
 @options.with_extraction()

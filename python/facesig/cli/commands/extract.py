@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from facesig import _outputs
 from facesig.cli import options, output
 from facesig.errors import FacesigError
 
@@ -15,7 +16,7 @@ _COLUMNS = ("path", "status", "row", "box", "confidence", "yaw", "pitch", "roll"
 
 
 def _archive(path: Path | None) -> Path | None:
-    return options.writable_as((".npz",), path)
+    return options.writable_as(_outputs.SIGNATURES, path)
 
 
 @options.with_extraction()

@@ -14,8 +14,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from facesig import __version__, _formats, runtime
-from facesig._files import StrPath, replacing
+from facesig import __version__, _formats, _outputs, runtime
+from facesig._files import StrPath
 from facesig.datasets import Dataset, Sample
 from facesig.evaluation.inputs.conditions import Condition
 from facesig.evaluation.inputs.extraction import Failure
@@ -77,7 +77,7 @@ class BaseResult:
 
     def save(self, path: StrPath) -> None:
         """Write one line of JSON."""
-        with replacing(path) as file:
+        with _outputs.writing(path, _outputs.RESULT) as file:
             file.write(f"{self.to_json()}\n".encode())
 
 

@@ -7,13 +7,13 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from facesig._files import StrPath, replacing
+from facesig import _outputs
+from facesig._files import StrPath
 from facesig._text import csv_cell
 from facesig.datasets import Templates
 from facesig.evaluation.results.result import Result
 
 _HEADER = ("bio_ref_subject_id", "bio_ref_template_id", "probe_subject_id", "probe_template_id")
-_FIVE_COLUMNS = re.compile(r"(\S+ ){4}-?(\d+[.e]\S+|nan|inf)\n")
 
 
 def write_scores(result: Result, path: StrPath) -> list[Path]:
@@ -32,7 +32,7 @@ def write_scores(result: Result, path: StrPath) -> list[Path]:
         files = list(zip(map(path.with_stem, stems), result.trials, strict=True))
     for target, trials in files:
         lines = trials.score_lines(labels)
-        with replacing(target) as file:
+        with _outputs.writing(target, _outputs.SCORES) as file:
             text = io.TextIOWrapper(file, "utf-8", newline="")
             if is_csv:
                 header = (*_HEADER, "score", *["fold"] * trials.has_folds)
@@ -41,13 +41,6 @@ def write_scores(result: Result, path: StrPath) -> list[Path]:
                 text.writelines(f"{' '.join(map(str, line[:5]))}\n" for line in lines)
             text.detach()
     return [target for target, _ in files]
-
-
-def is_score_file(path: Path) -> bool:
-    """Tell whether a file starts as those that `write_scores` makes do."""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        line = file.readline(10_000)
-    return line.startswith(_HEADER[0]) or bool(_FIVE_COLUMNS.fullmatch(line))
 
 
 def _one_word(name: str) -> str:
