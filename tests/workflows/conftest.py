@@ -1,6 +1,7 @@
 import pytest
 
 import facesig as fs
+from archives import Archive
 from facesig.datasets.folders import named_photos
 from facesig.workflows.cache import SignatureCache, photo_digest
 from facesig.workflows.enrolment import enrol
@@ -51,3 +52,10 @@ def home(empty_home):
     empty_home.draw({"Ada/1": 0, "Ada/2": 0, "Zoe\u0308/1": 1, "李雷": 2})
     assert empty_home.enrol() == [("Ada", "added")] * 2 + [("Zoë", "added"), ("李雷", "added")]
     return empty_home
+
+
+@pytest.fixture
+def archive(tmp_path):
+    archive = Archive(tmp_path.resolve())
+    archive.add({1: 4, 2: 3, 3: 2, 4: 1})
+    return archive

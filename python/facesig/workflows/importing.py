@@ -12,12 +12,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from facesig._arrays import Flags
+from facesig._blocks import slices
 from facesig._text import csv_cell
 from facesig.datasets._lists import Place, lines, person_name, table
 from facesig.decision import margins
 from facesig.errors import FacesigError, FormatError
 from facesig.gallery import Gallery
 from facesig.gallery.archive import Archive
+from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label, Objects, as_labels
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import SLACK
@@ -61,7 +63,7 @@ def admit(gallery: Gallery, archive: Archive, labels: Objects) -> Objects:
     if not len(gallery):
         return labels
     kept = _not_held(gallery, archive)
-    if strangers := _namesakes(gallery, archive, labels, set(labels[kept]) - {None}):
+    if strangers := _namesakes(gallery, archive, labels, set(labels[kept]) - {None, NOBODY}):
         raise _two_people(gallery, archive, strangers)
     if held := np.count_nonzero(~kept):
         logger.warning("%d faces are in the gallery already, and keep the names they have", held)
@@ -113,7 +115,7 @@ def _namesakes(
 
 def _any_match(faces: Signatures, held: Signatures, size: int) -> bool:
     """Judge as `enroll` judges a person's new photos, with the same benefit of the doubt."""
-    pieces = (faces[at : at + _FACES_AT_ONCE] for at in range(0, len(faces), _FACES_AT_ONCE))
+    pieces = (faces[block] for block in slices(len(faces), _FACES_AT_ONCE))
     return any((margins(some, held, size=size, lenient=True) >= -SLACK).any() for some in pieces)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from facesig._arrays import Flags
+from facesig._blocks import slices
+from facesig.decision.copies import SAME_PICTURE
 from facesig.gallery import Gallery
 from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
@@ -20,7 +22,7 @@ _PAIRS_AT_ONCE = 256
 def are_twins(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
     """Flag the `(n, n)` pairs that are one face of one photo."""
     files = np.unique([str(digest) for digest in digests], return_inverse=True)[1]
-    needed = np.where(files[:, None] == files, SAME_FILE, _IDENTICAL)
+    needed = np.where(files[:, None] == files, SAME_PICTURE, _IDENTICAL)
     return np.asarray(PATCH_SCORE.scores(signatures, signatures) >= needed)
 
 
@@ -33,7 +35,7 @@ def twins_in(
     gallery: Gallery, signatures: Signatures, digests: Sequence[str | None]
 ) -> list[list[int]]:
     """Give, for each signature, the ids of the entries that are that face of that photo."""
-    found = gallery.range_search(signatures, SAME_FILE, matcher=PATCH_SCORE)
+    found = gallery.range_search(signatures, SAME_PICTURE, matcher=PATCH_SCORE)
     ids = np.concatenate([np.zeros(0, np.int64), *(hits.ids for hits in found)])
     if not ids.size:
         return [[] for _ in found]
@@ -58,8 +60,8 @@ def other_names(
     others, ids = hits.labels[at], hits.ids[at]
     others[others == NOBODY] = None
     named = np.flatnonzero([other is not None for other in others])
-    for start in range(0, len(named), _PAIRS_AT_ONCE):
-        rows = named[start : start + _PAIRS_AT_ONCE]
+    for block in slices(len(named), _PAIRS_AT_ONCE):
+        rows = named[block]
         try:
             match = (
                 gallery.margins(signatures[rows], ids[rows], matcher=PATCH_SCORE).diagonal() >= 0

@@ -9,6 +9,7 @@ from facesig.cli import options, output
 from facesig.cli.commands import _gallery
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery
+from facesig.gallery.deciding import NOBODY
 from facesig.gallery.duplicates import Duplicate, duplicates
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def command(
                 "two: give --threshold SCORE, the lowest score that means one person to your model"
             )
         found, entries = duplicates(gallery, threshold), len(gallery)
+        found = [one for one in found if NOBODY not in (one.first.label, one.second.label)]
         if found or format != "table":
             rows = (_row(one, format) for one in found)
             output.write_rows(rows, format, _TABLE if format == "table" else _COLUMNS)

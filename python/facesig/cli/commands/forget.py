@@ -14,7 +14,10 @@ PANEL = "Gallery"
 def command(
     folder: _gallery.Folder,
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="NAME...", help="The people to erase.")
+        list[str] | None,
+        typer.Argument(
+            metavar="NAME...", help="The people to erase; `nobody` for all faces so tagged."
+        ),
     ] = None,
     ids: Annotated[
         list[int] | None,
@@ -29,7 +32,7 @@ def command(
 ) -> None:
     """Erase people's signatures, names and photo paths, and every cached photo that shows them.
 
-    The photos themselves, exports, and saved matchers are left as they are: delete or refit those.
+    No photo is deleted. Exports, sorted folders and saved matchers stay too: delete or refit those.
     """
     from facesig.workflows.cache import SignatureCache
     from facesig.workflows.forgetting import forget

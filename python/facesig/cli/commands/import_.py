@@ -8,6 +8,7 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
+from facesig.gallery.deciding import NOBODY
 
 PANEL = "Gallery"
 
@@ -59,7 +60,7 @@ def command(
         with gallery.exclusive():
             names = admit(gallery, archive, names)
             count = len(gallery.import_(archive, labels=names, new_ids=new_ids))
-    people = len(set(names) - {None})
+    people = len(set(names) - {None, NOBODY})
     if format == "table":
         entries = _gallery.counted(count, "entry", "entries")
         output.note(

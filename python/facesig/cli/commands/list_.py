@@ -9,6 +9,7 @@ import typer
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
 from facesig.gallery import Gallery
+from facesig.gallery.deciding import NOBODY
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +43,10 @@ def command(
         output.write_rows(rows, format, _ENTRY[:3])
         return
     people = Counter(entries.labels)
-    ordered = sorted(people, key=lambda label: (label is None, str(label).casefold()))
+    ordered = sorted(people, key=lambda label: (label in (None, NOBODY), str(label).casefold()))
     rows = ({"label": label, "photos": people[label]} for label in ordered)
     output.write_rows(rows, format, ("label", "photos"))
     if format == "table":
-        count = _gallery.counted(len(people.keys() - {None}), "person", "people")
+        count = _gallery.counted(len(people.keys() - {None, NOBODY}), "person", "people")
         recipe = f", recipe {gallery.recipe}" if gallery.recipe else ""
         output.note(f"{count}, {_gallery.counted(people.total(), 'photo')}{recipe}")

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
+from facesig.datasets._lists import person_name
 from facesig.gallery.deciding import NOBODY
 from facesig.workflows.tags.keys import NOBODY_TYPED, typed_name
 
@@ -39,7 +40,9 @@ def folder_name(label: str) -> str:
 
 def person_of(folder: str) -> str | None:
     """Give the name that a folder spells; None if it is only numbered."""
-    return None if NUMBERED.fullmatch(folder) else typed_name(unquote(folder))
+    if NUMBERED.fullmatch(folder):
+        return None
+    return NOBODY if typed_name(folder) == NOBODY else person_name(unquote(folder)) or None
 
 
 def file_name(photo: Path) -> tuple[str, str]:

@@ -160,7 +160,7 @@ class _Sorting:
             one.face = face
         if copy and (left := sum((self._top / f).is_symlink() for f in self._files)):
             message = (
-                "%d files in %s are still links: their photos are gone, or we did not make them"
+                "%d of the files in %s are still links: their photos are gone, or you made them"
             )
             logger.warning(message, left, self._top)
 
