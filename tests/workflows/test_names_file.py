@@ -84,15 +84,15 @@ def test_names_follow_photos_that_are_renumbered_moved_or_rated(archive):
     ]
 
 
-def test_two_names_are_swapped_and_a_third_is_cleared_in_one_run(archive):
+def test_two_names_are_swapped_in_one_run_and_an_empty_one_changes_nothing(archive):
     archive.list({"0": "Ada", "1": "Bo", "2": "Cy"})
     archive.enrol(archive.csv)
     for old, new in [("Ada", "x"), ("Bo", "Ada"), ("x", "Bo"), ("Cy", "")]:
         archive.retype(old, new)
     archive.list()  # which must keep the corrections
-    changes = [("Ada", "2", "moved"), ("Bo", "1", "moved"), ("Cy", "3", "removed")]
+    changes = [("Ada", "2", "moved"), ("Bo", "1", "moved")]
     assert archive.enrol(archive.csv) == changes
-    assert archive.people() == [("Bo", "1111"), ("Ada", "222"), (None, "33")]
+    assert archive.people() == [("Bo", "1111"), ("Ada", "222"), ("Cy", "33")]
 
 
 def test_a_file_that_is_older_than_a_rename_does_not_undo_it_until_it_is_edited(archive, caplog):

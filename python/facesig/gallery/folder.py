@@ -9,6 +9,7 @@ from facesig._files import StrPath
 CATALOGUE = "gallery.sqlite"
 MANIFEST = "shards.json"
 RECIPE_SOURCE = "recipe-source.json"
+TAG_HISTORY = "tagged.json"
 PARTS = (
     *("vectors", "attributes", "masks", "coarse", "fine", "ids", "live", "records", "text"),
     *("sketch", "checksums"),  # from format 2 on

@@ -11,6 +11,7 @@ from facesig._arrays import Flags, Ids
 from facesig.decision import margins
 from facesig.errors import FacesigError, GalleryError
 from facesig.gallery import Entries, Gallery
+from facesig.gallery.folder import TAG_HISTORY
 from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures, Space
 from facesig.workflows.cache import SignatureCache, photo_digest
@@ -67,6 +68,10 @@ def forget(
             left = entries_of(gallery.entries(), names, required=False).ids
             leaving = np.union1d(left, np.array(single, np.int64))
         removed += gallery.remove(leaving)
+        if gallery.path and (gallery.path / TAG_HISTORY).exists():
+            from facesig.workflows.tags.history import TagHistory  # it needs `photos`
+
+            TagHistory(gallery.path).save(gallery)
         if names and faces is not None and faces.calibration is not None:
             _warn_of_other_names(gallery, faces)
         return removed, purged

@@ -67,9 +67,8 @@ class NamesFile:
 
     @property
     def tags(self) -> list[Tag]:
-        return [
-            Tag(face, row.name, row.together or None) for row in self.rows for face in row.faces
-        ]
+        named = (row for row in self.rows if row.name)
+        return [Tag(face, row.name, row.together or None) for row in named for face in row.faces]
 
 
 def read_names(path: Path) -> NamesFile:
@@ -151,11 +150,7 @@ def _kept(
     def was_enrolled(face: FaceKey, name: str | None) -> bool:
         return any(history.said(id_, name) for id_ in history.ids_at(face))
 
-    cleared = [r for r in rows if not r.name and any(map(history.ids_at, r.faces))]
-    if not (
-        rows := [row for row in rows if row.name or any(row.notes)]
-        + [r for r in cleared if not any(r.notes)]
-    ):
+    if not (rows := [row for row in rows if row.name or any(row.notes)]):
         return []
     now, kept = _present_faces(clustering, cache), []
     for row in rows:

@@ -13,9 +13,8 @@ from facesig import _formats
 from facesig._files import replacing
 from facesig.errors import GalleryError
 from facesig.gallery import Gallery
+from facesig.gallery.folder import TAG_HISTORY
 from facesig.workflows.tags.keys import FaceKey, Tag
-
-_FILE = "tagged.json"
 
 _Notes = dict[int, tuple[FaceKey, str]]  # for an entry's id: its face, and a checksum of the name
 
@@ -24,7 +23,7 @@ class TagHistory:
     """The tags from one source, by the ids of their entries. A gallery in memory keeps none."""
 
     def __init__(self, folder: Path | None, source: str | None = None) -> None:
-        self._sources = _read(folder / _FILE) if folder else {}
+        self._sources = _read(folder / TAG_HISTORY) if folder else {}
         self._notes = {} if source is None else self._sources.setdefault(source, {})
         self._by_picture = defaultdict(list)
         for id_, (face, _) in self._notes.items():
@@ -46,7 +45,7 @@ class TagHistory:
         if gallery.path is None or not any(self._sources.values()):
             return
         ids = [id_ for notes in self._sources.values() for id_ in notes]
-        live = set(gallery.ids.tolist()).intersection(ids)
+        live = set(gallery.readable_entries().ids.tolist()).intersection(ids)
         sources = {
             source: [
                 [id_, str(face), checksum] for id_, (face, checksum) in notes.items() if id_ in live
@@ -54,7 +53,7 @@ class TagHistory:
             for source, notes in self._sources.items()
             if not live.isdisjoint(notes)
         }
-        with replacing(gallery.path / _FILE) as file:
+        with replacing(gallery.path / TAG_HISTORY) as file:
             file.write(json.dumps(_formats.TAG_HISTORY.stamped({"sources": sources})).encode())
 
 

@@ -69,8 +69,8 @@ class SortedFolder:
             # `mv group-1 Ada` gives Ada/group-1, if Ada is there. But is Family/Al called Family?
             if not all(map(NUMBERED.fullmatch, below)):
                 nested.add(self.top / file.parent)
-            elif not guessed or was_enrolled(face):
-                tags.append(Tag(face, self.people[folder], one.origin))
+            elif (name := self.people[folder]) and (not guessed or was_enrolled(face)):
+                tags.append(Tag(face, name, one.origin))
         for place in sorted(nested):
             logger.warning("passed over %s: a person's folder must be right in %s", place, self.top)
         return tags
