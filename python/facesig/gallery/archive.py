@@ -14,9 +14,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from facesig import _formats
+from facesig import _formats, _outputs
 from facesig._arrays import Flags, Ids
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig._npz import UNREADABLE, open_npz
 from facesig._text import csv_cell
 from facesig.calibration import Calibration
@@ -30,7 +30,7 @@ from facesig.signatures import Signatures
 _NUMBERS_AT_ONCE = 1 << 22
 
 
-def export(view: View, path: StrPath) -> int:
+def export(view: View, path: StrPath, force: bool) -> int:
     """Write `path`, and beside it a CSV of the same name. Give the number of entries."""
     target = Path(path)
     if target.suffix.lower() != ".npz":
@@ -52,8 +52,8 @@ def export(view: View, path: StrPath) -> int:
         "records": np.frombuffer(json.dumps([c.tolist() for c in entries[1:]]).encode(), np.uint8),
     }
     with (
-        replacing(target.with_suffix(".csv")) as sheet,
-        replacing(target) as file,
+        _outputs.writing(target.with_suffix(".csv"), _outputs.EXPORT_LIST, force=force) as sheet,
+        _outputs.writing(target, _outputs.SIGNATURES, force=force) as file,
         zipfile.ZipFile(file, "w") as archive,
     ):
         _write_sheet(sheet, entries)

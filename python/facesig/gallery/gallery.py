@@ -207,12 +207,16 @@ class Gallery:
         """Verify every checksum of a gallery on disk, and list the damage."""
         return self._store.check()
 
-    def export(self, path: StrPath) -> int:
-        """Write one whole state to a `.npz`, list it in a `.csv` beside that, and give its size."""
+    def export(self, path: StrPath, *, force: bool = False) -> int:
+        """Write one whole state to a `.npz`, list it in a `.csv` beside that, and give its size.
+
+        Raises:
+            FileExistsError: facesig did not write a file of either name, and there is no `force`.
+        """
         from facesig.gallery.archive import export  # zipfile is slow to import
 
         with self._store.scan() as view:
-            return export(view, path)
+            return export(view, path, force)
 
     def import_(
         self, source: "StrPath | Archive", *, labels: Any = None, new_ids: bool = False

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from facesig import __version__
-from facesig._files import StrPath, replacing
+from facesig import __version__, _outputs
+from facesig._files import StrPath
 from facesig.errors import needs_extra
 from facesig.faces.boxes import Box, overlap
 
@@ -35,7 +35,7 @@ def write_page(
     code = _templates().get_template(script).render() if script else ""
     digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
     context |= {"script": code, "script_hash": digest}
-    with replacing(path) as file:
+    with _outputs.writing(path, _outputs.PAGE) as file:
         for part in page.generate(title=title, version=__version__, **context):
             file.write(part.encode(errors="backslashreplace"))
 

@@ -37,7 +37,7 @@ def command(
         options.writable(file)
         if file.exists() and not force:
             raise typer.BadParameter(f"{file} exists: use another name, or --force")
-    count = gallery.export(path)
+    count = gallery.export(path, force=force)
     if format == "table":
         output.note(f"wrote {_gallery.counted(count, 'entry', 'entries')} to {path} and {sheet}")
     else:
