@@ -47,7 +47,8 @@ def test_crops_mirror_the_photos_and_overwrite_nothing(demo, tmp_path):
 
 def test_without_a_face_an_earlier_file_is_kept(tmp_path):
     (tmp_path / "empty.jpg").touch()
-    (out := tmp_path / "faces.npz").write_text("earlier")
+    fs.Signatures([[1, 2]]).save(out := tmp_path / "faces.npz")
+    earlier = out.read_bytes()
     result = run("extract", tmp_path / "empty.jpg", "--out", out)
-    assert (result.code, out.read_text()) == (1, "earlier")
+    assert (result.code, out.read_bytes()) == (1, earlier)
     assert "no face was found" in result.err

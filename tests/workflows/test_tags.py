@@ -118,7 +118,8 @@ def test_faces_without_a_file_are_enrolled_by_the_same_rules():
     assert statuses("Ada", [3, 1, 0], [3, -1, 0], [0, 0, 1]) == ["added", "added", "skipped"]
     assert statuses("Ada", [3, 1, 0]) == ["unchanged"]
     assert statuses("Ada", [0, 0, 1], vouched=False) == ["skipped"]
-    assert statuses("Ada", [0, 0, 1]) == ["added"]
+    (row,) = enrol_faces(gallery, "Ada", [face([0, 0, 1])], verifies=True)
+    assert (row.status, "on your word" in row.reason) == ("added", True)
     assert statuses("Bo", [0, 0, 1]) == ["moved"]
     assert gallery.labels.tolist() == ["Ada", "Ada", "Bo"]
 

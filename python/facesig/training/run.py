@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from facesig import _outputs
 from facesig.decision import reaches
 from facesig.decision.fit import fit_calibration
 from facesig.gallery import is_gallery
@@ -36,17 +37,24 @@ def refuse_taken(out: Path, *records: str) -> None:
 
 
 @contextmanager
-def unfinished(out: Path, record: str) -> Iterator[Path]:
-    """Give a private folder in `out` for faces and checkpoints. It is kept if the block fails."""
-    refuse_taken(out, record)
-    out.mkdir(parents=True, exist_ok=True)
+def unfinished(out: Path, record: str, *weights: str) -> Iterator[Path]:
+    """Give a private folder in `out` for faces and checkpoints. It is kept if the block fails.
+
+    Args:
+        record: the file that marks `out` as finished.
+        weights: the other files that the block writes. Only an unfinished run's are replaced.
+    """
     scratch = out / _SCRATCH
+    refuse_taken(out, record, *(() if scratch.is_dir() else weights))
+    _outputs.refuse_foreign(out / CALIBRATION, _outputs.CALIBRATION)
+    out.mkdir(parents=True, exist_ok=True)
     scratch.mkdir(mode=0o700, exist_ok=True)
     try:
         yield scratch
     except BaseException:
-        with suppress(OSError):
-            scratch.rmdir()  # only if there is nothing to resume
+        if not any((out / name).exists() for name in weights):
+            with suppress(OSError):
+                scratch.rmdir()  # only if there is nothing to resume
         raise
     try:
         shutil.rmtree(scratch)

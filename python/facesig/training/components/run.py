@@ -15,6 +15,7 @@ from facesig.datasets import Sample
 from facesig.decision.fit import FEWEST_PEOPLE, fit_calibration
 from facesig.networks.devices import pick_device
 from facesig.recipes import components
+from facesig.recipes.components import WEIGHTS
 from facesig.recipes.components.encoder import encode
 from facesig.recipes.components.finder import Finder
 from facesig.recipes.components.networks import Networks
@@ -64,7 +65,7 @@ def train_components(
             f"thresholds need the photos of at least {FEWEST_PEOPLE} people, not {count}"
         )
     located_by = f"{finder.model.version if finder.model else 'mesh'}-{detect}"
-    with unfinished(out, RECORD) as scratch:
+    with unfinished(out, RECORD, WEIGHTS) as scratch:
         store = scratch / f"components-{name_of(photos)}-{located_by}.npz"
         if not store.exists():
             found = find_faces(*readers_of(photos), finder, detect=detect, progress=progress)

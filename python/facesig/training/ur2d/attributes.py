@@ -59,7 +59,10 @@ def fine_tune(
     training = read_celeba(celeba, partition="train")
     validation = read_celeba(celeba, partition="validation")
     frequency = (training.labels.sum(axis=0) + 1) / (len(training.labels) + 2)
-    with unfinished(out, RECORD) as scratch, ThreadPoolExecutor(torch.get_num_threads()) as pool:
+    with (
+        unfinished(out, RECORD, WEIGHTS) as scratch,
+        ThreadPoolExecutor(torch.get_num_threads()) as pool,
+    ):
 
         def read(samples: Iterable[Sample]) -> Iterator[Image]:
             return pool.map(partial(_read, size=size), samples)

@@ -52,7 +52,7 @@ def train_dprfs(
             f"size must be a multiple of 16 from 32 on, and width positive, not {size} and {width}"
         )
     training, unseen = hold_out(photos)
-    with unfinished(out, RECORD) as scratch:
+    with unfinished(out, RECORD, dprfs.WEIGHTS) as scratch:
         faces, tested, strangers = lift_for_training(
             (training, unseen, calibrate_on),
             partial(dprfs.texture_of, size=size),

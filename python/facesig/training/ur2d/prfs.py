@@ -33,7 +33,7 @@ def train_prfs(
     Thresholds come from the held-out people, or from those in `calibrate_on`.
     """
     training, unseen = hold_out(photos)
-    with unfinished(out, RECORD) as scratch:
+    with unfinished(out, RECORD, prfs.WEIGHTS) as scratch:
         faces, tested, strangers = lift_for_training(
             (training, unseen, calibrate_on),
             partial(prfs.texture_of, lifted=lifted),

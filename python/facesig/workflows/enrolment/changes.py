@@ -54,6 +54,7 @@ class Changes:
         self._gallery, self._plan = gallery, plan
         self._verifies, self._lookalikes = verifies, lookalikes
         self._refused: dict[Label | None, str] = {}  # why a name is skipped in all its blocks
+        self._remarks: dict[Request, str] = {}  # on faces that are taken all the same
         self._warned: set[frozenset[Label | None]] = set()
 
     def settle(self, held: Mapping[Request, Entry]) -> list[Enrolment]:
@@ -145,6 +146,9 @@ class Changes:
         reasons = review.refusals()
         if reasons[0] and review.mixed_folders:
             self._refused[label] = review.mixed_folders
+        if warning := review.warning:
+            logger.warning("%s %s", candidates[0].request.path, warning)
+            self._remarks |= {one.request: f"it {warning}" for one in candidates}
         return reasons
 
     def _store(self, candidates: Sequence[Candidate]) -> dict[Request, Enrolment]:
@@ -175,7 +179,7 @@ class Changes:
                 entries[row] = twins[0]._replace(label=request.label)
             was = [twin.label for twin in twins if twin.label != request.label]
             status: Status = "moved" if was else "replaced" if old else "added"
-            reason = f"it was enrolled as {was[0]}" if was else None
+            reason = f"it was enrolled as {was[0]}" if was else self._remarks.get(request)
             results[request] = Enrolment(request.path, request.label, status, reason=reason)
         for new in (False, True):
             if rows := [row for row, entry in entries.items() if (entry.id < 0) == new]:

@@ -1,6 +1,5 @@
 """Decides which of a person's new photos are refused, because they may be of somebody else."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -11,8 +10,6 @@ from facesig.gallery.deciding import NOBODY
 from facesig.workflows.enrolment.agreement import Claim, leader, people_among
 from facesig.workflows.enrolment.layout import shared_name
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
-
-logger = logging.getLogger(__name__)
 
 
 class Candidate(NamedTuple):
@@ -43,7 +40,6 @@ class Review:
     def refusals(self) -> list[str | None]:
         """Give the reason for refusing each photo, or None. The first rule that applies decides."""
         if self._plan.is_vouched_for(self._first):
-            self._warn_of_mismatch()
             return [None] * len(self._candidates)
         label = self._label
         rules: list[tuple[Callable[[int], object], Callable[[int], str | None]]] = [
@@ -68,6 +64,14 @@ class Review:
         """Say what is wrong, if the subfolders of a new name hold different people."""
         if self._is_new and self._verifies:
             return shared_name(self._requests, self._claims, self._people)
+        return None
+
+    @property
+    def warning(self) -> str | None:
+        """Say so, if photos that the user vouches for match none of the person's entries."""
+        vouched = self._plan.is_vouched_for(self._first) and self._label != NOBODY
+        if vouched and self._enrolled and self._verifies and self._person not in self._people[:-1]:
+            return f"matches none of {self._label}'s other photos, but is taken on your word"
         return None
 
     def _is_untestable(self, row: int) -> bool:
@@ -95,12 +99,6 @@ class Review:
     def _under_two_names(self, row: int) -> str:
         rival = self._plan.rival(self._requests[row])
         return self._because(f"one photo is under two names, here and as {rival}")(row)
-
-    def _warn_of_mismatch(self) -> None:
-        comparable = self._label != NOBODY and self._enrolled and self._verifies
-        if comparable and self._person not in self._people[:-1]:
-            message = "%s matches none of %s's other photos, but is taken on your word"
-            logger.warning(message, self._first.path, self._label)
 
     @cached_property
     def _verifies(self) -> bool:
