@@ -31,7 +31,7 @@ Protocol = Literal[
     "scores",
     "cluster",
 ]
-# The protocols that each layout option belongs to. Elsewhere it would be silently ignored.
+# The protocols that each layout option belongs to.
 _LAYOUT_OPTIONS = {
     "pairs": ("lfw", "mfr2"),
     "poses": ("pose",),
@@ -45,6 +45,20 @@ _LAYOUT_OPTIONS = {
 }
 _PAIR_LISTS = ("lfw", "cfp-fp", "cfp-ff", "mfr2", "bin")
 _FIT_OPTIONS = {"size": "vlad", "denoise": "vlad", "crop": "vlad", "landmarks": "components"}
+_ON_PHOTOS = (
+    "--no-fit --recipe --attributes --no-attributes --no-detect --occlude --side-light --margin"
+)
+# The options that can't be used with a protocol, or with another option.
+_EXCLUSIONS = {
+    "--crop": "--no-detect",
+    "--embeddings": _ON_PHOTOS,
+    **dict.fromkeys(("scores", "--from-scores"), f"--embeddings --matcher --sweep {_ON_PHOTOS}"),
+    "celeba": "--matcher --sweep --scores --threshold --no-attributes",
+    "utkface": "--sweep --scores",
+    "cluster": "--matcher --sweep --groups --both-sides --scores --report",
+    "--enrol": "--train-share",
+    "--attributes": "--no-attributes",
+}
 
 _layout = partial(typer.Option, rich_help_panel="The data set")
 _harder = partial(typer.Option, rich_help_panel="Conditions")
@@ -68,6 +82,7 @@ def _score_file(path: Path | None) -> Path | None:
 
 @options.with_extraction()
 def command(
+    context: typer.Context,
     protocol: Annotated[
         Protocol,
         typer.Argument(
@@ -192,69 +207,8 @@ def command(
     protocols, the recipes vlad and components and any matcher that learns are fitted on the
     gallery's photos alone.
     """
-    recipe, attributes = extraction.recipe, extraction.attributes
-    no_attributes = extraction.no_attributes
-    given = {
-        "pairs": pairs,
-        "poses": poses,
-        "frontal": frontal,
-        "train_share": train_share,
-        "enrol": enrol,
-        "strangers": strangers,
-        "by_time": by_time or None,
-        "partition": partition,
-        "digits": digits,
-    }
-    layout = {key: value for key, value in given.items() if value is not None}
-    for key in layout:
-        if protocol not in _LAYOUT_OPTIONS[key]:
-            raise typer.BadParameter(f"{_flag(key)} is for {' and '.join(_LAYOUT_OPTIONS[key])}")
-    asked = {"size": size, "denoise": denoise, "crop": crop, "landmarks": landmarks}
-    fitting: dict[str, Any] = {key: value for key, value in asked.items() if value}
-    for key in fitting:
-        if recipe != _FIT_OPTIONS[key] or no_fit or protocol not in ("folder", "pose"):
-            raise typer.BadParameter(
-                f"{_flag(key)} is for fitting --recipe {_FIT_OPTIONS[key]}, under the folder or "
-                "the pose protocol; a trained folder keeps the settings that it was trained with"
-            )
-    if crop:
-        _refuse("--crop", no_detect=no_detect)
-    on_photos = {
-        "no_fit": no_fit,
-        "recipe": recipe,
-        "attributes": attributes,
-        "no_attributes": no_attributes,
-        "no_detect": no_detect,
-        "occlude": occlude,
-        "side_light": side_light,
-        "margin": margin,
-    }
-    if embeddings:
-        _refuse("--embeddings", **on_photos)
-    if from_scores and protocol not in _PAIR_LISTS:
-        raise typer.BadParameter(f"--from-scores is for {', '.join(_PAIR_LISTS)}")
-    if scored := protocol == "scores" or bool(from_scores):
-        _refuse("a score file", embeddings=embeddings, matcher=matcher, sweep=sweep, **on_photos)
-    if protocol == "celeba":
-        _refuse(
-            "celeba",
-            matcher=matcher,
-            sweep=sweep,
-            scores=scores,
-            threshold=threshold is not None,
-            no_attributes=no_attributes,
-        )
-    if protocol == "utkface":
-        _refuse("utkface", sweep=sweep, scores=scores)
-    if protocol == "cluster":
-        _refuse("cluster", matcher=matcher, sweep=sweep, groups=groups, both_sides=both_sides)
-        _refuse("cluster", scores=scores, report=report)
-    if enrol:
-        _refuse("--enrol", train_share=train_share)
-    if attributes:
-        _refuse("--attributes", no_attributes=no_attributes)
-    if both_sides and not (occlude or side_light):
-        raise typer.BadParameter("--both-sides needs --occlude or --side-light")
+    given = {key: v for key, v in context.params.items() if v is not None and v is not False}
+    _refuse_unused(protocol, given)
     inputs = {path.resolve() for path in (root, groups, pairs, poses, from_scores) if path}
     outputs = [path.resolve() for path in (out, scores, report) if path]
     if inputs & set(outputs) or len(set(outputs)) < len(outputs):
@@ -270,15 +224,17 @@ def command(
 
     if report:  # a missing extra should stop the run before it starts
         from facesig.reports.evaluation import write_evaluation
-    dataset = _read(protocol, root, seed, layout)
+    dataset = _read(protocol, root, seed, {k: given[k] for k in _LAYOUT_OPTIONS if k in given})
     if from_scores:
         dataset = read_scores(from_scores, pairs=cast("Pairs", dataset))
     if margin is None:
         margin = 0 if embeddings or no_detect else dataset.margin
     extractor: Any = None
+    recipe, attributes = extraction.recipe, extraction.attributes
+    fitting = {key: given[key] for key in _FIT_OPTIONS if key in given}
     how: dict[str, Any] = {
         "device": extraction.device,
-        "attributes": attributes or not no_attributes,
+        "attributes": attributes or not extraction.no_attributes,
     }
     try:
         if matcher not in (None, "accuracy-weighted"):
@@ -286,7 +242,7 @@ def command(
         if is_fitted_on(dataset, recipe) and not no_fit:
             warn_if_hiding(str(recipe), "recipe.json")
             extractor = Untrained(str(recipe), detect=not no_detect, seed=seed, **how, **fitting)
-        elif not scored and not embeddings:
+        elif not (protocol == "scores" or from_scores or embeddings):
             extractor = extractor_for(dataset, recipe, detect=False if no_detect else None, **how)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from error
@@ -335,10 +291,27 @@ def _flag(key: str) -> str:
     return f"--{key.replace('_', '-')}"
 
 
-def _refuse(given: str, **others: object) -> None:
-    for key, value in others.items():
-        if value:
-            raise typer.BadParameter(f"{_flag(key)} can't be used with {given}")
+def _refuse_unused(protocol: Protocol, given: dict[str, Any]) -> None:
+    """Refuse an option that this run would silently ignore."""
+    for key, protocols in _LAYOUT_OPTIONS.items():
+        if key in given and protocol not in protocols:
+            raise typer.BadParameter(f"{_flag(key)} is for {' and '.join(protocols)}")
+    fits = protocol in ("folder", "pose") and "no_fit" not in given
+    for key, recipe in _FIT_OPTIONS.items():
+        if key in given and not (fits and given.get("recipe") == recipe):
+            raise typer.BadParameter(
+                f"{_flag(key)} is for fitting --recipe {recipe}, under the folder or "
+                "the pose protocol; a trained folder keeps the settings that it was trained with"
+            )
+    if "from_scores" in given and protocol not in _PAIR_LISTS:
+        raise typer.BadParameter(f"--from-scores is for {', '.join(_PAIR_LISTS)}")
+    present = {protocol, *map(_flag, given)} - ({"--margin"} if given.get("margin") == 0 else set())
+    for cause, excluded in _EXCLUSIONS.items():
+        if cause in present and (flag := next(filter(present.__contains__, excluded.split()), "")):
+            cause = "a score file" if cause.endswith("scores") else cause
+            raise typer.BadParameter(f"{flag} can't be used with {cause}")
+    if "--both-sides" in present and not present & {"--occlude", "--side-light"}:
+        raise typer.BadParameter("--both-sides needs --occlude or --side-light")
 
 
 def _read(protocol: Protocol, root: Path, seed: int, layout: dict[str, Any]) -> "Dataset":
