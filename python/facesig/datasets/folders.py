@@ -72,6 +72,7 @@ def find_photos(
         if _is_excluded(path, exclude):
             continue
         found += _walk(path, suffixes, exclude, others) if path.is_dir() else [path]
+    del others[".xmp"]  # sidecars belong to their photos
     if others:
         kinds = ", ".join(f"{count} {suffix}" for suffix, count in others.most_common(5))
         sought = "photos or videos" if videos else "photos"

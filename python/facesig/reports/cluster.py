@@ -6,6 +6,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,8 @@ def write_clustering(
         searched: the folders that were clustered, where `enroll` looks for a photo that has moved.
         folders: the subfolder into which each group was sorted, by the group's number.
     """
-    faces = _faces(Path(path), clustering, cache, progress)
+    cards = [card for group in clustering.groups for card in _cards(group)]
+    faces = _faces(Path(path), cards, clustering.alone, cache, progress)
     singles = sorted(clustering.alone, key=lambda m: (bool(m.face.flaw), -_width(m.face)))
     data = {
         "groups": [
@@ -71,9 +73,7 @@ def write_clustering(
                 "nearest": nearest if score >= _RESEMBLES else None,
                 "score": f"{score:.2f}",
             }
-            for group, (nearest, score) in zip(
-                clustering.groups, _nearest(clustering.groups), strict=True
-            )
+            for group, (nearest, score) in zip(cards, _nearest(cards), strict=True)
         ],
         "singles": [faces[member.face] for member in singles],
         "names": sorted({str(name) for name in names if name not in (None, NOBODY)}),
@@ -92,13 +92,32 @@ def write_clustering(
     )
 
 
+def _cards(group: Group) -> list[Group]:
+    """Show apart the groups that were given one name, so that a wrong one is renamed at once."""
+    enrolled = {member.cluster for member in group.members if member.enrolled}
+    sizes = Counter(member.cluster for member in group.members)
+    parts: dict[int, list[Member]] = {
+        number: [] for number, size in sizes.most_common() if number in enrolled - {-1} and size > 1
+    }
+    if len(parts) < 2:
+        return [group]
+    largest = next(iter(parts.values()))
+    for member in group.members:
+        parts.get(member.cluster, largest).append(member)
+    return [replace(group, members=members) for members in parts.values()]
+
+
 def _faces(
-    page: Path, clustering: Clustering, cache: SignatureCache | None, progress: Progress | None
+    page: Path,
+    groups: Sequence[Group],
+    alone: Sequence[Member],
+    cache: SignatureCache | None,
+    progress: Progress | None,
 ) -> dict[Face, Record]:
     """Describe every face. Decoding photos is slow, so the page's old pictures are used again."""
-    members = [*clustering.alone, *(m for group in clustering.groups for m in group.members)]
+    members = [*alone, *(member for group in groups for member in group.members)]
     side = next(side for most, side in _SIDES if len(members) <= most)
-    covers = {group.members[0].face for group in clustering.groups}
+    covers = {group.members[0].face for group in groups}
     keys = face_keys([(member.path, member.face) for member in members], cache)
     faces = {
         member.face: _record(member, key, round(side * _COVER) if member.face in covers else side)
@@ -158,7 +177,7 @@ def _width(face: Face) -> float:
 
 
 def _nearest(groups: Sequence[Group]) -> list[tuple[int, float]]:
-    """Give each group the number of the one whose template is most like its own, or -1."""
+    """Give each group the index of the one whose template is most like its own, or -1."""
     if len(groups) < 2:
         return [(-1, 0.0)] * len(groups)
     templates = Signatures.concat(

@@ -16,7 +16,8 @@ const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCas
 const data = JSON.parse($("#data").textContent);
 const known = new Set(data.names);
 const { groups, singles } = data;
-for (const group of groups) {
+for (const [index, group] of groups.entries()) {
+  group.index = index; // a person's groups share their number
   group.id = `group ${group.faces[0].id}`;
   for (const face of group.faces) face.label = group.label;
 }
@@ -80,7 +81,7 @@ function namesFile() {
   for (const group of groups.filter((group) => edits.has(group.id))) {
     const keys = group.faces.filter((face) => !edits.has(face.id)).map((face) => face.key);
     for (let at = 0; at < keys.length; at += KEYS_A_ROW) {
-      rows.push([`${group.number}`, nameOf(group), keys.slice(at, at + KEYS_A_ROW).join(" ")]);
+      rows.push([`${group.index}`, nameOf(group), keys.slice(at, at + KEYS_A_ROW).join(" ")]);
     }
   }
   for (const face of allFaces.filter((face) => edits.has(face.id))) {
@@ -178,10 +179,12 @@ function effectOf(group) {
 function groupCard(group) {
   const card = copyOf("#group"), box = $(".name", card), ignore = $(".ignore", card);
   const nearest = groups[group.nearest];
+  const more = groups[group.index - 1]?.number === group.number;
   const rename = (name) => edit(group, name && name !== group.label ? name : null);
-  card.id = `group-${group.number}`;
+  card.id = `group-${group.index}`;
   $("h3 span", card).textContent =
-    count(group.faces.length, "face") + (group.folder ? `, in the folder ${group.folder}` : "");
+    count(group.faces.length, more ? "more face" : "face") +
+    (group.folder ? `, in the folder ${group.folder}` : "");
   box.setAttribute("aria-label", `Name of group ${group.number}`);
   box.oninput = () => rename(tidy(box.value));
   box.onblur = () => card.update();
@@ -189,7 +192,7 @@ function groupCard(group) {
   ignore.onclick = () => rename(isNobody(nameOf(group)) ? "" : NOBODY);
   if (nearest) {
     picture($(".nearest img", card), nearest.faces[0]).alt = "";
-    $(".nearest", card).href = `#group-${nearest.number}`;
+    $(".nearest", card).href = `#group-${nearest.index}`;
     $(".nearest", card).onclick = () => reveal(nearest);
   } else {
     $(".nearest", card).remove();
@@ -333,7 +336,7 @@ function reveal(group) {
     drawSections();
   }
   const section = sections.find((section) => section.found.includes(group));
-  while (!$(`#group-${group.number}`)) showMore(section);
+  while (!$(`#group-${group.index}`)) showMore(section);
 }
 
 function focusNextName(box, step) {

@@ -34,6 +34,7 @@ class Member(NamedTuple):
         support: its mean score with the rest of its group, less the threshold.
         enrolled: this very picture is in the gallery.
         tie: the two known people whom it fits almost equally, if it does.
+        cluster: its group by looks alone, before a person's groups were joined; or -1.
     """
 
     path: Path
@@ -41,6 +42,7 @@ class Member(NamedTuple):
     support: float = np.inf
     enrolled: bool = False
     tie: tuple[Label, ...] = ()
+    cluster: int = -1
 
     @property
     def doubtful(self) -> bool:
@@ -118,8 +120,8 @@ def grouped(
         # Half of a group's faces can name it, so each may be wrong only half as often.
         made = gallery.decide(signatures, threshold=threshold, matcher=PATCH_SCORE, strangers=2)
         members = [
-            m._replace(enrolled=_is_enrolled(d), tie=_tie(d))
-            for m, d in zip(members, made, strict=True)
+            m._replace(enrolled=_is_enrolled(d), tie=_tie(d), cluster=number)
+            for m, d, number in zip(members, made, numbers.tolist(), strict=True)
         ]
         labels, numbers = _named(numbers, made, paths)
     people: dict[tuple[Label | None, int], list[int]] = defaultdict(list)
