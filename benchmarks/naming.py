@@ -1,4 +1,4 @@
-"""Time XMP sidecars and the page of `cluster` on a large archive: ./run bench naming PHOTOS
+"""Time sidecars, sorting and the page of `cluster` on a large archive: ./run bench naming PHOTOS
 
 The archive repeats the photos of the folder PHOTOS, one face of each, until it has 20,000. Its
 groups are made up, with a few large ones and many small ones. Extraction and grouping are not
@@ -9,7 +9,9 @@ import argparse
 import os
 import shutil
 import tempfile
+import time
 from dataclasses import replace
+from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
 
@@ -21,6 +23,7 @@ from facesig.recipes import Extractor
 from facesig.reports.cluster import write_clustering
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.cluster import Clustering, Group, Member
+from facesig.workflows.cluster.sorting import Person, sort_faces
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.xmp import write_sidecars
 
@@ -53,6 +56,25 @@ def time_sidecars(found: Clustering) -> None:
         print(f"sidecars, {step}: {dict(counts)} in {taken:.1f} s")
 
 
+def time_sorting(found: Clustering, folder: Path) -> None:
+    groups, cache = [*found.groups, Group(len(found.groups), None, found.alone)], SignatureCache()
+    time.sleep(2)  # the cache does not trust the times of a younger file
+    list(extract_cached(Extractor(), find_photos([folder]), cache=cache))
+    for step, named, copy in [
+        ("links", False, False),
+        ("unchanged", False, False),
+        ("all groups named", True, False),
+        ("copies for the links", True, True),
+    ]:
+        people = [
+            Person([m[:2] for m in g.members], f"Person {g.number}" if named else None, g.number)
+            for g in groups
+        ]
+        os.sync()
+        _, taken = timed(partial(sort_faces, folder / "sorted", people, copy=copy, cache=cache))
+        print(f"sorting, {step}: {taken:.1f} s")
+
+
 def time_page(found: Clustering, page: Path) -> None:
     for step in ("new", "again"):
         _, taken = timed(lambda: write_clustering(page, found, recipe="sface", gallery="g"))
@@ -77,16 +99,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--count", type=int, default=20_000)
-    parser.add_argument("--only", choices=("sidecars", "page"))
+    parser.add_argument("--only", choices=("sidecars", "sorting", "page"))
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         found = archive(given.photos, Path(scratch), given.count)
         print(
             f"{found.faces:,} faces: {len(found.groups):,} groups, and {len(found.alone):,} alone"
         )
-        if given.only != "page":
+        if given.only in (None, "sidecars"):
             time_sidecars(found)
-        if given.only != "sidecars":
+        if given.only in (None, "sorting"):
+            time_sorting(found, Path(scratch))
+        if given.only in (None, "page"):
             time_page(found, Path(scratch) / "faces.html")
 
 

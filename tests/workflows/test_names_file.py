@@ -84,7 +84,7 @@ def test_names_follow_photos_that_are_renumbered_moved_or_rated(archive):
     ]
 
 
-def test_two_names_are_swapped_in_one_run_and_an_empty_one_changes_nothing(archive):
+def test_two_names_are_swapped_in_one_run_and_an_empty_one_changes_nothing(archive, caplog):
     archive.list({"0": "Ada", "1": "Bo", "2": "Cy"})
     archive.enrol(archive.csv)
     for old, new in [("Ada", "x"), ("Bo", "Ada"), ("x", "Bo"), ("Cy", "")]:
@@ -92,6 +92,7 @@ def test_two_names_are_swapped_in_one_run_and_an_empty_one_changes_nothing(archi
     archive.list()  # which must keep the corrections
     changes = [("Ada", "2", "moved"), ("Bo", "1", "moved")]
     assert archive.enrol(archive.csv) == changes
+    assert not caplog.text
     assert archive.people() == [("Bo", "1111"), ("Ada", "222"), ("Cy", "33")]
 
 

@@ -29,7 +29,7 @@ def test_an_older_folder_does_not_undo_a_rename(archive):
     archive.sort()
     archive.gallery.relabel(archive.gallery.entries(labels="Ada").ids, "Ada L")
     (archive.sorted / "group-1").rename(archive.sorted / "Bo")
-    assert ("Bo", "2", "added") in archive.enrol(archive.sorted)
+    assert archive.enrol(archive.sorted) == [("Ada L", "1", "unchanged"), ("Bo", "2", "added")]
     assert set(archive.gallery.labels) == {"Ada L", "Bo"}
 
 

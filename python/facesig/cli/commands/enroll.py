@@ -114,7 +114,7 @@ def command(
     output.note(f"{summary}; {folder} has {_gallery.counted(size, 'photo')}")
     if grouped:
         option = shlex.join(["--gallery", str(folder)])
-        output.note(f"To keep these names, add {option} to `facesig cluster`.")
+        output.note(f"To see these names, run `facesig cluster` again with {option}")
 
 
 @dataclass(frozen=True)

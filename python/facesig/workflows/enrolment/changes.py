@@ -11,6 +11,7 @@ import numpy as np
 
 from facesig._blocks import batches
 from facesig.gallery import Gallery
+from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import Claim
@@ -209,6 +210,7 @@ class Changes:
         for entry in written:
             self._plan.put(entry)
             self._plan.claimed.add(entry.id)
+            self._plan.leaving.discard(entry.id)
         return written
 
     def _erase(self, ids: Sequence[int]) -> None:
@@ -217,6 +219,8 @@ class Changes:
             self._plan.drop(ids)
 
     def _noted(self, result: Enrolment, other: Label | None) -> Enrolment:
+        if result.label == NOBODY:  # it may be tagged so just because it looks like somebody
+            return result
         if other is not None and (pair := frozenset((result.label, other))) not in self._warned:
             self._warned.add(pair)
             message = "one person may be enrolled under two names: %s (%s) looks like %s"

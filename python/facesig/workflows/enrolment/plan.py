@@ -56,6 +56,7 @@ class Plan:
         self._ids: dict[tuple[str, object], dict[int, None]] = defaultdict(dict)
         self.learn(entries)
         self.claimed: set[int] = set()  # the entries that one of this run's photos stands for
+        self.leaving: set[int] = set()  # those that a tag moves to another name
         self._now = {request.source: request.digest for request in requests if request.digest}
         self._digests = set(self._now.values())
         # The labels that the enrolled photos in each person's folder have.
@@ -121,9 +122,10 @@ class Plan:
         return earlier + ([other_face] if other_face else [])
 
     def is_leaving(self, entry: Entry) -> bool:
-        """Tell whether an entry's photo is in this run, but only under other names."""
+        """Tell whether an entry's face is in this run, but only under other names."""
         copies = self._copies.get(entry.digest, [])
-        return bool(copies) and all(copy.label != entry.label for copy in copies)
+        elsewhere = bool(copies) and all(copy.label != entry.label for copy in copies)
+        return elsewhere or entry.id in self.leaving
 
     def rival(self, request: Request) -> Path | None:
         """Give a copy of a photo that this run has under another name."""

@@ -47,7 +47,6 @@ class _Tagged:
     Attributes:
         tag: with the photo's present path.
         digest: of the photo's file.
-        label: what it is to be enrolled as: the tag's name, unless its person was renamed since.
         entries: those that hold this very face.
         named: whom the gallery took it for, before any change.
     """
@@ -55,9 +54,12 @@ class _Tagged:
     tag: Tag
     face: Face
     digest: str
-    label: Label
     entries: list[Entry] = field(default_factory=list)
     named: Label | None = None
+
+    @property
+    def label(self) -> str:
+        return str(self.tag.name)
 
 
 def apply_tags(
@@ -93,6 +95,13 @@ def apply_tags(
             _look_up(gallery, plan, faces)
             groups, outdated = _up_to_date(_grouped(faces), history)
             yield from outdated
+            plan.leaving.update(
+                e.id
+                for group in groups
+                for one in group
+                for e in one.entries
+                if e.label != one.label
+            )
             chosen = [_representatives(group) for group in groups]
             yield from _store(gallery, changes, history, chosen)
             rest = [_still_misnamed(gallery, *pair) for pair in zip(groups, chosen, strict=True)]
@@ -127,7 +136,7 @@ def _find(
             missing.append(skipped(path, tag.name, f"its face is not usable: {face.flaw}"))
         else:
             key = tag.face._replace(picture=digests.picture, box=face.box, path=path)
-            found.append(_Tagged(tag._replace(face=key), face, digests.file, str(tag.name)))
+            found.append(_Tagged(tag._replace(face=key), face, digests.file))
     return found, missing
 
 
@@ -186,23 +195,27 @@ def _grouped(faces: Iterable[_Tagged]) -> list[list[_Tagged]]:
 def _up_to_date(
     groups: Sequence[list[_Tagged]], history: TagHistory
 ) -> tuple[list[list[_Tagged]], list[Enrolment]]:
-    """Leave out the tags that a later correction has outdated, and follow a renamed person."""
+    """Leave out the tags that a later correction of the gallery has outdated."""
     outdated = {
         one: entry
         for group in groups
         for one in group
         for entry in one.entries
-        if entry.label != one.label and history.said(entry.id, one.label)
+        if entry.label != one.tag.name and history.said(entry.id, one.tag.name)
     }
-    corrections = {(one.label, entry.label) for one, entry in outdated.items()}
+    corrections = {(one.tag.name, entry.label) for one, entry in outdated.items()}
     for old, new in sorted(corrections, key=str):
         logger.warning("faces that are called %s here have since become %s, and stay so", old, new)
-    for group in groups:
-        usual = _usual_name(group)
-        if usual is not None and (group[0].label, usual) in corrections:
-            for one in group:
-                one.label = usual if one.named == usual or one.tag.group is not None else one.label
-    return _grouped(one for group in groups for one in group if one not in outdated), [
+
+    def is_outdated(group: Sequence[_Tagged]) -> bool:
+        """Its other faces are then of the renamed person too, and must not bring the name back."""
+        if votes := [one in outdated for one in group if one.entries]:
+            return 2 * sum(votes) > len(votes)
+        return (group[0].tag.name, _usual_name(group)) in corrections
+
+    kept = (group for group in groups if group[0].tag.group is None or not is_outdated(group))
+    current = ([one for one in group if one not in outdated] for group in kept)
+    return list(filter(None, current)), [
         Enrolment(one.tag.face.path, entry.label, "unchanged", entry.id)
         for one, entry in outdated.items()
     ]
@@ -267,7 +280,7 @@ def _store(
 def _request(one: _Tagged) -> Request:
     path = one.tag.face.path
     source = os.fspath(path.absolute())
-    return Request(str(one.label), path, None, source, one.digest, one.label, vouched=True)
+    return Request(one.label, path, None, source, one.digest, one.label, vouched=True)
 
 
 def _names(gallery: Gallery, faces: Sequence[_Tagged]) -> list[Label | None]:
