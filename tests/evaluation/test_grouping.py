@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cli_runner import run
+from facesig import Extractor
 from facesig.evaluation.clustering import grouping_metrics, pairwise
 
 
@@ -50,3 +51,12 @@ def test_the_command_counts_a_photo_without_a_face_as_alone(tmp_path):
         ("x", "loose", pytest.approx(2 / 3)),
         ("x", "strict", 0),
     ]
+
+
+def test_a_recipe_that_could_be_fitted_is_used_as_shipped(data, tmp_path):
+    """No photo is enrolled here, so there is nothing to fit it on."""
+    rows = "".join(f"{data}/orl/s{who}/{take}.pgm,{who}\n" for who in (1, 2) for take in (1, 2))
+    (listing := tmp_path / "people.csv").write_text(f"path,person\n{rows}")
+    words = "--recipe", "components", "--format", "json"
+    (row,) = run("evaluate", "cluster", listing, *words).rows
+    assert (row["method"], row["failed"]) == (Extractor("components").recipe.name, 0)
