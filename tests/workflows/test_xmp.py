@@ -300,3 +300,5 @@ def test_a_region_in_doubt_names_nobody(tmp_path, photo, tag, caplog):
     for area in (RED, (0.75, 0.2, 1 / 3, 0.2)):  # on the stored photo, and on the upright one
         tag(turned, {"Ada": area}, size=(120, 200))
         assert read(turned) == ["Ada", None]
+    tag(sidecar(photo), {"Bo": GREEN}, "-XMP-tiff:Orientation#=6", size=(120, 200))
+    assert read(photo) == [None, "Bo"]

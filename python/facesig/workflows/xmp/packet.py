@@ -32,6 +32,7 @@ _PREFIXES = {
 }
 _RDF, _MWG, _AREA, _DIM, _OURS = (f"{{{uri}}}" for uri in _PREFIXES.values())
 _PHOTOSHOP = "{http://ns.adobe.com/photoshop/1.0/}"
+_TIFF = "{http://ns.adobe.com/tiff/1.0/}"
 _PARSER = etree.XMLParser(resolve_entities=False, strip_cdata=False)
 
 # Copying these is much faster than building them anew for each photo.
@@ -123,6 +124,11 @@ class Packet:
         """The width and height of the picture on which the regions were drawn, if it says."""
         width, height = _numbers(self._regions().get(_MWG + "AppliedToDimensions"), _DIM, "wh")
         return (width, height) if width > 0 and height > 0 else None
+
+    @property
+    def is_sideways(self) -> bool:
+        """Whether it states an orientation that swaps the photo's width and height."""
+        return _text(self._properties, _TIFF + "Orientation") in ("5", "6", "7", "8")
 
     @property
     def photo_suffix(self) -> str:

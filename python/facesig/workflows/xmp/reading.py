@@ -69,7 +69,7 @@ def named_faces(
             if not packet.has_own_regions:
                 packet = inherited(sidecars.shared(path), header) or packet
             if regions := _with_names(packet.faces):
-                tagged[path] = _Tagged(regions, _frames(packet.size, header))
+                tagged[path] = _Tagged(regions, _frames(packet, header))
         except (FormatError, PhotoError, OSError) as error:
             logger.warning("skipped %s: %s", path, error)
     if not tagged:
@@ -97,13 +97,17 @@ def _with_names(regions: Sequence[Region]) -> list[Region]:
     return [region for region in named if region.name.lower() not in _PLACEHOLDERS]
 
 
-def _frames(size: tuple[float, float] | None, header: Header) -> list[tuple[int, int, int]]:
+def _frames(packet: Packet, header: Header) -> list[tuple[int, int, int]]:
     """Some programs state the upright size, with regions on either the upright or stored photo."""
     width, height, orientation = stored = header[:3]
+    size = packet.size
     if size is None or math.isclose(size[0] / size[1], width / height, rel_tol=_SAME_SHAPE):
         return [stored]
-    if orientation > 4 and math.isclose(size[0] / size[1], height / width, rel_tol=_SAME_SHAPE):
-        return [stored, (height, width, 1)]
+    if math.isclose(size[0] / size[1], height / width, rel_tol=_SAME_SHAPE):
+        if orientation > 4:
+            return [stored, (height, width, 1)]
+        if packet.is_sideways:  # a photo manager turned it, and wrote that only in the sidecar
+            return [stored]
     raise FormatError(
         f"its regions were drawn on a picture of {size[0]:g} x {size[1]:g}, but it is "
         f"{width} x {height}: it has been cropped or turned since"
@@ -124,7 +128,9 @@ def _matched(photo: Photo, tagged: _Tagged) -> Iterator[tuple[Face, str]]:
     for region, at, *others in zip(tagged.regions, *readings, strict=True):
         if at is None or any(other != at for other in others):
             logger.warning(
-                "skipped %s in %s: no one face is in its region", region.name, photo.path
+                "skipped %s in %s: no face, or more than one, was found in its region",
+                region.name,
+                photo.path,
             )
         else:
             names[at].add(region.name)

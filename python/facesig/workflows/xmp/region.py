@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from facesig.faces.boxes import Box, overlap
+from facesig.workflows.tags import FaceKey
 
-_LEAST_OVERLAP = 0.15  # some programs draw a region round the whole head, at 5 times our area
 _CLEAR_LEAD = 2  # a region's face overlaps it this many times as much as any other face does
 
 
@@ -35,9 +35,7 @@ def stored_box(box: Box, width: int, height: int, orientation: int) -> Box:
 
 def covers(region: Box, face: Box) -> bool:
     """Whether a region, perhaps drawn by hand, can be meant for this face."""
-    x, y = (face[0] + face[2]) / 2, (face[1] + face[3]) / 2
-    inside = region[0] <= x <= region[2] and region[1] <= y <= region[3]
-    return inside and overlap(region, face) >= _LEAST_OVERLAP
+    return FaceKey("", region).is_at(face)
 
 
 def face_in(region: Box, faces: Sequence[Box]) -> int | None:
