@@ -65,7 +65,7 @@ void check_finite(const Layout& layout, const Batch& batch) {
 struct Gallery::State {
   explicit State(Shape shape) : shape(shape), layout(layout_of(shape)), entries(layout) {}
 
-  // All wait their turn at one door, or a stream of searches could keep a writer out for ever.
+  // Readers and writers queue at one mutex first, so that steady searches can't starve a writer.
   template <template <class> class Lock>
   Lock<std::shared_mutex> enter() {
     const std::lock_guard turn(door);

@@ -17,7 +17,7 @@ constexpr RealKernels<T> kRealKernels{squared_distance<T>, gram_block<T>, add_re
 
 constexpr SearchKernels kSearchKernels{kProbeLimit, kShortSums, quantise, quantise_three_bits,
                                        pool,        interleave, screen,   collect,
-                                       keep,        bar_for,    ranks};
+                                       keep,        cutoff_for, ranks};
 
 extern const Level level;
 const Level level{FACESIG_LEVEL_NAME, fetch,          copy_finite,         normalise,

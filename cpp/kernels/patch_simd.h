@@ -141,7 +141,7 @@ void sum_pairs(const Layout& layout, const float* probes, size_t probe_stride, P
     const size_t size = smaller(kSummedAtOnce, length - start);
     size_t r = 0;
     for (; r + kTileVectors <= rows.count; r += kTileVectors) {
-      // One probe waits for the next rows. Many find those in the cache, but not the next probes.
+      // With one probe, prefetch the next rows. With many, those are cached, so the next probes.
       const size_t ahead = Probes == 1 ? kTileVectors * rows.stride
                                        : (Probes + r / kTileVectors % Probes) * probe_stride;
       dot_tile<Probes, kTileVectors>(probes + start, probe_stride,
@@ -156,7 +156,7 @@ void sum_pairs(const Layout& layout, const float* probes, size_t probe_stride, P
   }
 }
 
-// A score is its sum over this: l2 sums the squared distance.
+// What a pair's sum is divided by to give its score. For l2, the sum is the squared distance.
 FACESIG_INLINE float divisor(const Layout& layout, uint64_t shared) {
   return float(layout.metric == Metric::l2 ? -1 : count_bits(shared));
 }

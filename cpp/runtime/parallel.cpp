@@ -71,8 +71,8 @@ bool spin_until(Ready ready) {
 
 // A thread that starts parallel regions to help callers. libgomp ties its workers to the thread
 // that started them, and they are gone after fork(), so a region started from the forking thread
-// would hang. A leader made in this process has no such past, whoever else used OpenMP. Without
-// OpenMP, each helper is a leader that works alone.
+// would hang. A leader is started after the fork, so it gets new workers, whoever else used OpenMP.
+// Without OpenMP, each helper is a leader that works alone.
 class Leader {
  public:
   using Job = std::function<void(size_t member)>;

@@ -46,7 +46,7 @@ class Tasks {
   // In place of `next`, gives each thread a stretch of its own first. What it reads then follows
   // on, and may still be in its cache from the last call.
   bool next_of(size_t thread, size_t& task);
-  // A long task asks this now and then.
+  // False once the job is cancelled. A long task should ask now and then.
   bool running();
   void cancel() { cancelled_.store(true, std::memory_order_relaxed); }
 

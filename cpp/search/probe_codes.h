@@ -55,10 +55,10 @@ struct ProbeCodes {
   }
 
   const Layout layout;
-  // While the scan waits on memory anyway, a second plane of codes, for what the first left over,
-  // all but removes the probe's half of the slack.
+  // A plane is one set of codes. One or two probes get a second, of what the first rounded away.
+  // That nearly removes their share of the slack, and is free while the scan waits on memory.
   const size_t planes;
-  const bool shorts;
+  const bool shorts;  // whether products are summed in 16 bits: see kShortLines
   const size_t starts_at, stride;
   const Buffer<int8_t> codes;
   std::vector<ScreenProbe> bounds;

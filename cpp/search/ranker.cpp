@@ -27,37 +27,38 @@ uint32_t Ranker::person(uint32_t slot) const {
   return number < 0 ? slot | kScored : uint32_t(number);
 }
 
-// A bar that k of a list's rows reach with these values, or k of its people.
+// A cutoff that k of a list's rows reach with these values, or k of its people.
 float Ranker::kth_best(float* values, const Candidates& list) {
   if (!pass_.query.people || pass_.query.k == 1)
-    return kernels_.bar_for(values, list.size, pass_.query.k);
+    return kernels_.cutoff_for(values, list.size, pass_.query.k);
   for (const size_t places = list.size + kSpare;; depth_ *= 2) {
-    const float least = kernels_.bar_for(values, list.size, depth_);
+    const float least = kernels_.cutoff_for(values, list.size, depth_);
     Candidates leaders = Shortlists::list_in(leaders_.room(3 * places), places);
     kernels_.keep({values, values, list.slots, list.size}, least, leaders);
     bests_.clear(leaders.size);
     for (size_t i = 0; i < leaders.size; ++i)
       bests_.offer(person(leaders.slots[i]), leaders.uppers[i]);
     if (bests_.size() >= pass_.query.k || leaders.size == list.size)
-      return kernels_.bar_for(bests_.values(), bests_.size(), pass_.query.k);
+      return kernels_.cutoff_for(bests_.values(), bests_.size(), pass_.query.k);
   }
 }
 
-void Ranker::raise_bar(size_t p) {
+void Ranker::raise_cutoff(size_t p) {
   Candidates& list = lists_[p];
-  float& bar = lists_.bars()[p];
-  if (list.size > pass_.query.k) bar = std::max(bar, kth_best(list.likelies, list));
+  float& cutoff = lists_.cutoffs()[p];
+  if (list.size > pass_.query.k) cutoff = std::max(cutoff, kth_best(list.likely_lows, list));
   const Candidates all = list;
   list.size = 0;
-  kernels_.keep(all, bar, list);
+  kernels_.keep(all, cutoff, list);
 }
 
-// Drops the rows that another of the same person surely beats. The screen's bound is symmetric, and
-// `likely` is under its middle, so a score is no further below that than `upper` is above.
+// Drops the rows that another of the same person surely beats. The screen's error bound is
+// symmetric about its estimate, and the likely low is below the estimate. So the upper bound,
+// mirrored about the likely low, is a safe lower bound.
 void Ranker::drop_outscored(Candidates& list) {
   bests_.clear(list.size);
   for (size_t i = 0; i < list.size; ++i) {
-    const float lower = list.likelies[i] - (list.uppers[i] - list.likelies[i]);
+    const float lower = list.likely_lows[i] - (list.uppers[i] - list.likely_lows[i]);
     bests_.offer(person(list.slots[i]), std::max(-HUGE_VALF, lower));
   }
   for (size_t i = 0; i < list.size; ++i) {
@@ -66,16 +67,16 @@ void Ranker::drop_outscored(Candidates& list) {
   }
 }
 
-void Ranker::thin(size_t p, size_t most) {
+void Ranker::prune(size_t p, size_t most) {
   Candidates& list = lists_[p];
-  raise_bar(p);
+  raise_cutoff(p);
   if (list.size > most) {
-    settle(p, p + 1);
-    if (pass_.ranked()) {  // only ids can part rows that tie
+    rescore(p, p + 1);
+    if (pass_.ranked()) {  // rows that tie can only be dropped by their ids
       const std::vector<Hit>& best = hits(p);
       list.size = best.size();
       for (size_t i = 0; i < list.size; ++i) {
-        list.uppers[i] = list.likelies[i] = best[i].score;
+        list.uppers[i] = list.likely_lows[i] = best[i].score;
         list.slots[i] = uint32_t(best[i].slot) | kScored;
       }
     }
@@ -84,95 +85,97 @@ void Ranker::thin(size_t p, size_t most) {
                    list.size + std::max(list.size, pass_.ranked() ? 2 * pass_.query.k + 16 : 64));
 }
 
-void Ranker::absorb(size_t p, const Shortlists& other) {
-  float& bar = lists_.bars()[p];
-  bar = std::max(bar, other.bars()[p]);
+void Ranker::merge(size_t p, const Shortlists& other) {
+  float& cutoff = lists_.cutoffs()[p];
+  cutoff = std::max(cutoff, other.cutoffs()[p]);
   lists_.set_limit(p, lists_[p].size + other[p].size);
-  kernels_.keep(other[p], bar, lists_[p]);
+  kernels_.keep(other[p], cutoff, lists_[p]);
 }
 
-void Ranker::settle(size_t first, size_t end) {
+void Ranker::rescore(size_t first, size_t end) {
   if (!pass_.codes) return;
   const size_t k = pass_.query.k;
-  // Where the bounds are loose, the likeliest go first: their scores spare many of the others.
+  // If many are listed, score the most promising first: that raises the cutoff past many others.
   for (bool likeliest = true, more = true; more; likeliest = false) {
     more = false;
     for (size_t p = first; p < end; ++p) {
       Candidates& list = lists_[p];
-      raise_bar(p);
+      raise_cutoff(p);
       if (pass_.query.people) {
         drop_outscored(list);
         const Candidates all = list;
         list.size = 0;
-        kernels_.keep(all, lists_.bars()[p], list);
+        kernels_.keep(all, lists_.cutoffs()[p], list);
       }
       if (!likeliest || list.size / 4 <= k || (list.size - k) * pass_.table.layout.length < 8192) {
-        make_due(p, list.uppers, -HUGE_VALF);
+        queue(p, list.uppers, -HUGE_VALF);
         continue;
       }
       float* const middles = middles_.room(list.size + kSpare);
       for (size_t i = 0; i < list.size; ++i)
-        middles[i] = std::max(-HUGE_VALF, list.uppers[i] / 2 + list.likelies[i] / 2);
-      make_due(p, middles, kth_best(middles, list));
+        middles[i] = std::max(-HUGE_VALF, list.uppers[i] / 2 + list.likely_lows[i] / 2);
+      queue(p, middles, kth_best(middles, list));
       more = true;
     }
-    score_due(end - first > 1);
+    score_queued(end - first > 1);
   }
 }
 
-void Ranker::make_due(size_t p, const float* values, float least) {
+void Ranker::queue(size_t p, const float* values, float least) {
   const Candidates list = lists_[p];
-  size_t count = due_.size();
-  due_.resize(count + list.size);
+  size_t count = queued_.size();
+  queued_.resize(count + list.size);
   for (size_t i = 0; i < list.size; ++i) {
-    due_[count] = {list.slots[i], uint32_t(p), uint32_t(i)};
+    queued_[count] = {list.slots[i], uint32_t(p), uint32_t(i)};
     count += (list.slots[i] < kScored) & (values[i] >= least);
   }
-  due_.resize(count);
+  queued_.resize(count);
 }
 
-void Ranker::score_due(bool shared_rows) {
+void Ranker::score_queued(bool shared_rows) {
   const Table& table = pass_.table;
   const Probes& probes = pass_.probes;
   const size_t length = table.layout.length;
-  if (shared_rows && 4 * due_.size() > pass_.rows && pass_.rows * length > 1 << 17) {
+  if (shared_rows && 4 * queued_.size() > pass_.rows && pass_.rows * length > 1 << 17) {
     // In the order of the rows, each comes from memory once for all the probes that want it.
     int shift = 0;
-    while (length << shift < 1 << 11 || table.slots >> shift > due_.size()) ++shift;
+    while (length << shift < 1 << 11 || table.slots >> shift > queued_.size()) ++shift;
     const size_t buckets = (table.slots >> shift) + 1;
-    std::vector<Due> ordered(due_.size());
+    std::vector<Queued> ordered(queued_.size());
     counting_sort(
-        due_.size(), buckets, keys_.room(buckets), [&](size_t i) { return due_[i].slot >> shift; },
-        [&](size_t place, size_t i) { ordered[place] = due_[i]; });
-    due_.swap(ordered);
+        queued_.size(), buckets, keys_.room(buckets),
+        [&](size_t i) { return queued_[i].slot >> shift; },
+        [&](size_t place, size_t i) { ordered[place] = queued_[i]; });
+    queued_.swap(ordered);
   }
   constexpr size_t kAtOnce = Probes::kMostPairs;
   const size_t step = std::clamp<size_t>((1 << 19) / length, 4, kAtOnce);
-  const double work = 8 * double(due_.size() * (length + 128));
-  parallel(pass_.context, divide_up(due_.size(), step), work, [&](Tasks& tasks) {
+  const double work = 8 * double(queued_.size() * (length + 128));
+  parallel(pass_.context, divide_up(queued_.size(), step), work, [&](Tasks& tasks) {
     uint32_t owners[kAtOnce], slots[kAtOnce];
     Row rows[kAtOnce];
     float scores[kAtOnce];
     for (size_t task, thread = tasks.join(); tasks.next_of(thread, task);) {
-      const Due* const due = &due_[task * step];
-      const size_t count = std::min(step, due_.size() - task * step);
+      const Queued* const queued = &queued_[task * step];
+      const size_t count = std::min(step, queued_.size() - task * step);
       for (size_t i = 0; i < count; ++i)
-        owners[i] = due[i].probe, rows[i] = row_at(table, slots[i] = due[i].slot);
+        owners[i] = queued[i].probe, rows[i] = row_at(table, slots[i] = queued[i].slot);
       if (table.verifier) table.verifier->verify(table, slots, count);
       probes.score(owners, rows, count, scores);
       for (size_t i = 0; i < count; ++i) {
-        const Candidates& list = lists_[due[i].probe];
-        const size_t place = due[i].place;
-        list.uppers[place] = list.likelies[place] = std::max(-HUGE_VALF, scores[i]);  // never NaN
-        list.slots[place] = due[i].slot | kScored;
+        const Candidates& list = lists_[queued[i].probe];
+        const size_t place = queued[i].place;
+        list.uppers[place] = list.likely_lows[place] =
+            std::max(-HUGE_VALF, scores[i]);  // never NaN
+        list.slots[place] = queued[i].slot | kScored;
       }
     }
   });
-  pass_.scored += due_.size();
-  due_.clear();
+  pass_.scored += queued_.size();
+  queued_.clear();
 }
 
-// Orders the rows by a key that falls with their score, and then compares only those of one key.
+// A radix sort by quantised score, and then a comparison sort within each run of equal keys.
 void Ranker::sort_hits(const Candidates& list) {
   const size_t count = list.size;
   const float* const scores = list.uppers;
@@ -223,7 +226,7 @@ void Ranker::sort_hits(const Candidates& list) {
 }
 
 std::vector<Hit>& Ranker::hits(size_t p) {
-  raise_bar(p);
+  raise_cutoff(p);
   sort_hits(lists_[p]);
   if (pass_.query.people) {
     bests_.clear(hits_.size());

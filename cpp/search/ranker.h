@@ -1,12 +1,12 @@
-// Narrows shortlists down to hits: raises their bars, scores what is left, and sorts it.
+// Narrows shortlists down to hits: raises their cutoffs, scores what is left, and sorts it.
 #pragma once
 
 #include "search/pass.h"
 
 namespace facesig {
 
-// Each person's highest value, in the order in which they came.
-class Bests {
+// A hash table of each person's highest value, which keeps people in the order first seen.
+class PersonBests {
  public:
   void clear(size_t most) {
     for (bits_ = 4; size_t{1} << bits_ < 4 * most;) ++bits_;
@@ -14,7 +14,7 @@ class Bests {
     people_.room(most), values_.room(most + kSpare), size_ = 0;
   }
 
-  // Gives their highest so far.
+  // Records a value, and returns that person's highest so far.
   float offer(uint32_t person, float value) {
     size_t at = size_t(person * uint64_t{0x9e3779b97f4a7c15} >> (64 - bits_));
     while (places_[at] && people_[places_[at] - 1] != person)
@@ -39,39 +39,39 @@ class Ranker {
   Ranker(Pass& pass, Shortlists& lists)
       : pass_(pass), kernels_(pass.probes.level.search), lists_(lists), depth_(2 * pass.query.k) {}
 
-  // Makes room in a full list. Past `most` candidates, that takes scoring them.
-  void thin(size_t p, size_t most);
+  // Makes room in a full list by raising its cutoff. If over `most` remain, it scores them too.
+  void prune(size_t p, size_t most);
 
   // Adds another thread's candidates.
-  void absorb(size_t p, const Shortlists& other);
+  void merge(size_t p, const Shortlists& other);
 
   // Scores all that may be hits of probes [first, end).
-  void settle(size_t first, size_t end);
+  void rescore(size_t first, size_t end);
 
-  // A settled list's hits. They are the true ones unless the bar was guessed too high.
+  // A rescored list's hits. They are the true ones unless the cutoff was guessed too high.
   std::vector<Hit>& hits(size_t p);
 
  private:
-  struct Due {
+  struct Queued {
     uint32_t slot, probe, place;
   };
 
   uint32_t person(uint32_t slot) const;
   float kth_best(float* values, const Candidates& list);
-  void raise_bar(size_t p);
+  void raise_cutoff(size_t p);
   void drop_outscored(Candidates& list);
-  void make_due(size_t p, const float* values, float least);
-  void score_due(bool shared_rows);
+  void queue(size_t p, const float* values, float least);
+  void score_queued(bool shared_rows);
   void sort_hits(const Candidates& list);
 
   Pass& pass_;
   const SearchKernels& kernels_;
   Shortlists& lists_;
   size_t depth_;  // how many rows it last took to find k people
-  Bests bests_;
+  PersonBests bests_;
   Scratch<float> middles_, leaders_;
   Scratch<uint32_t> keys_;
-  std::vector<Due> due_;
+  std::vector<Queued> queued_;
   std::vector<Hit> hits_;
 };
 

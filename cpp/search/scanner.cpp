@@ -16,8 +16,8 @@ Scanner::Scanner(Pass& pass, Shortlists& lists, size_t most)
       most_(most),
       lists_(lists),
       ranker_(pass, lists),
-      pace_(pass),
-      fewest_in_place_(pace_.fewest_in_place()),
+      planner_(pass),
+      fewest_in_place_(planner_.fewest_in_place()),
       most_gathered_(std::clamp<size_t>((1 << 20) / table_.layout.length, 4, kBlockRows)) {}
 
 void Scanner::scan(size_t start, size_t end) {
@@ -54,14 +54,14 @@ void Scanner::take(size_t slot, uint64_t live) {
 }
 
 void Scanner::scan_block(const Block& block) {
-  pace_.saw(count_rows(block.live));
-  if (pass_.codes && (!block.scattered || pace_.gathers_codes())) {
-    if (pass_.sketch_codes && !pace_.sketch.resting() &&
-        pace_.sketch.note(screen(block, *pass_.sketch_codes, true)))
+  planner_.saw(count_rows(block.live));
+  if (pass_.codes && (!block.scattered || planner_.gathers_codes())) {
+    if (pass_.sketch_codes && !planner_.sketch.skipped() &&
+        planner_.sketch.note(screen(block, *pass_.sketch_codes, true)))
       return;
-    if (!pace_.full.resting()) {
-      if (pace_.coarse() && screen(block, *pass_.codes, false)) return;
-      if (pace_.full.note(screen(block, *pass_.codes, true))) return;
+    if (!planner_.full.skipped()) {
+      if (planner_.coarse() && screen(block, *pass_.codes, false)) return;
+      if (planner_.full.note(screen(block, *pass_.codes, true))) return;
     }
   }
   score(block);
@@ -96,17 +96,17 @@ bool Scanner::screen(const Block& block, const ProbeCodes& codes, bool fine) {
                       pass_.attribute_codes,
                       cosines,
                       probes.attribute_weight,
-                      lists_.bars(),
+                      lists_.cutoffs(),
                       reinterpret_cast<uint32_t*>(scratch + sums),
                       scratch,
                       panel_.room(count_ > kFewProbes ? kBlockGroups * kPanelGroupBytes : 0)};
   const Screened found = level_.search.screen(job);
-  if (codes.layout.form == Form::full) pace_.observe(found.coarse_pairs);
-  if (!pace_.pruned(codes.layout.form, found.pairs, count_rows(block.live))) return false;
+  if (codes.layout.form == Form::full) planner_.observe(found.coarse_pairs);
+  if (!planner_.pruned(codes.layout.form, found.pairs, count_rows(block.live))) return false;
   if (!found.probes) return true;
   level_.search.collect(job, found.probes, slots_of(block, 0), &lists_[0]);
   for (size_t i = 0; i < found.probes; ++i) {
-    if (lists_.full(job.passing[i])) ranker_.thin(job.passing[i], most_);
+    if (lists_.full(job.passing[i])) ranker_.prune(job.passing[i], most_);
   }
   return true;
 }
@@ -133,8 +133,8 @@ void Scanner::score(const Block& block) {
   });
   for (size_t p = 0; p < count_; ++p) {
     float* const scores = all + p * kBlockRows;
-    level_.search.keep({scores, scores, slots, block.rows}, lists_.bars()[p], lists_[p]);
-    if (lists_.full(p)) ranker_.thin(p, most_);
+    level_.search.keep({scores, scores, slots, block.rows}, lists_.cutoffs()[p], lists_[p]);
+    if (lists_.full(p)) ranker_.prune(p, most_);
   }
 }
 

@@ -1,7 +1,7 @@
-// One thread's part of a pass: it reads blocks of rows, and lists those that may reach a bar.
+// One thread's part of a pass: it reads blocks of rows, and lists those that may reach a cutoff.
 #pragma once
 
-#include "search/pace.h"
+#include "search/planner.h"
 #include "search/ranker.h"
 
 namespace facesig {
@@ -40,7 +40,7 @@ class Scanner {
   const size_t count_, most_;
   Shortlists& lists_;
   Ranker ranker_;
-  Pace pace_;
+  Planner planner_;
   const size_t fewest_in_place_, most_gathered_;
   Block in_place_{false, 0, 0, {}}, gathered_{true, 0, 0, {}};
   uint32_t slots_[kBlockRows];

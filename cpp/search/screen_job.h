@@ -5,7 +5,7 @@
 
 namespace facesig {
 
-// screen_simd.h derives both.
+// The slack for rounding, and the longest row whose integer sums are exact: see screen_simd.h.
 constexpr double kRounding = 0x1p-16;
 constexpr size_t kMostScreened = 1 << 17;
 
@@ -37,9 +37,9 @@ struct ScreenProbe {
 
 // One probe's rows that may yet be hits, in any order. Each array has kSpare places past `size`.
 struct Candidates {
-  float* uppers;    // the score is no higher,
-  float* likelies;  // and very probably no lower
-  uint32_t* slots;  // with kScored set once both are the score itself
+  float* uppers;       // the score is no higher,
+  float* likely_lows;  // and very probably no lower than this
+  uint32_t* slots;     // with kScored set once both are the score itself
   size_t size;
 };
 constexpr uint32_t kScored = uint32_t{1} << 31;
@@ -49,7 +49,7 @@ struct ScreenJob {
   const Layout* layout;
   const uint8_t *coarse, *fine;  // one block
   bool use_fine;                 // always, for a sketch
-  bool distant;                  // whether the table is too large for the cache
+  bool beyond_cache;             // whether the table is too large for the cache
   uint64_t live;                 // the rows that count
 
   size_t probe_count, planes;
@@ -65,8 +65,8 @@ struct ScreenJob {
   const float* attribute_cosines;  // or take it from this (probes, kBlockRows), or neither
   float attribute_weight;
 
-  const float* bars;
-  uint32_t* passing;  // out: the probes for which some row's bound reaches the bar
+  const float* cutoffs;
+  uint32_t* passing;  // out: the probes for which some row's bound reaches the cutoff
   int32_t* sums;      // out: (probes * (planes + 2), kBlockRows)
   uint8_t* panel;     // scratch: a kPanelGroupBytes for each group of a block
 };
@@ -91,8 +91,8 @@ struct SearchKernels {
   Screened (*screen)(const ScreenJob&);
   void (*collect)(const ScreenJob&, size_t probes, const uint32_t* slots, Candidates* lists);
   // select_simd.h
-  void (*keep)(Candidates from, float bar, Candidates& to);
-  float (*bar_for)(const float* values, size_t count, size_t k);
+  void (*keep)(Candidates from, float cutoff, Candidates& to);
+  float (*cutoff_for)(const float* values, size_t count, size_t k);
   void (*ranks)(const float* values, size_t count, uint32_t* out);
 };
 

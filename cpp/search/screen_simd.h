@@ -25,7 +25,7 @@
 //    by under 150 u.
 // Each part's slack includes kRounding = 256 u times the same size, which covers their sum. A
 // vector so long or short that float32 could overflow or underflow, or not finite, gets an infinite
-// error. Its bound is then infinity or NaN, and neither is less than a bar. Each squared spread
+// error. Its bound is then infinity or NaN, and neither is less than a cutoff. Each squared spread
 // has 4096 u too much for each visible patch, where pooling and scoring need under 500 u.
 #pragma once
 
@@ -116,7 +116,7 @@ void stream_products(const ScreenJob& job) {
   const size_t code_stride = job.code_stride, count = job.run_count;
   // The hardware's prefetcher stops at pages and at hidden patches, so ask for runs well ahead.
   constexpr size_t lead = 160 / kLinesRead<Read>;
-  const bool fetches = job.distant && count;
+  const bool fetches = job.beyond_cache && count;
   size_t ahead = fetches ? lead % count : 0, group_ahead = fetches ? lead / count : 0;
   for (size_t g = 0; g < kBlockGroups; ++g) {
     const uint8_t* const coarse = job.coarse + g * layout.coarse_bytes + layout.runs_at;
@@ -324,7 +324,7 @@ inline void panel_products(const ScreenJob& job) {
   }
 }
 
-// Turns a block's integer sums into bounds. `Bare` promises one patch, one plane and a product.
+// Turns a block's integer sums into bounds. `Bare` is the fast case: see is_bare.
 template <bool Bare>
 class Bounds {
  public:
@@ -336,7 +336,7 @@ class Bounds {
         patches_(job.layout->flag_lines),
         pooled_(job.layout->form == Form::pooled) {}
 
-  FACESIG_INLINE Screened sift() const {
+  FACESIG_INLINE Screened find_passing() const {
     const Header error = job_.use_fine ? kFineError : kCoarseError;
     Screened found{};
     const bool twice = Bare && job_.probe_count > kFewProbes;
@@ -354,25 +354,27 @@ class Bounds {
     return found;
   }
 
-  // The slack is for errors that all point along the probe. Real ones point anywhere, so those of n
-  // numbers add up to about 1 / sqrt(n) of it, and a score is likely to be within five times that.
+  // The slack allows for rounding errors that all point along the probe. Real ones point anywhere,
+  // so n of them add up to about slack / sqrt(n). The likely low is the estimate less 5 times that.
   FACESIG_INLINE void collect(size_t probes, const uint32_t* slots, Candidates* lists) const {
     const Header error = job_.use_fine ? kFineError : kCoarseError;
-    const F32 doubt = F32::all(5 / ::sqrtf(float(job_.layout->numbers))), one = F32::all(1);
+    const F32 likely_share = F32::all(5 / ::sqrtf(float(job_.layout->numbers))), one = F32::all(1);
     const bool patches = !Bare && patches_;
     for (const uint32_t* p = job_.passing; p < job_.passing + probes; ++p) {
       Candidates list = lists[*p];
-      const F32 bar = F32::all(job_.bars[*p]);
+      const F32 cutoff = F32::all(job_.cutoffs[*p]);
       FACESIG_UNROLL
       for (size_t r = 0; r < kBlockRows; r += F32::lanes) {
         const Bound bound = of(*p, r, error);
         const F32 upper = min(bound.upper(), F32::all(HUGE_VALF));
         const unsigned some = patches ? less(F32::all(0), bound.shared) : kAllLanes<float>;
-        const unsigned chosen = unsigned(job_.live >> r) & some & ~less(upper, bar);
+        const unsigned chosen = unsigned(job_.live >> r) & some & ~less(upper, cutoff);
         if (F32::lanes < 16 && !chosen) continue;
-        const F32 share = pooled_ ? one : min(patches ? doubt / sqrt(bound.shared) : doubt, one);
+        const F32 share =
+            pooled_ ? one : min(patches ? likely_share / sqrt(bound.shared) : likely_share, one);
         F32 likely = bound.estimate - fma(bound.slack, share, bound.attribute_slack);
-        // A lone patch has no flag. If it has no length, it may be hidden: 0 / 0 then gives -inf.
+        // A plain embedding has no visibility flag, so one of length 0 may be hidden, and must not
+        // raise the cutoff. 0 / 0 makes its likely low NaN, which max() below turns into -inf.
         if (!patches) likely = likely + F32::all(0) / header(kLength, r);
         push(list, chosen, upper, max(likely, F32::all(-HUGE_VALF)), Ints::load(slots + r));
       }
@@ -413,7 +415,7 @@ class Bounds {
       const F32 slack =
           fma(error, F32::all(probe.per_error[0]), length * F32::all(probe.per_length[0]));
       job_.passing[passing] = uint32_t(p);
-      passing += less(fma(largest, F32::all(probe.scale[0]), slack), F32::all(job_.bars[p])) !=
+      passing += less(fma(largest, F32::all(probe.scale[0]), slack), F32::all(job_.cutoffs[p])) !=
                  kAllLanes<float>;
     }
     return passing;
@@ -436,7 +438,7 @@ class Bounds {
     if (Bare) return bound;
     if (patches_) {
       bound.shared = whole(count * planes + p);
-      // With no patch shared the score is -inf, which any bound bounds.
+      // With no patch shared the score is -inf, so any bound is valid.
       const F32 share = F32::all(1) / max(bound.shared, F32::all(1));
       bound.estimate = bound.estimate * share;
       if (pooled_)
@@ -459,11 +461,11 @@ class Bounds {
   }
 
   FACESIG_INLINE uint64_t passed(size_t p, Header error) const {
-    const F32 bar = F32::all(job_.bars[p]);
+    const F32 cutoff = F32::all(job_.cutoffs[p]);
     uint64_t failed = 0;
     FACESIG_UNROLL
     for (size_t r = 0; r < kBlockRows; r += F32::lanes)
-      failed |= uint64_t{less(of(p, r, error).upper(), bar)} << r;
+      failed |= uint64_t{less(of(p, r, error).upper(), cutoff)} << r;
     return ~failed & job_.live;
   }
 
@@ -472,12 +474,13 @@ class Bounds {
   const bool second_, distance_, patches_, pooled_;
 };
 
+// Plain embeddings with no attributes, compared by a dot product of one plane of probe codes.
 FACESIG_INLINE bool is_bare(const ScreenJob& job) {
   return !job.layout->flag_lines && job.layout->metric != Metric::l2 && !job.attribute_codes &&
          !job.attribute_cosines && job.planes == 1;
 }
 
-// Finds the probes for which any row of the block may reach the bar.
+// Finds the probes for which any row of the block may reach the cutoff.
 inline Screened screen(const ScreenJob& job) {
   const Layout& layout = *job.layout;
   const size_t count = job.probe_count;
@@ -508,7 +511,7 @@ inline Screened screen(const ScreenJob& job) {
     code_products<false>(
         in, count, start, [] {}, job.sums + count * (job.planes + !flags) * kBlockRows);
   }
-  return is_bare(job) ? Bounds<true>(job).sift() : Bounds<false>(job).sift();
+  return is_bare(job) ? Bounds<true>(job).find_passing() : Bounds<false>(job).find_passing();
 }
 
 // Adds what passed the screen to the lists of those probes. Each needs room for a block more.

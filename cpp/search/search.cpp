@@ -8,13 +8,13 @@ namespace {
 constexpr size_t kBudget = size_t{32} << 20;  // bytes, for each of: probes, hits, candidates
 constexpr size_t kCandidateBytes = 12;
 
-// Any thread's bar serves all. Only a higher one is written, since a write takes the cache line
+// Any thread's cutoff serves all. Only a higher one is written, since a write takes the cache line
 // away from every other core.
-void share_bars(float* own, std::vector<std::atomic<float>>& shared) {
+void share_cutoffs(float* own, std::vector<std::atomic<float>>& shared) {
   for (size_t p = 0; p < shared.size(); ++p) {
-    const float bar = shared[p].load(std::memory_order_relaxed);
-    if (own[p] > bar) shared[p].store(own[p], std::memory_order_relaxed);
-    own[p] = std::max(own[p], bar);
+    const float cutoff = shared[p].load(std::memory_order_relaxed);
+    if (own[p] > cutoff) shared[p].store(own[p], std::memory_order_relaxed);
+    own[p] = std::max(own[p], cutoff);
   }
 }
 
@@ -33,11 +33,12 @@ class Search {
         rows_(query.only ? query.only->count : table.slots),
         k_(query.k == Query().k ? 0 : std::min(query.k, rows_)),
         screens_(query.screen && table.layout.length <= kMostScreened &&
-                 Pace::screens(table.layout, rows_, probes.count, k_)) {}
+                 Planner::screens(table.layout, rows_, probes.count, k_)) {}
 
   size_t run() {
     const size_t count = probes_.count;
-    // Over a small table, most of the work is a probe's own, and threads need share nothing.
+    // On a small table most of the work is per probe, so the threads split the probes, not the
+    // rows.
     const bool by_probes = rows_ <= std::min<size_t>(256 * count, 1 << 15) &&
                            (count >= 192 || rows_ * table_.layout.length <= 1 << 21);
     const double work = by_probes ? scan_work(count, screens_) + rank_work(count) : 0;
@@ -76,7 +77,7 @@ class Search {
     return double(count) * double(k_ * (1500 + 4 * length * screens_) + 32 * length + 12000);
   }
 
-  // With `wanted`, only the probes that it flags are handed on.
+  // With `wanted`, only the probes that it flags have their hits sent to the sink.
   void run_pass(size_t first, size_t count, bool screens, const char* wanted) {
     const Layout& layout = table_.layout;
     Pass pass{context_,
@@ -117,15 +118,15 @@ class Search {
         round_up(std::min(longest, threads > 1 ? rows_ / threads / 8 : rows_) + 1, kBlockRows);
     const size_t most = std::max(8 * k_, kBudget / (4 * kCandidateBytes * count * threads));
     std::vector<std::optional<Shortlists>> lists(threads);
-    std::vector<std::atomic<float>> bars(threads > 1 && pass.ranked() ? count : 0);
-    for (std::atomic<float>& bar : bars) bar = -HUGE_VALF;
+    std::vector<std::atomic<float>> cutoffs(threads > 1 && pass.ranked() ? count : 0);
+    for (std::atomic<float>& cutoff : cutoffs) cutoff = -HUGE_VALF;
     parallel(context_, std::max<size_t>(divide_up(rows_, step), 1), work, [&](Tasks& tasks) {
       const size_t thread = tasks.join();
       if (thread >= threads) return;  // the limit has just been raised
       Shortlists& own = lists[thread].emplace(pass);
       Scanner scanner(pass, own, most);
       for (size_t task; tasks.next_of(thread, task);) {
-        share_bars(own.bars(), bars);
+        share_cutoffs(own.cutoffs(), cutoffs);
         scanner.scan(task * step, std::min((task + 1) * step, rows_));
       }
       scanner.finish();
@@ -133,7 +134,7 @@ class Search {
     return lists;
   }
 
-  // Hands on each probe's hits, but flags those whose bar turned out too high.
+  // Sends each probe's hits to the sink, except those whose cutoff was too high, which it flags.
   std::vector<char> rank(Pass& pass, std::vector<std::optional<Shortlists>>& lists,
                          const char* wanted) const {
     const size_t count = pass.probes.count;
@@ -148,12 +149,12 @@ class Search {
       for (size_t part; tasks.next(part);) {
         const size_t start = count * part / parts, end = count * (part + 1) / parts;
         for (size_t other = 1; other < lists.size(); ++other) {
-          for (size_t p = start; lists[other] && p < end; ++p) ranker.absorb(p, *lists[other]);
+          for (size_t p = start; lists[other] && p < end; ++p) ranker.merge(p, *lists[other]);
         }
-        ranker.settle(start, end);
+        ranker.rescore(start, end);
         for (size_t p = start; p < end && (p % 16 || tasks.running()); ++p) {
           std::vector<Hit>& hits = ranker.hits(p);
-          failed[p] = pass.codes && hits.size() < query_.k && merged.bars()[p] > pass.floor(p);
+          failed[p] = pass.codes && hits.size() < query_.k && merged.cutoffs()[p] > pass.floor(p);
           if (!failed[p] && (!wanted || wanted[p])) sink_(pass.first + p, hits);
         }
       }

@@ -1,9 +1,10 @@
 // Exact search: the rows that scoring every row would give, best first, and the lower id in a tie.
 //
-// A scan (scanner.h) bounds every score from integer codes, and lists the rows that may reach each
-// probe's bar. The bar is a guess at the k-th best score, made from the codes too. The listed rows
-// are then scored (ranker.h). If k of them reach the bar, no row that was left out can be a hit.
-// If not, which takes contrived data, that probe is searched again without the codes.
+// A scan (scanner.h) bounds every score from integer codes, and lists the rows whose bound reaches
+// the probe's cutoff. The cutoff is the caller's threshold, or an estimate of the k-th best score.
+// The listed rows are then scored in float32 (ranker.h). If k of them reach the cutoff, no row that
+// was left out can be a hit. If not, which takes contrived data, that probe is searched again
+// without the codes.
 #pragma once
 
 #include <functional>

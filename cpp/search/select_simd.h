@@ -18,35 +18,36 @@ FACESIG_INLINE void each_masked(size_t count, Body body) {
   if (i < count) body(i, (1u << (count - i)) - 1);
 }
 
-FACESIG_INLINE void push(Candidates& to, unsigned chosen, F32 uppers, F32 likelies, Ints slots) {
+FACESIG_INLINE void push(Candidates& to, unsigned chosen, F32 uppers, F32 likely_lows, Ints slots) {
   store_chosen(bits_of(uppers), chosen, to.uppers + to.size);
-  store_chosen(bits_of(likelies), chosen, to.likelies + to.size);
+  store_chosen(bits_of(likely_lows), chosen, to.likely_lows + to.size);
   store_chosen(slots, chosen, to.slots + to.size);
   to.size += size_t(count_bits(chosen));
 }
 
-// Appends those whose upper bound reaches the bar, which NaN does not. `to` may be `from`, emptied.
-inline void keep(Candidates from, float bar, Candidates& to) {
+// Appends those whose upper bound reaches the cutoff, which NaN does not. `to` may be `from`,
+// emptied.
+inline void keep(Candidates from, float cutoff, Candidates& to) {
   Candidates list = to;
   each_masked(from.size, [&](size_t i, unsigned used) FACESIG_INLINE_LAMBDA {
     const F32 uppers = max(F32::load(from.uppers + i), F32::all(-HUGE_VALF));
-    push(list, used & ~less(uppers, F32::all(bar)), uppers, F32::load(from.likelies + i),
+    push(list, used & ~less(uppers, F32::all(cutoff)), uppers, F32::load(from.likely_lows + i),
          Ints::load(from.slots + i));
   });
   to.size = list.size;
 }
 
-FACESIG_INLINE size_t count_reaching(const float* values, size_t count, float bar) {
+FACESIG_INLINE size_t count_reaching(const float* values, size_t count, float cutoff) {
   size_t reaching = 0;
   each_masked(count, [&](size_t i, unsigned used) FACESIG_INLINE_LAMBDA {
-    reaching += size_t(count_bits(used & ~less(F32::load(values + i), F32::all(bar))));
+    reaching += size_t(count_bits(used & ~less(F32::load(values + i), F32::all(cutoff))));
   });
   return reaching;
 }
 
-// A bar that at least k of the values reach, and ties aside not many more: found by bisection.
+// A cutoff that at least k of the values reach, and ties aside not many more: found by bisection.
 // It is -inf if fewer than k are above -inf. No value may be NaN.
-inline float bar_for(const float* values, size_t count, size_t k) {
+inline float cutoff_for(const float* values, size_t count, size_t k) {
   if (count < k) return -HUGE_VALF;
   F32 lows = F32::all(HUGE_VALF), negated_highs = lows;
   const auto widen = [&](F32 x) FACESIG_INLINE_LAMBDA {

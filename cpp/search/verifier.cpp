@@ -8,7 +8,7 @@
 namespace facesig {
 namespace {
 
-// A mask tells of bytes that never change, so it orders no other access.
+// The masks describe bytes that never change, so they need no ordering with other accesses.
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 uint64_t bit_of(size_t slot) { return uint64_t{1} << slot % kBlockRows; }

@@ -1,4 +1,4 @@
-"""What every matcher declares, and the one that the C++ core runs."""
+"""The interface of all matchers, and `Matcher`, the one that the C++ core runs."""
 
 import copy
 import re
@@ -20,7 +20,7 @@ DEFAULT_WEIGHT = 0.1
 
 
 class Scorer(Protocol):
-    """The least that serves as a matcher."""
+    """Any object with this one method can be used as a matcher."""
 
     def scores(self, probes: Signatures, signatures: Signatures, /) -> NDArray[Any]:
         """Give `(q, n)` scores; higher is more alike."""
@@ -42,7 +42,7 @@ class Kind(Enum):
 
 
 class BaseMatcher(ABC):
-    """A matcher with its declarations. The defaults are for one that has only `scores`.
+    """A matcher, with what generic code asks of it. The defaults suit one with only `scores`.
 
     Attributes:
         learns: whether it has anything to `fit`.
@@ -88,7 +88,7 @@ class BaseMatcher(ABC):
         return self
 
     def fitted_on(self, signatures: Signatures, labels: Any) -> Self:
-        """Give a fitted copy if it awaits a fit, so that it can serve another gallery too."""
+        """Give a fitted copy if it needs a fit, and leave this one free for other galleries."""
         if not self.learns or self.fitted:
             return self
         learner = copy.copy(self)
@@ -96,7 +96,7 @@ class BaseMatcher(ABC):
         return learner
 
     def check_people(self, view: Any) -> None:
-        """Raise ValueError if it can't serve the people in this view of a gallery."""
+        """Raise ValueError if it was fitted on other people than this view of a gallery holds."""
         return
 
     def patch_votes(self, probe: Signatures, entry: Signatures) -> NDArray[Any] | None:
@@ -127,11 +127,11 @@ class BaseMatcher(ABC):
 
 
 def as_matcher(scorer: Scorer) -> BaseMatcher:
-    """Give any object that has `scores`, and perhaps `fit` and `key`, its declarations."""
-    return scorer if isinstance(scorer, BaseMatcher) else _Undeclared(scorer)
+    """Wrap any object that has `scores`, and perhaps `fit` and `key`, as a BaseMatcher."""
+    return scorer if isinstance(scorer, BaseMatcher) else _WrappedScorer(scorer)
 
 
-class _Undeclared(BaseMatcher):
+class _WrappedScorer(BaseMatcher):
     def __init__(self, scorer: Any) -> None:
         if not callable(getattr(scorer, "scores", None)):
             raise TypeError(f"matcher must have scores(probes, signatures), but {scorer!r} has not")
@@ -286,7 +286,7 @@ class Matcher(BaseMatcher):
     def arguments(
         self, probes: Signatures, space: Space
     ) -> tuple[tuple[Floats, Flags, Floats | None], float, NDArray[np.float64] | None]:
-        """Check probes against a space. Give the core's view of them, and both kinds of weight."""
+        """Check probes against a space. Give their arrays, `attribute_weight` and `w`."""
         if (theirs := probes.space) != space:
             space.check(theirs, "probes", "the gallery's signatures", attributes=self._weight > 0)
         logits, weights = probes.attributes, self._per_attribute

@@ -173,8 +173,26 @@ def test_an_id_that_became_anothers_is_not_taken_for_missing(either, folder, dam
     assert all_bytes(folder) == before
 
 
-def test_a_damaged_serial_leads_to_nobody_elses_entry(folder):
-    enrol(sharded(folder), range(20))
-    flip_in_entry(folder, "serials", 4, 8)
-    with pytest.raises(GalleryError, match="damaged serials"):
-        fs.Gallery.open(folder).identify(signature(4), threshold=0.9)
+@pytest.mark.parametrize("shards", [1, 2, 3])
+@pytest.mark.parametrize("number", [0, 4, 19])
+def test_a_damaged_serial_leads_to_nobody_elses_entry(folder, shards, number):
+    enrol(sharded(folder, shards), range(20))
+    for bit in [*range(8), 62, 63]:
+        flip_in_entry(folder, "serials", number, 8, bit // 8, 1 << bit % 8)
+        with pytest.raises(GalleryError, match="not whole"):
+            fs.Gallery.open(folder).identify(signature(number), threshold=0.9)
+        flip_in_entry(folder, "serials", number, 8, bit // 8, 1 << bit % 8)
+
+
+@pytest.mark.parametrize("pattern", ["shards.json", "shard-1*/shard.json"])
+def test_a_flipped_bit_in_a_shards_json_is_refused_or_harmless(folder, pattern):
+    enrol(gallery := sharded(folder, 2), range(6))
+    (file,), before, refused = folder.glob(pattern), contents(gallery), 0
+    for at in range(size := file.stat().st_size):
+        flip(file, at)
+        try:
+            assert contents(gallery) == before
+        except GalleryError:
+            refused += 1
+        flip(file, at)
+    assert refused > size * 0.9

@@ -19,10 +19,10 @@ from facesig.gallery.sharded.workers import Caller, Job, LocalWorkers, ShardAway
 
 _MANY_PROBES = 32  # for fewer, taking turns costs more in calls than it saves in scoring
 _TRIES = 4  # actors that one call may use up for one shard
-_PATIENCE = 30  # seconds without a sign of life; a shard that gives them may take any time
+_SILENCE_LIMIT = 30  # seconds without a heartbeat; while those come, a call may take any time
 _INLINE = 100_000  # bytes: Ray sends less with the call itself, and more through its object store
 
-_hiring = threading.Lock()
+_actors_lock = threading.Lock()
 
 
 class Shard:
@@ -42,15 +42,15 @@ class Shard:
     def release(self, gallery: Path) -> None:
         self._workers.release(gallery)
 
-    @ray.method(concurrency_group="pulse")
-    def pulse(self, folder: Path) -> bool:
+    @ray.method(concurrency_group="heartbeat")
+    def heartbeat(self, folder: Path) -> bool:
         return folder.exists()  # so that storage that hangs is noticed too
 
 
 _Actor = ray.remote(  # type: ignore[call-overload]
     num_cpus=0,  # a shard is idle between calls, and must not keep enrolment from its CPUs
     max_concurrency=8,  # searches go on beside an add, a check or a compaction
-    concurrency_groups={"pulse": 1},
+    concurrency_groups={"heartbeat": 1},
     enable_task_events=False,
     # Threads that spin while they wait would take CPUs from the node's other shards.
     runtime_env={"env_vars": {"OMP_WAIT_POLICY": "passive"}},
@@ -62,7 +62,7 @@ class _Call:
     job: Job
     actor: Any = None
     answer: Any = None
-    pulse: Any = None
+    heartbeat: Any = None
     tries: int = 0
     silence: int = 0  # counted in waits, since the clock also runs while we are suspended
 
@@ -94,7 +94,7 @@ class RayWorkers:
                 _require_cluster(session)
             call.actor = _actor(session, call.job[0].number)
             call.answer = call.actor.run.remote(method, sent, call.job)
-            call.pulse, call.silence, call.tries = None, 0, call.tries + 1
+            call.heartbeat, call.silence, call.tries = None, 0, call.tries + 1
 
         calls = [_Call(job) for job in jobs]
         for call in calls:
@@ -105,12 +105,12 @@ class RayWorkers:
             ready = set(ray.wait(answers, num_returns=len(answers), timeout=1)[0])
             for at, call in waiting.items():
                 if call.answer not in ready:
-                    _watch(session, call)
+                    _check_heartbeat(session, call)
                     continue
                 try:
                     outcomes[at] = ray.get(call.answer)
                 except RayError as error:
-                    _dismiss(session, call)
+                    _drop_actor(session, call)
                     if call.tries == _TRIES:
                         last = str(error).strip().rpartition("\n")[2]
                         raise call.away(f"{_TRIES} actors in a row failed: {last}") from error
@@ -133,27 +133,27 @@ class RayWorkers:
 
 def _actor(session: Session, number: int) -> Any:
     """Give a shard's actor. Every client picks the same node for it, and so shares its memory."""
-    with _hiring:
+    with _actors_lock:
         if number not in session.actors:
             nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
             nodes = [node for node in nodes if node["Resources"].get("CPU")] or nodes
             node = sorted(nodes, key=lambda node: node["NodeID"])[number % len(nodes)]
             there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            hire = _Actor.options(scheduling_strategy=there).remote
-            session.actors[number] = hire(max(int(node["Resources"].get("CPU", 0)), 1))
+            create = _Actor.options(scheduling_strategy=there).remote
+            session.actors[number] = create(max(int(node["Resources"].get("CPU", 0)), 1))
             session.nodes = len(nodes)
         return session.actors[number]
 
 
-def _watch(session: Session, call: _Call) -> None:
-    if call.pulse is None or ray.wait([call.pulse], timeout=0)[0]:
-        call.pulse, call.silence = call.actor.pulse.remote(call.job[0].folder), 0
+def _check_heartbeat(session: Session, call: _Call) -> None:
+    if call.heartbeat is None or ray.wait([call.heartbeat], timeout=0)[0]:
+        call.heartbeat, call.silence = call.actor.heartbeat.remote(call.job[0].folder), 0
     call.silence += 1
     if call.silence > 1:
         _require_cluster(session)
-    if call.silence > _PATIENCE:
-        _dismiss(session, call)
-        raise call.away(f"its node or its storage has not answered for {_PATIENCE} s")
+    if call.silence > _SILENCE_LIMIT:
+        _drop_actor(session, call)
+        raise call.away(f"its node or its storage has not answered for {_SILENCE_LIMIT} s")
 
 
 def _require_cluster(session: Session) -> None:
@@ -165,9 +165,9 @@ def _require_cluster(session: Session) -> None:
         )
 
 
-def _dismiss(session: Session, call: _Call) -> None:
+def _drop_actor(session: Session, call: _Call) -> None:
     _require_cluster(session)
-    with _hiring:
+    with _actors_lock:
         if session.actors.get(number := call.job[0].number) is call.actor:
             del session.actors[number]
     ray.kill(call.actor)

@@ -1,4 +1,4 @@
-"""Connects to Ray for as long as something here needs it, and undoes only what it did itself."""
+"""Connects to Ray while any gallery needs it, and shuts down only what it started itself."""
 
 import atexit
 import os
@@ -16,7 +16,7 @@ from facesig.distributed import _internals
 from facesig.distributed.errors import ClusterError
 from facesig.distributed.local import LocalNode
 
-_REACH = 5  # seconds
+_CONNECT_TIMEOUT = 5  # seconds
 _HELLO = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"  # HTTP/2's greeting
 _SETTINGS = b"\4"  # the type of its answer
 
@@ -28,7 +28,7 @@ class Session:
         self.process, self.asked = os.getpid(), address
         self.users: WeakSet[Cluster] = WeakSet()
         self.actors: dict[int, Any] = {}  # by shard number; open galleries share them
-        self.nodes = 1  # over which the actors are dealt out
+        self.nodes = 1  # over which the actors are spread
         self._ours = not ray.is_initialized()
         with ExitStack() as stack:
             if self._ours:
@@ -54,7 +54,7 @@ class Session:
         """Tell whether the head and our own node are there. Ray exits a process that needs them."""
         try:
             for port in self._ports:
-                socket.create_connection(port, _REACH).close()
+                socket.create_connection(port, _CONNECT_TIMEOUT).close()
         except OSError:
             return False
         return True
@@ -79,7 +79,7 @@ _session: Session | None = None
 
 
 class Cluster:
-    """A claim on Ray. When the last is closed, whatever was started for them is ended.
+    """A handle on the shared Ray session. Closing the last one ends whatever was started.
 
     Args:
         address: "host:port" or "auto". With None or "local", it is the Ray that this process is
@@ -124,7 +124,7 @@ class Cluster:
             return _session
 
     def joined(self) -> Session | None:
-        """Give the session if this claim is part of it, without connecting."""
+        """Give the session if this handle uses it, without connecting."""
         session = _session
         usable = session and session.process == os.getpid() and self in session.users
         return session if usable else None
@@ -175,7 +175,7 @@ def _split(address: str) -> tuple[str, int]:
 
 def _reach(address: str) -> None:
     try:
-        with socket.create_connection(_split(address), _REACH) as connection:
+        with socket.create_connection(_split(address), _CONNECT_TIMEOUT) as connection:
             # Ray would wait a minute for some other server to become a cluster's head.
             if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
                 connection.sendall(_HELLO)

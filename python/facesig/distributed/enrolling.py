@@ -23,7 +23,7 @@ from facesig.recipes import Extractor, Photo
 from facesig.workflows import enrolment
 from facesig.workflows.extraction import extract_cached
 
-_PHOTOS_A_TASK = 32  # a GPU's batch, and all that a worker's death makes another do again
+_PHOTOS_A_TASK = 32  # a GPU's batch, and the most work that is repeated if a worker dies
 _NO_USAGE = "RAY_DATA_USAGE_DISABLED"
 _STALL = 600  # seconds; Ray Data would retry a photo that kills its worker for ever
 
@@ -141,7 +141,7 @@ def plan(nodes: Sequence[dict[str, float]], extractor: Extractor) -> tuple[int, 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Keep Ray Data from narrating, and from asking a Prometheus server for usage figures."""
+    """Stop Ray Data's progress logs, and its requests to a Prometheus server."""
     logger = logging.getLogger("ray.data")
     with ExitStack() as stack:
         if _NO_USAGE not in os.environ:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from facesig import _formats, _outputs
 from facesig._arrays import Flags, Ids
+from facesig._blocks import slices
 from facesig._files import StrPath
 from facesig._npz import UNREADABLE, open_npz
 from facesig._text import csv_cell
@@ -36,13 +37,13 @@ def export(view: View, path: StrPath, force: bool) -> int:
     if target.suffix.lower() != ".npz":
         raise ValueError(f"an export's name must end in .npz, and {target.name!r} does not")
     if is_gallery(target.resolve().parent):
-        raise ValueError(f"{target} is inside a gallery, which could then not really forget")
+        raise ValueError(f"{target} is inside a gallery, where `forget` could not erase it")
     if view.space is None:
         raise GalleryError("nothing has been added to the gallery, so there is nothing to export")
     recipe, patches, numbers, attributes = view.space
     slots, step = view.slots(), _step(patches * numbers)
     count, entries = len(slots), view.entries(slots)
-    pieces = [slots[start : start + step] for start in range(0, count, step)]
+    pieces = [slots[block] for block in slices(count, step)]
     small = {
         "recipe": recipe,
         "calibration": view.calibration and view.calibration.to_json(),
@@ -165,8 +166,8 @@ class Archive:
                 for name in names
             }
             step = _step(math.prod(members["features"].row_shape))
-            for start in range(0, max(count, 1), step):
-                piece = {name: m.read(min(step, count - start)) for name, m in members.items()}
+            for block in slices(count, step) if count else [slice(0, 0)]:
+                piece = {name: m.read(block.stop - block.start) for name, m in members.items()}
                 yield Signatures(**piece, recipe=recipe, calibration=calibration)
             for member in members.values():
                 member.finish()

@@ -28,7 +28,7 @@ class Postings:
 
 
 class LabelIndex:
-    """Numbers a growing column of labels when it is first asked. Any thread may ask."""
+    """Numbers the people in a growing column of labels, lazily. It is thread-safe."""
 
     def __init__(self) -> None:
         self._numbers: dict[Any, int] = {None: -1}

@@ -1,4 +1,4 @@
-"""What a gallery needs of the place where its entries are kept."""
+"""The interfaces between a gallery and its storage: in memory, on disk or in shards."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -22,12 +22,12 @@ from facesig.signatures import Signatures, Space, trusted
 Found = tuple[Floats, Ids, Ids]  # scores, ids, slots
 Ranges = tuple[Ids, Floats, Ids, Ids]  # where each probe's hits start and end, then as Found
 Query = tuple[Batch, float, NDArray[np.float64] | None]  # what Matcher.arguments gives
-# Whose ids new entries get: the gallery's next, or the caller's, which only "replace" may reuse.
+# New entries get the gallery's next ids, the caller's unused ones, or any of the caller's.
 IdMode = Literal["fresh", "own", "replace"]
 
 
 class View(ABC):
-    """One whole state of a gallery. An entry is found by its slot, which rises with each add.
+    """A snapshot of a gallery. An entry is addressed by its slot, which rises with each add.
 
     Where a method takes `only`, that is None for all entries, or else ascending slots. Whatever an
     answer relies on is verified first, so any method may raise GalleryError for damage on disk.

@@ -21,14 +21,9 @@ def command(folder: _gallery.Folder, format: options.Format = "table") -> None:
         output.write_rows(rows, format, ("id", "problem"))
     else:
         print(f"ok: {_gallery.counted(len(gallery), 'entry', 'entries')} verified")
-    if any(problem.id is None for problem in problems):
-        raise GalleryError(
-            f"the files of the gallery {folder} are damaged. Export it under a new name, and "
-            "import that into a new gallery; if the export fails, import your last one instead"
-        )
     if problems:
         raise GalleryError(
-            f"the gallery {folder} is damaged. Erase just the damaged entries with `facesig forget "
-            f"{shlex.quote(str(folder))} --damaged`, and enrol their photos again; or import your "
-            "last export into a new gallery"
+            f"the gallery {folder} is damaged. `facesig forget {shlex.quote(str(folder))} "
+            "--damaged` repairs what it can and erases the other entries, whose photos you can "
+            "enrol again; or import your last export into a new gallery"
         )

@@ -1,4 +1,4 @@
-"""The changes to a gallery's files, ordered so that a crash at any point leaves one whole state.
+"""Changes a gallery's files, in an order that leaves a consistent state after a crash anywhere.
 
 New bytes go past the committed ends, are synced, and only then committed. Bytes that must change in
 place are committed first, as a list of work to do, which whoever writes next can finish. The caller
@@ -21,7 +21,8 @@ from facesig.gallery.disk import catalogue, text
 from facesig.gallery.disk.catalogue import State
 from facesig.gallery.disk.columns import Array, capacity_for, columns_of, encode
 from facesig.gallery.disk.files import Files
-from facesig.gallery.disk.view import DiskView, file_sizes, int64s
+from facesig.gallery.disk.stored import file_sizes, int64s
+from facesig.gallery.disk.view import DiskView
 from facesig.gallery.folder import generation_of
 from facesig.gallery.records import Entries, Objects
 from facesig.gallery.store import pieces_of
@@ -32,7 +33,7 @@ _RESERVE = 1 << 18  # bytes that an add leaves free on the disk: a removal needs
 
 
 def append(view: DiskView, batches: Iterable[Signatures], entries: Entries, last_id: int) -> State:
-    """Write and sync new entries, and give the state that would make them count."""
+    """Write and sync new entries, and give the state that the caller commits to add them."""
     state, count = view.state, len(entries.ids)
     slots, capacity = state.slots, max(state.capacity, capacity_for(state.slots + count))
     space, calibration = view.space, view.calibration
@@ -128,7 +129,7 @@ def roll_back(view: DiskView) -> None:
             for part, rows in view.take(spare).items():
                 files.put(part, view.columns[part], spare[written(rows)], None)
         files.sync()
-        files.cut("text", state.text_bytes)  # last, since it is the sign that this must be done
+        files.cut("text", state.text_bytes)  # last: its extra length marks the interruption
         files.sync()
 
 

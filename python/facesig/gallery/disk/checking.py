@@ -6,7 +6,8 @@ import numpy as np
 
 from facesig._arrays import Ids
 from facesig.gallery.disk.changes import is_interrupted, written
-from facesig.gallery.disk.view import DiskView, int64s
+from facesig.gallery.disk.stored import int64s
+from facesig.gallery.disk.view import DiskView
 from facesig.gallery.records import Problem
 
 

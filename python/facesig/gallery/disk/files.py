@@ -1,4 +1,4 @@
-"""Writes one generation's data files. Never through a map, where a full disk kills the process."""
+"""Writes the data files with pwrite: through a map, a full disk would kill the process."""
 
 import os
 import sys
@@ -61,7 +61,7 @@ class Files:
         for part, column in columns.items():
             descriptor, size = self._descriptors[part], capacity * column.row_bytes
             if (now := os.fstat(descriptor).st_size) < size:
-                if sys.platform == "linux":  # on a full tmpfs, even reading a hole kills
+                if sys.platform == "linux":  # on a full tmpfs, reading a sparse map is a SIGBUS
                     os.posix_fallocate(descriptor, now, size - now)
                 else:
                     os.ftruncate(descriptor, size)

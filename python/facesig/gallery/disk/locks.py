@@ -1,4 +1,4 @@
-"""Locks that hold among threads and processes alike, and that end with their holder.
+"""File locks that work between threads and processes, and are released if their holder dies.
 
 Each holder opens the lock's file anew, since flock belongs to the open file and not the process.
 """
@@ -83,7 +83,7 @@ class Lock:
 
 
 def _open(path: str) -> FileIO | None:
-    """Give None if there is no such file and we may not make it: then nobody has locked it."""
+    """Open a lock's file. Give None if it is missing on a read-only disk, where none can write."""
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
@@ -123,7 +123,7 @@ def _close(file: FileIO | None) -> None:
         file.close()
 
 
-def _disown() -> None:
+def _drop_inherited_locks() -> None:
     """A forked child must neither release its parent's locks, nor keep them if the parent dies."""
     for file in _files:
         file.close()
@@ -131,4 +131,4 @@ def _disown() -> None:
     _holders.clear()
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_drop_inherited_locks)

@@ -11,7 +11,8 @@ from facesig.gallery.disk import changes
 from facesig.gallery.disk.checking import unclean_parts
 from facesig.gallery.disk.columns import Array, columns_of, encode
 from facesig.gallery.disk.files import Files
-from facesig.gallery.disk.view import DiskView, file_sizes
+from facesig.gallery.disk.stored import file_sizes
+from facesig.gallery.disk.view import DiskView
 
 
 def upgrade(view: DiskView) -> None:

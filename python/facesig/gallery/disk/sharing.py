@@ -12,7 +12,7 @@ from facesig.gallery.disk.locks import Lock
 from facesig.gallery.folder import CATALOGUE, MANIFEST, is_gallery
 
 # What an interrupted creation, a fresh volume or a file manager leaves in an empty folder.
-_HARMLESS = {
+_IGNORED_FILES = {
     catalogue.DRAFT,
     f"{MANIFEST}.new",
     "write.lock",
@@ -24,7 +24,7 @@ _NESTED_WAIT = 10  # seconds; the writer ahead may be waiting for the search tha
 
 
 class FolderStore(ABC):
-    """It holds no lock or connection between calls, so it may be forked and copied freely."""
+    """A store in a folder. It holds no lock between calls, so it may be forked and copied."""
 
     def __init__(self, folder: Path, timeout: float | None) -> None:
         self._folder, self._timeout = folder, timeout
@@ -39,13 +39,13 @@ class FolderStore(ABC):
         return self._folder
 
     @abstractmethod
-    def _establish(self) -> None:
+    def _initialise(self) -> None:
         """Make the empty folder a gallery, wholly or not at all."""
 
     def _find(self, path: StrPath, create: bool) -> None:
         """Make sure that the folder, which the caller named `path`, is a gallery's."""
         folder = self._folder
-        with self._explained("open"):
+        with self._reporting_errors("open"):
             if create and not is_gallery(folder):
                 self._create()
             if not folder.exists():
@@ -60,16 +60,16 @@ class FolderStore(ABC):
         if folder.exists() and not folder.is_dir():
             raise GalleryError(f"{folder} is a file, but a gallery is a folder")
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        if {path.name for path in folder.iterdir()} - _HARMLESS and not is_gallery(folder):
+        if {path.name for path in folder.iterdir()} - _IGNORED_FILES and not is_gallery(folder):
             raise GalleryError(f"{folder} is not a gallery, and is not empty: name a new folder")
         with self._writing.hold(alone=True, timeout=self._timeout):
             if not is_gallery(folder):
                 folder.chmod(0o700)
-                self._establish()
+                self._initialise()
                 sync_folder(folder)
                 sync_folder(folder.parent)
                 # Make every lock's files now, before a backup run by root could come to own some.
-                with self._unread():
+                with self._without_readers():
                     pass
 
     def _require_open(self) -> None:
@@ -84,7 +84,7 @@ class FolderStore(ABC):
             yield
 
     @contextmanager
-    def _unread(self) -> Iterator[None]:
+    def _without_readers(self) -> Iterator[None]:
         """Wait for all who are reading, and keep new readers out."""
         if self._searching.shared:
             raise GalleryError(f"{self._folder} can't be changed from within a search of it")
@@ -96,7 +96,7 @@ class FolderStore(ABC):
             yield
 
     @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _reporting_errors(self, verb: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -36,7 +36,7 @@ class DiskStore(FolderStore):
         with store.read():
             return store
 
-    def _establish(self) -> None:
+    def _initialise(self) -> None:
         catalogue.create(self._folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,7 +99,7 @@ class DiskStore(FolderStore):
         """Mend the damage that costs no entry."""
         with self._changing() as view:
             if check(view):
-                with self._unread():
+                with self._without_readers():
                     rebuilding.repair_flags(view)
                     rebuilding.repair_codes(self._current())
 
@@ -115,13 +115,13 @@ class DiskStore(FolderStore):
         self._require_open()
         view = self._view
         if view is None or not view.files.unchanged():
-            with self._explained("read"):
+            with self._reporting_errors("read"):
                 view = self._view = DiskView(self._folder, view)
         return view
 
     @contextmanager
     def _changing(self) -> Iterator[DiskView]:
-        with self.exclusive(), self._explained("change"):
+        with self.exclusive(), self._reporting_errors("change"):
             if self._recover():
                 self._compact()
             try:
@@ -141,7 +141,7 @@ class DiskStore(FolderStore):
 
     def _erase(self, view: DiskView, slots: Ids, state: catalogue.State) -> int:
         if slots.size:
-            with self._unread():
+            with self._without_readers():
                 changes.remove(view, slots, state)
                 self._finish()
             self._compact()
@@ -149,7 +149,7 @@ class DiskStore(FolderStore):
 
     def _relabel(self, view: DiskView, slots: Ids, labels: Objects) -> None:
         if slots.size:
-            with self._unread():
+            with self._without_readers():
                 changes.relabel(view, slots, labels)
                 self._finish()
             self._compact()
@@ -170,14 +170,14 @@ class DiskStore(FolderStore):
         if interrupted:
             changes.roll_back(view)
         if strays or view.state.pending:
-            with self._unread():
+            with self._without_readers():
                 changes.delete(self._folder, strays)
                 if view.state.pending:
                     changes.finish(view)
         return bool(interrupted or strays or view.state.pending)
 
     def _compact(self) -> None:
-        """Give back the room of what is erased. It is no error if that has to wait."""
+        """Rewrite the files without the erased entries, if those take much room."""
         view = self._current()
         if not changes.is_wasteful(view):
             return
@@ -185,7 +185,7 @@ class DiskStore(FolderStore):
             if shutil.disk_usage(self._folder).free < changes.compact_bytes(view):
                 raise GalleryError("the disk has no room for a second copy")
             state = self._copy_entries(view)
-            with self._unread():
+            with self._without_readers():
                 catalogue.commit(self._folder, state)
                 self._recover()
 

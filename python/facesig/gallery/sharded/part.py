@@ -1,4 +1,4 @@
-"""One shard's part of one committed state, which it knows by serial numbers."""
+"""One shard's committed entries. Callers name them by serial number, and the shard by row."""
 
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from facesig.gallery.sharded.manifest import Place
 from facesig.gallery.sharded.serials import serials_of
 from facesig.gallery.store import Found, Query, Ranges
 
-_FEW = 512
+_MOST_LABELS_SENT = 512
 
 
 class Part:
@@ -31,11 +31,11 @@ class Part:
         self._ordered: bool | None = None
 
     def is_ordered(self, place: Place) -> bool:
-        """Tell whether the serials ascend, and are all this shard's."""
+        """Tell whether the serials ascend from 0 or more, and are all this shard's."""
         if self._ordered is None:
             serials = self.serials
             ours = serials // place.shards * place.shards + place.number == serials  # % is slower
-            self._ordered = bool(ours.all() and (serials[1:] > serials[:-1]).all())
+            self._ordered = bool(ours.all() and (serials > np.r_[-1, serials[:-1]]).all())
         return self._ordered
 
     def rows_between(self, start: int, end: int) -> Ids:
@@ -60,7 +60,7 @@ class Part:
         return getattr(self.view, name)(self.require(serials))
 
     def visible(self, patches: int, serials: Ids) -> Flags:
-        """Give the flags. Deciding also asks for its padding, which may be no entry at all."""
+        """Give the visibility flags, which are all False for a serial that is not here."""
         rows, flags = self.rows_of(serials), np.zeros((len(serials), patches), np.bool_)
         if (rows >= 0).any():
             flags[rows >= 0] = self.view.visible(rows[rows >= 0])
@@ -106,7 +106,7 @@ class Part:
         if not (depth := np.count_nonzero(found[2].max(axis=0, initial=-1) >= 0)):
             return None
         scores, ids, rows = (column[:, :depth] for column in found)  # the caller pads
-        labels = self.view.labels(rows) if by_person or rows.size <= _FEW else None
+        labels = self.view.labels(rows) if by_person or rows.size <= _MOST_LABELS_SENT else None
         return (scores, ids, self._serials_at(rows)), labels
 
     def at_least(self, query: Query, floor: float, only: Ids | None = None) -> Ranges | None:

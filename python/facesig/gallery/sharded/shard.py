@@ -1,4 +1,4 @@
-"""What one shard does when it is asked. Doing any of it twice does no harm."""
+"""The operations of one shard. Each is idempotent, so a failed call can be repeated."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from facesig._arrays import Ids
+from facesig._blocks import slices
 from facesig.errors import GalleryError
 from facesig.gallery.disk.columns import layout_of
 from facesig.gallery.folder import CATALOGUE, MANIFEST
@@ -23,7 +24,7 @@ from facesig.gallery.sharded.serials import SerialStore
 from facesig.signatures import Signatures
 
 _STAMP = "shard.json"
-_WAIT = 60  # seconds; only a writer that has been given up for dead can hold a shard for long
+_WAIT = 60  # seconds; a shard is only held for long by the late call of a dead writer
 
 
 def create(place: Place) -> None:
@@ -46,7 +47,7 @@ class Shard:
         """Give the answer of one of `Part`'s methods."""
         with self._reading(place) as part:
             if not part.is_ordered(place):  # a serial could then lead to another's entry
-                raise _unfit(place, f"has a damaged {part.view.path('serials').name}")
+                raise _shard_error(place, f"has a damaged {part.view.path('serials').name}")
             return getattr(part, question)(*arguments)
 
     def check(self, place: Place) -> list[Problem]:
@@ -78,22 +79,22 @@ class Shard:
             self._store.rename(lambda view: Part(view, place.serials).require(serials), labels)
 
     def compact(self, place: Place) -> None:
-        self._identify(place)
+        self._check_identity(place)
         self._store.compact()
 
     def repair(self, place: Place) -> None:
-        self._identify(place)
+        self._check_identity(place)
         self._store.repair()
         self._store.compact()
 
     def fill(self, place: Place, old: Manifest) -> int:
         """Copy this new shard's share straight from the old shards' files, and give its size."""
         step = segment_rows(layout_of(old.space)) * place.shards
-        for start in range(0, old.serials, step):
+        for block in slices(old.serials, step):
             signatures, entries, serials = [], [], []
             for source in old.places(place.gallery):
                 with Shard(source.folder)._reading(source) as part:
-                    rows = part.rows_between(start, start + step)
+                    rows = part.rows_between(block.start, block.stop)
                     if (rows := rows[part.serials[rows] % place.shards == place.number]).size:
                         signatures.append(part.view.signatures(rows))
                         entries.append(part.view.entries(rows))
@@ -107,42 +108,42 @@ class Shard:
 
     @contextmanager
     def _reading(self, place: Place) -> Iterator[Part]:
-        self._identify(place)
+        self._check_identity(place)
         with self._store.read() as view:
             part = self._part
             if part is None or part.view is not view or part.end != place.serials:
                 part = self._part = Part(view, place.serials)
             if part.size != place.size:
-                raise _unfit(place, f"has {part.size} entries, but should have {place.size}")
+                raise _shard_error(place, f"has {part.size} entries, but should have {place.size}")
             yield part
 
     @contextmanager
     def _changing(self, place: Place) -> Iterator[None]:
-        self._identify(place)
+        self._check_identity(place)
         with self._store.exclusive():
-            # A call can outlive its caller. Whoever clears up after that begins a new change, and
-            # then takes this lock: so a late call is either cleared up too, or is refused here.
+            # A call may arrive after its writer has died. Recovery begins a new change, and then
+            # takes this lock. So a late call either runs first and is undone, or is refused here.
             now = manifest.read(place.gallery)
             if now.change != place.change or now.pending is None:
                 raise GalleryError(f"another writer of {place.gallery} has taken this change over")
             yield
             _stamp(place)
 
-    def _identify(self, place: Place) -> None:
+    def _check_identity(self, place: Place) -> None:
         try:
             name, version = _parse_stamp(manifest.read_small(self._stamp_file))
             os.stat(self._catalogue_file)  # noqa: PTH116 - a Path is slow, and every search does it
         except (FileNotFoundError, NotADirectoryError):
             state = "has lost its files" if self.folder.exists() else "is missing"
-            raise _unfit(place, state) from None
+            raise _shard_error(place, state) from None
         except (ValueError, KeyError, TypeError):
-            raise _unfit(place, f"has a damaged {_STAMP}") from None
+            raise _shard_error(place, f"has a damaged {_STAMP}") from None
         if name != _name(place):
-            raise _unfit(place, "is another shard, or another gallery's")
+            raise _shard_error(place, "is another shard, or another gallery's")
         if version < place.version:
-            raise _unfit(place, "is an old copy, without the latest changes")
+            raise _shard_error(place, "is an old copy, without the latest changes")
         if version > place.change and version > manifest.read(place.gallery).change:
-            raise _unfit(place, f"has changes that {MANIFEST} lacks, so that is an old copy")
+            raise _shard_error(place, f"has changes that {MANIFEST} lacks, so that is an old copy")
 
 
 @lru_cache(1024)
@@ -159,7 +160,7 @@ def _stamp(place: Place) -> None:
     manifest.write_json(place.folder / _STAMP, {"shard": _name(place), "version": place.change})
 
 
-def _unfit(place: Place, what: str) -> GalleryError:
+def _shard_error(place: Place, what: str) -> GalleryError:
     return GalleryError(
         f"the gallery {place.gallery} is not whole: its shard {place.folder.name} {what}"
     )

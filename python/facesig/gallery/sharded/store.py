@@ -1,4 +1,4 @@
-"""Changes several shards as one. The manifest names each change first, and then commits it."""
+"""Changes several shards atomically: the manifest records each change first, then commits it."""
 
 import logging
 import operator
@@ -86,19 +86,19 @@ class ShardedStore(FolderStore):
         return len(self._current().manifest.sizes)
 
     def read(self) -> AbstractContextManager[ShardedView]:
-        return self._whole(self._searching)
+        return self._consistent_view(self._searching)
 
     def scan(self) -> AbstractContextManager[ShardedView]:
-        return self._whole(self._scanning)
+        return self._consistent_view(self._scanning)
 
     @contextmanager
-    def _whole(self, lock: Lock) -> Iterator[ShardedView]:
+    def _consistent_view(self, lock: Lock) -> Iterator[ShardedView]:
         while True:
             with lock.hold(alone=False):
                 if not (view := self._current()).manifest.editing:
                     yield view
                     return
-            with self._unread(), self._explained("read"):  # a live editor would have kept us out
+            with self._without_readers(), self._reporting_errors("read"):  # its writer died
                 self._finish_edit()
 
     def check(self) -> list[Problem]:
@@ -124,7 +124,7 @@ class ShardedStore(FolderStore):
                 serials = np.arange(start, start := start + len(signatures))
                 jobs: list[Job] = [
                     (places[number], (signatures[rows], some.take(rows), serials[rows]))
-                    for number, rows in view.shares(serials).items()
+                    for number, rows in view.by_shard(serials).items()
                 ]
                 self._workers.call("add", (), jobs)
             state = _counted(state, np.arange(state.serials, end), +1)
@@ -165,14 +165,14 @@ class ShardedStore(FolderStore):
             if count != len(view.manifest.sizes):
                 self._rebuild(view.manifest, count)
 
-    def _establish(self) -> None:
+    def _initialise(self) -> None:
         zeros = (0,) * self._new_shards
         self._commit(Manifest(secrets.token_hex(16), zeros, zeros), pending="reshard")
         self._recover()
 
     def _current(self) -> ShardedView:
         self._require_open()
-        with self._explained("read"):
+        with self._reporting_errors("read"):
             state, view = manifest.read(self._folder), self._view
         if view is None or view.manifest != state:
             view = self._view = ShardedView(self._folder, state, self._workers)
@@ -186,11 +186,11 @@ class ShardedStore(FolderStore):
 
     @contextmanager
     def _changing(self) -> Iterator[ShardedView]:
-        with self.exclusive(), self._explained("change"):
+        with self.exclusive(), self._reporting_errors("change"):
             self._recover()
             try:
                 yield self._current()
-            except ShardAwayError:  # it would only be waited for again
+            except ShardAwayError:  # recovering would only wait for that shard again
                 raise
             except BaseException:
                 with suppress(GalleryError, OSError):  # then the next writer does it
@@ -200,13 +200,13 @@ class ShardedStore(FolderStore):
     def _recover(self) -> None:
         """Finish or undo whatever a writer left half done."""
         if self._current().manifest.editing:
-            with self._unread():
+            with self._without_readers():
                 self._finish_edit()
         (self._folder / f"{MANIFEST}.new").unlink(missing_ok=True)
         state = self._current().manifest
         if state.pending is None:
             return
-        state = self._begin(state)  # shuts out the calls of the writer that has gone
+        state = self._begin(state)  # shards now refuse any late calls of the dead writer
         if state.space is None:  # a failed first add may have fixed some shards' space
             self._rebuild(state, len(state.sizes))
         elif state.pending == "add":
@@ -218,7 +218,7 @@ class ShardedStore(FolderStore):
     def _edit(self, state: Manifest, slots: Ids, **change: Any) -> int:
         if not slots.size:
             return 0
-        with self._unread():
+        with self._without_readers():
             self._begin(state, slots=tuple(slots.tolist()), **change)
             try:
                 self._finish_edit()
@@ -229,7 +229,7 @@ class ShardedStore(FolderStore):
                 ) from error
         view = self._current()
         try:
-            self._workers.call("compact", (), [(view.places[n], ()) for n in view.shares(slots)])
+            self._workers.call("compact", (), [(view.places[n], ()) for n in view.by_shard(slots)])
         except (GalleryError, OSError) as error:
             logger.warning("%s is not compacted yet: %s", self._folder, error)
         return len(slots)
@@ -243,7 +243,7 @@ class ShardedStore(FolderStore):
         columns = [slots] if removing else [slots, np.fromiter(state.labels, object)]
         jobs = [
             (view.places[number], tuple(column[rows] for column in columns))
-            for number, rows in view.shares(slots).items()
+            for number, rows in view.by_shard(slots).items()
         ]
         self._workers.call(str(state.pending), (), jobs)
         self._commit(_counted(state, slots, -1 if removing else 0).settled())
@@ -259,7 +259,7 @@ class ShardedStore(FolderStore):
         if old.space is not None:
             sizes = self._workers.call("fill", (old,), [(place, ()) for place in places])
             new = new._replace(sizes=tuple(sizes))
-        with self._unread():
+        with self._without_readers():
             self._commit(new)
         self._delete_others(new)
 

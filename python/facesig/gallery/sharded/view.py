@@ -26,7 +26,7 @@ _CUTS = 32  # places at which one round of `slots_at` splits each interval
 
 
 class ShardedView(View):
-    """A slot is a serial number. Nothing here grows with the gallery, but for what is asked for."""
+    """A slot is a serial number. The shards hold everything that grows with the gallery."""
 
     def __init__(self, folder: Path, manifest: Manifest, workers: ShardWorkers) -> None:
         try:
@@ -38,7 +38,7 @@ class ShardedView(View):
         self.manifest, self._workers = manifest, workers
         # Until the first add is committed, the shards may be half made.
         self.places = manifest.places(folder) if manifest.space else []
-        self._names: Names = {}  # those that came with the latest search
+        self._names: Names = {}  # the labels that came with the latest search
         self._people_count: int | None = None
 
     def slots(self) -> Ids:
@@ -133,8 +133,8 @@ class ShardedView(View):
         call = self._workers.caller("read", ("top", query, k, by_person))
         merged, names = TopK(count, k, by_person=by_person), Names({-1: None})
         for turn in slices(len(jobs), self._workers.width(count)):
-            bars = np.maximum(merged.kth_scores, -np.inf if floors is None else floors)
-            answers = call([(place, (bars, *own)) for place, own in jobs[turn]])
+            cutoffs = np.maximum(merged.kth_scores, -np.inf if floors is None else floors)
+            answers = call([(place, (cutoffs, *own)) for place, own in jobs[turn]])
             for found, labels in filter(None, answers):
                 merged.add(found, labels)
                 if labels is not None:
@@ -146,7 +146,7 @@ class ShardedView(View):
         answers = self._workers.call("read", ("at_least", query, floor), self._jobs(only))
         return merge_ranges(filter(None, answers), len(query[0][0]))
 
-    def shares(self, slots: Ids) -> dict[int, Ids]:
+    def by_shard(self, slots: Ids) -> dict[int, Ids]:
         """Give, for each shard that has any of the slots, where they are among `slots`."""
         owners = np.where(slots < 0, -1, slots % len(self.manifest.sizes))
         order = owners.argsort(kind="stable")
@@ -159,11 +159,13 @@ class ShardedView(View):
     def _jobs(self, only: Ids | None) -> list[Job]:
         if only is None:
             return [(place, ()) for place in self.places]
-        return [(self.places[number], (only[rows],)) for number, rows in self.shares(only).items()]
+        return [
+            (self.places[number], (only[rows],)) for number, rows in self.by_shard(only).items()
+        ]
 
     def _each(self, slots: Ids, *question: Any) -> Iterator[tuple[Ids, Any]]:
         """Ask each shard about its own among some slots."""
-        shares = self.shares(slots)
+        shares = self.by_shard(slots)
         jobs = [(self.places[number], (slots[rows],)) for number, rows in shares.items()]
         return zip(shares.values(), self._workers.call("read", question, jobs), strict=True)
 

@@ -1,4 +1,4 @@
-"""Who does the shards' work: here, this process; in `facesig.distributed`, Ray's actors."""
+"""Runs calls on shards in this process. `facesig.distributed` runs them on Ray's actors."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

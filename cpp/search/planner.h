@@ -5,30 +5,30 @@
 
 namespace facesig {
 
-// After each failure in a row, a way of scanning rests for twice as many blocks.
-class Patience {
+// Exponential backoff: each time a kind of code fails to prune, it is skipped for twice as long.
+class Backoff {
  public:
-  bool resting() { return rest_ > 0 && rest_--; }
+  bool skipped() { return skips_ > 0 && skips_--; }
 
   bool note(bool worked) {
     failures_ = worked ? 0 : std::min(failures_ + 1, 7);
-    rest_ = (1 << failures_) / 2 - !worked;
+    skips_ = (1 << failures_) / 2 - !worked;
     return worked;
   }
 
  private:
-  int rest_ = 0, failures_ = 0;
+  int skips_ = 0, failures_ = 0;
 };
 
-class Pace {
+class Planner {
  public:
-  explicit Pace(const Pass& pass)
+  explicit Planner(const Pass& pass)
       : pass_(pass),
         few_(pass.probes.count <= kFewProbes),
         k_(pass.ranked() ? double(pass.query.k) : 0) {}
 
-  // Whether to use the codes at all, by rough nanoseconds for one probe. Many probes share each row
-  // that a scan reads, but not those that are then scored one by one: about twice k.
+  // Whether the codes save more time than they cost, in rough nanoseconds a probe. The probes share
+  // the reading of a block, but each has about 2 k rows of its own to score afterwards.
   static bool screens(const Layout& layout, size_t rows, size_t probes, size_t k) {
     const bool few = probes <= kFewProbes;
     const double length = double(layout.length + 2 * layout.attributes + 64);
@@ -37,8 +37,8 @@ class Pace {
     return saved > (few ? 600 : 150) + length * (0.4 + scored * (few ? 0.045 : 0.055));
   }
 
-  // With fewer rows than this in a block, it is cheaper to gather them with others. For each
-  // number, in the time of a byte from memory, a code's product costs 1/13, and a float's 1/3.
+  // If a filter leaves fewer rows than this in a block, copying them out beats scanning it whole.
+  // Against reading a byte, multiplying a code costs about 1/13, and multiplying a float 1/3.
   size_t fewest_in_place() const {
     const size_t probes = pass_.probes.count;
     if (!pass_.codes) return probes <= 2 ? 32 : 48;
@@ -48,8 +48,8 @@ class Pace {
 
   void saw(size_t rows) { seen_ += double(rows); }
 
-  // Whether to list what passed, rather than try the next way. Early on the bar is low, and most of
-  // what passes will be dropped unscored.
+  // Whether so few pairs passed that they should be listed, and no finer codes tried. More may pass
+  // early in a top-k scan, since the rising cutoff will drop most of them unscored.
   bool pruned(Form form, size_t passes, size_t rows) const {
     if (passes <= 2) return true;
     const double early = k_ > 0 ? (8 * k_ + 2 * kBlockRows) / seen_ : 0;
@@ -61,8 +61,8 @@ class Pace {
 
   bool coarse() const { return coarse_; }
 
-  // Coarse codes save three eighths of a byte a number, and a pass costs four bytes and a jump. The
-  // bar has yet to rise with the rows that are not seen, which cuts the passes by about a root.
+  // Decides whether the coarse five bits will do. They save 3/8 of a byte a number, while each pair
+  // that passes costs 4 bytes a number. As the cutoff rises, passes fall with the root of the rows.
   void observe(size_t coarse_passes) {
     if (!few_) return;
     passes_ += (double(coarse_passes) / kBlockRows + 1e-9 - passes_) / 8;  // never subnormal
@@ -70,7 +70,7 @@ class Pace {
     coarse_ = passes_ < 0.3 && passes_ * passes_ * seen_ < 0.06 * 0.06 * all;
   }
 
-  Patience sketch, full;
+  Backoff sketch, full;
 
  private:
   const Pass& pass_;
