@@ -71,7 +71,7 @@ def test_register_adds_each_photo_once_and_says_what_it_skips(server, photo):
     assert messages == ["face added", *["face already added"] * 3]
     _, reply = server.post("/register", photo((ADA, 2)), photo(), photo((BO, 1)), userid="Ada")
     assert [one["status"] for one in reply["photos"]] == ["added", "skipped", "skipped"]
-    assert "photo 3: it matches none of Ada's" in reply["message"]
+    assert "photo 3 skipped: it matches none of Ada's" in reply["message"]
     assert fs.Gallery.open(server.gallery).labels.tolist() == ["Ada", "Ada"]
 
 
@@ -88,6 +88,7 @@ def test_register_adds_each_photo_once_and_says_what_it_skips(server, photo):
         ("/register", [[(ADA, 1), (BO, 1)]], {"userid": "Ada"}, "none is clearly the main one"),
         ("/register", [[(ADA, 1)]], {"userid": " "}, "userid is missing"),
         ("/register", [[(ADA, 1)]], {"userid": "Unknown"}, "reserved"),
+        ("/register", [[(ADA, 1)]], {"userid": "nobody"}, "reserved"),
         ("/register", [[(ADA, 1)]], {"userid": NOBODY}, "reserved"),
         ("/register", [[(ADA, 1)]], {"userid": "A\x1b[2J"}, "control character"),
         ("/register", [[(ADA, 1)]], {"userid": "A" * 201}, "limit of 200"),

@@ -50,7 +50,7 @@ _TEXT = ["string", "null"]
 _FILE = _typed("string", "A photo.", format="binary")
 _REGISTERED = {
     "status": _typed("string", "added, unchanged, moved from another name, or skipped."),
-    "reason": _typed(_TEXT, "Why it was skipped or moved."),
+    "reason": _typed(_TEXT, "Why it was skipped, or what to know of it."),
     "also": _typed(_TEXT, "Another person whom this face matches."),
 }
 _OPTIONAL = ("min_confidence", "api_key")
@@ -60,7 +60,7 @@ _FIELDS = {  # by the property of `Form` that reads them
     "image_pair": {"image1": _FILE, "image2": _FILE},
     "userid": {"userid": _typed("string", "The person's name.", minLength=1)},
     "new_userid": {
-        "userid": _typed("string", f"Any name but {UNKNOWN}.", minLength=1, maxLength=MAX_NAME)
+        "userid": _typed("string", f"Not {UNKNOWN} or nobody.", minLength=1, maxLength=MAX_NAME)
     },
     "min_confidence": {"min_confidence": _fraction("The least confidence to accept, 0 to 1.")},
     "api_key": {"api_key": _typed("string", "The server's FACESIG_API_KEY, if it has one.")},

@@ -16,6 +16,7 @@ from facesig.workflows.forgetting import forget
 from facesig.workflows.identify import verify
 from facesig.workflows.subject import subject
 from facesig.workflows.tags import NOBODY
+from facesig.workflows.tags.keys import typed_name
 
 Reply = dict[str, Any]
 _Result = TypeVar("_Result")
@@ -89,20 +90,20 @@ class FaceService:
         return {"predictions": [_named(face, made, min_confidence) for face, made in pairs]}
 
     async def register(self, new_userid: str, images: list[bytes]) -> Reply:
-        if new_userid.strip().casefold() in (UNKNOWN, NOBODY):
+        if typed_name(new_userid.casefold()) in (UNKNOWN, NOBODY):
             raise Refusal(f"{new_userid!r} is reserved for faces with no name: use another")
         faces = [subject(photo) for photo in await self._extract(images)]
         photos = await self._on(self._writer, self._enrol, new_userid, faces)
-        refusals = [
-            f"photo {number}: {photo['reason']}" if photos[1:] else photo["reason"]
+        statuses = {photo["status"] for photo in photos}
+        remarks = [
+            f"photo {number} {photo['status']}: {photo['reason']}"
             for number, photo in enumerate(photos, 1)
-            if photo["status"] == "skipped"
+            if photo["reason"]
         ]
-        if len(refusals) == len(photos):
-            raise Refusal("; ".join(refusals))
-        new = any(photo["status"] not in ("skipped", "unchanged") for photo in photos)
-        outcome = "face added" if new else "face already added"
-        return {"message": "; skipped ".join([outcome, *refusals]), "photos": photos}
+        if statuses == {"skipped"}:
+            raise Refusal("; ".join(remarks))
+        outcome = "face added" if statuses - {"skipped", "unchanged"} else "face already added"
+        return {"message": "; ".join([outcome, *remarks]), "photos": photos}
 
     async def names(self) -> Reply:
         return {"faces": await self._on(self._reader, self._names)}
