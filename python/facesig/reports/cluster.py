@@ -85,7 +85,7 @@ def write_clustering(
         path,
         "cluster.html",
         title="The people in these photos",
-        script="cluster.js",
+        scripts=["cluster_edits.js", "cluster.js"],
         clustering=clustering,
         data=data,
         recipe=recipe,

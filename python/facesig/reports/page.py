@@ -25,14 +25,14 @@ _MOST_SHIFT = 0.1  # of the square's side
 
 
 def write_page(
-    path: StrPath, template: str, *, title: str, script: str | None = None, **context: Any
+    path: StrPath, template: str, *, title: str, scripts: Sequence[str] = (), **context: Any
 ) -> None:
     """Fill a template from `templates/`. Its values are escaped unless it marks them safe.
 
-    `script` names a file there. The page's security policy lets no other script run.
+    `scripts` names files there. The page's security policy lets no other script run.
     """
     page = _templates().get_template(template)
-    code = _templates().get_template(script).render() if script else ""
+    code = "\n".join(_templates().get_template(script).render() for script in scripts)
     digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
     context |= {"script": code, "script_hash": digest}
     with _outputs.writing(path, _outputs.PAGE) as file:

@@ -1,112 +1,14 @@
-// Draws the groups, keeps the user's edits in the browser, and saves them as a names file.
-// Names and paths reach the page only as text. Cards are made when shown, so a large archive opens
-// at once.
-"use strict";
+// Draws the groups and faces of cluster_edits.js, which runs first. Names and paths reach the page
+// only as text. Cards are made when they are shown, so a large archive opens at once.
 
-const NOBODY = "nobody";
 const GROUPS_AT_ONCE = 40, SINGLES_AT_ONCE = 120, FACES_AT_ONCE = 1000, SUGGESTIONS = 100;
-const KEYS_A_ROW = 100; // a spreadsheet's cell holds 32,767 characters
 
-const $ = (selector, within = document) => within.querySelector(selector);
 const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const tidy = (name) => name.normalize("NFC").trim().split(/\s+/).join(" ");
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
-const data = JSON.parse($("#data").textContent);
-const known = new Set(data.names);
-const { groups, singles } = data;
-for (const [index, group] of groups.entries()) {
-  group.index = index; // a person's groups share their number
-  group.id = `group ${group.faces[0].id}`;
-  for (const face of group.faces) face.label = group.label;
-}
-for (const face of singles) face.label = "";
-const allFaces = [...groups.flatMap((group) => group.faces), ...singles];
-
-// The edits: for a group or a face, by its id, a new `name`. A rejected face's is NOBODY.
-
-const STORE = `facesig ${location.pathname}`;
-let edits = new Map();
-let canStore = true;
-
-// A page that was made again keeps an edit only if it is unsaved, and its label is still the same.
-function loadEdits() {
-  let old = null;
-  try {
-    old = JSON.parse(localStorage.getItem(STORE));
-  } catch {
-    canStore = false;
-  }
-  const owners = new Map(allFaces.map((face) => [face.id, face]));
-  for (const group of groups) for (const face of group.faces) owners.set(`group ${face.id}`, group);
-  edits = new Map();
-  for (const [id, edit] of old?.edits ?? []) {
-    const owner = owners.get(id);
-    if (owner?.label === edit.was && (old.page === data.id || !edit.saved)) edits.set(owner.id, edit);
-  }
-}
-
-function storeEdits() {
-  try {
-    if (edits.size) localStorage.setItem(STORE, JSON.stringify({ page: data.id, edits: [...edits] }));
-    else localStorage.removeItem(STORE);
-  } catch {
-    canStore = false;
-  }
-}
-
-// A `name` of null takes the edit back.
-function edit(item, name) {
-  if (name === null) edits.delete(item.id);
-  else edits.set(item.id, { name, was: item.label });
-  $("#saved").hidden = true;
-  storeEdits();
-  showEdits();
-}
-
-const nameOf = (item) => edits.get(item.id)?.name ?? item.label;
-const isNobody = (name) => name.toLowerCase() === NOBODY;
-const personOf = (item) => (isNobody(nameOf(item)) ? "" : nameOf(item));
-
-// Saving
-
-function csvCell(text) {
-  const inert = text.replace(/(^|;)(?=[\s"]*[=+\-@])/g, "$1'"); // or a spreadsheet would run it
-  return `"${inert.replaceAll('"', '""')}"`;
-}
-
-function namesFile() {
-  const rows = [];
-  for (const group of groups.filter((group) => edits.has(group.id))) {
-    const keys = group.faces.filter((face) => !edits.has(face.id)).map((face) => face.key);
-    for (let at = 0; at < keys.length; at += KEYS_A_ROW) {
-      rows.push([`${group.index}`, nameOf(group), keys.slice(at, at + KEYS_A_ROW).join(" ")]);
-    }
-  }
-  for (const face of allFaces.filter((face) => edits.has(face.id))) {
-    rows.push(["", nameOf(face), face.key]);
-  }
-  const lines = rows.map((row, at) => [...row, at ? "" : data.folders].map(csvCell).join(","));
-  return ["\ufeffgroup,name,enrol,folders", ...lines, ""].join("\r\n");
-}
-
-function save() {
-  if (!edits.size) return;
-  // A name of its own, or the browser would add "(1)" and the command would take the older file.
-  const now = new Date(Date.now() - 60000 * new Date().getTimezoneOffset()).toISOString();
-  const link = document.createElement("a");
-  link.download = `names-${now.slice(0, 19).replace("T", "-").replaceAll(":", "")}.csv`;
-  link.href = URL.createObjectURL(new Blob([namesFile()], { type: "text/csv" }));
-  link.click();
-  for (const one of edits.values()) one.saved = true;
-  storeEdits();
-  $("#saved code").textContent = `facesig enroll ${data.gallery} ~/Downloads/${link.download}`;
-  $("#saved").hidden = false;
-}
-
-// Drawing. An element that shows an edit has an `update` function.
-
+// An element that shows an edit has an `update` function.
 function showEdits() {
   $("#save").disabled = !edits.size;
   $("#save").textContent = edits.size ? `Save ${count(edits.size, "change")}` : "Save";
@@ -169,7 +71,7 @@ function singleCard(face, rejected = false) {
 // What saving would do to a group.
 function effectOf(group) {
   const name = nameOf(group);
-  if (!edits.has(group.id)) return group.tie.length ? "One of these two, who fit almost equally:" : "";
+  if (!edits.has(group.id)) return group.tie.length ? "These two fit almost equally:" : "";
   if (isNobody(name)) return "Will be ignored";
   if (known.has(name)) return `Joins ${name}, who is known`;
   const same = [...edits].some(([id, other]) => other.name === name && id !== group.id);
@@ -214,7 +116,7 @@ function groupCard(group) {
     setText($("h3 bdi", card), titleOf(group));
     setText($(".effect", card), effectOf(group));
     if (nearest) {
-      setText($(".nearest span", card), `Resembles ${titleOf(nearest)}, with a score of ${group.score}`);
+      setText($(".nearest span", card), `Resembles ${titleOf(nearest)}, score ${group.score}`);
     }
     updateFaces();
   };
@@ -244,7 +146,7 @@ function drawFaces(card, group) {
     const now = group.faces.filter((face) => edits.has(face.id));
     if (rejected?.length === now.length) return;
     rejected = now;
-    for (const button of grid.children) button.setAttribute("aria-pressed", edits.has(button.face.id));
+    for (const tile of grid.children) tile.setAttribute("aria-pressed", edits.has(tile.face.id));
     $(".rejected", card).hidden = !now.length;
     $(".singles", card).replaceChildren(...now.map((face) => singleCard(face, true)));
   }
@@ -277,8 +179,8 @@ function moveAmongFaces({ key, target, currentTarget: grid }) {
   const buttons = [...grid.children], at = buttons.indexOf(target);
   const above = (other) => other.offsetTop < target.offsetTop && inColumn(other);
   const below = (other) => other.offsetTop > target.offsetTop && inColumn(other);
-  const inColumn = (other) =>
-    other.offsetLeft <= target.offsetLeft && target.offsetLeft < other.offsetLeft + other.offsetWidth;
+  const inColumn = ({ offsetLeft, offsetWidth }) =>
+    offsetLeft <= target.offsetLeft && target.offsetLeft < offsetLeft + offsetWidth;
   const next = {
     ArrowLeft: () => buttons[at - 1],
     ArrowRight: () => buttons[at + 1],
@@ -298,7 +200,9 @@ const sections = [
   ["#named", groups.filter((group) => group.label && group.label !== NOBODY)],
   ["#single", singles],
   ["#ignored", groups.filter((group) => group.label === NOBODY)],
-].map(([id, items]) => ({ element: $(id), list: $(`${id} > div`), link: $(`a[href="${id}"]`), items }));
+].map(([id, items]) => ({
+  element: $(id), list: $(`${id} > div`), link: $(`a[href="${id}"]`), items,
+}));
 
 function showMore(section) {
   const { list, found } = section, isSingles = section.items === singles;
