@@ -28,7 +28,7 @@ from facesig.faces import landmarks
 from facesig.faces.align import fit_similarity, invert, scale_of, transform
 from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.asm.shapes import as_points
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.media.decode import decode
 from facesig.training.asm import examples_from_files, train_asm
 
@@ -53,7 +53,7 @@ class Face(NamedTuple):
 
 def load(items: Iterable[Path | Annotation]) -> list[Face]:
     """Read photos with their labels, which are the mesh's points where there are no others."""
-    locator, faces = Locator(), []
+    locator, faces = locator_for(), []
     for item in items:
         photo = decode(item if isinstance(item, Path) else item.photo)
         for face in locator.locate(photo, limit=1):
@@ -89,7 +89,7 @@ def in_box(faces: Sequence[Face]) -> Callable[[Face], Floats]:
 
 
 def shipped(sets: dict[str, list[Face]]) -> Iterator[list[object]]:
-    model, crops = ActiveShapeModel.load(), Locator(detect=False)
+    model, crops = ActiveShapeModel.load(), locator_for(detect=False)
     for name, faces in sets.items():
         shared = SHARED.get(name[:3])
         theirs, ours = (list(shared), list(shared.values())) if shared else [landmarks.INNER] * 2

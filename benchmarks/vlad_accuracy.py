@@ -22,7 +22,7 @@ from _tables import print_table
 
 from facesig.datasets import Sample, list_people, split_people
 from facesig.evaluation import Experiment, Untrained
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.matchers import DivergenceError
 from facesig.media.decode import decode
 from facesig.workflows.cache import SignatureCache
@@ -92,7 +92,7 @@ class Runs:
 @cache
 def crops(root: Path) -> list[Sample]:
     """Cut out each face as `--crop` does, but once. A missed face is blank, and so an error."""
-    locator = Locator("cascade")
+    locator = locator_for("cascade")
 
     def cut(sample: Sample) -> Sample:
         faces = locator.locate(decode(sample.source), limit=1)

@@ -3,6 +3,10 @@
 It also refuses what MPS does: float64, and adaptive pooling between sizes that don't divide.
 """
 
+import threading
+from contextlib import ExitStack
+from unittest.mock import patch
+
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,6 +14,7 @@ from torch.utils._pytree import tree_flatten, tree_map
 
 DEVICE = "meta"
 _MAY_MIX = ("aten.copy_", "aten._to_copy", "aten.index.", "aten.index_put")
+_WAITING = ("aten._local_scalar_dense", "aten.nonzero", "aten.masked_select", "aten._unique")
 
 
 class Elsewhere(torch.Tensor):
@@ -40,27 +45,65 @@ class Elsewhere(torch.Tensor):
         return self.cpu().tolist()
 
 
-class OtherDevice(TorchDispatchMode):
-    """Within it, `DEVICE` holds real numbers. `batches` gathers the size of each convolution."""
+class OtherDevice:
+    """Within it, and on threads that start within it, `DEVICE` holds real numbers.
+
+    Attributes:
+        batches: the size of each convolution.
+        waits: the steps in which a GPU's host would wait for it.
+        convolutions: those that a GPU would hand to cuDNN, which plans each size anew.
+    """
 
     def __init__(self):
-        super().__init__()
-        self.batches = []
+        self.batches, self.waits, self.convolutions = [], [], []
 
     def __enter__(self):
-        # This makes its result below the dispatcher, where it would lose its numbers.
-        self._tensor = plain = torch.tensor
-        torch.tensor = lambda data, device=None, **how: plain(data, **how).to(device)
-        return super().__enter__()
+        plain, run, self._stack = torch.tensor, threading.Thread.run, ExitStack()
+
+        def tensor(data, device=None, **how):  # it works below the dispatcher, which we watch
+            return plain(data, **how).to(device)
+
+        def run_watched(thread):
+            with _Watcher(self):
+                run(thread)
+
+        self._stack.enter_context(patch.object(torch, "tensor", tensor))
+        self._stack.enter_context(patch.object(threading.Thread, "run", run_watched))
+        self._stack.enter_context(_Watcher(self))
+        return self
 
     def __exit__(self, *exception):
-        torch.tensor = self._tensor
-        return super().__exit__(*exception)
+        self._stack.close()
+
+
+class _Watcher(TorchDispatchMode):
+    def __init__(self, device):
+        super().__init__()
+        self._device = device
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if "conv" in str(function) and isinstance(args[0], Elsewhere):
-            self.batches.append(len(args[0]))
-        return _run(function, args, kwargs or {})
+        name, kwargs = str(function), kwargs or {}
+        result = _run(function, args, kwargs)
+        there = bool(args) and isinstance(args[0], Elsewhere)
+        if "conv" in name and there:
+            self._device.batches.append(len(args[0]))
+            if args[1].shape[1] > 1 or not args[0].is_contiguous():
+                self._device.convolutions.append(args[1].shape)
+        if name.startswith("aten._to_copy"):
+            waits = there != isinstance(result, Elsewhere) and (
+                there or not kwargs.get("non_blocking")
+            )
+        elif name.startswith(("aten.index.", "aten.index_put")):
+            indices = [x for x in args[1] if x is not None]
+            waits = (
+                any(x.dtype == torch.bool or not isinstance(x, Elsewhere) for x in indices)
+                and there
+            )
+        else:
+            waits = there and name.startswith(_WAITING)
+        if waits:
+            self._device.waits.append(name)
+        return result
 
 
 def _run(function, args, kwargs):

@@ -17,7 +17,8 @@ class WatchedExtractor(fs.Extractor):
 
     def extract_many(self, photos, **options):
         with (self.notes / f"{os.getpid()}.log").open("a") as log:
-            print("cold" if self._encoder is None else "warm", file=log)
+            print("warm" if hasattr(self, "used") else "cold", file=log)
+        self.used = True
         for done, photo in enumerate(super().extract_many(photos, **options)):
             if done == 1 and not (self.notes / "died").exists():
                 (self.notes / "died").touch()

@@ -14,6 +14,13 @@ Convolution convolution_of(const py::tuple& arrays, size_t weights_each) {
           data_of<float>(arrays[1], outputs), data_of<float>(arrays[2], outputs)};
 }
 
+void add_cells(SeparableNetwork& network, const py::list& cells) {
+  const size_t outputs = py::len(cells[0]), channels = network.shapes().back().channels;
+  std::vector<const float*> weights;
+  for (const py::handle cell : cells) weights.push_back(data_of<float>(cell, outputs * channels));
+  without_gil([&](const Context&) { network.add_cells(weights, outputs); });
+}
+
 py::list run_network(const SeparableNetwork& network, py::handle image,
                      const std::vector<size_t>& layers) {
   const std::vector<MapShape>& shapes = network.shapes();
@@ -35,17 +42,20 @@ py::list run_network(const SeparableNetwork& network, py::handle image,
 
 void bind_networks(py::module_& module) {
   py::class_<SeparableNetwork>(module, "SeparableNetwork")
-      .def(py::init([](std::array<size_t, 3> image, const py::tuple& stem,
+      .def(py::init([](std::array<size_t, 3> image, std::array<float, 2> scaling,
+                       const py::tuple& stem,
                        const std::vector<std::tuple<py::tuple, size_t, py::tuple>>& blocks) {
              auto network = std::make_unique<SeparableNetwork>(
-                 MapShape{image[0], image[1], image[2]}, convolution_of(stem, 9 * image[2]));
+                 MapShape{image[0], image[1], image[2]}, convolution_of(stem, 9 * image[2]),
+                 Scaling{scaling[0], scaling[1]});
              for (const auto& [depthwise, stride, pointwise] : blocks) {
                network->add_block(convolution_of(depthwise, 9), stride,
                                   convolution_of(pointwise, network->shapes().back().channels));
              }
              return network;
            }),
-           "image"_a, "stem"_a, "blocks"_a)
+           "image"_a, "scaling"_a, "stem"_a, "blocks"_a)
+      .def("add_cells", &add_cells, "weights"_a)
       .def("run", &run_network, "image"_a, "layers"_a);
 }
 

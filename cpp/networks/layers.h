@@ -26,9 +26,15 @@ struct Activation {
   const float *bias, *slope;
 };
 
-// A 3 x 3 convolution of the image, padded with zeros.
+// A pixel enters the network as gain * level + offset.
+struct Scaling {
+  float gain = 1, offset = 0;
+};
+
+// A 3 x 3 convolution of the scaled image, padded with zeros.
 struct Stem {
   MapShape in;
+  Scaling scaling;
   size_t outputs;      // at most a panel's width
   const float* panel;  // (3 columns, 3 rows, in.channels, kPanelBytes / 4)
   Activation activation;
@@ -61,6 +67,7 @@ struct NetworkKernels {
   void (*stem_row)(const Stem&, const float* image, size_t y, float* strip, float* out);
   // `rows` lie above, at and below the one to be made, and `row` is room for that.
   void (*depthwise_row)(const Depthwise&, const float* const* rows, float* row, Rounded out);
+  void (*round_pixels)(const float* values, size_t pixels, size_t channels, Rounded out);
   void (*pointwise)(const Pointwise&, Rounded in, size_t pixels, float* out);
 };
 

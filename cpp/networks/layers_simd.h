@@ -23,13 +23,14 @@ FACESIG_INLINE F32 bend_of(Activation activation, size_t channel) {
 
 inline void stem_row(const Stem& layer, const float* image, size_t y, float* strip, float* out) {
   const size_t width = layer.in.width, channels = layer.in.channels, column = 3 * channels;
+  const float gain = layer.scaling.gain, offset = layer.scaling.offset;
   // With three rows side by side, each pixel's nine neighbours lie together.
   memset(strip, 0, (width + 2) * column * sizeof *strip);
   for (size_t k = y ? 0 : 1; k < 3 && y + k <= layer.in.height; ++k) {
     for (size_t c = 0; c < channels; ++c) {
       const float* from = image + (c * layer.in.height + y + k - 1) * width;
       float* to = strip + column + k * channels + c;
-      for (size_t x = 0; x < width; ++x) to[x * column] = from[x];
+      for (size_t x = 0; x < width; ++x) to[x * column] = gain * from[x] + offset;
     }
   }
   const Activation activation = layer.activation;
@@ -66,6 +67,11 @@ FACESIG_INLINE void round_pixel(const float* values, size_t channels, uint8_t* c
   });
 }
 
+inline void round_pixels(const float* values, size_t pixels, size_t channels, Rounded out) {
+  for (size_t x = 0; x < pixels; ++x)
+    round_pixel(values + x * channels, channels, out.codes + x * channels, out.ranges + 2 * x);
+}
+
 inline void depthwise_row(const Depthwise& layer, const float* const* rows, float* row,
                           Rounded out) {
   const size_t channels = layer.in.channels, length = layer.in.width * channels;
@@ -89,8 +95,7 @@ inline void depthwise_row(const Depthwise& layer, const float* const* rows, floa
       prelu(sum, bend).store(to);
     }
   }
-  for (size_t x = 0; x * step < length; ++x)
-    round_pixel(row + x * channels, channels, out.codes + x * channels, out.ranges + 2 * x);
+  round_pixels(row, (length + step - 1) / step, channels, out);
 }
 
 template <int Pixels>
@@ -167,6 +172,6 @@ inline void pointwise(const Pointwise& layer, Rounded in, size_t pixels, float* 
   }
 }
 
-constexpr NetworkKernels kNetworkKernels{stem_row, depthwise_row, pointwise};
+constexpr NetworkKernels kNetworkKernels{stem_row, depthwise_row, round_pixels, pointwise};
 
 }  // namespace facesig::FACESIG_LEVEL

@@ -62,7 +62,7 @@ Rounded from(Rounded all, size_t pixel, size_t channels) {
 
 }  // namespace
 
-SeparableNetwork::SeparableNetwork(MapShape image, const Convolution& stem)
+SeparableNetwork::SeparableNetwork(MapShape image, const Convolution& stem, Scaling scaling)
     : shapes_{image, {image.height, image.width, stem.outputs}} {
   if (!size_of(image) || !stem.outputs || stem.outputs % kStemStep || stem.outputs > kPanelWidth)
     throw std::invalid_argument("the first layer must have an image, and 32 or 64 outputs");
@@ -74,28 +74,33 @@ SeparableNetwork::SeparableNetwork(MapShape image, const Convolution& stem)
         panel[((i % 3 * 3 + i / 3) * image.channels + c) * kPanelWidth + output] = *weight++;
     }
   }
-  stem_ = {image, stem.outputs, keep(std::move(panel)), keep_activation(stem)};
+  stem_ = {image, scaling, stem.outputs, keep(std::move(panel)), keep_activation(stem)};
 }
 
 void SeparableNetwork::add_block(const Convolution& depthwise, size_t stride,
                                  const Convolution& pointwise) {
   const MapShape in = shapes_.back();
   const size_t channels = in.channels, outputs = pointwise.outputs;
-  if (!stride || depthwise.outputs != channels || !outputs || outputs % kOutputStep)
+  if (!stride || !cells_.empty() || depthwise.outputs != channels || !outputs ||
+      outputs % kOutputStep)
     throw std::invalid_argument("a block must fit the last, and have a multiple of 64 outputs");
-  Buffer<float> filters(9 * channels), scales(outputs), sums(outputs);
+  Buffer<float> filters(9 * channels);
   for (size_t i = 0; i < 9 * channels; ++i)
     filters[i % 9 * channels + i / 9] = depthwise.weights[i];
-  int8_t* const weights = bytes_.emplace_back(outputs * channels).data();
-  for (size_t c = 0; c < outputs; ++c) {
-    const size_t within = c % kWeightGroup;
-    int8_t* const out = weights + (c - within) * channels + 4 * within;
-    scales[c] = round_weights(pointwise.weights + c * channels, channels, out, sums[c]);
-  }
   depthwise_.push_back({in, stride, keep(std::move(filters)), keep_activation(depthwise)});
-  pointwise_.push_back({channels, outputs, weights, keep(std::move(scales)), keep(std::move(sums)),
-                        keep_activation(pointwise)});
+  pointwise_.push_back(
+      keep_rounded(pointwise.weights, channels, outputs, keep_activation(pointwise)));
   shapes_.push_back({divide_up(in.height, stride), divide_up(in.width, stride), outputs});
+}
+
+void SeparableNetwork::add_cells(const std::vector<const float*>& weights, size_t outputs) {
+  const MapShape in = shapes_.back();
+  if (!cells_.empty() || weights.size() != in.height * in.width || !outputs ||
+      outputs % kOutputStep)
+    throw std::invalid_argument("each cell needs weights, for a multiple of 64 outputs");
+  const Activation none{keep(Buffer<float>(outputs, 0)), keep(Buffer<float>(outputs, 1))};
+  for (const float* own : weights) cells_.push_back(keep_rounded(own, in.channels, outputs, none));
+  shapes_.push_back({in.height, in.width, outputs});
 }
 
 // A map in floats would not fit in the cache. So it is made a band at a time, and the next
@@ -112,7 +117,7 @@ void SeparableNetwork::run(const Level& level, const float* image, float* const*
   const Buffer<uint8_t> codes(2 * (largest += 64));
   Rounded in{codes.data(), ranges.data()}, out{in.codes + largest, in.ranges + 2 * pixels};
 
-  for (size_t i = 0; i + 1 < shapes_.size(); ++i, std::swap(in, out)) {
+  for (size_t i = 0; i <= depthwise_.size(); ++i, std::swap(in, out)) {
     const MapShape shape = shapes_[i + 1];
     const size_t length = shape.width * shape.channels, band = band_rows(shape);
     for (size_t top = 0, next = 0; top < shape.height; top += band) {
@@ -127,7 +132,17 @@ void SeparableNetwork::run(const Level& level, const float* image, float* const*
                                 (end - top) * shape.width, made);
       }
       if (maps[i]) std::copy_n(made, (end - top) * length, maps[i] + top * length);
-      if (i == depthwise_.size()) continue;
+      if (i == depthwise_.size()) {
+        if (cells_.empty() || !maps[i + 1]) continue;
+        const size_t first = top * shape.width, count = (end - top) * shape.width;
+        level.network.round_pixels(made, count, shape.channels, out);
+        for (size_t at = 0; at < count; ++at) {
+          const Pointwise& cell = cells_[first + at];
+          level.network.pointwise(cell, from(out, at, cell.inputs), 1,
+                                  maps[i + 1] + (first + at) * cell.outputs);
+        }
+        continue;
+      }
       const size_t stride = depthwise_[i].stride, ready = end < shape.height ? end - 1 : end;
       for (; next * stride < ready; ++next) {
         const auto rows = rows_round(next * stride, ring.data(), shape, zeros.data());
@@ -140,6 +155,18 @@ void SeparableNetwork::run(const Level& level, const float* image, float* const*
 
 const float* SeparableNetwork::keep(Buffer<float> numbers) {
   return floats_.emplace_back(std::move(numbers)).data();
+}
+
+Pointwise SeparableNetwork::keep_rounded(const float* weights, size_t channels, size_t outputs,
+                                         Activation activation) {
+  Buffer<float> scales(outputs), sums(outputs);
+  int8_t* const codes = bytes_.emplace_back(outputs * channels).data();
+  for (size_t c = 0; c < outputs; ++c) {
+    const size_t within = c % kWeightGroup;
+    int8_t* const out = codes + (c - within) * channels + 4 * within;
+    scales[c] = round_weights(weights + c * channels, channels, out, sums[c]);
+  }
+  return {channels, outputs, codes, keep(std::move(scales)), keep(std::move(sums)), activation};
 }
 
 Activation SeparableNetwork::keep_activation(const Convolution& layer) {

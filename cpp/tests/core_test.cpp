@@ -359,13 +359,16 @@ void test_network(const Level& level, size_t height, size_t width, size_t stride
   const RandomLayer stem(32, 3, 3), depthwise(32, 1, 3), pointwise(64, 32, 1);
   SeparableNetwork network({height, width, 3}, stem.given);
   network.add_block(depthwise.given, stride, pointwise.given);
-  const std::vector<MapShape>& shapes = network.shapes();
+  const std::vector<MapShape> shapes = network.shapes();
+  std::vector<float> identity(64 * 64);
+  for (size_t c = 0; c < 64; ++c) identity[65 * c] = 1;
+  network.add_cells(std::vector<const float*>(size_of(shapes[2]) / 64, identity.data()), 64);
   const std::vector<float> image = uniform<float>(size_of(shapes[0]));
   const std::vector<float> wanted =
       pointwise(depthwise(stem(image, shapes[0], 1), shapes[1], stride),
                 {shapes[2].height, shapes[2].width, 32}, 1);
   std::vector<float> got(wanted.size());
-  float* const maps[] = {nullptr, got.data()};
+  float* const maps[] = {nullptr, nullptr, got.data()};
   std::vector<float> planes(image.size());
   for (size_t i = 0; i < image.size(); ++i) planes[i % 3 * height * width + i / 3] = image[i];
   network.run(level, planes.data(), maps);

@@ -142,8 +142,11 @@ class SeparableNetwork:
     def __init__(
         self,
         image: tuple[int, int, int],
+        scaling: tuple[float, float],  # a gain and an offset for the pixels
         stem: _Layer,
         blocks: Sequence[tuple[_Layer, int, _Layer]],
     ) -> None: ...
+    # a last layer, with (outputs, channels) weights for each cell of the last block's map
+    def add_cells(self, weights: list[_Floats]) -> None: ...
     # from (channels, height, width), each layer's (1, height, width, channels) map; the stem is 0
     def run(self, image: _Floats, layers: Sequence[int]) -> list[_Floats]: ...

@@ -1,34 +1,29 @@
-"""Spreads photos over threads, lazily and in order, and keeps forks safe."""
+"""Spreads work over threads, lazily and in order, and keeps forks safe."""
 
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FIRST_PROCESS = os.getpid()
+_this_thread = threading.local()
 
 
-def ordered_map(
-    function: Callable[[T], R],
-    items: Iterable[T],
-    workers: int,
-    set_up: Callable[[], None] | None = None,
-    ahead: int = 0,
-) -> Iterator[R]:
-    """Map on threads, reading only a few items ahead of the caller, or else `ahead`."""
-    pool = ThreadPoolExecutor(workers, "facesig", set_up)
+def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+    """Map on threads, reading only a few items ahead of the caller."""
+    pool = ThreadPoolExecutor(workers, "facesig")
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > max(2 * workers, ahead):
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -70,42 +65,61 @@ class ForkSafeLock:
         return locks.get(process) or locks.setdefault(process, threading.RLock())
 
 
+def once(make: Callable[[], R]) -> Callable[[], R]:
+    """Give a function that makes its value at the first call, however many threads call it."""
+    made, lock = list[R](), ForkSafeLock()
+
+    def value() -> R:
+        if not made:
+            with lock:
+                if not made:
+                    made.append(make())
+        return made[0]
+
+    return value
+
+
 class _ForkGate:
-    """Counts the threads that a fork must wait for, and holds back new ones while it waits."""
+    """Makes a fork wait for the blocks inside it, which hold locks that a child needs."""
 
     def __init__(self) -> None:
-        self.reset()
+        self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
-                before=self._close, after_in_parent=self._open, after_in_child=self.reset
+                before=self._close, after_in_parent=self._open, after_in_child=self._reset
             )
 
-    def reset(self) -> None:
-        self.entry, self.changed, self.inside = threading.Lock(), threading.Condition(), 0
+    def __enter__(self) -> None:
+        with self._entry:
+            self._inside.append(None)
+
+    def __exit__(self, *exception: object) -> None:
+        self._inside.pop()
+
+    def _reset(self) -> None:
+        self._entry, self._inside = threading.Lock(), list[None]()
 
     def _close(self) -> None:
-        self.entry.acquire()
-        with self.changed:
-            self.changed.wait_for(lambda: not self.inside)
+        self._entry.acquire()
+        while self._inside:  # forks are rare, so they poll, and the blocks need signal nothing
+            time.sleep(0.001)
 
     def _open(self) -> None:
-        self.entry.release()
+        self._entry.release()
 
 
-_gate = _ForkGate()
+delaying_forks = _ForkGate()
 
 
-@contextmanager
-def delaying_forks() -> Iterator[None]:
-    """Make any thread's fork wait for this block, which takes locks that a child would need."""
-    with _gate.entry, _gate.changed:
-        _gate.inside += 1
-    try:
-        yield
-    finally:
-        with _gate.changed:
-            _gate.inside -= 1
-            _gate.changed.notify_all()
+def stop_with(event: threading.Event) -> None:
+    """Have `raise_if_stopped` raise on this thread once the event is set."""
+    _this_thread.stopped = event
+
+
+def raise_if_stopped() -> None:
+    """Let a long job on a worker end early, when nobody waits for its result any more."""
+    if (event := getattr(_this_thread, "stopped", None)) and event.is_set():
+        raise CancelledError
 
 
 def fork_safe(function: Callable[[T], R], item: T) -> R:

@@ -12,7 +12,7 @@ from facesig.faces import landmarks
 from facesig.faces.asm import ActiveShapeModel, initialiser, segmentation
 from facesig.faces.asm.channels import channels, normalised
 from facesig.faces.asm.shapes import ShapeModel, as_shape, procrustes
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.media.decode import decode
 
 CORNERS = {12: 36, 15: 39, 25: 48}  # CFP's eye and mouth corners, among our points
@@ -82,7 +82,7 @@ def test_it_beats_the_mean_shape_on_public_labels(model, data):
 @pytest.mark.parametrize("name", ["orl/s15/2.pgm", "faces95/apdavi/apdavi.7.jpg"])
 def test_whole_photos_tight_crops_and_harsh_light_agree_with_the_mesh(model, data, rng, name):
     photo = decode(data / name)
-    (face,) = Locator().locate(photo, limit=1)
+    (face,) = locator_for().locate(photo, limit=1)
     mesh = landmarks.from_mesh(face.mesh)
     photo = face.image
     (left, top), (right, bottom) = (f(mesh[17:], axis=0).astype(int) for f in (np.min, np.max))

@@ -6,15 +6,19 @@ import pytest
 
 from facesig.faces import align
 from facesig.faces.boxes import same_face
-from facesig.faces.locate import Locator
-from facesig.faces.quality import sharpness
+from facesig.faces.pipeline.guesses import as_crops
+from facesig.faces.pipeline.locator import locator_for
+from facesig.faces.pipeline.photos import Photos
+from facesig.faces.pipeline.quality import Meter
 from facesig.faces.tuning import TUNED
 from facesig.media.decode import decode
+from facesig.media.picture import Picture
+from facesig.networks.engine import engine_for
 
 
 @pytest.fixture(scope="module", params=["yunet", "blazeface"])
 def locator(request):
-    return Locator(request.param)
+    return locator_for(request.param)
 
 
 @pytest.fixture(scope="module")
@@ -54,18 +58,18 @@ def test_noise_of_any_shape_has_no_face(locator, rng, shape):
 @pytest.mark.parametrize("detector", ["yunet", "blazeface", None])
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (112, 112)])
 def test_without_detection_any_image_is_one_face(detector, shape):
-    assert len(Locator(detector, detect=False).locate(np.zeros((*shape, 3), np.uint8))) == 1
+    assert len(locator_for(detector, detect=False).locate(np.zeros((*shape, 3), np.uint8))) == 1
 
 
 def test_an_aligned_crop_goes_on_unchanged(rng):
     crop = rng.integers(256, size=(112, 112, 3), dtype=np.uint8)
-    (face,) = Locator(detect=False).locate(crop)
+    (face,) = locator_for(detect=False).locate(crop)
     np.testing.assert_array_equal(face.crop(), crop)
 
 
 def test_the_poses_signs_and_sizes(data, portrait):
     def pose(photo):
-        return Locator().locate(photo)[0].pose
+        return locator_for().locate(photo)[0].pose
 
     def at(angles):
         return pose(decode(next((data / "pointing04/Person01").glob(f"*{angles}.jpg"))))
@@ -78,7 +82,7 @@ def test_the_poses_signs_and_sizes(data, portrait):
 
 
 def test_a_profile_is_a_profile_even_where_the_mesh_is_unsure(data):
-    locator = Locator()
+    locator = locator_for()
     for name in ("027/profile/02", "029/profile/04", "037/profile/02"):
         photo = decode(data / f"cfp/Data/Images/{name}.jpg")
         face = locator.locate(np.pad(photo, [(len(photo) // 4,) * 2] * 2 + [(0, 0)]))[0]
@@ -88,7 +92,7 @@ def test_a_profile_is_a_profile_even_where_the_mesh_is_unsure(data):
 @pytest.mark.parametrize("degrees", [45, 90, 180, 270])
 def test_a_turned_face_gets_its_true_landmarks(data, degrees):
     """Aligned on upright points, upside-down strangers match each other."""
-    photo, locator = decode(data / "lfw/lfw/Abdullah_Gul/Abdullah_Gul_0006.jpg"), Locator()
+    photo, locator = decode(data / "lfw/lfw/Abdullah_Gul/Abdullah_Gul_0006.jpg"), locator_for()
     turn = cv2.getRotationMatrix2D((125, 125), degrees, 1)
     upright = locator.locate(photo)[0]
     turned = locator.locate(cv2.warpAffine(photo, turn, (250, 250)))[0]
@@ -108,8 +112,13 @@ def test_a_large_face_is_not_aliased():
     assert abs(align.aligned_crop(stripes, align.TEMPLATE * 8)[2:-2, 2:-2] - 127.5).max() < 30
 
 
+def sharpness(crop):
+    photos = Photos([Picture.of(crop)])
+    return Meter(engine_for("cpu")).measure(photos.cut_out(as_crops(photos.sizes))).sharpness[0]
+
+
 def test_sharpness_sees_blur_and_shake_but_not_exposure(portrait):
-    crop = Locator().locate(portrait)[0].crop()
+    crop = locator_for().locate(portrait)[0].crop()
     assert sharpness(crop // 4) == pytest.approx(sharpness(crop), rel=0.1)
     assert sharpness(crop) > TUNED.least_sharpness
     shadow = 0.6 + 0.4 * np.tanh((np.arange(112) - 56) / 8)

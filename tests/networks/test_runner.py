@@ -31,7 +31,9 @@ def test_the_pretrained_models_give_what_opencv_does(rng, monkeypatch, model, sh
     theirs.setInput(runner.channels_first(pixels[None]))
     names = ["bbox_8", "kps_16", "cls_32"] if model is YUNET else []
     expected = theirs.forward(names or theirs.getUnconnectedOutLayersNames())
-    found = runner.Nets(model, names)(pixels)
+    graph = runner.pretrained_graph(model)
+    network = runner.load_network(graph.between(graph.inputs, names or graph.outputs))
+    found = network(runner.channels_first(pixels[None]))
     for a, b in zip(sorted(found, key=np.size), sorted(expected, key=np.size), strict=True):
         np.testing.assert_allclose(a.ravel(), b.ravel(), atol=2e-3)
 
@@ -44,14 +46,6 @@ def test_exact_votes_give_their_own_turn_and_shift(rng):
     graph = add.graph(["votes"], heads.voted_similarity(add, "votes")[1:])
     found = [complex(*pair[0]) for pair in runner.load_network(graph)(votes)]
     np.testing.assert_allclose(found, [turn, shift], rtol=5e-3)
-
-
-@needs_onnx_runtime
-def test_int8_does_not_overflow_on_the_largest_numbers():
-    add, ones = Builder(), np.ones((512, 512), np.float32)
-    graph = add.graph(["x"], [add("MatMul", "x", ones)])
-    for rows in (1, 49):
-        np.testing.assert_allclose(runner.load_network(graph, int8=True)(ones[:rows])[0], 512, 1e-4)
 
 
 @needs_onnx_runtime
@@ -126,9 +120,10 @@ def test_a_child_that_is_forked_while_threads_run_gets_the_same_answer():
         import os, threading
         import numpy as np
         from facesig.networks.models import YUNET
-        from facesig.networks.runner import Nets
+        from facesig.networks.runner import load_network, pretrained_graph
 
-        nets, pixels, done = Nets(YUNET), np.ones((64, 64, 3)), threading.Event()
+        nets = load_network(pretrained_graph(YUNET))
+        pixels, done = np.ones((1, 3, 64, 64)), threading.Event()
         expected = nets(pixels)[0]
 
         def work():

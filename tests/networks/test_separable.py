@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from facesig.networks.cells import cell_shares
 from facesig.networks.graph import Builder
 from facesig.networks.runner import load_network
-from facesig.networks.separable import separable_start
+from facesig.networks.separable import core_layers
 
 
 def layer(add, x, weight, stride=1, group=1, **how):
@@ -42,8 +43,19 @@ def assert_close(graph, pixels):
 @pytest.mark.parametrize("size", [(1, 1), (2, 5), (23, 31), (7, 90)])
 def test_every_pixel_of_every_layer_is_close(rng, level, weights, size):
     graph = mobile_net(weights, size, [(1, 64), (2, 192), (2, 64)])
-    assert {node.op for node in separable_start(graph).rest.nodes} == {"Transpose"}
+    assert {node.op for node in core_layers(graph).rest(graph).nodes} == {"Transpose"}
     assert_close(graph, rng.uniform(0, 255, (2, 3, *size)).astype(np.float32))
+
+
+def test_the_core_takes_a_linear_layer_that_is_split_by_cell(rng, level, weights):
+    trunk = mobile_net(weights, (6, 6), [(2, 64)])
+    add = Builder(trunk)
+    add("Gemm", add("Flatten", trunk.outputs[-1]), weights(128, 576), np.ones(128), transB=1)
+    cells = cell_shares(add.graph(["x"], [add.nodes[-1].output]), add.nodes[-1], 3)
+    (shares,) = add.inline(cells, trunk.outputs[-1])
+    graph = add.graph(["x"], [add("Transpose", shares, perm=[0, 3, 1, 2])])
+    assert "MatMul" not in {node.op for node in core_layers(graph).rest(graph).nodes}
+    assert_close(graph, rng.uniform(0, 255, (2, 3, 6, 6)).astype(np.float32))
 
 
 @pytest.mark.parametrize("sign", [1.0, -1.0])
@@ -58,5 +70,5 @@ def test_no_sum_overflows(level, sign):
 )
 def test_a_block_that_the_core_lacks_stays_in_the_graph(rng, weights, outputs, last):
     graph = mobile_net(weights, (9, 9), [(1, 64), (1, outputs)], **last)
-    assert sum(node.op == "Conv" for node in separable_start(graph).rest.nodes) == 2
+    assert sum(node.op == "Conv" for node in core_layers(graph).rest(graph).nodes) == 2
     assert_close(graph, rng.uniform(0, 255, (1, 3, 9, 9)).astype(np.float32))

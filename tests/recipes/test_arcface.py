@@ -13,9 +13,9 @@ import facesig as fs
 from cli_runner import run
 from embedders import EdgeFace, Transformer, export
 from facesig.evaluation.calibrate import save_recipe
-from facesig.faces.align import SIZE, warp
+from facesig.faces.align import SIZE
 from facesig.networks.torch_graph import TorchGraph
-from facesig.recipes import extractor
+from facesig.recipes import placement
 from facesig.recipes.sface import regions
 from facesig.recipes.trained import digest
 from facesig.workflows.recipe_source import remember
@@ -112,7 +112,7 @@ def test_the_patches_add_up_to_onnxruntimes_embedding(tmp_path, photo, style, pr
     extractor = fs.Extractor(f"{path}:{'bgr' if style == 'adaface' else 'rgb'}", device="cpu")
     (patches,) = extractor.extract(photo, limit=1)[0].signature.features
     face = extractor.locate(photo, limit=1)[0]
-    expected = embedding(path, prepare(warp(face.image, regions.alignments(face)[0], SIZE)))
+    expected = embedding(path, prepare(face.crop()))
     named = {patch.name: vector for patch, vector in zip(regions.PATCHES, patches, strict=True)}
     assert patches.shape == (8, 512)
     for found in (
@@ -169,7 +169,8 @@ def test_a_network_that_cannot_be_split_gives_one_patch(tmp_path, photo, kind, m
     network = kind().eval()
     recipe = f"{export(network, tmp_path / 'net.onnx')}:rgb"
     expected = fs.Extractor(network, device="cpu").extract(photo, limit=1)[0].signature.features
-    monkeypatch.setattr(extractor, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
+    monkeypatch.setattr(placement, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     for device in ("cpu", "auto"):
         with OtherDevice():
             (face,) = (ours := fs.Extractor(recipe, device=device)).extract(photo, limit=1)
@@ -229,6 +230,7 @@ def test_a_full_gpu_is_not_blamed_on_the_file(tmp_path, monkeypatch):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
     monkeypatch.setattr(TorchGraph, "to", full)
-    monkeypatch.setattr(extractor, "pick_device", lambda name: "meta")
+    monkeypatch.setattr(placement, "pick_device", lambda name: "meta")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with pytest.raises(fs.FacesigError, match="too little free memory for the recipe's networks"):
-        fs.Extractor(f"{IResNet(0).save(tmp_path / 'net.onnx')}:rgb").load()
+        fs.Extractor(f"{IResNet(0).save(tmp_path / 'net.onnx')}:rgb", device="cuda").load()

@@ -1,28 +1,35 @@
 """The GPU path, as far as it can be checked without a GPU."""
 
 import threading
+import time
 
 import numpy as np
 import pytest
 import torch
 
+from child import run_code
 from cli_runner import run
 from facesig import Extractor, Matcher, Signatures
 from facesig.errors import ModelError
+from facesig.faces.align import window
+from facesig.networks import windows
 from facesig.networks.backbones import VGG
-from facesig.networks.devices import full_precision, pick_device
+from facesig.networks.devices import pick_device
+from facesig.networks.engine import CpuEngine
 from facesig.networks.graph import Builder
 from facesig.networks.pooling import average_pool
 from facesig.networks.runner import load_network
-from facesig.recipes import Encoded, Recipe, extractor
-from facesig.recipes.batching import BATCH
+from facesig.networks.torch_engine import TorchEngine
+from facesig.recipes import Encoded, Recipe, placement
+from facesig.recipes.scheduler import ON_GPU
 from other_device import DEVICE, OtherDevice
 
 
 @pytest.fixture
 def elsewhere(monkeypatch):
     monkeypatch.setenv("FACESIG_PRECISION", "float32")
-    monkeypatch.setattr(extractor, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
+    monkeypatch.setattr(placement, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
 
 
 def extracted(photos, recipe, device):
@@ -100,11 +107,65 @@ def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, rec
     ]
     here = extracted(photos, recipe, "cpu")
     with OtherDevice() as device:
-        there = extracted(photos, recipe, "auto")
-    assert min(device.batches) > 1 and max(device.batches) >= len(photos)
+        there = Extractor(recipe, device="cuda")
+        there.load()
+        device.waits.clear()  # for the weights
+        there = Signatures.concat(p.faces[0].signature for p in there.extract_many(photos, limit=1))
+    assert max(device.batches) >= len(photos)
     assert not here.visible.all()
     np.testing.assert_array_equal(here.visible, there.visible)
     assert Matcher(attribute_weight=0).paired(here, there).min() > 0.999
+    if recipe == "sface":
+        assert 8 < len(device.waits) <= 40 and device.convolutions == []
+
+
+@pytest.mark.parametrize("replicate", [False, True])
+def test_both_engines_cut_the_same_windows(rng, replicate):
+    shapes = (40, 70), (300, 200), (1, 1)
+    smooth = (np.indices((*shape, 3)).sum(0) * 5 % 256 // 2 + 60 for shape in shapes)
+    images, image = windows.Images(x.astype(np.uint8) for x in smooth), np.array([0, 1, 1, 2, 0])
+    centres = [(5, 5), (100, 150), (190, 20), (0, 0), (16, 16)]
+    matrices = window(centres, [50, 260, 90, 4, 32], 32, [20, -130, 0, 0, 0])
+    painted = rng.random((5, 32, 32)) < 0.1
+    some = windows.Windows(images, image, matrices, np.full((5, 2), 32), replicate, painted)
+    add = Builder()
+    graph = add.graph(["x"], [add("Identity", "x")]).taking(3, 32, 32)
+    with OtherDevice():
+        here, there = (e.run(*e.load(graph), some)[0] for e in (CpuEngine(), TorchEngine(DEVICE)))
+    assert here.std() > 20 and abs(here - there).max() <= 4 and abs(here - there).mean() < 0.3
+
+
+def on_devices(devices, seconds):
+    def load(device):
+        def encode(faces):
+            time.sleep(seconds * len(faces))
+            devices.extend([device] * len(faces))
+            return Encoded(np.ones((len(faces), 2)))
+
+        return encode
+
+    return Extractor(Recipe("ones", load, detector=None, concurrent=True))
+
+
+def test_auto_leaves_a_short_job_on_the_cpu_and_moves_a_long_one(elsewhere, monkeypatch):
+    monkeypatch.setattr(placement, "_SAMPLE", 0.01)
+    photo, short, long = np.zeros((4, 4, 3), np.uint8), [], []
+    assert len(list(on_devices(short, 0.001).extract_many([photo] * 40))) == 40
+    assert set(short) == {"cpu"}
+    for _ in on_devices(long, 0.001).extract_many([photo] * 1_000_000):
+        if DEVICE in long:
+            break
+    assert long[0] == "cpu" and len(long) < 5000
+
+
+def test_a_short_job_imports_no_torch_even_beside_a_gpu():
+    run_code("""
+        import sys, numpy as np, facesig
+        from facesig.networks import devices
+        devices._may_have_gpu = lambda: True
+        facesig.Extractor().extract(np.zeros((64, 64, 3), np.uint8))
+        assert "torch" not in sys.modules or "onnxruntime" not in sys.modules
+    """)
 
 
 def test_a_shape_can_be_joined_to_a_constant_on_another_device():
@@ -125,11 +186,12 @@ def test_the_next_batch_is_read_while_the_device_works(elsewhere):
 
     def encode(faces):
         if not waited:
-            waited.append(all(read.acquire(timeout=30) for _ in range(2 * BATCH)))
+            waited.append(all(read.acquire(timeout=30) for _ in range(2 * ON_GPU.photos)))
         return Encoded(np.ones((len(faces), 2)))
 
     recipe = Recipe("ones", lambda device: encode, detector=None)
-    assert len(list(Extractor(recipe).extract_many([photo] * 3 * BATCH))) == 3 * BATCH
+    count = 3 * ON_GPU.photos
+    assert len(list(Extractor(recipe, device="cuda").extract_many([photo] * count))) == count
     assert waited == [True]
 
 
@@ -140,11 +202,11 @@ def cramped(room, sizes, words="CUDA out of memory"):
             raise RuntimeError(words)
         return Encoded([face.image[0, 0] for face in faces])
 
-    return Extractor(Recipe("corner", lambda device: encode, detector=None))
+    return Extractor(Recipe("corner", lambda device: encode, detector=None), device="cuda")
 
 
 @pytest.mark.parametrize("words", ["CUDA out of memory", "CUBLAS_STATUS_ALLOC_FAILED"])
-def test_a_batch_that_does_not_fit_in_memory_is_halved_and_stays_so(rng, words):
+def test_a_batch_that_does_not_fit_in_memory_is_halved_and_stays_so(elsewhere, rng, words):
     images, sizes = rng.integers(256, size=(43, 4, 4, 3), dtype=np.uint8), []
     photos = cramped(10, sizes, words).extract_many(images)
     corners = [photo.faces[0].signature.features[0, 0] for photo in photos]
@@ -152,7 +214,7 @@ def test_a_batch_that_does_not_fit_in_memory_is_halved_and_stays_so(rng, words):
     assert sizes == [32, 16, 8, 8, 8, 8, 8, 3]
 
 
-def test_no_memory_for_one_face_is_named_and_other_errors_pass():
+def test_no_memory_for_one_face_is_named_and_other_errors_pass(elsewhere):
     images = np.zeros((2, 4, 4, 3), np.uint8)
     with pytest.raises(ModelError, match="too little free memory"):
         list(cramped(0, []).extract_many(images))
@@ -160,12 +222,26 @@ def test_no_memory_for_one_face_is_named_and_other_errors_pass():
         list(cramped(1, [], "illegal address").extract_many(images))
 
 
-def test_cudnns_precision_is_raised_only_for_the_block():
-    conv = torch.backends.cudnn.conv
-    with pytest.raises(KeyError), full_precision("cuda"):
-        assert conv.fp32_precision == "ieee"
-        raise KeyError
-    assert conv.fp32_precision == "tf32"
+def test_tf32_is_off_only_for_the_block_and_the_callers_flags_stay_usable():
+    run_code("""
+        import torch
+        from facesig.networks.devices import full_precision
+        cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+
+        def check(read, before):
+            with full_precision("cuda"), full_precision("cuda"):
+                assert "tf32" not in (cudnn.conv.fp32_precision, matmul.fp32_precision)
+                read()
+            assert read() == before, read()
+
+        older = lambda: (cudnn.allow_tf32, matmul.allow_tf32, torch.get_float32_matmul_precision())
+        check(older, (True, False, "highest"))
+        torch.set_float32_matmul_precision("high")
+        check(older, (True, True, "high"))
+        torch.set_float32_matmul_precision("highest")
+        matmul.fp32_precision, cudnn.rnn.fp32_precision = "tf32", "ieee"
+        check(lambda: (cudnn.conv.fp32_precision, matmul.fp32_precision), ("tf32", "tf32"))
+    """)
 
 
 def test_a_missing_gpu_is_an_error_even_when_the_cache_has_the_answer(data):

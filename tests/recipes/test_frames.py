@@ -61,7 +61,7 @@ def test_a_box_with_no_face_keeps_its_place_and_matches_nobody(extractor, pair, 
 def test_a_mask_and_a_limit_apply_to_given_faces(extractor, pair, own):
     mask = np.zeros(pair.shape[:2], bool)
     mask[int(own[1].landmarks[2, 1]) :] = True
-    (face,) = extractor.extract(photo=pair, boxes=[own[1].box, own[0].box], mask=mask, limit=1)
+    (face,) = extractor.extract(pair, boxes=[own[1].box, own[0].box], mask=mask, limit=1)
     assert face.covered == ("lower face",) and face.box[0] > own[0].box[2]
 
 

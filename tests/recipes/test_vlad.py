@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 from facesig import Extractor, Gallery, KernelSVD, Signatures, VladEncoder
 from facesig.errors import FormatError, MissingExtraError, PhotoError
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.media.decode import decode
 from facesig.recipes.vlad.aggregation import Aggregator
 from facesig.recipes.vlad.akaze import akaze_factory, grey_of
@@ -178,8 +178,8 @@ def test_cropping_finds_each_face_and_ignores_the_background(data):
     gallery.add(signatures(extractor.recipe, faces), labels=["a", "b"])
     assert [gallery.identify(face.signature)[0] for face in found] == ["a", "b"]
     assert found[1].box[0] > 240 and found[1].box[2] < 352
-    assert Locator("cascade").locate(np.dstack([BLANK] * 3)) == []
-    assert grey_of(Locator("cascade", detect=False).locate(scene)[0].image).shape == (200, 400)
+    assert locator_for("cascade").locate(np.dstack([BLANK] * 3)) == []
+    assert grey_of(locator_for("cascade", detect=False).locate(scene)[0].image).shape == (200, 400)
 
 
 @pytest.mark.parametrize("top", [1, 255])

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from facesig import Extractor
 from facesig.errors import FormatError
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.media.decode import decode
 from facesig.training.sface import occlusion
 from facesig.training.sface.__main__ import app
@@ -62,7 +62,7 @@ def test_the_two_commands_make_a_recipe_that_works(data, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_cover_changes_the_pixels_that_it_reports_and_no_others(data, rng, shape):
-    (face,) = Locator().locate(decode(data / "pointing04/Person01/person01146+0+0.jpg"))
+    (face,) = locator_for().locate(decode(data / "pointing04/Person01/person01146+0+0.jpg"))
     covered, hidden = cover(face.image, face.mesh[:, :2], shape, rng)
     changed = (covered != face.image).any(axis=2)
     assert not changed[hidden == 0].any()

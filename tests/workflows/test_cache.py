@@ -154,6 +154,7 @@ def test_a_stopped_run_resumes(pixels, photos, cache):
     run = extract_cached(Pixels().extractor(), photos, cache=cache)
     for _ in range(25):
         next(run)
+    run.close()
     extracted(pixels.extractor(), photos, SignatureCache())
     assert pixels.faces == len(photos) - 25
 
@@ -246,7 +247,7 @@ import sys
 from facesig.workflows.cache import SignatureCache
 cache, method = SignatureCache(), sys.argv[1]
 for path in sys.argv[2:]:
-    cache.store(cache.look_up([(path, method)])[0], method, method.encode() * 5000)
+    cache.store([(cache.look_up([(path, method)])[0], method, method.encode() * 5000)])
 """
 
 

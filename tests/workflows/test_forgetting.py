@@ -104,7 +104,7 @@ def test_the_search_sees_bystanders_and_faces_too_poor_to_name(home, rng):
 def test_no_copy_of_a_row_stays_in_the_unused_parts_of_a_page(home, rng):
     entries = {hashlib.sha256(b"%d" % n).hexdigest(): rng.bytes(20 * n) for n in range(400)}
     for digest, entry in entries.items():
-        home.cache.store(Lookup(Stamp(rng.bytes(16), True), digest), "method", entry)
+        home.cache.store([(Lookup(Stamp(rng.bytes(16), True), digest), "method", entry)])
     (file,) = home.cache.folder.iterdir()
     # Moving rows between pages leaves such a copy only now and then. This leaves one for sure.
     with closing(sqlite3.connect(file, isolation_level=None)) as database:

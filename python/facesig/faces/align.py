@@ -1,6 +1,8 @@
-"""Turns, scales and crops a face so that its five landmarks lie on the ArcFace template."""
+"""Turns, scales and crops a face so that its five landmarks lie on the ArcFace template.
 
-import math
+The functions of points and matrices also take a stack of them, one for each face.
+"""
+
 from typing import Any
 
 import cv2
@@ -8,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Image
-
-Affine = NDArray[np.float64]
+from facesig.networks.windows import Affine as Affine
+from facesig.networks.windows import cut
 
 SIZE = 112
 # Eyes, nose and mouth corners, the image's left first, as SFace and ArcFace were trained.
@@ -27,11 +29,12 @@ TEMPLATE = np.array(
 
 def fit_similarity(points: Any, targets: Any) -> Affine:
     """Give the 2 x 3 turn, scale and shift that best takes `points` to `targets`."""
-    source, target = (np.asarray(p, np.float64)[:, :2] @ [1, 1j] for p in (points, targets))
-    middle = source.sum() / len(source)
-    centred = source - middle
-    turn = np.vdot(centred, target) / max(np.vdot(centred, centred).real, 1e-12)
-    return _matrix(turn, target.sum() / len(target) - turn * middle)
+    source, target = as_complex(points), as_complex(targets)
+    middle = source.mean(-1)
+    centred = source - middle[..., None]
+    spread = np.maximum((centred.real**2 + centred.imag**2).sum(-1), 1e-12)
+    turn = (centred.conj() * target).sum(-1) / spread
+    return matrix_of(turn, target.mean(-1) - turn * middle)
 
 
 def similarity(landmarks: Any, size: int = SIZE) -> Affine:
@@ -39,41 +42,61 @@ def similarity(landmarks: Any, size: int = SIZE) -> Affine:
     return fit_similarity(landmarks, TEMPLATE * (size / SIZE))
 
 
-def then(matrix: Affine, turn: complex, shift: complex) -> Affine:
+def window(centres: Any, sides: Any, size: int, roll: Any = 0.0) -> Affine:
+    """Give the matrix that undoes a square's clockwise roll, in degrees, at this `size`."""
+    turn = size / np.maximum(sides, 1.0, dtype=float) * np.exp(np.multiply(roll, -1j * np.pi / 180))
+    return matrix_of(turn, size / 2 * (1 + 1j) - turn * as_complex(centres))
+
+
+def as_complex(points: Any) -> NDArray[np.complex128]:
+    """Give `(..., 2)` points as `x + iy`, in which a turn and a scale are one product."""
+    return np.ascontiguousarray(np.asarray(points)[..., :2], np.float64).view(np.complex128)[..., 0]
+
+
+def matrix_of(turn: Any, shift: Any) -> Affine:
+    """Give the matrix of `turn * (x + iy) + shift`."""
+    matrix = np.empty((*np.broadcast(turn, shift).shape, 2, 3))
+    matrix[..., 0, 0] = matrix[..., 1, 1] = np.real(turn)
+    matrix[..., 1, 0] = np.imag(turn)
+    matrix[..., 0, 1] = -matrix[..., 1, 0]
+    matrix[..., 0, 2], matrix[..., 1, 2] = np.real(shift), np.imag(shift)
+    return matrix
+
+
+def then(matrix: Affine, turn: Any, shift: Any) -> Affine:
     """Follow `matrix` by `turn * (x + iy) + shift`."""
-    return compose(_matrix(turn, shift), matrix)
-
-
-def _matrix(turn: complex, shift: complex) -> Affine:
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    return compose(matrix_of(turn, shift), matrix)
 
 
 def compose(second: Affine, first: Affine) -> Affine:
-    result = second[:, :2] @ first
-    result[:, 2] += second[:, 2]
+    result = second[..., :2] @ first
+    result[..., 2] += second[..., 2]
     return np.asarray(result, np.float64)
 
 
-def scale_of(matrix: Affine) -> float:
-    return math.hypot(matrix[0, 0], matrix[1, 0])
+def scale_of(matrix: Affine) -> Any:
+    return np.hypot(matrix[..., 0, 0], matrix[..., 1, 0])
 
 
 def invert(matrix: Affine) -> Affine:
-    return np.asarray(cv2.invertAffineTransform(matrix), np.float64)
+    """A matrix that has no inverse gives zeros."""
+    (a, c), (b, d), (x, y) = np.asarray(matrix, np.float64).T
+    determinant = a * d - b * c
+    entries = np.array([[d, -c], [-b, a], [b * y - d * x, c * x - a * y]])
+    entries /= np.where(determinant == 0, np.inf, determinant)
+    return np.ascontiguousarray(entries.T)
 
 
 def transform(points: Any, matrix: Affine) -> Floats:
-    return np.asarray(np.asarray(points) @ matrix[:, :2].T + matrix[:, 2], np.float32)
+    """Move `(..., 2)` points by one matrix, or `(n, k, 2)` points each by their own."""
+    shift = matrix[:, 2] if matrix.ndim == 2 else matrix[:, None, :, 2]
+    return np.asarray(np.asarray(points) @ matrix[..., :2].swapaxes(-1, -2) + shift, np.float32)
 
 
 def warp(image: Image, matrix: Affine, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:
     """Cut a square out of `image`. Outside the frame is black, unless `border` says otherwise."""
-    # Sampling a large face directly would alias, so sample it larger and average.
-    over = min(math.ceil(0.6 / max(scale_of(matrix), 1e-6)), 8)
-    larger = matrix * over + [0, 0, (over - 1) / 2] if over > 1 else matrix
-    crop = cv2.warpAffine(image, larger, (size * over, size * over), borderMode=border)
-    if over > 1:
-        crop = cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA)
+    crop = np.empty((size, size, *image.shape[2:]), image.dtype)
+    cut(image, matrix, crop, border)
     return np.asarray(crop, np.uint8)
 
 

@@ -1,13 +1,15 @@
-"""A face's box and five points, and how far two boxes overlap."""
+"""A face's box and five points, and how far boxes overlap."""
 
-from math import atan2, degrees
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from facesig._arrays import Floats
+import numpy as np
+
+from facesig._arrays import Flags, Floats, Ids
 from facesig.faces.align import Affine, transform
-from facesig.faces.tuning import TUNED
 
 Box = tuple[float, float, float, float]
+
+_SAME_FACE = 0.5  # of the smaller box, so that a box within another is no second face
 
 
 class Detection(NamedTuple):
@@ -25,19 +27,6 @@ class Detection(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return (self.box[0] + self.box[2]) / 2, (self.box[1] + self.box[3]) / 2
 
-    @property
-    def roll(self) -> float:
-        """Degrees clockwise, by the line from the eyes to the mouth."""
-        across, down = (self.points[3] + self.points[4] - self.points[0] - self.points[1]).tolist()
-        return -degrees(atan2(across, down))
-
-    @property
-    def turn(self) -> float:
-        """How far the nose is to the right of the eyes and mouth, over the way between those."""
-        left, right, nose, *corners = (self.points @ [1, 1j]).tolist()
-        eyes, mouth = (left + right) / 2, sum(corners) / 2
-        return -float(((nose - eyes) / ((mouth - eyes) or 1)).imag)
-
     def moved(self, matrix: Affine) -> "Detection":
         """Give this detection after a scale, a shift and any quarter turns."""
         x1, y1, x2, y2 = transform((self.box[:2], self.box[2:]), matrix).ravel().tolist()
@@ -49,13 +38,46 @@ def side_of(box: Box) -> float:
     return max(box[2] - box[0], box[3] - box[1])
 
 
-def same_face(a: Box, b: Box) -> bool:
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    smaller = min((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
-    return width > 0 and height > 0 and width * height > TUNED.same_face * smaller
-
-
 def overlap(a: Box, b: Box) -> float:
     """Give two boxes' intersection over their union."""
     shared = max(0, min(a[2], b[2]) - max(a[0], b[0])) * max(0, min(a[3], b[3]) - max(a[1], b[1]))
     return shared and shared / (sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (a, b)) - shared)
+
+
+def same_face(a: Any, b: Any) -> Any:
+    """Whether two boxes are of one face. It also takes arrays of boxes, in pairs."""
+    a, b = np.asarray(a), np.asarray(b)
+    shared = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    smaller = np.minimum(_area(a[..., 2:] - a[..., :2]), _area(b[..., 2:] - b[..., :2]))
+    return _area(np.maximum(shared, 0)) > _SAME_FACE * smaller
+
+
+def _area(sizes: Any) -> Any:
+    return sizes[..., 0] * sizes[..., 1]
+
+
+def first_of_each_face(photo: Ids, boxes: Floats) -> Flags:
+    """Flag each box that is of no face which an earlier flagged box of its photo has."""
+    kept = np.ones(len(boxes), np.bool_)
+    if len(boxes) < 2:
+        return kept
+    earlier, later = _neighbours(photo, boxes)
+    same = same_face(boxes[earlier], boxes[later])
+    earlier, later = earlier[same], later[same]
+    while True:  # each round settles at least one more link of a chain of overlapping boxes
+        before, kept = kept, np.ones_like(kept)
+        kept[later[before[earlier]]] = False
+        if (kept == before).all():
+            return kept
+
+
+def _neighbours(photo: Ids, boxes: Floats) -> tuple[Ids, Ids]:
+    """Give the pairs of boxes that share a photo and a column, which even in a crowd are few."""
+    apart = photo * (float(boxes.max() - boxes.min()) + 1)  # as if the photos lay side by side
+    lefts, rights = boxes[:, 0] + apart, boxes[:, 2] + apart
+    order, places = lefts.argsort(), np.arange(len(boxes))
+    counts = np.maximum(np.searchsorted(lefts[order], rights[order]) - places - 1, 0)
+    first = places.repeat(counts)
+    second = np.arange(len(first)) + (places + 1 + counts - counts.cumsum()).repeat(counts)
+    first, second = order[first], order[second]
+    return np.minimum(first, second), np.maximum(first, second)

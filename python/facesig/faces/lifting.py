@@ -9,10 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig.faces.shape import mean_shape, place
-from facesig.faces.tuning import TUNED
 
 _FACE_WIDTH = 2.7  # in the mean shape's unit
 _BUFFER_POINTS = 96  # a side
+
+# Lifting. Lengths are in the mean shape's unit, of which a face is about 2.7 wide.
+_DEPTH_CELL = 0.06  # wider than the gaps between surface points, so there are no holes
+_DEPTH_TOLERANCE = 0.1  # or a surface would hide itself
+_LEAST_FACING = 0.1  # cosine; a surface seen more nearly edge-on gives only smears
 
 
 @dataclass(frozen=True)
@@ -85,13 +89,13 @@ def _self_occlusion(mesh: NDArray[np.floating]) -> NDArray[np.bool_]:
     """Flag the points of a square grid on the UV map that the camera can't see."""
     surface = geometry_image(np.c_[mesh - mesh.min(axis=0), _facing(mesh)], _BUFFER_POINTS)
     x, y, depth, facing = np.ascontiguousarray(surface.reshape(-1, 4).T)
-    column, row = (x / TUNED.depth_cell).astype(np.intp), (y / TUNED.depth_cell).astype(np.intp)
+    column, row = (x / _DEPTH_CELL).astype(np.intp), (y / _DEPTH_CELL).astype(np.intp)
     cell = row * (column.max() + 1) + column
     nearest = np.full(cell.max() + 1, np.inf, np.float32)
     np.minimum.at(nearest, cell, depth)
     # A steep surface recedes within one cell, and must not hide itself.
-    tolerance = TUNED.depth_tolerance + TUNED.depth_cell / np.maximum(facing, TUNED.least_facing)
-    unseen = (depth > nearest[cell] + tolerance) | (facing < TUNED.least_facing)
+    tolerance = _DEPTH_TOLERANCE + _DEPTH_CELL / np.maximum(facing, _LEAST_FACING)
+    unseen = (depth > nearest[cell] + tolerance) | (facing < _LEAST_FACING)
     return np.reshape(unseen, surface.shape[:2])
 
 

@@ -21,10 +21,34 @@ from facesig.faces.skin import (
     shadow_penalty,
     wrinkle_penalty,
 )
-from facesig.faces.tuning import TUNED, LeastContrast
 from facesig.media.pixels import hidden_pixels, rgb_pixels
 
 Kind = Literal["mole", "birthmark", "scar"]
+
+# Marks on the skin. Lengths are in eye distances.
+_MARK_EYES = 24  # pixels between the eyes; in a smaller face a mole is less than a pixel
+_BLACK_LEVEL = 12  # added to each level, so that noise in shadow is not taken for contrast
+_DARKEST_SKIN = 0.6  # below the face's median, as a log ratio; darker is hair
+_LARGEST_MOLE = 0.055  # radius, about 3.5 mm; a larger spot is a birthmark
+_SPOT_RATIO = 2.2  # length over width; a longer patch is a line
+_SCAR_RATIO = 3.0  # the same; what lies between is neither, and is passed over
+_SHORTEST_SCAR = 0.18  # about 11 mm, since short lines are everywhere
+_WIDEST_SCAR = 0.11  # a wider band is a shadow
+
+
+class LeastContrast(NamedTuple):
+    """What a mark must reach: as a log ratio, and in multiples of the skin's own variation."""
+
+    contrast: float
+    shading: float  # its deviation from a plane, just round the mark
+    texture: float  # its fine detail, further out: hair and stubble come in crowds
+
+
+_LEAST = {
+    "mole": LeastContrast(0.09, 6.5, 4.0),  # faint, so it needs even skin round it
+    "birthmark": LeastContrast(0.2, 5.5, 4.0),  # strong, since shadows are as large
+    "scar": LeastContrast(0.13, 4.0, 5.8),  # clear of texture, since hairs are lines
+}
 
 
 _EYES, _SIZE, _ORIGIN = 64, 200, (100, 68)  # the upright face that is searched
@@ -104,7 +128,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     if points.shape != (landmarks.COUNT, 2) or not np.isfinite(points).all():
         raise ValueError(f"points must be finite and of the shape (68, 2), not {points.shape}")
     mask, matrix = hidden_pixels(hidden, image), landmarks.to_face(points) * _EYES
-    if not 0 < scale_of(matrix) <= _EYES / TUNED.mark_eyes:
+    if not 0 < scale_of(matrix) <= _EYES / _MARK_EYES:
         return []
     matrix[:, 2] += _ORIGIN
     # Both melanin and blood absorb green.
@@ -117,7 +141,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     bare = face_area(upright, _EYES, _SIZE) & ~features & ~_grown(unseen, 3)
     if not bare.any():
         return []
-    usual = float(np.log(np.median(green[bare]) + TUNED.black_level))
+    usual = float(np.log(np.median(green[bare]) + _BLACK_LEVEL))
     beneath = {size: _log(cv2.medianBlur(green, size)) for size in (_SMALL, _LARGE)}
     levels = {blur: cv2.GaussianBlur(_log(green), (0, 0), blur) for blur in (_SHARP, _SOFT)}
     # Eyes and lips are no texture of the skin, but hair above the forehead is.
@@ -125,7 +149,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     marks: list[Mark] = []
     for step in _PASSES:
         depth = step.sign * (beneath[step.window] - levels[step.blur])
-        searched = bare & (beneath[step.window] > usual - TUNED.darkest_skin)
+        searched = bare & (beneath[step.window] > usual - _DARKEST_SKIN)
         for patch, part, grain in _patches(depth, searched):
             level = np.asarray(step.sign * levels[step.blur][part], np.float32)
             mark = _examine(_Blob(patch, part, level, detail[part], grain), step.kinds, upright)
@@ -139,7 +163,7 @@ def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[slice, s
     if not bare.any():
         return
     grain = 1.48 * float(np.median(np.abs(depth[bare])))
-    peaks = bare & (depth > max(0.7 * TUNED.mole.contrast, 2.5 * grain))
+    peaks = bare & (depth > max(0.7 * _LEAST["mole"].contrast, 2.5 * grain))
     rows, columns = np.nonzero(peaks & (depth >= cv2.dilate(depth, np.ones((5, 5), np.uint8))))
     done, left = np.zeros_like(bare), _MOST_PEAKS
     for index in np.argsort(-depth[rows, columns]):
@@ -169,7 +193,7 @@ def _examine(patch: _Blob, kinds: tuple[Kind, ...], points: Floats) -> Mark | No
     kind = _kind(radius / _EYES, length / _EYES, width / _EYES)
     if kind is None or kind not in kinds or len(inside) < 0.75 * np.pi * width * length / 4:
         return None
-    if (strength := _strength(patch, width, getattr(TUNED, kind))) < 1:
+    if (strength := _strength(patch, width, _LEAST[kind])) < 1:
         return None
     centre += patch.part[1].start, patch.part[0].start
     place = on_mean_face((centre - _ORIGIN) / _EYES, (points - _ORIGIN) / _EYES)
@@ -201,10 +225,10 @@ def _strength(patch: _Blob, width: float, least: LeastContrast) -> float:
 
 
 def _kind(radius: float, length: float, width: float) -> Kind | None:
-    if length <= TUNED.spot_ratio * width:
-        return "mole" if radius <= TUNED.largest_mole else "birthmark"
-    long = length >= max(TUNED.scar_ratio * width, TUNED.shortest_scar)
-    return "scar" if long and width <= TUNED.widest_scar else None
+    if length <= _SPOT_RATIO * width:
+        return "mole" if radius <= _LARGEST_MOLE else "birthmark"
+    long = length >= max(_SCAR_RATIO * width, _SHORTEST_SCAR)
+    return "scar" if long and width <= _WIDEST_SCAR else None
 
 
 def _overlap(a: Mark, b: Mark) -> bool:
@@ -212,7 +236,7 @@ def _overlap(a: Mark, b: Mark) -> bool:
 
 
 def _log(levels: Any) -> Floats:
-    return np.asarray(np.log(levels + np.float32(TUNED.black_level), dtype=np.float32))
+    return np.asarray(np.log(levels + np.float32(_BLACK_LEVEL), dtype=np.float32))
 
 
 def _grown(flags: Flags, pixels: int) -> Flags:

@@ -8,7 +8,6 @@ from facesig._arrays import Flags, Floats, Image
 from facesig.faces.align import SIZE, Affine, aligned_crop
 from facesig.faces.boxes import Box
 from facesig.faces.mesh import Pose
-from facesig.faces.tuning import TUNED
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +42,6 @@ class Sighting:
     to_photo: Affine = field(default_factory=lambda: np.eye(2, 3))
     doubtful: bool = False
     maybe_animal: bool = False
-
-    def is_face(
-        self, flaw: str | None, covered: tuple[str, ...] | None, distinct: bool | None
-    ) -> bool:
-        """Settle any doubt by what a recipe saw, as `Encoded` has it. None is what it can't see."""
-        if not (self.doubtful or (self.maybe_animal and covered is not None)):
-            return True
-        if distinct is None:
-            distinct = covered == ("lower face",) or self.confidence >= TUNED.covered_sure
-        return bool(covered) and distinct and not (self.doubtful and flaw)
 
     def crop(self, size: int = SIZE) -> Image:
         """Give the aligned RGB crop."""

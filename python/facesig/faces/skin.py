@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats
 from facesig.faces.landmarks import GROUPS, mean_points
-from facesig.faces.tuning import TUNED
 
 # Where lines are part of every face, in face coordinates and for its right half: a path, how far
 # from it and within how many degrees of it they lie, and how much more contrast a scar needs there.
@@ -25,6 +24,10 @@ _CREASES = (
 # Where shadows gather: under the lip, beside the nose, at the mouth's corner and under the eye.
 _HOLLOWS = ((0.0, 1.42, 0.22), (0.3, 0.55, 0.2), (0.55, 1.05, 0.17), (0.45, 0.2, 0.22))
 
+# In eye distances.
+_FOREHEAD = 0.55  # searched above the brows; higher up is mostly hair
+_OUTLINE = 0.09  # kept clear inside the face's outline, where it turns away
+
 
 def face_area(points: Floats, eyes: float, size: int) -> Flags:
     """Flag the face in a square that shows it upright, with `eyes` pixels between its eyes.
@@ -33,9 +36,9 @@ def face_area(points: Floats, eyes: float, size: int) -> Flags:
     """
     flags = np.zeros((size, size), np.uint8)
     brows, down = points[17:27], np.array([0, eyes], np.float32)
-    hull = _hull(points[GROUPS["jaw"]], brows - 0.2 * down, brows[1:-1] - TUNED.forehead * down)
+    hull = _hull(points[GROUPS["jaw"]], brows - 0.2 * down, brows[1:-1] - _FOREHEAD * down)
     cv2.fillConvexPoly(flags, hull, (1,))
-    cv2.polylines(flags, [hull], True, (0,), round(2 * TUNED.outline * eyes))
+    cv2.polylines(flags, [hull], True, (0,), round(2 * _OUTLINE * eyes))
     return flags > 0
 
 

@@ -24,6 +24,16 @@ def picture_of(photo: Any, channels: Channels = "rgb") -> Picture:
     return Picture.of(rgb_pixels(photo, channels))
 
 
+def opened(photo: Any, channels: Channels = "rgb") -> tuple[PhotoFile | Picture, int]:
+    """Give a photo and the count of its pixels, without decoding a file yet."""
+    if isinstance(photo, str | bytes | os.PathLike):
+        photo = PhotoFile(photo)
+    if isinstance(photo, PhotoFile):
+        return photo, photo.pixel_count
+    picture = picture_of(photo, channels)
+    return picture, picture.height * picture.width
+
+
 def rgb_pixels(photo: Any, channels: Channels = "rgb") -> Image:
     """Give `(h, w, 3)` uint8 for a path, a file's bytes, a Pillow image or an array.
 

@@ -4,19 +4,19 @@ import logging
 import os
 import re
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from facesig._threads import ForkSafeLock
 from facesig.errors import ModelError, needs_extra
 
 logger = logging.getLogger(__name__)
 
 _REMEDY = "use the device 'auto' or 'cpu', or install a torch that is built for your GPU"
 _GPU_DEVICES = ("nvidiactl", "nvmap", "dxg", "kfd")  # of NVIDIA, its Jetson, WSL and ROCm
-_changing_flags = threading.RLock()
 
 
 def check_device(device: str) -> str:
@@ -98,29 +98,63 @@ def is_out_of_memory(error: Exception) -> bool:
     return bool(re.search("out of memory|_ALLOC_FAILED|_ALLOCATION_FAILED", str(error)))
 
 
+class _FullPrecision:
+    """Turns TF32 off while any thread is inside, and then puts back what the program had set."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._undo = ForkSafeLock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                _turn_off_tf32(self._undo)
+            self._inside += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+
+def _turn_off_tf32(undo: ExitStack) -> None:
+    """From 2.9 torch has two sets of flags, and refuses to read the older once the two disagree.
+
+    So use the older set, which keeps the two in step, unless the program has used the newer.
+    """
+    import torch
+
+    def change(owner: object, flag: str, value: object) -> None:
+        if (before := getattr(owner, flag)) != value:
+            undo.callback(setattr, owner, flag, before)
+            setattr(owner, flag, value)
+
+    cudnn: Any = torch.backends.cudnn
+    try:
+        change(cudnn, "allow_tf32", False)
+    except RuntimeError:
+        change(cudnn.conv, "fp32_precision", "ieee")
+    with suppress(RuntimeError):
+        if (before := torch.get_float32_matmul_precision()) != "highest":
+            undo.callback(torch.set_float32_matmul_precision, before)
+            torch.set_float32_matmul_precision("highest")
+    if hasattr(cudnn, "conv") and torch.backends.cuda.matmul.fp32_precision == "tf32":
+        change(torch.backends.cuda.matmul, "fp32_precision", "ieee")
+
+
+_full_precision = _FullPrecision()
+
+
 @contextmanager
 def full_precision(device: str) -> Iterator[None]:
-    """Keep cuDNN from rounding float32 to 10 bits, which could tip a choice that a CPU would not.
-
-    The flag is the whole process's, so it is put back at once.
-    """
+    """Keep a GPU from rounding float32, which could tip a choice that a CPU would not."""
     if not device.startswith("cuda"):
         yield
         return
     import torch
 
-    # From torch 2.9, reading the older flag fails in a program that has set the newer one.
-    conv = getattr(torch.backends.cudnn, "conv", None)
-    owner, flag, off = (
-        (conv, "fp32_precision", "ieee") if conv else (torch.backends.cudnn, "allow_tf32", False)
-    )
-    with _changing_flags:
-        before = getattr(owner, flag)
-        setattr(owner, flag, off)
-        try:
-            yield
-        finally:
-            setattr(owner, flag, before)
+    with _full_precision, torch.autocast("cuda", enabled=False):
+        yield
 
 
 def has_fast_bfloat16() -> bool:

@@ -1,6 +1,6 @@
 """An ONNX graph as plain data, which every runtime starts from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Network = Callable[..., list[Array]]  # a loaded graph: float32 arrays in, and one for each output
 
 OPSET = 21
 
@@ -58,7 +59,7 @@ class Graph:
         return replace(self, constants={**self.constants, **constants})
 
     def taking(self, *shape: int) -> "Graph":
-        """Fix the shape of each row of the one input, which lets a runtime plan its memory."""
+        """Fix the shape of each row of the first input, which lets a runtime plan its memory."""
         return replace(self, shapes={self.inputs[0]: (1, *shape)})
 
 
@@ -75,6 +76,18 @@ class Builder:
         names = tuple(x if isinstance(x, str) else self._constant(x) for x in inputs)
         self.nodes.append(Node(op, names, (name or self._new_name(),), attributes))
         return self.nodes[-1].output
+
+    def inline(self, graph: Graph, *inputs: str) -> list[str]:
+        """Add all of another graph, on these inputs. Give the names of its outputs here."""
+        prefix, given = self._new_name(), {"": "", **dict(zip(graph.inputs, inputs, strict=True))}
+
+        def here(names: Iterable[str]) -> tuple[str, ...]:
+            return tuple(given.get(name, f"{prefix}/{name}") for name in names)
+
+        self.constants.update(zip(here(graph.constants), graph.constants.values(), strict=True))
+        for node in graph.nodes:
+            self.nodes.append(replace(node, inputs=here(node.inputs), outputs=here(node.outputs)))
+        return list(here(graph.outputs))
 
     def graph(self, inputs: Sequence[str], outputs: Sequence[str]) -> Graph:
         whole = replace(self._start, nodes=tuple(self.nodes), constants=self.constants)

@@ -2,6 +2,7 @@
 
 import os
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +13,6 @@ import numpy as np
 from facesig._threads import delaying_forks
 from facesig.errors import ModelError
 from facesig.networks.graph import Array, Builder, Graph
-from facesig.networks.int8 import in_int8, product
 from facesig.networks.onnx_file import TYPES, image_input, read_model, to_model
 
 _SIDE_FILES = "session.model_external_initializers_file_folder_path"
@@ -47,7 +47,7 @@ class Session:
         options.log_severity_level = 4  # errors are raised, and need not be printed too
         if folder:
             options.add_session_config_entry(_SIDE_FILES, str(folder))
-        with delaying_forks():
+        with delaying_forks:
             self._session = onnx_runtime().InferenceSession(
                 model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
             )
@@ -57,20 +57,20 @@ class Session:
     def __call__(self, *inputs: Array) -> list[Array]:
         pairs = zip(self._types.items(), inputs, strict=True)
         given = {name: x.astype(kind, copy=False) for (name, kind), x in pairs}
-        with delaying_forks():  # a child would find the lock of the runtime's memory pool held
+        with delaying_forks:  # a child would find the lock of the runtime's memory pool held
             return list(self._session.run(None, given))
 
 
-def graph_session(graph: Graph, int8: bool = False) -> Session:
-    return Session(to_model(_without_prelu(in_int8(graph, _largest_weight()) if int8 else graph)))
-
-
-@cache
-def _largest_weight() -> int:
-    """Give 127, or 63 on a CPU that sums pairs of products in 16 bits, as plain AVX2 does."""
-    add, ones = Builder(), np.ones((64, 64), np.float32)
-    (sums,) = graph_session(add.graph(["x"], [product(add, "x", ones, 127)]))(ones)
-    return 127 if np.allclose(sums, 64, rtol=1e-3) else 63
+def graph_session(graph: Graph) -> Session:
+    if graph.opset < 18:  # a Split's parts were equal by default, and could not be counted
+        nodes = (
+            replace(
+                node, attributes={k: v for k, v in node.attributes.items() if k != "num_outputs"}
+            )
+            for node in graph.nodes
+        )
+        graph = replace(graph, nodes=tuple(nodes))
+    return Session(to_model(_without_prelu(graph)))
 
 
 def file_session(path: Path) -> Session:

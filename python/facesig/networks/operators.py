@@ -37,6 +37,30 @@ def _conv(
     return functional.conv2d(x, weight, bias, tuple(strides), padding, tuple(dilations), group)
 
 
+def convolve_by_products(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, group: int = 1, **how: Any
+) -> Tensor:
+    """Convolve without cuDNN, which plans each new size of input, and may compile for seconds.
+
+    Torch has a kernel of its own for a depthwise convolution of contiguous float32. A dense one is
+    a matrix product with the input's patches.
+    """
+    if group > 1:
+        return _conv(x.contiguous(), weight.contiguous(), bias, group=group, **how)
+    top, left, bottom, right = how.get("pads", (0, 0, 0, 0))
+    if top or left or bottom or right:
+        x = functional.pad(x, (left, right, top, bottom))
+    steps = zip(
+        weight.shape[2:], how.get("strides", (1, 1)), how.get("dilations", (1, 1)), strict=True
+    )
+    for axis, (size, stride, dilation) in enumerate(steps, 2):
+        x = x.unfold(axis, dilation * (size - 1) + 1, stride)[..., ::dilation]
+    count, _, height, width = x.shape[:4]
+    patches = x.permute(0, 1, 4, 5, 2, 3).reshape(count, -1, height * width)
+    y = torch.bmm(weight.flatten(1).expand(count, -1, -1), patches)
+    return (y if bias is None else y.add_(bias[:, None])).view(count, -1, height, width)
+
+
 def _max_pool(
     x: Tensor,
     *,
@@ -128,6 +152,7 @@ def _clip(x: Tensor, low: Any = None, high: Any = None, **bounds: float) -> Tens
 
 
 OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
+    "Abs": torch.abs,
     "Add": torch.add,
     "BatchNormalization": _batch_norm,
     "Cast": lambda x, to, **_: x.float() if to == FLOAT else x.long(),
@@ -158,6 +183,7 @@ OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Sigmoid": torch.sigmoid,
     "Softmax": lambda x, axis: x.softmax(axis),
     "Split": lambda x, *, num_outputs, axis=0: x.chunk(num_outputs, axis),
+    "Sqrt": torch.sqrt,
     "Sub": torch.sub,
     "Transpose": lambda x, perm: x.permute(perm),
     "Unsqueeze": _unsqueeze,

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig import _core
-from facesig.networks.graph import Array, Graph, Node
+from facesig.networks.graph import Array, Builder, Graph, Network, Node
+
+_OUTPUT_STEP = 64  # the core needs a multiple of this many outputs
 
 
 class _Layer(NamedTuple):
@@ -21,48 +23,78 @@ class _Layer(NamedTuple):
     output: str
 
 
-class Start(NamedTuple):
-    """The layers that the core takes, and the graph that goes on from their maps."""
+class CoreLayers(NamedTuple):
+    """The layers that the core takes, and the names that their maps have in the graph."""
 
-    maps: Callable[[Array], list[Array]]  # from one row of the input to all of `rest`'s inputs
-    rest: Graph
+    network: _core.SeparableNetwork
+    shapes: dict[str, tuple[int, ...]]  # of each map, as the core gives it
+    cells: str | None  # the last of them, if the core takes the linear layer too
+
+    def rest(self, graph: Graph) -> Graph:
+        """Give what is left of a graph, whose inputs now end with the maps that it reads."""
+        rest = graph.between([*graph.inputs, *self.shapes], graph.outputs)
+        read = {name for node in rest.nodes for name in node.inputs} | set(rest.outputs)
+        add, shapes = Builder(graph), dict(rest.shapes)
+        add.nodes.clear()
+        for name, shape in self.shapes.items():
+            if name in read:
+                shapes[given := f"{name}/nhwc"] = shape
+                if name == self.cells:
+                    add("Reshape", given, [1, -1, shape[-1]], name=name)
+                else:
+                    add("Transpose", given, perm=[0, 3, 1, 2], name=name)
+        inputs = (*graph.inputs, *(name for name in shapes if name not in graph.inputs))
+        nodes = (*add.nodes, *rest.nodes)
+        whole = replace(rest, nodes=nodes, constants=add.constants, shapes=shapes)
+        return whole.between(inputs, rest.outputs)
+
+    def then(self, load: Callable[[Graph], Network], graph: Graph) -> Network:
+        """Give a network of one row that runs the core, and then the rest of a graph."""
+        rest = self.rest(graph)
+        wanted = [at for at, name in enumerate(self.shapes) if f"{name}/nhwc" in rest.inputs]
+        finish, run = load(rest), self.network.run
+        return lambda pixels, *given: finish(pixels, *given, *run(pixels, wanted))
 
 
-def separable_start(graph: Graph) -> Start | None:
-    """Split a graph that scales its image, convolves it once, and goes on in separable blocks."""
-    if not graph.shapes:
+def core_layers(graph: Graph) -> CoreLayers | None:
+    """Take a graph that scales its image, convolves it once, and goes on in separable blocks."""
+    if (image := graph.inputs[0]) not in graph.shapes:
         return None
-    (image,) = graph.inputs
-    source, steps = _scaling(graph, image)
+    source, scaling = _scaling(graph, image)
     layers = _layers(graph, source)
     stem = next(layers, None)
     if not stem or stem.stride != 1 or stem.weights[0].shape not in ((32, 3, 3, 3), (64, 3, 3, 3)):
         return None
-    blocks, names, width = [], [stem.output], len(stem.weights[0])
+    _, channels, rows, columns = graph.shapes[image]
+    size, width = (rows, columns), len(stem.weights[0])
+    blocks, shapes = [], {stem.output: (1, *size, width)}
     for depthwise, pointwise in zip(layers, layers, strict=False):
         filters, mixing = depthwise.weights[0].shape, pointwise.weights[0].shape
         fits = filters == (width, 1, 3, 3) and mixing[1:] == (width, 1, 1)
-        if not fits or pointwise.stride != 1 or (width := mixing[0]) % 64:
+        if not fits or pointwise.stride != 1 or mixing[0] % _OUTPUT_STEP:
             break
         blocks.append((depthwise.weights, depthwise.stride, pointwise.weights))
-        names.append(pointwise.output)
-    _, channels, rows, columns = graph.shapes[image]
-    network = _core.SeparableNetwork((rows, columns, channels), stem.weights, blocks)
+        size, width = (-(-size[0] // depthwise.stride), -(-size[1] // depthwise.stride)), mixing[0]
+        shapes[pointwise.output] = (1, *size, width)
+    network = _core.SeparableNetwork((rows, columns, channels), scaling, stem.weights, blocks)
+    cells, weights = _cells(graph, [*shapes][-1])
+    if cells:
+        network.add_cells(weights)
+        shapes[cells] = (1, *size, len(weights[0]))
+    return CoreLayers(network, dict(shapes), cells)
 
-    rest = graph.between([image, *names], graph.outputs)
-    read = {name for node in rest.nodes for name in node.inputs} | set(rest.outputs)
-    wanted = {name: at for at, name in enumerate(names) if name in read}
-    turns = [Node("Transpose", (f"{n}/nhwc",), (n,), {"perm": [0, 3, 1, 2]}) for n in wanted]
-    inputs = (image, *(turn.inputs[0] for turn in turns))
 
-    def maps(row: Array) -> list[Array]:
-        pixels = np.ascontiguousarray(row, np.float32)
-        for step, number in steps:
-            pixels = step(pixels, number)
-        return [row, *network.run(pixels, list(wanted.values()))]
-
-    shapes = dict(zip(inputs, (x.shape for x in maps(np.zeros(graph.shapes[image]))), strict=True))
-    return Start(maps, replace(rest, nodes=(*turns, *rest.nodes), inputs=inputs, shapes=shapes))
+def _cells(graph: Graph, value: str) -> tuple[str | None, list[Array]]:
+    """Find a linear layer on this map as `cells.cell_shares` writes it, and each cell's weights."""
+    for op in ("Reshape", "Transpose", "Split"):
+        if not (found := _reader(graph, value, op)):
+            return None, []
+        node, value = found[0], found[0].output
+    products = [found for part in node.outputs if (found := _reader(graph, part, "MatMul"))]
+    names = tuple(product.output for product, _ in products)
+    joined = next((node for node in graph.nodes if node.inputs == names), None)
+    weights = [np.ascontiguousarray(weight.T) for _, (weight,) in products]
+    return (joined.output, weights) if joined and not len(weights[0]) % _OUTPUT_STEP else (None, [])
 
 
 def _reader(graph: Graph, value: str, *ops: str) -> tuple[Node, list[Array]] | None:
@@ -74,13 +106,16 @@ def _reader(graph: Graph, value: str, *ops: str) -> tuple[Node, list[Array]] | N
     return None
 
 
-def _scaling(graph: Graph, value: str) -> tuple[str, list[tuple[np.ufunc, Array]]]:
-    steps: list[tuple[np.ufunc, Array]] = []
+def _scaling(graph: Graph, value: str) -> tuple[str, tuple[float, float]]:
+    """Follow the steps that scale the pixels. Give their end, and their gain and offset."""
+    gain, offset = 1.0, 0.0
     while (found := _reader(graph, value, "Sub", "Mul")) and found[1][0].size == 1:
-        node, (number,) = found
-        steps.append((np.subtract if node.op == "Sub" else np.multiply, number.ravel()))
+        node, number = found[0], found[1][0].item()
+        gain, offset = (
+            (gain, offset - number) if node.op == "Sub" else (gain * number, offset * number)
+        )
         value = node.output
-    return value, steps
+    return value, (gain, offset)
 
 
 def _layers(graph: Graph, value: str) -> Iterator[_Layer]:

@@ -75,7 +75,7 @@ def _translated(
     if code == _PAD:  # of channels alone. As a convolution, it keeps the runtime's blocked layout.
         return add("Conv", x, np.eye(after[3], before[3])[..., None, None], kernel_shape=[1, 1])
     if code == _RESHAPE:
-        return add("Reshape", add("Transpose", x, perm=[0, 2, 3, 1]), after)
+        return add("Reshape", add("Transpose", x, perm=[0, 2, 3, 1]), [0, *after[1:]])
     options = operator.record(4)
     if code == _CONCATENATION:
         return add("Concat", *given, axis=options.number(0))

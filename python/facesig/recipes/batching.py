@@ -1,43 +1,62 @@
 """Feeds faces to a recipe's encoder, in batches as large as its device has memory for."""
 
-import threading
-from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
+from facesig._arrays import Flags, Floats
+from facesig._threads import ForkSafeLock, raise_if_stopped
 from facesig.errors import ModelError
-from facesig.faces.sighting import Sighting
+from facesig.faces.pipeline.records import Faces
 from facesig.networks.devices import full_precision
 from facesig.networks.memory import Halver, needs_memory
 from facesig.recipes.recipe import Encoded, Recipe
 from facesig.signatures import Signatures
 
-BATCH = 32  # faces
+BATCH = 32  # faces for an encoder that takes a list of them
+_ARRAYS = 512  # and for one that takes arrays, whose engine makes smaller blocks of its own
 
-EncodedFace = tuple[Signatures, tuple[str, ...] | None, bool | None]
+
+class EncodedFace(NamedTuple):
+    """One face's part of an `Encoded`. Each array has one row."""
+
+    features: Floats
+    visible: Flags
+    attributes: Floats | None
+    covered: tuple[str, ...] | None
+    distinct: bool | None
 
 
 class Batcher(Halver):
     """A loaded encoder. A batch that runs out of memory is halved, and later ones stay so."""
 
     def __init__(self, recipe: Recipe, device: str) -> None:
-        super().__init__(device, BATCH)
+        shared = recipe.concurrent and (device == "cpu" or recipe.takes_arrays)
+        # On a CPU a face to a core is fastest, and then no batch can alter a result.
+        super().__init__(device, _ARRAYS if recipe.takes_arrays else 1 if shared else BATCH)
         with needs_memory(device, "for the recipe's networks"):
-            self._encode = recipe.load(device)
-        self._turn: AbstractContextManager[object] = (
-            nullcontext() if recipe.concurrent and device == "cpu" else threading.RLock()
-        )
+            self._encode, self._takes_arrays = recipe.load(device), recipe.takes_arrays
+        self._turn: AbstractContextManager[object] = nullcontext() if shared else ForkSafeLock()
 
-    def __call__(self, faces: Sequence[Sighting]) -> Iterator[EncodedFace]:
-        """Give each face's signature, its hidden parts if it can tell, and if it is distinct."""
-        for encoded in self.map(lambda rows: self._encode_batch(faces[rows]), len(faces)):
-            yield from encoded
+    def __call__(self, faces: Faces) -> list[EncodedFace]:
+        given = faces if self._takes_arrays else list(faces)
 
-    def _encode_batch(self, batch: Sequence[Sighting]) -> Iterator[EncodedFace]:
-        with self._turn, full_precision(self.device):
-            features, visible, attributes, covered, distinct = Encoded(*self._encode(batch))
-        made = Signatures(features, visible=visible, attributes=attributes)
-        if len(made) != len(batch):
-            raise ModelError(f"the recipe gave {len(made)} rows for {len(batch)} faces")
-        parts: Sequence[tuple[str, ...] | None] = covered or [None] * len(batch)
-        sure: Sequence[bool | None] = [None] * len(batch) if distinct is None else distinct
-        return zip(made, parts, sure, strict=True)
+        def encode(rows: slice) -> list[EncodedFace]:
+            batch = given[rows]
+            with self._turn, full_precision(self.device):
+                raise_if_stopped()
+                said = Encoded(*self._encode(batch))
+            made = Signatures(said.features, visible=said.visible, attributes=said.attributes)
+            if len(made) != len(batch):
+                raise ModelError(f"the recipe gave {len(made)} rows for {len(batch)} faces")
+            return [  # copies, so that a face that is kept does not keep its whole batch
+                EncodedFace(
+                    made.features[row : row + 1].copy(),
+                    made.visible[row : row + 1].copy(),
+                    None if made.attributes is None else made.attributes[row : row + 1].copy(),
+                    said.covered[row] if said.covered else None,
+                    None if said.distinct is None else said.distinct[row],
+                )
+                for row in range(len(made))
+            ]
+
+        return [face for batch in self.map(encode, len(faces)) for face in batch]

@@ -1,37 +1,38 @@
 """Turns photos into faces with signatures, by any recipe."""
 
+import operator
 import os
-import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 
-from facesig import runtime
 from facesig._files import StrPath
-from facesig._threads import fork_safe, one_torch_thread, ordered_map
+from facesig._threads import once
 from facesig.errors import PhotoError
-from facesig.faces.align import transform
 from facesig.faces.boxes import Detection
-from facesig.faces.given import guesses
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline import guesses
+from facesig.faces.pipeline.photos import Photos
+from facesig.faces.pipeline.records import Detections, Faces
 from facesig.faces.sighting import Sighting
+from facesig.media.picture import Picture
 from facesig.media.pixels import Channels, check_channels, hidden_pixels, picture_of
-from facesig.networks.devices import check_device, pick_device
-from facesig.recipes.batching import BATCH, Batcher
+from facesig.networks.devices import check_device
 from facesig.recipes.face import Face, Photo
 from facesig.recipes.options import with_attributes
+from facesig.recipes.pipeline import Pipeline
+from facesig.recipes.placement import Placement
 from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe
-from facesig.signatures import Signatures
+from facesig.recipes.scheduler import ON_CPU, ON_GPU, Job, Scheduler
 
-_VERSION = 11  # raise it when detection, the mesh or the quality test changes: caches depend on it
-_MOST_WORKERS = 16  # each may hold a decoded photo of 150 MB
-_HIDDEN = "too hidden or unclear"
-_NO_FACE = "not plainly a face"
+_Result = TypeVar("_Result")
 
-_Located = tuple[Any, list[Sighting], str | None]  # a photo, its faces, and why it can't be read
+_VERSION = 12  # raise it when detection, the mesh or the quality test changes: caches depend on it
 
 
 class Extractor:
@@ -40,7 +41,7 @@ class Extractor:
     Args:
         recipe: a name, a trained folder, an ArcFace `.onnx` file, a `Recipe`, a torch module or a
             function of aligned crops.
-        device: "auto" (CUDA, then MPS, then the CPU), "cpu", "cuda", "cuda:N" or "mps".
+        device: "cpu", "cuda", "cuda:N", "mps", or "auto", which moves a long job to a GPU.
         attributes: False leaves them out. A folder gives a fine-tuned network's instead.
         detect: False takes each image as a crop of one face.
 
@@ -61,9 +62,8 @@ class Extractor:
         self._start()
 
     def _start(self) -> None:
-        self._lock = threading.RLock()
-        self._locator: Locator | None = None
-        self._encoder: Batcher | None = None
+        self._placement = once(partial(Placement, self.recipe, self.detect, self.device))
+        self._shared: dict[int, Scheduler] = {}  # by process, since no thread survives a fork
 
     def __getstate__(self) -> dict[str, Any]:
         return {"recipe": self.recipe, "device": self.device, "detect": self.detect}
@@ -84,32 +84,33 @@ class Extractor:
 
     def load(self) -> None:
         """Fetch and load the models now. Raises ModelError if that can't be done."""
-        self._loaded_encoder()
-        self._loaded_locator()
+        self._pipeline.load()
 
     def locate(self, photo: Any, *, mask: Any = None, limit: int | None = None) -> list[Sighting]:
         """Find the faces as `extract` does, the doubtful ones too, but make no signatures."""
         _check_limit(limit)
-        return list(islice(self._sightings(photo, mask), limit))
+        photos = _alone(photo, mask)
+        return list(self._pipeline.locator().find(photos, limit)[:limit])
 
     def spot(self, photo: Any) -> list[Detection]:
-        """Give what may be faces, at the cost of the detector alone."""
-        return self._loaded_locator().spot(picture_of(photo))
+        """Give what may be upright faces, at the cost of the detector alone."""
+        photos = _alone(photo)
+        return self._pipeline.locator().spot(photos, np.zeros(1, np.int64)).listed()
 
     def sight(self, photo: Any, candidate: Detection) -> Sighting | None:
         """Locate one of `spot`'s candidates, for `sign`. None if it is no face after all."""
-        return self._loaded_locator().sight(picture_of(photo), candidate)
+        photos = _alone(photo)
+        return next(iter(self._pipeline.locator().sight(photos, Detections.of([candidate]))), None)
 
     def extract(
         self,
-        image: Any = None,
+        image: Any,
         boxes: Any = None,
         landmarks: Any = None,
         channels: Channels = "rgb",
         *,
         mask: Any = None,
         limit: int | None = None,
-        photo: Any = None,
     ) -> list[Face]:
         """Give a photo's faces, the main one first. Raises PhotoError if it can't be read.
 
@@ -123,22 +124,20 @@ class Extractor:
             channels: an array's order, "rgb" or OpenCV's "bgr".
             mask: `(height, width)` flags, True where you know that something hides a face.
             limit: the most faces to give; 1 spends no time on bystanders.
-            photo: another name for `image`.
         """
-        if image is not None and photo is not None:
-            raise TypeError("give the image once: `photo` is another name for it")
         _check_limit(limit)
-        picture = picture_of(photo if image is None else image, channels)
+        photos = _alone(image, mask, channels)
         if boxes is None and landmarks is None:
-            located = None, self._candidates(picture, mask, limit), None
-            return fork_safe(partial(self._finish, limit=limit), [located])[0].faces
-        given = guesses(boxes, landmarks, picture.shape)[:limit]
-        sightings = self._loaded_locator().at(picture, given, hidden_pixels(mask, picture))
-        return [face for face in fork_safe(partial(self._encode, keep=True), sightings) if face]
+            return self.run(lambda pipeline: pipeline.extract(photos, limit))[0]
+        given = guesses.given(boxes, landmarks, photos.pictures[0].shape).take(slice(limit))
+        faces = self.run(lambda line: line.sign(line.locator().at(photos, given), keep=True))
+        return [face for face in faces if face]
 
     def sign(self, sightings: Sequence[Sighting]) -> list[Face | None]:
         """Finish what `locate` found, in any photos. A doubtful one that is no face gives None."""
-        return fork_safe(self._encode, sightings)
+        if not sightings:
+            return []
+        return self.run(lambda pipeline: pipeline.sign(Faces.from_sightings(sightings)))
 
     def extract_many(
         self, photos: Iterable[Any], *, limit: int | None = None, channels: Channels = "rgb"
@@ -152,109 +151,92 @@ class Extractor:
             raise TypeError("extract_many takes a list of photos: for one photo, call extract")
         _check_limit(limit)
         check_channels(channels)
-        return self._many(iter(photos), limit, channels)
+        return self._many(iter(photos), operator.length_hint(photos), limit, channels)
+
+    def submit(self, photo: Any, *, limit: int | None = None) -> Future[Photo]:
+        """Do as `extract_many` for one photo, and return at once. Photos that wait share a batch.
+
+        A photo whose future is cancelled before its turn is skipped.
+        """
+        _check_limit(limit)
+        if (scheduler := self._shared.get(os.getpid())) is None:
+            scheduler = self._shared.setdefault(os.getpid(), self.scheduler())
+        stage = _Extraction(self, limit, scheduler.workers)
+        return scheduler.submit([Job(stage, photo, photo, refused=_refused)])[0]
+
+    def scheduler(self) -> Scheduler:
+        """Load the models, and give a new scheduler whose batches suit the device in use."""
+        self.load()  # on this thread, where Ctrl-C can stop a download
+        return _scheduler(self._placement())
+
+    def run(
+        self, work: Callable[[Pipeline], _Result], workers: int = 1, to_come: float = 1.0
+    ) -> _Result:
+        """Do some work on the device in use, beside `workers - 1` other threads."""
+        placement = self._placement()
+        start, result = time.perf_counter(), work(placement.pipeline)
+        placement.worked((time.perf_counter() - start) / workers, to_come)
+        return result
+
+    @property
+    def _pipeline(self) -> Pipeline:
+        return self._placement().pipeline
 
     def _many(
-        self, photos: Iterator[Any], limit: int | None, channels: Channels
+        self, photos: Iterator[Any], total: int, limit: int | None, channels: Channels
     ) -> Iterator[Photo]:
-        if not (first := list(islice(photos, 1))):
-            return
-        self.load()
-        photos, workers = chain(first, photos), min(runtime().threads, _MOST_WORKERS)
-        read = partial(self._read, limit=limit, channels=channels)
-        finish = partial(self._finish, limit=limit)
-        on_cpu = self._loaded_encoder().device == "cpu"
-        if on_cpu and self.recipe.concurrent:
-            # A photo to a core is faster than a layer over all cores, and no batch alters a result.
-            set_up = one_torch_thread if self.recipe.uses_torch else None
-            yield from ordered_map(lambda p: finish([read(p)])[0], photos, workers, set_up)
-            return
-        # The workers decode and detect the whole of the next batch while a GPU runs this one.
-        located = ordered_map(read, photos, workers, ahead=0 if on_cpu else BATCH)
-        while batch := list(islice(located, BATCH)):
-            yield from fork_safe(finish, batch)
-
-    def _read(self, photo: Any, limit: int | None, channels: Channels) -> _Located:
-        try:
-            picture = picture_of(photo() if callable(photo) else photo, channels)
-            return photo, self._candidates(picture, None, limit), None
-        except PhotoError as error:
-            return photo, [], str(error)
-
-    def _sightings(self, photo: Any, mask: Any) -> Iterator[Sighting]:
-        picture = picture_of(photo)
-        return self._loaded_locator().sightings(picture, hidden_pixels(mask, picture))
-
-    def _candidates(self, photo: Any, mask: Any, limit: int | None) -> list[Sighting]:
-        """Give enough sightings to have `limit` faces even if the doubtful ones are dropped."""
-        found = []
-        for sighting in self._sightings(photo, mask):
-            if sighting.doubtful and sighting.flaw:  # no signature could make it a face
-                continue
-            found.append(sighting)
-            if sum(not (one.doubtful or one.maybe_animal) for one in found) == limit:
+        """An item that is a `Photo` already, as from a cache, passes through and loads nothing."""
+        done = 0
+        for first in photos:
+            if not isinstance(first, Photo):
                 break
-        return found
+            done += 1
+            yield first
+        else:
+            return
 
-    def _finish(self, batch: Sequence[_Located], limit: int | None) -> list[Photo]:
-        faces = iter(self._encode([one for _, found, _ in batch for one in found]))
-        photos = []
-        for path, found, error in batch:
-            kept = [face for face in islice(faces, len(found)) if face]
-            photos.append(Photo(path, kept[:limit], error))
-        return photos
+        def job(photo: Any) -> Job[Photo]:
+            made = Job(stage, photo, photo, channels, _refused)
+            if isinstance(photo, Photo):
+                made.future.set_result(photo)
+            return made
 
-    def _encode(self, sightings: Sequence[Sighting], *, keep: bool = False) -> list[Face | None]:
-        """Give None for what is no face after all, or with `keep`, a face with a flaw."""
-        faces: list[Face | None] = []
-        encoded = self._loaded_encoder()(sightings) if sightings else ()
-        for one, (made, covered, distinct) in zip(sightings, encoded, strict=True):
-            flaw = one.flaw or (None if made.visible.any() else self.recipe.blank or _HIDDEN)
-            if one.is_face(flaw, covered, distinct):
-                faces.append(self._face(one, made, flaw, covered or ()))
-            else:
-                faces.append(self._face(one, made, flaw or _NO_FACE, ()) if keep else None)
-        return faces
+        with self.scheduler() as scheduler:
+            stage = _Extraction(self, limit, scheduler.workers)
+            for count, result in enumerate(scheduler.in_order(map(job, chain([first], photos))), 1):
+                stage.to_come = (total - done - count) / count if total else 1.0
+                yield result
 
-    def _face(
-        self, sighting: Sighting, made: Signatures, flaw: str | None, covered: tuple[str, ...]
-    ) -> Face:
-        signature = Signatures(
-            made.features,
-            visible=made.visible & (flaw is None),
-            attributes=made.attributes,
-            recipe=self.recipe.name,
-            calibration=self.recipe.calibration,
-        )
-        corners = np.clip(np.reshape(sighting.box, (2, 2)), 0, sighting.image.shape[1::-1])
-        edges = transform(corners - 0.5, sighting.to_photo) + 0.5  # matrices map pixel centres
-        x1, y1, x2, y2 = (round(max(edge, 0.0), 1) for edge in edges.ravel().tolist())
-        return Face(
-            (x1, y1, x2, y2),
-            sighting.confidence,
-            transform(sighting.landmarks, sighting.to_photo),
-            sighting.pose,
-            signature,
-            sighting.prominence,
-            flaw,
-            covered,
-            self.recipe.attribute_names,
-            flaw is not None and flaw == self.recipe.blank,
-        )
 
-    def _loaded_locator(self) -> Locator:
-        if self._locator is None:
-            with self._lock:
-                self._locator = self._locator or Locator(self.recipe.detector, detect=self.detect)
-        return self._locator
+@dataclass
+class _Extraction:
+    """The scheduler's stage for whole photos."""
 
-    def _loaded_encoder(self) -> Batcher:
-        if self._encoder is None:
-            with self._lock:
-                if self._encoder is None:
-                    device = pick_device(self.device) if self.recipe.uses_torch else "cpu"
-                    self._encoder = fork_safe(partial(Batcher, self.recipe), device)
-        return self._encoder
+    extractor: Extractor
+    limit: int | None
+    workers: int
+    to_come: float = field(default=1.0, compare=False)
+
+    def __call__(self, pictures: Sequence[Picture], sources: Sequence[Any]) -> list[Photo]:
+        extract = partial(Pipeline.extract, photos=Photos(pictures), limit=self.limit)
+        return list(map(Photo, sources, self.extractor.run(extract, self.workers, self.to_come)))
+
+
+def _scheduler(placement: Placement) -> Scheduler:
+    # An encoder that takes turns among the workers may use every core for each turn.
+    return Scheduler(
+        lambda: ON_CPU if placement.pipeline.device == "cpu" else ON_GPU,
+        one_thread=placement.pipeline.recipe.concurrent,
+    )
+
+
+def _refused(source: Any, error: PhotoError) -> Photo:
+    return Photo(source, [], str(error))
+
+
+def _alone(photo: Any, mask: Any = None, channels: Channels = "rgb") -> Photos:
+    picture = picture_of(photo, channels)
+    return Photos([picture], [hidden_pixels(mask, picture)])
 
 
 def _check_limit(limit: int | None) -> None:

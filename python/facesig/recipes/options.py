@@ -29,6 +29,7 @@ def with_attributes(recipe: Recipe, attributes: bool | StrPath) -> Recipe:
         version=None if recipe.version is None else f"{recipe.version}/attributes={version}",
         attribute_names=model.names if model else (),
         attribute_accuracy=model.accuracy if model else (),
+        takes_arrays=recipe.takes_arrays and model is None,
         uses_torch=recipe.uses_torch or model is not None,
     )
 

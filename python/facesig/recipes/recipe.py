@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from facesig._arrays import Image
 from facesig.calibration import Calibration
-from facesig.faces.locate import DetectorName
+from facesig.faces.pipeline.locator import DetectorName
 from facesig.faces.sighting import Sighting
 from facesig.matcher import Matcher, named_matchers
 from facesig.networks.models import Model
@@ -69,6 +69,7 @@ class Recipe:
         captions: by a patch's name, what `picture` adds to the face when that patch is visible.
         blank: why an image with no visible patch holds no face. None: it holds a hidden one.
         verifies: two photos of one person nearly always match, so faces that don't are of two.
+        takes_arrays: the encoder reads `Faces.from_sightings`, so no `Sighting` need be made.
     """
 
     name: str
@@ -87,6 +88,7 @@ class Recipe:
     blank: str | None = None
     verifies: bool = False
     captions: Mapping[str, str] = field(default_factory=dict, compare=False)
+    takes_arrays: bool = False
 
     def matchers(self) -> dict[str, Matcher]:
         """Give the four named matchers. Without attributes, they all score as `patches` does."""

@@ -13,7 +13,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from facesig import runtime
 from facesig._files import StrPath, cache_folder
+from facesig._threads import ordered_map
 from facesig.errors import FacesigError, PhotoError
 from facesig.workflows.sqlite_scrub import DamagedPageError, scrub
 
@@ -24,6 +26,7 @@ _SETTLED_NS = 2 * 10**9  # the coarsest file times: a younger file could change 
 _USE_STEP = 3600  # seconds; noting every use would make a warm run write as much as it reads
 _WAIT = 60  # seconds, for another run's write
 _ROWS_AT_ONCE = 256  # about a megabyte, which stays in the processor's cache
+_MOST_HASHERS = 4  # threads; each holds one file, and together they outrun a disk
 _MOST_PURGED = 30_000  # photos; deleting more takes so long that the whole file goes instead
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -67,7 +70,9 @@ class Stamp(NamedTuple):
         times = (facts.st_mtime_ns, facts.st_ctime_ns)
         text = ascii((os.fspath(path), facts.st_dev, facts.st_ino, facts.st_size, times))
         settled = all(abs(time.time_ns() - moment) > _SETTLED_NS for moment in times)
-        return cls(hashlib.sha256(text.encode()).digest()[:16], settled)
+        # On Windows `st_ctime` is the time of creation, so an edit that keeps the size and puts
+        # the time back would go unnoticed.
+        return cls(hashlib.sha256(text.encode()).digest()[:16], settled and os.name != "nt")
 
 
 class Lookup(NamedTuple):
@@ -149,16 +154,18 @@ class SignatureCache:
                 return _look_up(database, wanted)
         return [Lookup()] * len(wanted)
 
-    def store(self, miss: Lookup, method: str, faces: bytes) -> None:
-        """Keep one photo's result at once, so that a run that is stopped loses nothing."""
-        if not (self._usable and miss.stamp and miss.digest):
+    def store(self, results: Sequence[tuple[Lookup, str, bytes]]) -> None:
+        """Keep the faces that a method gave for each miss, all in one write."""
+        kept = [result for result in results if result[0].stamp and result[0].digest]
+        if not (self._usable and kept):
             return
+        now = time.time()
+        rows = [
+            (miss.digest, method, now, zlib.crc32(faces), faces) for miss, method, faces in kept
+        ]
         with self._forgiving(), self._connect() as database:
-            row = (miss.digest, method, time.time(), zlib.crc32(faces), faces)
-            database.execute("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", row)
-            database.execute("REPLACE INTO pictures VALUES (?, ?)", (miss.digest, miss.picture))
-            if miss.stamp.settled:
-                database.execute("REPLACE INTO files VALUES (?, ?)", (miss.stamp.key, miss.digest))
+            database.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
+            _remember_files(database, [miss for miss, _, _ in kept])
             _trim(database, self.megabytes * 1e6)
 
     def scan(self) -> Iterator[list[tuple[str, bytes]]]:
@@ -240,32 +247,40 @@ class SignatureCache:
 
 
 def _look_up(database: sqlite3.Connection, wanted: Sequence[tuple[StrPath, str]]) -> list[Lookup]:
-    now = time.time()
-    found, new_files, used = [], [], []
-    for path, method in wanted:
-        stamp = Stamp.of(path)
-        known = stamp and database.execute(_DIGESTS, (stamp.key,)).fetchone()
-        try:
-            digest, picture = known or (read_digests(path) if stamp else (None, None))
-        except OSError:
-            digest = picture = None
+    stamps = [Stamp.of(path) for path, _ in wanted]
+    known = [stamp and database.execute(_DIGESTS, (stamp.key,)).fetchone() for stamp in stamps]
+    unread = [wanted[at][0] for at, stamp in enumerate(stamps) if stamp and not known[at]]
+    read = ordered_map(_digests_if_readable, unread, min(runtime().threads, _MOST_HASHERS))
+    now, found, new_files, used = time.time(), [], [], []
+    for (_, method), stamp, digests in zip(wanted, stamps, known, strict=True):
+        digest, picture = digests or (next(read) if stamp else (None, None))
         entry = database.execute(_ENTRY, (digest, method)).fetchone()
-        if not (
-            stamp and entry and isinstance(entry[2], bytes) and zlib.crc32(entry[2]) == entry[1]
-        ):
-            found.append(Lookup(stamp, digest, None, picture))
-            continue
-        found.append(Lookup(stamp, digest, entry[2], picture))
-        if stamp.settled and not known:
-            new_files.append((stamp.key, digest, picture))
-        if now - entry[0] > _USE_STEP:
+        sound = stamp and entry and isinstance(entry[2], bytes) and zlib.crc32(entry[2]) == entry[1]
+        found.append(Lookup(stamp, digest, entry[2] if sound else None, picture))
+        if sound and not digests:
+            new_files.append(found[-1])
+        if sound and now - entry[0] > _USE_STEP:
             used.append((now, digest, method))
     if new_files:
-        database.executemany("REPLACE INTO files VALUES (?, ?)", [row[:2] for row in new_files])
-        database.executemany("REPLACE INTO pictures VALUES (?, ?)", [row[1:] for row in new_files])
+        _remember_files(database, new_files)
     if used:
         database.executemany("UPDATE entries SET used = ? WHERE digest = ? AND method = ?", used)
     return found
+
+
+def _digests_if_readable(path: StrPath) -> Digests | tuple[None, None]:
+    try:
+        return read_digests(path)
+    except OSError:
+        return None, None
+
+
+def _remember_files(database: sqlite3.Connection, files: Sequence[Lookup]) -> None:
+    """Note their digests, so that they need not be read again while they are unchanged."""
+    settled = [(one.stamp.key, one.digest) for one in files if one.stamp and one.stamp.settled]
+    database.executemany("REPLACE INTO files VALUES (?, ?)", settled)
+    pictures = [(one.digest, one.picture) for one in files]
+    database.executemany("REPLACE INTO pictures VALUES (?, ?)", pictures)
 
 
 def _trim(database: sqlite3.Connection, limit: float) -> None:

@@ -2,31 +2,33 @@
 
 import hashlib
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any
 
 from facesig import __version__
+from facesig._arrays import Image
+from facesig._blocks import batches
 from facesig._files import StrPath
+from facesig._threads import ordered_map
 from facesig.errors import PhotoError
-from facesig.media.decode import decode
+from facesig.media.decode import PhotoFile
 from facesig.media.picture import Picture
-from facesig.recipes import Extractor, Photo, Recipe
-from facesig.workflows.cache import SignatureCache, Stamp
+from facesig.media.pixels import picture_of
+from facesig.recipes import Extractor, Photo
+from facesig.workflows.cache import Lookup, SignatureCache, Stamp
 from facesig.workflows.locating import Reader
 from facesig.workflows.packing import pack, unpack
 from facesig.workflows.progress import Progress
 
-T = TypeVar("T")
-Transform = Callable[[Path, NDArray[np.uint8]], NDArray[np.uint8]]
+Transform = Callable[[Path, Image], Image]
 
-_BLOCK = 256  # photos looked up at once: enough to keep the extractor's workers busy
+_BLOCK = 64  # photos that are looked up, or saved, at once
+_SAVE_EVERY = 1.0  # seconds at most, which is all that a killed run loses
 
 
 @dataclass
@@ -63,84 +65,97 @@ def extract_cached(
     if transform and not variant:
         raise ValueError("a transform needs a variant that names it, to key the cache")
     files = [path if callable(path) else Path(path) for path in paths]
-    extract = partial(_extract, extractor, limit=limit, transform=transform, timing=timing)
     settings = (__version__, extractor.cache_key, limit, variant)
-
-    def block_of(some: list[Path | Reader]) -> Iterator[Photo]:
-        on_disk = [path for path in some if isinstance(path, Path)]
-        if cache is None or not extractor.cache_key or len(on_disk) < len(some):
-            return extract(some)
-        methods = [_hashed(*settings, path.name if transform else "") for path in on_disk]
-        return _through(cache, on_disk, methods, extract, extractor.recipe)
-
-    photos = (photo for some in blocks(files, _BLOCK) for photo in block_of(some))
+    run = _Run(extractor, cache if extractor.cache_key else None, transform, settings, files)
+    photos = run.photos(limit, timing or Timing())
     return progress(photos, description, total=len(files)) if progress else photos
 
 
-def blocks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Group items lazily, `size` at a time."""
-    iterator = iter(items)
-    while block := list(islice(iterator, size)):
-        yield block
+class _Run:
+    """Feeds the extractor, in order, with what the cache has and with what it lacks."""
 
+    def __init__(
+        self,
+        extractor: Extractor,
+        cache: SignatureCache | None,
+        transform: Transform | None,
+        settings: tuple[object, ...],
+        files: Sequence[Path | Reader],
+    ) -> None:
+        self._extractor, self._cache, self._transform = extractor, cache, transform
+        self._settings, self._method, self._files = settings, _hashed(*settings, ""), files
+        self._lookups = deque[Lookup]()  # of the photos that the extractor has drawn
+        self._partly_read: set[Path] = set()  # not cached, so that every run warns of them
+        self._started: float | None = None
 
-def _through(
-    cache: SignatureCache,
-    paths: Sequence[Path],
-    methods: Sequence[str],
-    extract: Callable[[Sequence[Path]], Iterator[Photo]],
-    recipe: Recipe,
-) -> Iterator[Photo]:
-    found = cache.look_up(list(zip(paths, methods, strict=True)))
-    missing = [path for path, hit in zip(paths, found, strict=True) if hit.faces is None]
-    fresh = extract(missing)
-    for path, method, lookup in zip(paths, methods, found, strict=True):
-        if lookup.faces is not None:
-            yield Photo(path, unpack(lookup.faces, recipe), None)
-            continue
-        photo = next(fresh)
-        # A failure may pass, and a file rewritten meanwhile no longer has the digest we took.
-        now = Stamp.of(path)
-        if photo.error is None and now and lookup.stamp and now.key == lookup.stamp.key:
-            cache.store(lookup, method, pack(photo.faces, recipe))
-        yield photo
+    def __length_hint__(self) -> int:
+        return len(self._files)
 
+    def __iter__(self) -> Iterator[Any]:
+        looked_up = ordered_map(self._look_up, batches(self._files, _BLOCK), 1)
+        for path, lookup in zip(self._files, chain.from_iterable(looked_up), strict=True):
+            self._lookups.append(lookup)
+            if lookup.faces is not None:
+                yield Photo(path, unpack(lookup.faces, self._extractor.recipe))
+            else:
+                yield self._first(path) if self._started is None else partial(self._read, path)
 
-def _extract(
-    extractor: Extractor,
-    paths: Sequence[Path | Reader],
-    *,
-    limit: int | None,
-    transform: Transform | None,
-    timing: Timing | None,
-) -> Iterator[Photo]:
-    def read(path: Path | Reader) -> NDArray[np.uint8] | Picture:
+    def photos(self, limit: int | None, timing: Timing) -> Iterator[Photo]:
+        unsaved, saved_at = list[tuple[Lookup, str, bytes]](), time.perf_counter()
+        extracted = self._extractor.extract_many(self, limit=limit)
+        try:
+            for done, (photo, path) in enumerate(zip(extracted, self._files, strict=True), 1):
+                lookup, now = self._lookups.popleft(), time.perf_counter()
+                if lookup.faces is None and self._started is not None:
+                    timing.seconds, timing.photos = (
+                        timing.seconds + now - self._started,
+                        timing.photos + 1,
+                    )
+                    self._started = now
+                    if isinstance(path, Path) and self._may_keep(path, lookup, photo):
+                        packed = pack(photo.faces, self._extractor.recipe)
+                        unsaved.append((lookup, self._method_for(path), packed))
+                due = len(unsaved) >= _BLOCK or now - saved_at > _SAVE_EVERY
+                if self._cache is not None and unsaved and (due or done == len(self._files)):
+                    self._cache.store(unsaved)
+                    unsaved, saved_at = [], now
+                yield Photo(path, photo.faces, photo.error)
+        finally:  # so a run that is stopped keeps what it has done
+            if self._cache is not None:
+                self._cache.store(unsaved)
+
+    def _may_keep(self, path: Path, lookup: Lookup, photo: Photo) -> bool:
+        """A failure may pass, and a file rewritten meanwhile no longer has the digest we took."""
+        if photo.error or not lookup.stamp or path in self._partly_read:
+            return False
+        return (now := Stamp.of(path)) is not None and now.key == lookup.stamp.key
+
+    def _look_up(self, files: Sequence[Path | Reader]) -> list[Lookup]:
+        wanted = [(path, self._method_for(path)) for path in files if isinstance(path, Path)]
+        if self._cache is None or len(wanted) < len(files):
+            return [Lookup()] * len(files)
+        return self._cache.look_up(wanted)
+
+    def _method_for(self, path: Path) -> str:
+        return _hashed(*self._settings, path.name) if self._transform else self._method
+
+    def _first(self, path: Path | Reader) -> Picture | Photo:
+        """Unreadable files are never cached, and they alone should not cost loading the models."""
+        try:
+            picture = picture_of(self._read(path))
+        except PhotoError as error:
+            return Photo(path, [], str(error))
+        self._extractor.load()
+        self._started = time.perf_counter()
+        return picture
+
+    def _read(self, path: Path | Reader) -> Image | PhotoFile:
         if callable(path):
             return path()
-        return transform(path, decode(path)) if transform else Picture.open(path)
-
-    # Unreadable files are never cached, and they alone should not cost the loading of the models.
-    for start, path in enumerate(paths):
-        try:
-            sources = [read(path), *(partial(read, later) for later in paths[start + 1 :])]
-        except PhotoError as error:
-            yield Photo(path, [], str(error))
-        else:
-            photos = extractor.extract_many(sources, limit=limit)
-            if timing:
-                extractor.load()
-                photos = _timed(photos, timing)
-            for source, photo in zip(paths[start:], photos, strict=True):
-                yield photo._replace(path=source)
-            return
-
-
-def _timed(photos: Iterator[Photo], timing: Timing) -> Iterator[Photo]:
-    last = time.perf_counter()
-    for photo in photos:
-        now = time.perf_counter()
-        timing.seconds, timing.photos, last = timing.seconds + now - last, timing.photos + 1, now
-        yield photo
+        file = PhotoFile(path)
+        if file.header.more_pages:
+            self._partly_read.add(path)
+        return self._transform(path, file.decode()[:, :]) if self._transform else file
 
 
 def _hashed(*parts: object) -> str:

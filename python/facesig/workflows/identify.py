@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from facesig._arrays import Flags
+from facesig._blocks import batches
 from facesig.gallery import Decision, Gallery
 from facesig.gallery.records import Label
 from facesig.matcher import Scorer, as_matcher, only_patches
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
-from facesig.workflows.extraction import blocks
 from facesig.workflows.subject import subject
 
 Status = Literal["match", "unknown", "no-face", "unreadable"]
@@ -81,7 +81,7 @@ def identify(
 
     With `patches`, only those that it flags are compared.
     """
-    for block in blocks((with_patches(photo, patches) for photo in photos), _BLOCK):
+    for block in batches((with_patches(photo, patches) for photo in photos), _BLOCK):
         probes = [face.signature for photo in block for face in photo.faces]
         keys = [number for number, photo in enumerate(block) for _ in photo.faces]
         decisions = iter(

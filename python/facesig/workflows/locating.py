@@ -1,19 +1,20 @@
-"""Finds the main face of each of many photos, for training, which reads pixels and no signature."""
+"""Finds the faces in many photos, for training, which reads pixels and no signature."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from facesig import runtime
 from facesig._arrays import Image
-from facesig._threads import ordered_map
+from facesig._threads import raise_if_stopped
 from facesig.datasets import Sample
 from facesig.errors import PhotoError
-from facesig.faces.locate import Locator
-from facesig.faces.main_face import main_face
+from facesig.faces.pipeline.locator import Locator
+from facesig.faces.pipeline.photos import Photos
 from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
-from facesig.workflows.progress import Progress
+from facesig.media.picture import Picture
+from facesig.recipes.scheduler import Job, Scheduler
+from facesig.workflows.progress import Progress, silent
 
 T = TypeVar("T")
 Reader = Callable[[], Image]
@@ -24,26 +25,40 @@ def readers_of(samples: Sequence[Sample]) -> tuple[list[Reader], list[str]]:
     return [partial(decode, s.source or b"") for s in samples], [s.person for s in samples]
 
 
-def locate_main(locator: Locator, photo: Reader) -> Sighting | str:
-    """Give a photo's main face, or the reason why it has no usable one."""
-    try:
-        face = main_face(locator.locate(photo(), limit=1), always=True)
-    except PhotoError as error:
-        return str(error)
-    return "no face" if face is None else face.flaw or face
+def map_faces(
+    describe: Callable[[int, Image, list[Sighting]], T],
+    locator: Locator,
+    photos: Sequence[Reader],
+    limit: int | None = None,
+) -> Iterator[T | PhotoError]:
+    """Describe each photo, from its index, pixels and faces, in order and on every core."""
+
+    def stage(pictures: Sequence[Picture], rows: Sequence[int]) -> list[T | PhotoError]:
+        faces, described = locator.find(Photos(pictures), limit), list[T | PhotoError]()
+        for at, (row, picture) in enumerate(zip(rows, pictures, strict=True)):
+            raise_if_stopped()
+            own = list(faces.take(faces.photo == at)[:limit])
+            described.append(describe(row, picture.pixels, own))
+        return described
+
+    with Scheduler() as scheduler:
+        yield from scheduler.in_order(
+            Job(stage, photo, row, refused=lambda _, error: error)
+            for row, photo in enumerate(photos)
+        )
 
 
 def map_main_faces(
     describe: Callable[[Sighting], T],
     locator: Locator,
     photos: Sequence[Reader],
-    stage: str,
-    progress: Progress,
+    stage: str = "",
+    progress: Progress = silent,
 ) -> Iterator[T | str]:
-    """Describe each photo's main face, in order and on every core, or say why it is left out."""
+    """Describe each photo's main face, or say why it has no usable one."""
 
-    def one(photo: Reader) -> T | str:
-        face = locate_main(locator, photo)
-        return face if isinstance(face, str) else describe(face)
+    def main(row: int, pixels: Image, faces: list[Sighting]) -> T | str:
+        return (faces[0].flaw or describe(faces[0])) if faces else "no face"
 
-    return progress(ordered_map(one, photos, runtime().threads), stage, total=len(photos))
+    found = progress(map_faces(main, locator, photos, 1), stage, total=len(photos))
+    return (str(one) if isinstance(one, PhotoError) else one for one in found)

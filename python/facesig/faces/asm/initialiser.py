@@ -12,8 +12,8 @@ from facesig._arrays import Floats, Image
 from facesig.faces.asm.channels import CELL, CHANNELS, MIDDLE, Frame, channels
 from facesig.faces.asm.segmentation import Blob, region
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity
+from facesig.faces.asm.tuning import TUNED
 from facesig.faces.boxes import Box
-from facesig.faces.tuning import TUNED
 
 WINDOW = Frame(5.5, 13)
 WINDOW_LENGTH = WINDOW.cells**2 * CHANNELS

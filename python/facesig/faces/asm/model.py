@@ -21,8 +21,8 @@ from facesig.faces.asm.initialiser import WINDOW_LENGTH, Initialiser, is_near
 from facesig.faces.asm.profiles import Level
 from facesig.faces.asm.segmentation import Blob, blobs
 from facesig.faces.asm.shapes import Shape, ShapeModel, Similarity, as_points, as_shape, procrustes
+from facesig.faces.asm.tuning import TUNED
 from facesig.faces.boxes import Box
-from facesig.faces.tuning import TUNED
 from facesig.media.picture import reduced
 from facesig.media.pixels import rgb_pixels
 

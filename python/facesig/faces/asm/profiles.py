@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from facesig._arrays import Floats, Image
 from facesig.faces.asm.channels import CHANNELS, Frame
 from facesig.faces.asm.shapes import Reals, Shape, ShapeModel, procrustes
-from facesig.faces.tuning import TUNED
+from facesig.faces.asm.tuning import TUNED
 
 SIDE = 7  # of a profile, in cells
 REACH = 3  # cells searched on each side of a point

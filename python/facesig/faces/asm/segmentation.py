@@ -11,8 +11,8 @@ import numpy as np
 
 from facesig._arrays import Image
 from facesig._k_means import cluster_labels
+from facesig.faces.asm.tuning import TUNED
 from facesig.faces.boxes import Box
-from facesig.faces.tuning import TUNED
 from facesig.media.picture import reduced
 
 _THUMBNAIL = 48

@@ -2,18 +2,21 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from facesig._arrays import Floats, Image
 from facesig.errors import ModelError
+from facesig.faces.pipeline.records import Faces
 from facesig.faces.sighting import Sighting
 from facesig.networks.devices import is_out_of_memory
 from facesig.networks.folding import folded
+from facesig.networks.graph import Builder, Graph, Network
 from facesig.networks.onnx_file import is_plain, read_model, read_onnx
 from facesig.networks.onnx_runtime import file_session, onnx_runtime
-from facesig.networks.runner import Network, in_turns, load_network
+from facesig.networks.runner import in_turns, load_network
 from facesig.recipes.arcface.embedder import Embedder
 from facesig.recipes.recipe import Encoded, Encoder
 from facesig.recipes.sface.network import split
@@ -39,9 +42,10 @@ def _tried(embedder: Embedder, channels: str, device: str) -> Encoder:
     try:
         if embedder.cells:
             parts = split(folded(read_onnx(embedder.path)), embedder.cells)
-            encoder = CellEncoder(parts, device, prepare)
-            encoder.shares(blank)
-            return encoder
+            load_network(parts.trunk, device)(prepare(blank))
+            return CellEncoder(
+                parts._replace(trunk=_on_rgb(parts.trunk, embedder, channels)), device
+            )
         network = _whole(embedder, device)
         outputs = network(prepare(blank))
     except ModelError:
@@ -61,7 +65,7 @@ def _tried(embedder: Embedder, channels: str, device: str) -> Encoder:
         left = (embedder.height - embedder.width) // 2
         crops = np.stack([face.crop(embedder.height) for face in faces])
         vector = network(prepare(crops[:, :, left : left + embedder.width]))[vectors[0]]
-        return Encoded(vector.reshape(len(faces), -1), [shown(face)[:1] for face in faces])
+        return Encoded(vector.reshape(len(faces), -1), shown(Faces.from_sightings(faces))[:, :1])
 
     return encode
 
@@ -73,6 +77,14 @@ def _whole(embedder: Embedder, device: str) -> Network:
         raise ModelError("only ONNX Runtime can run a network with branches or its own operators")
     network = load_network(folded(read_onnx(embedder.path, model)), device)
     return network if embedder.takes_batches else in_turns(network)
+
+
+def _on_rgb(trunk: Graph, embedder: Embedder, channels: str) -> Graph:
+    add = Builder()
+    x = add("Gather", "rgb", [2, 1, 0], axis=1) if channels == "bgr" else "rgb"
+    x = x if embedder.scales_pixels else add("Div", add("Sub", x, 127.5), 127.5)
+    graph = add.graph(["rgb"], add.inline(trunk, x)).taking(3, embedder.height, embedder.width)
+    return replace(graph, opset=trunk.opset)
 
 
 def _prepared(embedder: Embedder, channels: str, crops: Image) -> Floats:

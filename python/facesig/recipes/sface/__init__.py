@@ -14,7 +14,7 @@ from facesig.recipes.trained import calibration_in, digest, read_record
 WEIGHTS = "weights.safetensors"
 
 _SHIPPED = Path(__file__).parents[1] / "shipped" / "sface"
-_VERSION = "4"  # raise it when the encoder's output changes: caches depend on it
+_VERSION = "5"  # raise it when the encoder's output changes: caches depend on it
 
 
 def recipe(source: Path | None = None) -> Recipe:
@@ -36,6 +36,7 @@ def recipe(source: Path | None = None) -> Recipe:
         attribute_accuracy=tuple(record["accuracy"].values()),
         models=(SFACE,),
         concurrent=True,
+        takes_arrays=True,
         calibrated_on_head=True,
         verifies=True,
     )

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 FIRST = "conv_9_relu"  # the layers up to here are left as they are
-GREY = 128
 LAYERS = tuple(f"conv_{layer}_batchnorm" for layer in range(10, 15))
 RANK = 48
 

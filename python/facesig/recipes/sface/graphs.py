@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from facesig.faces.align import SIZE
 from facesig.networks.folding import folded
 from facesig.networks.graph import Array, Builder, Graph
 from facesig.recipes.sface import heads
 from facesig.recipes.sface.adapter import adapted
+from facesig.recipes.sface.network import Split
 
 
 class Trained:
@@ -18,22 +18,26 @@ class Trained:
     def __init__(self, path: Path) -> None:
         self._arrays = load_file(path)
 
-    def look(self, trunk: Graph) -> Graph:
-        """From crops to the last map, the attributes, hidden pixels' logits, a turn and a shift."""
-        add = Builder(trunk.with_constants(self._under("occlusion")))
-        logits, votes = heads.occlusion_head(add, trunk.inputs[0], heads.TAPS)
-        hidden = add("Resize", logits, "", [1, 1, SIZE / 56, SIZE / 56], mode=b"linear")
+    def look(self, network: Split) -> Graph:
+        """As `adapted`, for any crop. It also gives hidden pixels' logits, a turn and a shift."""
+        add = Builder(network.trunk.with_constants(self._under("occlusion")))
+        outputs = self._read(add, network, 0)
+        logits, votes = heads.occlusion_head(add, network.trunk.inputs[0], heads.TAPS)
         _, turn, shift = heads.voted_similarity(add, votes)
-        outputs = [*trunk.outputs, self._attributes(add, 0), hidden, turn, shift]
-        return folded(add.graph(trunk.inputs, outputs))
+        return folded(add.graph([*network.trunk.inputs, "given"], [*outputs, logits, turn, shift]))
 
-    def adapted(self, trunk: Graph) -> Graph:
-        """From greyed crops to the last map and the attributes."""
+    def adapted(self, network: Split) -> Graph:
+        """From greyed crops and their `circumstances` to five vectors, a length and attributes."""
+        trunk = network.trunk
         add = Builder(trunk.with_constants(adapted(trunk.constants, self._under("adapter"))))
-        return add.graph(trunk.inputs, [*trunk.outputs, self._attributes(add, 1)])
+        outputs = self._read(add, network, 1)
+        return add.graph([*trunk.inputs, "given"], outputs)
 
-    def patches(self, head: int) -> Graph:
-        return heads.patch_head().with_constants(self._under(f"patches.{head}"))
+    def _read(self, add: Builder, network: Split, head: int) -> list[str]:
+        (shares,) = add.inline(network.cells, *network.trunk.outputs)
+        patches = heads.patch_head().with_constants(self._under(f"patches.{head}"))
+        length = add("ReduceL2", add("ReduceSum", shares, [1, 2], keepdims=0), [1], keepdims=0)
+        return [*add.inline(patches, shares, "given"), length, self._attributes(add, head)]
 
     def _attributes(self, add: Builder, head: int) -> str:
         layer = self._under(f"attributes.{head}")

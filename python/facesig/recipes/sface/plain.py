@@ -12,7 +12,14 @@ from facesig.recipes.sface.splitting import CellEncoder
 def recipe(source: Path | None = None) -> Recipe:
     """It has no calibration, as the shipped ones were fitted on non-commercial photos."""
     return Recipe(
-        "sface-plain", _load, "1", PATCHES, models=(SFACE,), concurrent=True, verifies=True
+        "sface-plain",
+        _load,
+        "1",
+        PATCHES,
+        models=(SFACE,),
+        concurrent=True,
+        takes_arrays=True,
+        verifies=True,
     )
 
 

@@ -3,9 +3,19 @@
 import cv2
 import numpy as np
 
-from facesig._arrays import Flags, Floats, Image
-from facesig.faces.align import SIZE, Affine, compose, invert, outside, similarity, warp, warp_flags
-from facesig.faces.sighting import Sighting
+from facesig._arrays import Flags, Floats
+from facesig.faces.align import (
+    SIZE,
+    Affine,
+    compose,
+    invert,
+    outside,
+    similarity,
+    transform,
+    warp,
+    warp_flags,
+)
+from facesig.faces.pipeline.records import Faces
 from facesig.recipes.recipe import Patch
 
 _SPLIT = 64 / SIZE  # between the eyes and the tip of the nose
@@ -36,34 +46,54 @@ _AREAS = np.array(
     ],
     np.float32,
 ).reshape(len(PATCHES), -1)
+_SMALL_AREAS = _AREAS.reshape(-1, SIZE, SIZE)[:, ::2, ::2].reshape(len(PATCHES), -1)
+# This floor keeps the sliver that a profile shows of its far side from counting as a half.
+_LEAST_AREA = 0.7
+_LEAST_AREAS = _LEAST_AREA * _AREAS.sum(axis=1)
+_CORNERS = (SIZE - 1) * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+_IS_WHOLE = np.array([patch.region == _WHOLE for patch in PATCHES])
 _HALVES = [1, 2, 3, 4]
 _NOTICED = 0.25  # of some half of the face: less is a microphone or a lock of hair
 
 
-def alignments(face: Sighting) -> tuple[Affine, Affine]:
-    """Give the matrices of a face's two crops."""
-    return similarity(face.landmarks), mirrored(similarity(face.points))
+def alignments(faces: Faces) -> tuple[Affine, Affine]:
+    """Give the matrices of each face's two crops."""
+    return similarity(faces.landmarks), mirrored(similarity(faces.points))
 
 
 def mirrored(matrix: Affine) -> Affine:
     return compose(_MIRROR, matrix)
 
 
-def two_crops(face: Sighting) -> Image:
-    """Give `(2, 112, 112, 3)` RGB."""
-    return np.stack([warp(face.image, matrix, SIZE) for matrix in alignments(face)])
+def known_hidden(faces: Faces, matrices: Affine) -> dict[int, Flags]:
+    """Give, by row, the crop's pixels that the frame cuts off or the caller's mask covers."""
+    inward = compose(matrices, faces.to_photo)
+    corners = transform(_CORNERS, invert(inward))
+    known = {}
+    for row, (index, (left, top), (right, bottom)) in enumerate(
+        zip(faces.image.tolist(), corners.min(1).tolist(), corners.max(1).tolist(), strict=True)
+    ):
+        shape, mask = faces.images[index].shape, faces.images.masks.get(index)
+        if mask is not None:
+            known[row] = outside(shape, inward[row]) | warp_flags(mask, inward[row])
+        elif min(left, top, shape[1] - 1 - right, shape[0] - 1 - bottom) < 0:
+            known[row] = outside(shape, inward[row])
+    return known
 
 
-def known_hidden(face: Sighting, matrix: Affine) -> Flags:
-    """Give the crop's pixels that the frame cuts off or the caller's mask covers."""
-    hidden = outside(face.image.shape, matrix)
-    return hidden if face.mask is None else hidden | warp_flags(face.mask, matrix)
+def outlines(faces: Faces, matrices: Affine) -> Floats:
+    return transform(faces.mesh[..., :2], matrices)
 
 
-def moved(hidden: Flags, old: Affine, new: Affine) -> Flags:
+def moved(hidden: Flags, matrix: Affine) -> Flags:
     """Carry a crop's hidden pixels to another crop of the photo, with a pixel to spare."""
-    matrix = compose(new, invert(old))
     return warp(hidden.astype(np.uint8) * np.uint8(255), matrix, SIZE, cv2.BORDER_REPLICATE) > 0
+
+
+def most_coverage(hidden: Flags) -> Floats:
+    """Give, for `(n, 56, 56)` flags, about the most that `coverage` could give for any patch."""
+    counts = hidden.reshape(len(hidden), 1, -1).astype(np.float32) @ _SMALL_AREAS.T
+    return np.asarray((counts[:, 0] / (_LEAST_AREA * _SMALL_AREAS.sum(axis=1))).max(axis=1))
 
 
 def coverage(hidden: Flags, outline: Floats) -> Floats:
@@ -75,24 +105,19 @@ def coverage(hidden: Flags, outline: Floats) -> Floats:
         return np.zeros(len(PATCHES), np.float32)
     face = np.zeros((SIZE, SIZE), np.uint8)
     cv2.fillConvexPoly(face, cv2.convexHull(outline.round().astype(np.int32)), (1,))
-    # The floor keeps the sliver that a profile shows of its far side from counting as a half.
-    areas = np.maximum(_AREAS @ face.ravel(), 0.7 * _AREAS.sum(axis=1))
+    areas = np.maximum(_AREAS @ face.ravel(), _LEAST_AREAS)
     return np.asarray(_AREAS @ (hidden * face).ravel() / areas, np.float32)
 
 
 def unspoilt(covered: Floats) -> Flags:
-    """Flag the patches that still count, given their coverage.
+    """Flag the patches that still count, given their `(..., 8)` coverage.
 
     The whole-face patches stand for whatever is left, and go only when next to nothing is.
     """
-    worst = covered[_HALVES].max()
-    if worst < _NOTICED:
-        return np.ones(len(PATCHES), np.bool_)
-    if covered[0] > 0.85 or min(covered[1], covered[2]) > 0.6:
-        return np.zeros(len(PATCHES), np.bool_)
-    flags = covered < max(0.15, 0.35 * worst)
-    flags[[0, 5]] = True
-    return np.asarray(flags)
+    worst = covered[..., _HALVES].max(axis=-1, keepdims=True)
+    gone = (covered[..., :1] > 0.85) | (covered[..., 1:3] > 0.6).all(axis=-1, keepdims=True)
+    clear = (covered < np.maximum(0.15, 0.35 * worst)) | _IS_WHOLE
+    return np.asarray((worst < _NOTICED) | (clear & ~gone))
 
 
 def covered_parts(covered: Floats) -> tuple[str, ...]:
@@ -102,10 +127,10 @@ def covered_parts(covered: Floats) -> tuple[str, ...]:
     return tuple(PATCHES[half].name for half in most)
 
 
-def facing(face: Sighting) -> Flags:
+def facing(faces: Faces) -> Flags:
     """Flag the patches that the head has not turned away."""
-    flags = np.ones(len(PATCHES), np.bool_)
-    flags[3], flags[4] = face.pose.yaw > -TURNED_AWAY, face.pose.yaw < TURNED_AWAY
+    flags, yaw = np.ones((len(faces), len(PATCHES)), np.bool_), faces.pose[:, 0]
+    flags[:, 3], flags[:, 4] = yaw > -TURNED_AWAY, yaw < TURNED_AWAY
     return flags
 
 

@@ -1,13 +1,15 @@
 """Makes eight patch vectors from any network that ends in a linear layer over a map."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from facesig._arrays import Flags, Floats, Image
-from facesig.faces.align import transform
+from facesig._arrays import Flags, Floats
+from facesig.faces.align import SIZE, Affine
+from facesig.faces.pipeline.records import Faces
 from facesig.faces.sighting import Sighting
-from facesig.networks.runner import channels_first, load_network
+from facesig.networks.engine import engine_for
+from facesig.networks.graph import Builder
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.network import Split
@@ -18,29 +20,32 @@ _SPOILT = 0.35  # the share of a patch that must be hidden for it not to count
 class CellEncoder:
     """The embedding is a sum over the map's cells, so a region's share of it is a patch vector.
 
-    `prepare` turns RGB crops into what the network takes.
+    The network's trunk takes RGB in 0..255.
     """
 
-    def __init__(
-        self, network: Split, device: str, prepare: Callable[[Image], Floats] = channels_first
-    ) -> None:
-        self._trunk = load_network(network.trunk, device)
-        self._cells, self._prepare = load_network(network.cells, device), prepare
+    def __init__(self, network: Split, device: str) -> None:
+        add, cells = Builder(network.trunk), network.cells.shapes[network.cells.inputs[0]][-1]
+        (shares,) = add.inline(network.cells, *network.trunk.outputs)
+        weights = regions.cell_weights(cells).reshape(len(regions.PATCHES), -1)
+        patches = add("MatMul", weights, add("Reshape", shares, [0, cells * cells, -1]))
+        self._engine = engine_for(device)
+        (self._network,) = self._engine.load(add.graph(network.trunk.inputs, [patches]))
 
-    def __call__(self, faces: Sequence[Sighting]) -> Encoded:
-        crops = np.concatenate([regions.two_crops(face) for face in faces])
-        shares = self.shares(crops)
-        by_patch = shares.reshape(len(faces), 2, *shares.shape[1:])[:, regions.CROP_OF_PATCH]
-        patches = np.einsum("npyxd,pyx->npd", by_patch, regions.cell_weights(shares.shape[1]))
-        return Encoded(patches, [shown(face) for face in faces])
+    def __call__(self, sightings: Sequence[Sighting]) -> Encoded:
+        faces = Faces.from_sightings(sightings)
+        return Encoded(self.patches(faces, *regions.alignments(faces)), shown(faces))
 
-    def shares(self, crops: Image) -> Floats:
-        return self._cells(*self._trunk(self._prepare(crops)))[0]
+    def patches(self, faces: Faces, plain: Affine, mirrored: Affine) -> Floats:
+        """Give `(n, 8, d)`, from the two crops of each face that these matrices lead to."""
+        windows = (faces + faces).windows(np.concatenate([plain, mirrored]), SIZE)
+        first, second = np.split(self._engine.run(self._network, windows)[0], 2)
+        return np.where(np.array(regions.CROP_OF_PATCH)[:, None], second, first)
 
 
-def shown(face: Sighting) -> Flags:
+def shown(faces: Faces) -> Flags:
     """Flag the patches that neither the frame, the caller's mask nor a turn of the head hides."""
-    matrix = regions.alignments(face)[0]
-    hidden = regions.known_hidden(face, matrix)
-    covered = regions.coverage(hidden, transform(face.mesh[:, :2], matrix))
-    return (covered < _SPOILT) & regions.facing(face)
+    flags, matrices = regions.facing(faces), regions.alignments(faces)[0]
+    outlines = regions.outlines(faces, matrices)
+    for row, hidden in regions.known_hidden(faces, matrices).items():
+        flags[row] &= regions.coverage(hidden, outlines[row]) < _SPOILT
+    return flags

@@ -3,16 +3,15 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from facesig import runtime
 from facesig._arrays import Floats, Image
 from facesig._files import StrPath
-from facesig._threads import ordered_map
 from facesig.datasets._lists import normal
 from facesig.datasets.folders import files_below
 from facesig.datasets.landmarks import Annotation, read_landmarks
@@ -21,10 +20,11 @@ from facesig.errors import FormatError, PhotoError
 from facesig.faces import landmarks
 from facesig.faces.align import scale_of, transform
 from facesig.faces.asm.channels import normalised
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
 from facesig.media.picture import reduced
+from facesig.workflows.locating import map_faces
 from facesig.workflows.progress import Progress, silent
 
 _LARGEST_EYES = 56  # pixels kept between the eyes
@@ -101,14 +101,13 @@ def gather_examples(
 
 def examples_from_mesh(paths: Sequence[StrPath], *, progress: Progress = silent) -> list[Example]:
     """Label the main face of each photo with the mesh. Photos without a usable one are left out."""
-    locator = Locator()
 
-    def label(path: StrPath) -> list[Example]:
-        photo = decode(path)
-        faces = [face for face in locator.locate(photo, limit=1) if _usable(face)]
-        return [Example.cut(photo, points, points) for points in map(_in_photo, faces)]
+    def label(row: int, photo: Image, found: list[Sighting]) -> list[Example]:
+        meshes = [_in_photo(face) for face in found if _usable(face)]
+        return [Example.cut(photo, points, points) for points in meshes]
 
-    return _gather(label, paths, len(paths), "Fitting meshes", progress)
+    read = map_faces(label, locator_for(), [partial(decode, path) for path in paths], 1)
+    return _gather(progress(read, "Fitting meshes", total=len(paths)), paths, len(paths))
 
 
 def examples_from_files(
@@ -119,44 +118,39 @@ def examples_from_files(
     Unless the labels are iBUG's 68, the mesh is fitted too, to learn which parts they stand for.
     """
     faces = read_landmarks(labels) if isinstance(labels, str | os.PathLike) else labels
-    locator = None if _are_ours(faces) else Locator()
+    meshed = not _are_ours(faces)
     by_photo: dict[StrPath, list[Annotation]] = defaultdict(list)
     for face in faces:
         by_photo[face.photo].append(face)
+    paths = list(by_photo)
 
-    def label(path: StrPath) -> list[Example]:
-        photo = decode(path)
-        size = photo.shape[1], photo.shape[0]
-        meshes = [_in_photo(f) for f in locator.locate(photo) if _usable(f)] if locator else []
+    def label(row: int, photo: Image, found: list[Sighting]) -> list[Example]:
+        path, size = paths[row], (photo.shape[1], photo.shape[0])
+        meshes = [_in_photo(face) for face in found if meshed and _usable(face)]
         examples = []
         for face in by_photo[path]:
             shape = face.in_pixels(*size)
             middle = shape.mean(axis=0)
             if (middle < 0).any() or (middle > size).any() or shape.std(axis=0).min() < 1:
                 raise FormatError(f"{face.source}: its points are not those of a face in {path}")
-            own = [mesh for mesh in meshes if _same_face(shape, mesh)] if locator else [shape]
+            own = [mesh for mesh in meshes if _same_face(shape, mesh)] if meshed else [shape]
             examples += [Example.cut(photo, shape, points) for points in own[:1]]
         return examples
 
-    return _gather(label, list(by_photo), len(faces), "Reading faces", progress)
+    locator = locator_for("yunet" if meshed else None)
+    read = map_faces(label, locator, [partial(decode, path) for path in paths])
+    return _gather(progress(read, "Reading faces", total=len(paths)), paths, len(faces))
 
 
 def _gather(
-    label: Callable[[StrPath], list[Example]],
-    paths: Sequence[StrPath],
-    expected: int,
-    stage: str,
-    progress: Progress,
+    read: Iterable[list[Example] | PhotoError], paths: Sequence[StrPath], expected: int
 ) -> list[Example]:
-    def unless_unreadable(path: StrPath) -> list[Example]:
-        try:
-            return label(path)
-        except PhotoError as error:
-            logger.warning("%s: %s", path, error)
-            return []
-
-    read = ordered_map(unless_unreadable, paths, runtime().threads)
-    examples = [one for found in progress(read, stage, total=len(paths)) for one in found]
+    examples = []
+    for found, path in zip(read, paths, strict=True):
+        if isinstance(found, PhotoError):
+            logger.warning("%s: %s", path, found)
+        else:
+            examples += found
     if missing := expected - len(examples):
         logger.warning("%d of %d faces were left out: not found, or in profile", missing, expected)
     return examples

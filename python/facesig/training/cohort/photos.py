@@ -12,7 +12,7 @@ from numpy.random import Generator
 from facesig._arrays import Image
 from facesig.datasets import Sample
 from facesig.faces.align import transform
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import Locator, locator_for
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.training.sface.paint import cover
@@ -66,7 +66,7 @@ def _covered(locator: Locator, shapes: Sequence[str], photo: Image, rng: Generat
 
 
 def changes() -> dict[str, Change]:
-    covered = partial(_covered, Locator())
+    covered = partial(_covered, locator_for())
     return {
         "framed": framed,
         "poor": poor,

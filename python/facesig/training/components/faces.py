@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._files import replacing
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.recipes.components.encoder import encode_sheets
 from facesig.recipes.components.finder import Finder
@@ -64,7 +64,7 @@ def find_faces(
     def describe(face: Sighting) -> tuple[Sheet, float]:
         return finder.sheet(face), face.pose.yaw
 
-    faces = list(map_main_faces(describe, Locator(detect=detect), photos, stage, progress))
+    faces = list(map_main_faces(describe, locator_for(detect=detect), photos, stage, progress))
     found = [(*face, labels[row]) for row, face in enumerate(faces) if not isinstance(face, str)]
     lost = {row: face for row, face in enumerate(faces) if isinstance(face, str)}
     hint = ": if they are tight crops, give --no-detect" if detect else ""

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Floats, Image
+from facesig.errors import PhotoError
 from facesig.faces.align import transform
-from facesig.faces.locate import Locator
 from facesig.faces.mesh import five_points
+from facesig.faces.pipeline.locator import locator_for
+from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
+from facesig.workflows.locating import map_faces
 
 
 @dataclass(frozen=True)
@@ -28,17 +32,13 @@ class Corpus:
     @classmethod
     def locate(cls, paths: Sequence[Path], cache: Path) -> Self:
         if not cache.exists():
-            locator = Locator()
-            found = [
-                (
-                    row,
-                    transform(face.mesh[:, :2], face.to_photo),
-                    transform(face.points, face.to_photo),
-                    face.pose.yaw,
-                )
-                for row, path in enumerate(paths)
-                for face in locator.locate(decode(path), limit=1)
-            ]
+            found = []
+            for faces in map_faces(
+                _geometry, locator_for(), [partial(decode, p) for p in paths], 1
+            ):
+                if isinstance(faces, PhotoError):
+                    raise faces
+                found += faces
             np.savez(cache, *map(np.array, zip(*found, strict=True)))
         with np.load(cache) as arrays:
             rows, mesh, points, yaw = arrays.values()
@@ -52,3 +52,10 @@ class Corpus:
 
     def landmarks(self, index: int) -> Floats:
         return five_points(self.mesh[index])
+
+
+def _geometry(row: int, photo: Image, faces: list[Sighting]) -> list[tuple[Any, ...]]:
+    return [
+        (row, transform(f.mesh[:, :2], f.to_photo), transform(f.points, f.to_photo), f.pose.yaw)
+        for f in faces
+    ]

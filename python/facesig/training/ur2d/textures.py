@@ -13,7 +13,7 @@ from facesig._arrays import Flags
 from facesig._files import replacing
 from facesig.datasets import Sample
 from facesig.faces.lifting import Texture
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.training.samples import name_of, warn_left_out
 from facesig.workflows.locating import map_main_faces, readers_of
@@ -44,7 +44,7 @@ def main_faces(
     photos, people = readers_of(samples)
     lost = {}
     for row, face in enumerate(
-        map_main_faces(describe, Locator("blazeface"), photos, stage, progress)
+        map_main_faces(describe, locator_for("blazeface"), photos, stage, progress)
     ):
         if isinstance(face, str):
             lost[row] = face

@@ -12,7 +12,7 @@ from facesig._arrays import Image
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.datasets import list_people
-from facesig.faces.locate import Locator
+from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.recipes import vlad
 from facesig.recipes.recipe import Recipe
@@ -23,7 +23,7 @@ from facesig.recipes.vlad.encoder import VladEncoder
 from facesig.training.run import unfinished
 from facesig.training.samples import warn_left_out
 from facesig.training.vlad.thresholds import cross_fitted
-from facesig.workflows.locating import Reader, locate_main, map_main_faces, readers_of
+from facesig.workflows.locating import Reader, map_main_faces, readers_of
 from facesig.workflows.progress import Progress, silent
 
 
@@ -109,16 +109,17 @@ def _fit(
     calibrate: bool,
     progress: Progress,
 ) -> _Fit:
-    rng, locator = encoder.begin(), Locator("cascade" if crop else None)
+    rng, locator = encoder.begin(), locator_for("cascade" if crop else None)
     rows = rng.permutation(len(photos))[: encoder.max_images].tolist()
-    failures: dict[int, str] = {}
+    chosen, failures = [photos[row] for row in rows], dict[int, str]()
 
     def images() -> Iterator[Image]:
-        for row in rows:
-            if isinstance(face := locate_main(locator, photos[row]), str):
-                failures[row] = face
+        found = map_main_faces(lambda face: face.image, locator, chosen)
+        for row, image in zip(rows, found, strict=True):
+            if isinstance(image, str):
+                failures[row] = image
             else:
-                yield face.image
+                yield image
 
     if encoder.denoise and next(images(), None) is None:
         raise _too_few(0, failures)
@@ -129,7 +130,6 @@ def _fit(
         found = describe(grey_of(face.image), None)
         return found if len(found) else vlad.NO_KEYPOINT
 
-    chosen = [photos[row] for row in rows]
     results = map_main_faces(described, locator, chosen, "Describing photos", progress)
     by_row = dict(zip(rows, results, strict=True))
     failures |= {row: found for row, found in by_row.items() if isinstance(found, str)}

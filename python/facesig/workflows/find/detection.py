@@ -1,22 +1,24 @@
 """Runs the detector over a video's frames: at full size only where there are small faces."""
 
 import math
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from facesig.faces.align import compose, invert
+from facesig.faces.align import invert
 from facesig.faces.boxes import Detection
-from facesig.media.picture import reduced
+from facesig.faces.pipeline.photos import Photos
+from facesig.media.picture import Picture, reduced
 from facesig.media.video import Frame
 from facesig.recipes import Extractor
+from facesig.recipes.scheduler import Job, Scheduler
 from facesig.workflows.find.stream import ROUNDING
 
 Detected = tuple[Frame, list[Detection]]
-_Result = TypeVar("_Result")
+_Spotted = Future[list[Detection]]
 
 _QUICK = (320, 640)  # pixels along the longer side, for the quick looks
 _PLAIN = 22  # pixels of a face that the detector is sure to see
@@ -48,20 +50,20 @@ class FrameDetector:
     The key frames also settle whether the camera was on its side.
     """
 
-    def __init__(self, extractor: Extractor, workers: Executor) -> None:
-        self._extractor, self._workers = extractor, workers
+    def __init__(self, extractor: Extractor, scheduler: Scheduler) -> None:
+        self._extractor, self._scheduler = extractor, scheduler
         self._detects = extractor.detect and extractor.recipe.detector is not None
 
     def __call__(self, runs: Iterable[list[Frame]]) -> Iterator[Detected]:
-        """Search each run while the caller decodes the next. Its last frame is the key frame."""
-        keys: list[Future[_KeyFrame]] = []
+        """Search each run while the caller tracks the last one. Its last frame is the key frame."""
+        keys: list[_KeyFrame] = []
         earlier: Iterable[Detected] = ()
         for *frames, last in runs:
-            keys = [*keys[-1:], self._workers.submit(self._key_frame, last, _results(keys[-1:]))]
-            # These wait only for jobs that were queued before them, so they can't all be stuck.
-            jobs = [self._workers.submit(self._between, one, _results(keys)) for one in frames]
+            (job,) = self._spot([last], keys[-1].turns if keys else 0)
             yield from earlier
-            earlier = chain(_results(jobs), (key.detected for key in _results(keys[-1:])))
+            keys = [*keys[-1:], self._key_frame(last, job.result(), keys[-1:])]
+            found = (job.result() for job in self._between(frames, keys))
+            earlier = chain(zip(frames, found, strict=True), [keys[-1].detected])
         yield from earlier
 
     def live(self, frames: Iterable[Frame]) -> Iterator[Detected]:
@@ -69,48 +71,54 @@ class FrameDetector:
         keys: list[_KeyFrame] = []
         for frame in frames:
             if keys and frame.start - keys[0].detected[0].start + ROUNDING < _LIVE_KEY_FRAMES:
-                yield self._between(frame, keys)
+                yield frame, self._between([frame], keys)[0].result()
             else:
-                keys = [self._key_frame(frame, keys)]
+                (job,) = self._spot([frame], keys[0].turns if keys else 0)
+                keys = [self._key_frame(frame, job.result(), keys)]
                 yield keys[0].detected
 
-    def _key_frame(self, frame: Frame, previous: Iterable[_KeyFrame]) -> _KeyFrame:
-        """Search at full size. With no sure face, try the orientations not yet ruled out."""
+    def _key_frame(
+        self, frame: Frame, found: list[Detection], previous: list[_KeyFrame]
+    ) -> _KeyFrame:
+        """If a search at full size has no sure face, try the orientations not yet ruled out."""
         turns, confirmed = next(((key.turns, key.confirmed) for key in previous), (0, 0))
-        found = self._spot(frame, turns)
         if self._detects and _surest(found) < _UPRIGHT:
             # Upright is never ruled out: the faces so far may have been of someone lying down.
             others = {0, 1, 3} - {turns} if confirmed < _SETTLED else {0} - {turns}
-            tried = {other: _surest(self._spot(frame, other, _QUICK[-1])) for other in others}
+            jobs = {other: self._spot([frame], other, _QUICK[-1])[0] for other in others}
+            tried = {other: _surest(job.result()) for other, job in jobs.items()}
             if max(tried.values(), default=0) >= max(_UPRIGHT, _surest(found) + _TURN_GAIN):
                 turns, confirmed = max(tried, key=tried.__getitem__), 0
-                found = self._spot(frame, turns)
+                found = self._spot([frame], turns)[0].result()
         return _KeyFrame((frame, found), turns, confirmed + (_surest(found) >= _UPRIGHT))
 
-    def _between(self, frame: Frame, nearest: Iterable[_KeyFrame]) -> Detected:
-        keys = list(nearest)
+    def _between(self, frames: list[Frame], keys: list[_KeyFrame]) -> list[_Spotted]:
         seen = [face.side for key in keys for face in key.detected[1] if face.confidence >= _LIKELY]
         for size in _QUICK if seen else _QUICK[-1:]:  # someone may pass by an empty scene, far off
-            scale = size / max(frame.pixels.shape[:2])
+            scale = size / max(keys[-1].detected[0].pixels.shape[:2])
             if self._detects and min(seen, default=math.inf) * scale >= _PLAIN:
-                return frame, self._spot(frame, keys[-1].turns, size)
-        return frame, self._spot(frame, keys[-1].turns)
+                return self._spot(frames, keys[-1].turns, size)
+        return self._spot(frames, keys[-1].turns)
 
-    def _spot(self, frame: Frame, turns: int, size: float = math.inf) -> list[Detection]:
-        """Search the frame turned, and reduced to `size`. The boxes are in its own pixels."""
-        image, matrix = reduced(frame.pixels, size / max(frame.pixels.shape[:2]))
-        for _ in range(turns):
-            quarter_turn = np.array([[0.0, 1, 0], [-1, 0, image.shape[1] - 1]])
-            image, matrix = np.rot90(image), compose(quarter_turn, matrix)
-        found = self._extractor.spot(np.ascontiguousarray(image))
-        if image is not frame.pixels:
-            found = [face.moved(invert(matrix)) for face in found]
-        return [face for face in found if face.side >= _SMALLEST]
+    def _spot(self, frames: list[Frame], turns: int, size: float = math.inf) -> list[_Spotted]:
+        """Search frames turned, and reduced to `size`. The boxes are in their own pixels."""
+        return self._scheduler.submit([Job(self._stage, f.pixels, (turns, size)) for f in frames])
 
-
-def _results(jobs: list[Future[_Result]]) -> Iterator[_Result]:
-    """Wait for the jobs lazily, so on the thread that reads the results."""
-    return (job.result() for job in jobs)
+    def _stage(
+        self, frames: Sequence[Picture], ways: Sequence[tuple[int, float]]
+    ) -> list[list[Detection]]:
+        turns, sizes = zip(*ways, strict=True)
+        small = [
+            reduced(f.pixels, size / max(f.shape)) for f, size in zip(frames, sizes, strict=True)
+        ]
+        photos = Photos([Picture.of(image) for image, _ in small])
+        found = self._extractor.run(
+            lambda pipeline: pipeline.locator().spot(photos, np.array(turns)),
+            self._scheduler.workers,
+        )
+        found = found.moved(invert(np.array([matrix for _, matrix in small]))[found.photo])
+        found = found.take(found.sides >= _SMALLEST)
+        return [found.take(found.photo == at).listed() for at in range(len(frames))]
 
 
 def _surest(found: list[Detection]) -> float:

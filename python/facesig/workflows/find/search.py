@@ -149,15 +149,15 @@ class Finder:
         self, files: Sequence[tuple[Path, bool]], progress: Progress | None
     ) -> Generator[Appearance | Searched, None, None]:
         photos = sum(not video for _, video in files)
-        with closing(VideoSearch(self.extractor, self._matching)) as videos:
-            for video, group in groupby(files, lambda file: file[1]):
-                paths = [path for path, _ in group]
-                if video:
+        for video, group in groupby(files, lambda file: file[1]):
+            paths = [path for path, _ in group]
+            if video:
+                with closing(VideoSearch(self.extractor, self._matching)) as videos:
                     yield from videos.files(paths, progress)
-                    continue
-                read = extract_cached(self.extractor, paths, cache=self._cache, progress=progress)
-                for photo in read:
-                    yield from self._photo(photo, photos)
+                continue
+            read = extract_cached(self.extractor, paths, cache=self._cache, progress=progress)
+            for photo in read:
+                yield from self._photo(photo, photos)
 
     def _photo(self, photo: Photo, photos: int) -> Iterator[Appearance | Searched]:
         probes, closest = [face.signature for face in photo.faces], None

@@ -1,4 +1,4 @@
-"""Runs videos and live streams through the detector and the tracker, on a pool of threads."""
+"""Runs videos and live streams through the detector and the tracker."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,14 +6,21 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
+import numpy as np
+
 from facesig import runtime
 from facesig._blocks import batches
 from facesig._text import printable
-from facesig._threads import one_torch_thread
 from facesig.errors import VideoError
+from facesig.faces.boxes import Detection
+from facesig.faces.pipeline.photos import Photos
+from facesig.faces.pipeline.records import Detections
 from facesig.faces.tuning import TUNED
+from facesig.media.picture import Picture
 from facesig.media.video import Frame, Video
-from facesig.recipes import Extractor, Face, Sighting
+from facesig.recipes import Extractor, Face
+from facesig.recipes.pipeline import Pipeline
+from facesig.recipes.scheduler import Job
 from facesig.workflows.find.detection import FrameDetector
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.reporting import Reporter
@@ -23,7 +30,8 @@ from facesig.workflows.find.track import Observation
 from facesig.workflows.find.tracking import Encode, Tracker
 from facesig.workflows.progress import Progress
 
-_MOST_WORKERS = 8  # only two seconds' frames are in memory at once, so more would be idle
+_Encoded = tuple[Face | None, str | None]  # a face, and the flaw that keeps it from being told
+
 # A new track's first faces are encoded one after another, so one short clip can't use every core.
 _CLIP = 10.0  # seconds; videos up to this length are searched side by side
 _MOST_CLIPS = 4  # read at once; each holds a few seconds' frames
@@ -36,17 +44,15 @@ class VideoSearch:
 
     def __init__(self, extractor: Extractor, matcher: TrackMatcher) -> None:
         self._extractor, self._matcher = extractor, matcher
-        set_up = one_torch_thread if extractor.recipe.uses_torch else None
-        self._workers = ThreadPoolExecutor(min(runtime().threads, _MOST_WORKERS), "facesig", set_up)
+        self._scheduler = extractor.scheduler()
         self._readers = ThreadPoolExecutor(min(runtime().threads, _MOST_CLIPS), "facesig")
-        self._detector = FrameDetector(extractor, self._workers)
+        self._detector = FrameDetector(extractor, self._scheduler)
 
     def close(self) -> None:
-        self._workers.shutdown(cancel_futures=True)  # first, since that stops the readers too
+        self._scheduler.close()  # first, since that stops the readers too
         self._readers.shutdown(cancel_futures=True)
 
     def live(self, stream: Stream, reporter: Reporter) -> Iterator[Appearance]:
-        self._extractor.load()  # now, so that the first face does not wait for it
         tracker = Tracker(self._encoder(set()), self._matcher.margins, _LIVE_CHECK)
         return reporter.appearances(tracker, self._detector.live(stream))
 
@@ -70,7 +76,6 @@ class VideoSearch:
         except VideoError as error:
             yield Searched(path, error=str(error))
             return
-        self._extractor.load()  # before a worker starts, so that it knows whether torch is in use
         flaws: set[str] = set()
         tracker = Tracker(self._encoder(flaws), self._matcher.margins)
         reporter = Reporter(path, self._matcher, seconds=video.duration or 0.0)
@@ -87,16 +92,30 @@ class VideoSearch:
     def _encoder(self, flaws: set[str]) -> Encode:
         """Give the tracker's encoder. It adds to `flaws` why any face could not be recognised."""
 
-        def encode(observation: Observation) -> Face | None:
-            sighting = self._extractor.sight(observation.frame.pixels, observation.detection)
-            if sighting is None or (sighting.doubtful and not _worth_encoding(sighting)):
-                return None
-            face = None if sighting.flaw else self._extractor.sign([sighting])[0]
-            if flaw := (face or sighting).flaw:
-                flaws.add(flaw)
-            return face
+        def encode(observations: Sequence[Observation]) -> list[Face | None]:
+            jobs = [Job(self._stage, one.frame.pixels, one.detection) for one in observations]
+            results = [job.result() for job in self._scheduler.submit(jobs)]
+            flaws.update(flaw for _, flaw in results if flaw)
+            return [face for face, _ in results]
 
-        return lambda observations: list(self._workers.map(encode, observations))
+        return encode
+
+    def _stage(self, frames: Sequence[Picture], candidates: Sequence[Detection]) -> list[_Encoded]:
+        def encode(pipeline: Pipeline) -> list[_Encoded]:
+            spotted = Detections.of(candidates, np.arange(len(frames)))
+            found = pipeline.locator().sight(Photos(frames), spotted)
+            # Skip very weak detections: most are clothes, and a face is sampled again in 0.2 s.
+            weak = found.flawed | (found.confidence < TUNED.covered_sure)
+            found = found.take(~(found.doubtful & weak))
+            results: list[_Encoded] = [(None, None)] * len(frames)
+            for at, flaw in zip(found.photo.tolist(), found.flaw.tolist(), strict=True):
+                results[at] = None, flaw
+            sound = found.take(~found.flawed)
+            for at, face in zip(sound.photo.tolist(), pipeline.sign(sound), strict=True):
+                results[at] = face, face.flaw if face else None
+            return results
+
+        return self._extractor.run(encode, self._scheduler.workers)
 
 
 def _one_ahead(runs: Iterator[list[Frame]], decoder: Executor) -> Iterator[list[Frame]]:
@@ -105,11 +124,6 @@ def _one_ahead(runs: Iterator[list[Frame]], decoder: Executor) -> Iterator[list[
     while run := job.result():
         job = decoder.submit(lambda: next(runs, []))
         yield run
-
-
-def _worth_encoding(doubtful: Sighting) -> bool:
-    """Skip very weak detections: most are clothes, and a real face is sampled again in 0.2 s."""
-    return not doubtful.flaw and doubtful.confidence >= TUNED.covered_sure
 
 
 def _is_clip(path: Path) -> bool:

@@ -11,11 +11,17 @@ from facesig._arrays import Image
 from facesig.errors import MissingExtraError
 from facesig.faces.align import SIZE, TEMPLATE, invert, transform
 from facesig.faces.boxes import Detection
-from facesig.faces.detect import distinct
-from facesig.faces.tuning import TUNED
+from facesig.faces.pipeline.records import Detections
 from facesig.media.picture import reduced
 
 _FILE = "haarcascade_frontalface_alt2.xml"
+
+_SIDE = 640  # pixels searched along the longer side
+_SMALLEST = 40  # pixels of a face there; a smaller one has too few keypoints
+_MARGIN = 0.12  # lets the window pass the edge of a tight crop
+_VOTES = 3  # overlapping windows, since a lone one is often no face
+_ROTATIONS = (0, 20, -20)  # degrees; the cascade itself allows about 10
+_KEPT = (0.8, 1.0)  # of its square, whose sides show background
 
 
 class Cascade:
@@ -32,14 +38,14 @@ class Cascade:
 
     def search(self, image: Image) -> list[Detection]:
         """Give the faces. Their points are only where a frontal face would have them."""
-        small, matrix = reduced(image, TUNED.cascade_side / max(image.shape[:2]))
-        margin = round(TUNED.cascade_margin * min(small.shape[:2]))
+        small, matrix = reduced(image, _SIDE / max(image.shape[:2]))
+        margin = round(_MARGIN * min(small.shape[:2]))
         grey = np.pad(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), margin, "edge")
         grey = cv2.equalizeHist(grey)  # the cascade skips windows of low contrast
         back = invert(matrix + np.array([0, 0, margin]))
-        for degrees in TUNED.cascade_rotations:
+        for degrees in _ROTATIONS:
             if found := self._turned(grey, degrees):
-                return [face.moved(back) for face in distinct(found)]
+                return [face.moved(back) for face in Detections.of(found).distinct().listed()]
         return []
 
     def _turned(self, grey: Any, degrees: float) -> list[Detection]:
@@ -48,14 +54,14 @@ class Cascade:
         height, width = grey.shape
         turn = np.asarray(cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), np.float64)
         turned = cv2.warpAffine(grey, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
-        least, smallest = TUNED.cascade_votes, (TUNED.cascade_smallest,) * 2
+        least, smallest = _VOTES, (_SMALLEST,) * 2
         squares, votes = self._own.classifier.detectMultiScale2(
             turned, 1.1, least - 1, minSize=smallest
         )
         found = []
         for (x, y, side, _), count in zip(squares, votes, strict=True):
             centre = transform([[x + side / 2, y + side / 2]], invert(turn))[0]
-            reach = np.multiply(TUNED.cascade_kept, side / 2)
+            reach = np.multiply(_KEPT, side / 2)
             x1, y1, x2, y2 = np.r_[centre - reach, centre + reach].tolist()
             points = (centre + (TEMPLATE / SIZE - 0.5) * side).astype(np.float32)
             found.append(Detection((x1, y1, x2, y2), float(count / (count + least)), points))

@@ -1,0 +1,48 @@
+"""The stages that ask the detector again about a face: from close by, and turned."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from facesig._arrays import Flags, Ids
+from facesig.faces.pipeline.detectors import Detector, YuNet
+from facesig.faces.pipeline.records import Detections, Faces
+from facesig.faces.tuning import TUNED
+
+_TURNED = 96  # pixels across each look at a turned face
+_ROLLS = np.arange(0.0, 360, 45)
+
+
+def confirm(detector: Detector, faces: Faces) -> tuple[Faces, Flags]:
+    """Look at each candidate from close by, and flag those that are faces.
+
+    The close look's points are preferred, unless it was much less sure than the search.
+    """
+    close = detector.again(faces)
+    close = close.take(close.confidence > faces.confidence[close.photo] - TUNED.second_look_slack)
+    faces = with_detections(faces, close.photo, close)
+    return faces, faces.confidence >= TUNED.confirmed
+
+
+def right_way_up(detector: Detector, faces: Faces, unsure: Flags) -> tuple[Faces, Ids]:
+    """Try these faces at every eighth of a turn, and give the rows that get new points.
+
+    YuNet puts upright points on a face that is tilted far or upside down, and strangers who are
+    aligned on such points look alike. BlazeFace finds no such face.
+    """
+    unsure = unsure & ((faces.confidence < TUNED.yunet_upright) | (abs(faces.roll) >= 45))
+    rows = np.flatnonzero(unsure & isinstance(detector, YuNet))
+    if not len(rows):
+        return faces, rows
+    tries = rows.repeat(len(_ROLLS))
+    rolls = np.tile(_ROLLS, len(rows))
+    found = detector.again(faces.take(tries), rolls, _TURNED)
+    upright, found = rolls[found.photo] == 0, replace(found, photo=tries[found.photo])
+    to_beat = np.maximum(faces.confidence, found.highest(found.confidence * upright, len(faces)))
+    needed = np.maximum(to_beat + TUNED.yunet_rotation_gain, TUNED.yunet_upright)
+    best = found.take(found.best_rows(found.confidence * (found.confidence >= needed[found.photo])))
+    return with_detections(faces, best.photo, best), best.photo
+
+
+def with_detections(faces: Faces, rows: Ids, found: Detections) -> Faces:
+    return faces.put(rows, replace(found, photo=faces.photo[rows]))

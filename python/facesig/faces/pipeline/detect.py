@@ -1,0 +1,212 @@
+"""The first stage: searches whole photos for candidates, at several scales and on their sides."""
+
+from dataclasses import replace
+from itertools import pairwise, product
+from math import ceil
+
+import numpy as np
+
+from facesig._arrays import Ids
+from facesig.faces.align import Affine, compose, invert, matrix_of, window
+from facesig.faces.pipeline.detectors import BlazeFace, Detector, YuNet
+from facesig.faces.pipeline.photos import Photos
+from facesig.faces.pipeline.records import Detections, Reals
+from facesig.faces.tuning import TUNED
+from facesig.media.picture import LARGE_PHOTO
+from facesig.networks.windows import Windows
+
+_SMALL, _BORDER = 192, 48  # pixels of a photo, and round it, in the pass for the largest faces
+_BLAZEFACE_SIDE = 512  # pixels; its smallest window then needs no finer image
+_TURNED = 96  # pixels across a look at a candidate on its side
+
+
+def detect(detector: Detector, photos: Photos) -> Detections:
+    """Give the candidates in photos that may be upright, on their sides, or both."""
+    rows = np.arange(len(photos))
+    if not isinstance(detector, YuNet):
+        return detect_turned(detector, photos, rows, 0 * rows)
+    hints = _at_every_scale(detector, photos, rows, 0 * rows, TUNED.hint)
+    found = hints.take(hints.confidence >= TUNED.candidate)
+    sideways = _glance_sideways(detector, photos, found) + _follow(detector, photos, hints)
+    if not len(sideways := sideways.take(sideways.confidence >= TUNED.yunet_upright)):
+        return found
+    best = _surest_upright(found, sideways)
+    sideways = best.take(abs(best.roll) > 45)
+    # Where one face is on its side, others may be, which only a full search would show.
+    rows, turns = np.unique([sideways.photo, np.where(sideways.roll > 0, 1, 3)], axis=1)
+    return _surest_upright(found, sideways + _at_every_scale(detector, photos, rows, turns))
+
+
+def detect_turned(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> Detections:
+    """Give the candidates that are upright after so many quarter turns, anticlockwise."""
+    if isinstance(detector, YuNet):
+        return _at_every_scale(detector, photos, rows, turns)
+    found = detect_large(detector, photos, rows, turns)
+    small = found.highest(found.sides, len(photos))[rows] < photos.sides[rows] / 3
+    return (found + _blazeface_tiles(detector, photos, rows[small], turns[small])).distinct()
+
+
+def detect_large(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> Detections:
+    """Give the faces that BlazeFace sees in each whole photo, or else with a margin round it."""
+    centres, sides = photos.sizes[rows] / 2, photos.sides[rows]
+    found = _blazeface(detector, photos, rows, turns, centres, sides)
+    none = ~np.isin(rows, found.photo)  # perhaps tight crops
+    again = rows[none], turns[none], centres[none], 1.6 * sides[none]
+    return found + _blazeface(detector, photos, *again)
+
+
+def overview_scale(sides: Ids) -> Reals:
+    """Give the scale at which photos with these longer sides are searched first."""
+    scales = np.minimum(1.0, TUNED.yunet_side / sides)
+    return np.where(sides > LARGE_PHOTO, _halvings(scales), scales)
+
+
+def _halvings(scales: Reals) -> Reals:
+    """Round down to a scale that halving reaches, which is the one fast way to shrink."""
+    return np.asarray(2 ** np.floor(np.log2(scales)))
+
+
+def _at_every_scale(
+    yunet: YuNet, photos: Photos, rows: Ids, turns: Ids, least: float | None = None
+) -> Detections:
+    sides = photos.sides[rows]
+    scales = overview_scale(sides)
+    found = _whole(yunet, photos, rows, turns, scales, least=least)
+    # YuNet misses faces that are over about 300 pixels, or that fill the frame.
+    unsure = found.highest(found.confidence, len(photos))[rows] < TUNED.yunet_rerun
+    again = unsure | (sides * scales > TUNED.yunet_small_photo)
+    found += _whole(yunet, photos, rows[again], turns[again], _SMALL / sides[again], _BORDER, least)
+    for finer in (TUNED.tiles_always, TUNED.tiles_finest) if (scales < 1).any() else ():
+        wanted = (scales < finer) & [finer <= photos.pictures[row].search_scale for row in rows]
+        if finer == TUNED.tiles_finest:
+            likely = found.confidence >= TUNED.tile_candidate
+            inverse = found.highest(likely / np.maximum(found.sides, 1), len(photos))[rows]
+            wanted &= (inverse == 0) | (scales < inverse * TUNED.tiles_small_face)
+        scales = np.where(wanted, finer, scales)
+        found += _in_tiles(yunet, photos, rows[wanted], turns[wanted], scales[wanted])
+    return found.distinct()
+
+
+def _glance_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detections:
+    """Search each side, reduced, of photos that are large or have no surely upright face."""
+    large = photos.sides > TUNED.yunet_side
+    unsure = found.highest(found.confidence, len(photos)) < TUNED.yunet_upright
+    rows = np.flatnonzero(large | unsure).repeat(2)
+    scales = np.where(large, TUNED.sideways_large, TUNED.sideways_small) / photos.sides
+    return _whole(yunet, photos, rows, np.resize([1, 3], len(rows)), np.minimum(scales, 1)[rows])
+
+
+def _follow(yunet: YuNet, photos: Photos, hints: Detections) -> Detections:
+    """Look at each weak candidate on its sides, which costs far less than a search of the photo."""
+    weak = hints.take((hints.confidence < yunet.sure) & (hints.sides >= TUNED.hint_side))
+    if not len(weak):
+        return weak
+    twice = photos.cut_out(weak).take(np.arange(len(weak)).repeat(2))
+    found = yunet.again(twice, np.resize([90.0, -90.0], len(twice)), _TURNED)
+    return replace(found, photo=twice.photo[found.photo])
+
+
+def _surest_upright(upright: Detections, sideways: Detections) -> Detections:
+    """Of two detections of a face, the one on its side must be plainly surer to be kept."""
+    handicapped = sideways.confidence - TUNED.yunet_rotation_gain
+    return (upright + sideways).distinct(np.concatenate([upright.confidence, handicapped]))
+
+
+def _turned(photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> tuple[Windows, Affine]:
+    """Give each photo, scaled and turned, as a window, and the matrix from the photo to that."""
+    image, to_image = photos.whole(rows, np.minimum(scales, 1))
+    height, width = np.array([photos.images[index].shape[:2] for index in image.tolist()]).T
+    shifts = np.choose(turns, [0, 1j * (width - 1), width - 1 + 1j * (height - 1), height - 1])
+    zoom = np.maximum(scales, 1)
+    turning = matrix_of(
+        zoom * np.array([1, -1j, -1, 1j])[turns], zoom * shifts + (zoom - 1) * (0.5 + 0.5j)
+    )
+    sizes = np.rint(zoom * np.where(turns % 2, [width, height], [height, width])).astype(np.int64).T
+    return Windows(photos.images, image, turning, sizes), compose(turning, to_image)
+
+
+def _scanned(
+    yunet: YuNet, whole: Windows, which: Ids, corners: Ids, sizes: Ids, least: float | None = None
+) -> Detections:
+    """Scan parts of these windows. Give the faces in the windows' pixels, with each one's part."""
+    matrices = whole.matrices[which]
+    matrices[..., 2] -= corners
+    parts = Windows(whole.images, whole.image[which], matrices, sizes + -sizes % YuNet.STEP)
+    found = yunet.scan(parts, least)
+    shifts = corners[found.photo].astype(np.float32)
+    return replace(
+        found, boxes=found.boxes + np.tile(shifts, 2), points=found.points + shifts[:, None]
+    )
+
+
+def _whole(
+    yunet: YuNet,
+    photos: Photos,
+    rows: Ids,
+    turns: Ids,
+    scales: Reals,
+    border: int = 0,
+    least: float | None = None,
+) -> Detections:
+    if not len(rows):
+        return Detections.of([])
+    whole, matrices = _turned(photos, rows, turns, scales)
+    corners, sizes = np.full((len(rows), 2), -border), whole.sizes + 2 * border
+    found = _scanned(yunet, whole, np.arange(len(rows)), corners, sizes, least)
+    return _in_photos(found, rows, matrices)
+
+
+def _in_tiles(yunet: YuNet, photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> Detections:
+    """Give the small faces. Tiles overlap, so that one on a seam lies whole in both."""
+    if not len(rows):
+        return Detections.of([])
+    (whole, matrices), margin = _turned(photos, rows, turns, scales), TUNED.tile_margin
+    tiles = [
+        (which, left, top, right, bottom)
+        for which, (height, width) in enumerate(whole.sizes.tolist())
+        for (top, bottom), (left, right) in product(_spans(height), _spans(width))
+    ]
+    which, own = np.array(tiles)[:, 0], np.array(tiles)[:, 1:]
+    corners = np.maximum(own[:, :2] - margin, 0)
+    sizes = np.minimum(own[:, :1:-1] + margin, whole.sizes[which]) - corners[:, ::-1]
+    found = _scanned(yunet, whole, which, corners, sizes, TUNED.tile_candidate)
+    # Two tiles may each place a face's centre just inside the other, so both claim the seam.
+    own, slack, centres = own[found.photo], margin / 4, found.centres
+    inside = ((centres > own[:, :2] - slack) & (centres < own[:, 2:] + slack)).all(axis=1)
+    found = found.take(inside & (found.sides <= 2 * margin))
+    return _in_photos(found, rows[which], matrices[which])
+
+
+def _spans(length: int) -> list[tuple[int, int]]:
+    count = ceil(length / (TUNED.yunet_side - 2 * TUNED.tile_margin))
+    return list(pairwise(np.linspace(0, length, count + 1, dtype=int).tolist()))
+
+
+def _blazeface_tiles(blazeface: Detector, photos: Photos, rows: Ids, turns: Ids) -> Detections:
+    sides, centres, which = photos.sides[rows] / 2.5, list[tuple[float, ...]](), list[int]()
+    for at, (size, side) in enumerate(
+        zip(photos.sizes[rows].tolist(), sides.tolist(), strict=True)
+    ):
+        steps = (np.linspace(side / 2, n - side / 2, max(1, round(2 * n / side - 1))) for n in size)
+        centres += product(*steps)
+        which += [at] * (len(centres) - len(which))
+    return _blazeface(blazeface, photos, rows[which], turns[which], np.array(centres), sides[which])
+
+
+def _blazeface(
+    blazeface: Detector, photos: Photos, rows: Ids, turns: Ids, centres: Reals, sides: Ids | Reals
+) -> Detections:
+    if not len(rows):
+        return Detections.of([])
+    image, to_image = photos.whole(rows, np.minimum(1.0, _BLAZEFACE_SIDE / photos.sides[rows]))
+    matrices = window(centres, sides, BlazeFace.CLOSE, 90 * turns)
+    sizes = np.full((len(rows), 2), BlazeFace.CLOSE)
+    found = blazeface.scan(
+        Windows(photos.images, image, compose(matrices, invert(to_image)), sizes)
+    )
+    return _in_photos(found.take(abs(found.roll) < 45), rows, matrices)  # the rest are errors
+
+
+def _in_photos(found: Detections, rows: Ids, matrices: Affine) -> Detections:
+    """Take detections from windows to their photos, given the matrices that lead the other way."""
+    return replace(found.moved(invert(matrices)[found.photo]), photo=rows[found.photo])

@@ -1,0 +1,99 @@
+"""An engine cuts windows from images and runs a network on them. Only it knows the device."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from facesig._arrays import Floats, Ids
+from facesig._threads import raise_if_stopped
+from facesig.networks.graph import Array, Graph, Network
+from facesig.networks.runner import load_parts
+from facesig.networks.windows import GREY, Windows, cut
+
+_BLOCK = 1 << 17  # pixels that are cut at once: their floats then stay in the cache
+
+Loaded = Any  # a graph, in the form that its engine runs
+
+
+class Peaks(NamedTuple):
+    """The cells of a detector's grids that score high, and the `(n, k)` values of each."""
+
+    window: Ids
+    cell: Ids
+    score: Floats
+    values: Floats
+
+
+class Engine(Protocol):
+    """A graph's first input is `(n, 3, height, width)` RGB in 0..255. Results are on the host."""
+
+    def load(self, graph: Graph, *fewer: int, int8: bool = False) -> list[Loaded]:
+        """Load a graph, and for each number in `fewer`, the part that gives only so many outputs.
+
+        They share their weights. With `int8`, a CPU rounds the costliest layers to 8 bits.
+        """
+
+    def run(self, network: Loaded, windows: Windows, *given: Floats) -> list[Array]:
+        """Give each output for one or more windows of one size. `given` are the other inputs."""
+
+    def peaks(self, network: Loaded, windows: Windows, least: float) -> Peaks:
+        """Run a detector, which gives `(n, cells)` scores and `(n, k, cells)` values."""
+
+
+def engine_for(device: str) -> Engine:
+    if device == "cpu":
+        return CpuEngine()
+    from facesig.networks.torch_engine import TorchEngine
+
+    return TorchEngine(device)
+
+
+class CpuEngine:
+    """Cuts with OpenCV, and runs on ONNX Runtime and our core, on the calling thread alone.
+
+    Each window goes through the network alone, so no batch changes a result.
+    """
+
+    def load(self, graph: Graph, *fewer: int, int8: bool = False) -> list[Network]:
+        return load_parts(graph, [len(graph.outputs), *fewer], int8=int8)
+
+    def run(self, network: Network, windows: Windows, *given: Floats) -> list[Array]:
+        def outputs(row: int, pixels: Floats) -> list[Array]:
+            return network(pixels, *[more[row : row + 1] for more in given])
+
+        return _gathered(outputs, windows)
+
+    def peaks(self, network: Network, windows: Windows, least: float) -> Peaks:
+        return Peaks(*_gathered(partial(_peaks, network, least), windows))
+
+
+def _peaks(network: Network, least: float, row: int, pixels: Floats) -> Sequence[Array]:
+    (scores,), (values,) = network(pixels)
+    (cells,) = (scores >= least).nonzero()
+    return np.full(len(cells), row), cells, scores[cells], values.T[cells]
+
+
+def _gathered(results: Callable[[int, Floats], Sequence[Array]], windows: Windows) -> list[Array]:
+    """Cut each window, and join the results that it gives, in the windows' order."""
+    found: list[Sequence[Array]] = [()] * len(windows)
+    for rows, height, width in windows.blocks(_BLOCK):
+        raise_if_stopped()
+        for row, pixels in zip(rows.tolist(), _cut(windows, rows, height, width), strict=True):
+            found[row] = results(row, pixels)
+    return [np.concatenate(column) for column in zip(*found, strict=True)]
+
+
+def _cut(windows: Windows, rows: Ids, height: int, width: int) -> Floats:
+    """Give `(n, 1, 3, height, width)`: each window as a batch of one."""
+    crops = np.empty((len(rows), height, width, 3), np.uint8)
+    border = cv2.BORDER_REPLICATE if windows.replicate else cv2.BORDER_CONSTANT
+    for crop, row in zip(crops, rows.tolist(), strict=True):
+        cut(windows.images[windows.image[row]], windows.matrices[row], crop, border)
+    planes = np.empty((3, len(rows), height, width), np.uint8)
+    cv2.split(crops.reshape(-1, width, 3), list(planes.reshape(3, -1, width)))
+    if windows.painted is not None:
+        np.copyto(planes, GREY, where=windows.painted[rows])
+    return planes.swapaxes(0, 1).astype(np.float32, order="C")[:, None]

@@ -1,0 +1,105 @@
+"""Runs SFace with the occlusion head, which finds covers and says how to align a crop better."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from facesig._arrays import Flags, Floats
+from facesig.faces.align import SIZE, TEMPLATE, Affine, as_complex, compose, invert, then
+from facesig.faces.pipeline.records import Faces, Reals, Rows
+from facesig.faces.tuning import TUNED
+from facesig.networks.engine import Engine, Loaded
+from facesig.recipes.sface import regions
+from facesig.recipes.sface.heads import circumstances
+
+_HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
+_KNOWN_LOGIT = 1.5  # for what the frame or the caller hides, which says nothing either way
+
+
+@dataclass(frozen=True, eq=False)
+class Looks(Rows):
+    """What SFace and the head made of one crop of each face.
+
+    Attributes:
+        matrices: from the photo to the crop.
+        better: from the photo to the crop that the head would take.
+        error: how far it would move the five points, in pixels of the crop.
+        vectors: `(n, 5, 128)`: the whole face and its four halves.
+        length: of the embedding, which is short for what is no face.
+        hidden: `(n, 112, 112)` flags. A face that is plainly bare has none.
+        coverage: `(n, 8)`: the share of each patch that is hidden.
+        certainty: the median logit of the hidden part of the face.
+    """
+
+    matrices: Affine
+    better: Affine
+    error: Reals
+    vectors: Floats
+    length: Floats
+    attributes: Floats
+    hidden: Flags
+    coverage: Floats
+    certainty: Floats
+
+    @property
+    def covered(self) -> Flags:
+        return np.asarray(~regions.unspoilt(self.coverage).all(axis=1))
+
+    def hidden_in(self, faces: Faces, matrices: Affine) -> Flags:
+        """Give the hidden pixels of other crops of the same faces."""
+        carry = compose(matrices, invert(self.matrices))
+        hidden = np.array(list(map(regions.moved, self.hidden, carry)))
+        for row, known in regions.known_hidden(faces, matrices).items():
+            hidden[row] |= known
+        return hidden
+
+
+class OcclusionHead:
+    """`network` is `Trained.look`, as the engine loaded it."""
+
+    def __init__(self, engine: Engine, network: Loaded) -> None:
+        self._engine, self._network = engine, network
+
+    def align(self, faces: Faces) -> tuple[Looks, Flags]:
+        """Give the last look at each face, and flag those that needed more than one.
+
+        The first is aligned on the mesh. Where a face is covered, turned or askew in it, the head's
+        advice is followed until it has little more to give.
+        """
+        looks = self.look(faces, regions.alignments(faces)[0])
+        askew = (abs(faces.pose[:, 0]) > TUNED.realign_yaw) | (looks.error > TUNED.realign_error)
+        hard = ~faces.flawed & (askew | (looks.coverage.max(axis=1) > TUNED.realign_coverage))
+        rows, first = np.flatnonzero(hard), looks
+        for _ in range(TUNED.most_looks - 1):
+            if len(rows):
+                looks = looks.put(rows, self.look(faces.take(rows), looks.better[rows]))
+                rows = rows[looks.error[rows] > TUNED.settled_error]
+        unchanged = hard & ~askew & ~looks.covered  # a false alarm: the mesh aligned it well
+        return looks.put(unchanged, first.take(unchanged)), hard & ~unchanged
+
+    def look(self, faces: Faces, matrices: Affine) -> Looks:
+        windows, given = faces.windows(matrices, SIZE), circumstances(faces.pose[:, 0])
+        *read, logits, turns, shifts = self._engine.run(self._network, windows, given)
+        turn, shift = as_complex(turns), as_complex(shifts)
+        error = abs((turn[:, None] - 1) * as_complex(TEMPLATE) + shift[:, None]).mean(axis=1)
+        covers = _covers(faces, matrices, logits[:, 0])
+        return Looks(matrices, then(matrices, turn, shift), error, *read, *covers)
+
+
+def _covers(faces: Faces, matrices: Affine, logits: Floats) -> tuple[Flags, Floats, Floats]:
+    """Measure the covers at the crop's full size, but only where there may be one."""
+    hidden = np.zeros((len(faces), SIZE, SIZE), np.bool_)
+    coverage = np.zeros((len(faces), len(regions.PATCHES)), np.float32)
+    certainty, known = np.zeros(len(faces), np.float32), regions.known_hidden(faces, matrices)
+    possible = regions.most_coverage(logits > _HIDDEN) > 0.8 * TUNED.realign_coverage
+    outlines = regions.outlines(faces, matrices)
+    for row in {*np.flatnonzero(possible).tolist(), *known}:
+        seen = cv2.resize(logits[row], (SIZE, SIZE))
+        if row in known:
+            seen[known[row]] = _KNOWN_LOGIT
+        hidden[row] = seen > _HIDDEN
+        coverage[row] = regions.coverage(hidden[row], outlines[row])
+        if len(cover := seen[hidden[row] & regions.FACE]):
+            certainty[row] = np.partition(cover, len(cover) // 2)[len(cover) // 2]
+    return hidden, coverage, certainty
