@@ -14,7 +14,7 @@ _Weights: TypeAlias = NDArray[np.float64] | None
 _Batch: TypeAlias = tuple[_Floats, NDArray[np.bool_] | None, _Floats | None]
 # vectors, attributes, masks, coarse codes, fine codes: see cpp/search/layout.h
 _Segment: TypeAlias = tuple[_Floats, _Floats, NDArray[np.uint64], _Bytes, _Bytes]
-_Codes: TypeAlias = tuple[_Bytes, _Bytes]
+_Checksums: TypeAlias = NDArray[np.uint32]  # by slot, with any stride
 
 BLOCK_ROWS: int
 GROUP_ROWS: int
@@ -37,7 +37,9 @@ class Layout:
     def __init__(
         self, patches: int, numbers: int, attributes: int, metric: Metric = ...
     ) -> None: ...
-    def pooled(self) -> Layout: ...
+    def uses_sketch(self, probes: int, floor: float) -> bool: ...
+    @property
+    def sketch_bytes(self) -> int: ...  # of a group; 0 if such rows have no sketch
     @property
     def patches(self) -> int: ...
     @property
@@ -52,7 +54,7 @@ class Layout:
     def fine_bytes(self) -> int: ...
 
 def encode(layout: Layout, rows: _Batch, segment: _Segment, at: int) -> None: ...
-def encode_pooled(layout: Layout, segment: _Segment, pooled: _Codes, at: int, end: int) -> None: ...
+def encode_sketch(layout: Layout, segment: _Segment, sketch: _Bytes, at: int, end: int) -> None: ...
 
 # A read-only float32 copy with this many axes, which adds axes of 1 after the first. None unless
 # `source` is a C-ordered array of ordinary, finite floats.
@@ -71,6 +73,21 @@ def find_ids(ids: _Ints, covered: int, order: _Ints | None, wanted: _Ints, /) ->
 # For each span of the text, the first with the same bytes; -1 if those are `nobody`.
 def first_equal(text: Any, spans: NDArray[Any], nobody: bytes) -> NDArray[np.int32]: ...
 
+# For each span of the text, whether it passes its checksum; and a hash of its bytes.
+def sound_spans(text: Any, spans: NDArray[Any]) -> NDArray[np.bool_]: ...
+def span_hashes(text: Any, spans: NDArray[Any]) -> NDArray[np.uint64]: ...
+
+# A read-only map that keeps no descriptor open. Not on Windows.
+def map_file(descriptor: int, size: int, scattered: bool) -> _Bytes: ...
+
+class DamagedRowError(Exception): ...
+
+# See cpp/search/verifier.h.
+class Verifier:
+    def __init__(
+        self, rows: _Checksums, codes: _Checksums, sketch: _Checksums | None, earlier: Verifier | None
+    ) -> None: ...
+
 class Table:
     def __init__(
         self,
@@ -80,8 +97,10 @@ class Table:
         slots: int,
         ids: _Ints | None,
         live: NDArray[np.bool_] | None,
-        pooled: Sequence[_Codes],
+        sketches: Sequence[_Bytes],
+        verifier: Verifier | None,
     ) -> None: ...
+    def verify(self, slots: _Ints) -> None: ...
     # scores, ids, slots, and the number of pairs scored in float32
     def top(
         self,

@@ -171,7 +171,7 @@ def test_a_network_that_cannot_be_split_gives_one_patch(tmp_path, photo, kind, m
     expected = fs.Extractor(network, device="cpu").extract(photo, limit=1)[0].signature.features
     monkeypatch.setattr(placement, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    for device in ("cpu", "auto"):
+    for device in ("cpu", "cuda"):
         with OtherDevice():
             (face,) = (ours := fs.Extractor(recipe, device=device)).extract(photo, limit=1)
         np.testing.assert_allclose(face.signature.features, expected, atol=1e-4)
