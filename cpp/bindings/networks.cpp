@@ -1,4 +1,4 @@
-// Bindings of the depthwise-separable network.
+// Bindings of the depthwise-separable network, and of cutting its input out of an image.
 #include <array>
 
 #include "bindings/common.h"
@@ -12,6 +12,30 @@ Convolution convolution_of(const py::tuple& arrays, size_t weights_each) {
   const size_t outputs = py::len(arrays[0]);
   return {outputs, data_of<float>(arrays[0], outputs * weights_each),
           data_of<float>(arrays[1], outputs), data_of<float>(arrays[2], outputs)};
+}
+
+py::array_t<float> cut_windows(const py::list& images, py::handle back,
+                               const std::vector<int>& samples, size_t height, size_t width,
+                               bool replicate) {
+  const size_t count = samples.size();
+  const float* matrices = data_of<float>(back, 6 * count);
+  std::vector<Window> windows;
+  for (size_t i = 0; i < count; ++i) {
+    const auto image = images[i].cast<py::array>();
+    const auto rows = size_t(image.shape(0)), columns = size_t(image.shape(1));
+    if (!rows || !columns || rows * columns > INT32_MAX || std::max(rows, columns) > 1 << 24 ||
+        samples[i] < 1)
+      throw py::value_error("an image is empty or too large, or has no samples");
+    windows.push_back({data_of<uint8_t>(image, rows * columns * 3), int32_t(rows), int32_t(columns),
+                       matrices + 6 * i, samples[i], replicate});
+  }
+  auto planes = new_array<float>(count, 3, height, width);
+  float* const out = planes.mutable_data();
+  without_gil([&](const Context& context) {
+    for (size_t i = 0; i < count; ++i)
+      context.level->network.cut_window(windows[i], height, width, out + i * 3 * height * width);
+  });
+  return planes;
 }
 
 void add_cells(SeparableNetwork& network, const py::list& cells) {
@@ -41,6 +65,8 @@ py::list run_network(const SeparableNetwork& network, py::handle image,
 }  // namespace
 
 void bind_networks(py::module_& module) {
+  module.def("cut_windows", &cut_windows, "images"_a, "back"_a, "samples"_a, "height"_a, "width"_a,
+             "replicate"_a);
   py::class_<SeparableNetwork>(module, "SeparableNetwork")
       .def(py::init([](std::array<size_t, 3> image, std::array<float, 2> scaling,
                        const py::tuple& stem,

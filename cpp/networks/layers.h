@@ -1,4 +1,5 @@
-// The layers of a depthwise-separable network, as the plain data that a SIMD level takes.
+// The layers of a depthwise-separable network and its input, as the plain data that a SIMD level
+// takes.
 //
 // The image is (channels, height, width) floats, and a map is (height, width, channels). Every
 // layer ends in a bias and a PReLU.
@@ -62,7 +63,17 @@ struct Pointwise {
   Activation activation;
 };
 
+// A turned and scaled view of an image, whose RGB pixels lie row after row.
+struct Window {
+  const uint8_t* pixels;
+  int32_t height, width;  // of the image
+  const float* back;      // 2 x 3, from the window's pixels to the image's
+  int samples;            // that are averaged for each pixel, each way
+  bool replicate;         // beyond its edge the image repeats its last pixels, or else is black
+};
+
 struct NetworkKernels {
+  void (*cut_window)(const Window&, size_t height, size_t width, float* planes);
   // `strip` is room for three rows of the image, and six pixels more.
   void (*stem_row)(const Stem&, const float* image, size_t y, float* strip, float* out);
   // `rows` lie above, at and below the one to be made, and `row` is room for that.

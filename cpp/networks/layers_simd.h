@@ -6,6 +6,7 @@
 
 #include "kernels/panel_simd.h"
 #include "networks/layers.h"
+#include "networks/windows_simd.h"
 
 namespace facesig::FACESIG_LEVEL {
 
@@ -172,6 +173,7 @@ inline void pointwise(const Pointwise& layer, Rounded in, size_t pixels, float* 
   }
 }
 
-constexpr NetworkKernels kNetworkKernels{stem_row, depthwise_row, round_pixels, pointwise};
+constexpr NetworkKernels kNetworkKernels{cut_window, stem_row, depthwise_row, round_pixels,
+                                         pointwise};
 
 }  // namespace facesig::FACESIG_LEVEL

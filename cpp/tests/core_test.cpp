@@ -377,6 +377,15 @@ void test_network(const Level& level, size_t height, size_t width, size_t stride
          "a separable network");
 }
 
+// Under the sanitizers, this shows that no read passes the image's last byte.
+void test_window(const Level& level) {
+  const std::vector<uint8_t> pixels{10, 20, 30, 50, 60, 70};
+  const float back[] = {0.5f, 0, -0.5f, 0, 1, 0}, wanted[] = {5, 10, 30, 50, 25, 0};
+  std::vector<float> got(3 * 6);
+  level.network.cut_window({pixels.data(), 1, 2, back, 1, false}, 1, 6, got.data());
+  expect(std::equal(wanted, wanted + 6, got.begin()) && got[14] == 50, "a window");
+}
+
 void test_quota() {
   const auto root = std::filesystem::temp_directory_path() /
                     ("facesig-" + std::to_string(std::random_device()()));
@@ -404,6 +413,7 @@ int main(int argc, char** argv) {
   expect(crc32("123456789", 9) == 0xcbf43926, "CRC-32's check value");
   for (const Level* level : usable_levels()) {
     std::printf("level %s\n", level->name);
+    test_window(*level);
     const Context context{level, nullptr};
     for (size_t d = 1; d <= 33; ++d)
       test_search(context, Layout(1 + 2 * (d - 1) % 64, d, d), 70, d % 2);

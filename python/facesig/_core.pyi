@@ -85,7 +85,11 @@ class DamagedRowError(Exception): ...
 # See cpp/search/verifier.h.
 class Verifier:
     def __init__(
-        self, rows: _Checksums, codes: _Checksums, sketch: _Checksums | None, earlier: Verifier | None
+        self,
+        rows: _Checksums,
+        codes: _Checksums,
+        sketch: _Checksums | None,
+        earlier: Verifier | None,
     ) -> None: ...
 
 class Table:
@@ -153,6 +157,16 @@ def gram(
     x: NDArray[Any], y: NDArray[Any], kernel: GramKernel, gamma: float, degree: float, coef0: float
 ) -> NDArray[Any]: ...
 def vlad(sets: Sequence[NDArray[Any]], codebook: NDArray[Any], power: float) -> NDArray[Any]: ...
+
+# (n, 3, height, width), from RGB images and the (n, 2, 3) matrices that lead back into them
+def cut_windows(
+    images: list[NDArray[np.uint8]],
+    back: _Floats,
+    samples: list[int],
+    height: int,
+    width: int,
+    replicate: bool,
+) -> _Floats: ...
 
 _Layer = tuple[_Floats, _Floats, _Floats]  # a convolution's weights and bias, and PReLU's slopes
 

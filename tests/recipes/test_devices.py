@@ -3,6 +3,7 @@
 import threading
 import time
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,7 @@ from child import run_code
 from cli_runner import run
 from facesig import Extractor, Matcher, Signatures
 from facesig.errors import ModelError
-from facesig.faces.align import window
+from facesig.faces.align import invert, warp, window
 from facesig.networks import windows
 from facesig.networks.backbones import VGG
 from facesig.networks.devices import pick_device
@@ -120,19 +121,22 @@ def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, rec
 
 
 @pytest.mark.parametrize("replicate", [False, True])
-def test_both_engines_cut_the_same_windows(rng, replicate):
+def test_both_engines_cut_the_same_windows(rng, level, replicate):
     shapes = (40, 70), (300, 200), (1, 1)
     smooth = (np.indices((*shape, 3)).sum(0) * 5 % 256 // 2 + 60 for shape in shapes)
     images, image = windows.Images(x.astype(np.uint8) for x in smooth), np.array([0, 1, 1, 2, 0])
     centres = [(5, 5), (100, 150), (190, 20), (0, 0), (16, 16)]
-    matrices = window(centres, [50, 260, 90, 4, 32], 32, [20, -130, 0, 0, 0])
+    back = np.float32(invert(window(centres, [50, 260, 90, 4, 32], 32, [20, -130, 0, 0, 0])))
     painted = rng.random((5, 32, 32)) < 0.1
-    some = windows.Windows(images, image, matrices, np.full((5, 2), 32), replicate, painted)
+    some = windows.Windows(images, image, back, np.full((5, 2), 32), replicate, painted)
     add = Builder()
     graph = add.graph(["x"], [add("Identity", "x")]).taking(3, 32, 32)
     with OtherDevice():
         here, there = (e.run(*e.load(graph), some)[0] for e in (CpuEngine(), TorchEngine(DEVICE)))
-    assert here.std() > 20 and abs(here - there).max() <= 4 and abs(here - there).mean() < 0.3
+    assert here.std() > 20 and abs(here - there).max() < 0.01
+    for crop, at, matrix, grey in zip(here, image, invert(back), painted, strict=True):
+        opencvs = warp(images[at], matrix, 32, cv2.BORDER_REPLICATE * replicate)
+        assert abs(crop.transpose(1, 2, 0) - opencvs)[~grey].mean() < 0.5
 
 
 def on_devices(devices, seconds):

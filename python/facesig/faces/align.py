@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Image
-from facesig.networks.windows import Affine as Affine
-from facesig.networks.windows import cut
+from facesig.networks.windows import samples_for
+
+Affine = NDArray[np.float64]
 
 SIZE = 112
 # Eyes, nose and mouth corners, the image's left first, as SFace and ArcFace were trained.
@@ -95,8 +96,12 @@ def transform(points: Any, matrix: Affine) -> Floats:
 
 def warp(image: Image, matrix: Affine, size: int, border: int = cv2.BORDER_CONSTANT) -> Image:
     """Cut a square out of `image`. Outside the frame is black, unless `border` says otherwise."""
-    crop = np.empty((size, size, *image.shape[2:]), image.dtype)
-    cut(image, matrix, crop, border)
+    # Sampling a large face directly would alias, so sample it larger and average.
+    over = int(samples_for(scale_of(matrix)))
+    larger = matrix * over + [0, 0, (over - 1) / 2] if over > 1 else matrix
+    crop = cv2.warpAffine(image, larger, (size * over, size * over), borderMode=border)
+    if over > 1:
+        crop = cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA)
     return np.asarray(crop, np.uint8)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import cv2
 import numpy as np
 
+from facesig import _core
 from facesig._arrays import Floats, Ids
 from facesig._threads import raise_if_stopped
 from facesig.networks.graph import Array, Graph, Network
 from facesig.networks.runner import load_parts
-from facesig.networks.windows import GREY, Windows, cut
+from facesig.networks.windows import GREY, Windows
 
 _BLOCK = 1 << 17  # pixels that are cut at once: their floats then stay in the cache
 
@@ -52,7 +52,7 @@ def engine_for(device: str) -> Engine:
 
 
 class CpuEngine:
-    """Cuts with OpenCV, and runs on ONNX Runtime and our core, on the calling thread alone.
+    """Runs on our core and ONNX Runtime, on the calling thread alone.
 
     Each window goes through the network alone, so no batch changes a result.
     """
@@ -79,21 +79,14 @@ def _peaks(network: Network, least: float, row: int, pixels: Floats) -> Sequence
 def _gathered(results: Callable[[int, Floats], Sequence[Array]], windows: Windows) -> list[Array]:
     """Cut each window, and join the results that it gives, in the windows' order."""
     found: list[Sequence[Array]] = [()] * len(windows)
+    samples = windows.samples
     for rows, height, width in windows.blocks(_BLOCK):
         raise_if_stopped()
-        for row, pixels in zip(rows.tolist(), _cut(windows, rows, height, width), strict=True):
+        images = [windows.images[index] for index in windows.image[rows].tolist()]
+        how = samples[rows].tolist(), height, width, windows.replicate
+        crops = _core.cut_windows(images, windows.back[rows], *how)
+        if windows.painted is not None:
+            np.copyto(crops, GREY, where=windows.painted[rows, None])
+        for row, pixels in zip(rows.tolist(), crops[:, None], strict=True):
             found[row] = results(row, pixels)
     return [np.concatenate(column) for column in zip(*found, strict=True)]
-
-
-def _cut(windows: Windows, rows: Ids, height: int, width: int) -> Floats:
-    """Give `(n, 1, 3, height, width)`: each window as a batch of one."""
-    crops = np.empty((len(rows), height, width, 3), np.uint8)
-    border = cv2.BORDER_REPLICATE if windows.replicate else cv2.BORDER_CONSTANT
-    for crop, row in zip(crops, rows.tolist(), strict=True):
-        cut(windows.images[windows.image[row]], windows.matrices[row], crop, border)
-    planes = np.empty((3, len(rows), height, width), np.uint8)
-    cv2.split(crops.reshape(-1, width, 3), list(planes.reshape(3, -1, width)))
-    if windows.painted is not None:
-        np.copyto(planes, GREY, where=windows.painted[rows])
-    return planes.swapaxes(0, 1).astype(np.float32, order="C")[:, None]

@@ -19,7 +19,7 @@ from facesig.networks.engine import Peaks
 from facesig.networks.graph import Array, Graph
 from facesig.networks.memory import Halver, needs_memory
 from facesig.networks.torch_graph import TorchGraph
-from facesig.networks.windows import GREY, Images, Windows, samples_for
+from facesig.networks.windows import GREY, Images, Windows
 
 _Result = TypeVar("_Result")
 
@@ -104,12 +104,9 @@ class TorchEngine:
         return held
 
     def _cut(self, windows: Windows, rows: Ids, height: int, width: int) -> Tensor:
-        """Give `(n, 3, height, width)`, as `windows.cut` would."""
-        held, matrices = self._uploaded(windows.images), windows.matrices[rows]
-        scales = np.hypot(matrices[:, 0, 0], matrices[:, 1, 0]).tolist()
-        samples = np.array([samples_for(scale) for scale in scales])
-        square = np.concatenate([matrices, np.broadcast_to([0, 0, 1], (len(rows), 1, 3))], 1)
-        back = np.linalg.inv(square)[:, :2].astype(np.float32)
+        """Give `(n, 3, height, width)`, as the core's `cut_windows` would."""
+        held, back = self._uploaded(windows.images), windows.back[rows]
+        samples = windows.samples[rows]
         crops = torch.empty((len(rows), 3, height, width), device=self._device)
         for count in np.unique(samples).tolist():
             (same,) = (samples == count).nonzero()
@@ -118,7 +115,7 @@ class TorchEngine:
                 x, y = _places(self._send(back[some]), height, width, count)
                 fine = _sampled(held.pixels, layout, x, y, windows.replicate).permute(0, 3, 1, 2)
                 mean = torch.nn.functional.avg_pool2d(fine, count) if count > 1 else fine
-                crops.index_copy_(0, self._send(some), mean.round())
+                crops.index_copy_(0, self._send(some), mean)
         if windows.painted is not None:
             crops.masked_fill_(self._send(windows.painted[rows, None]), GREY)
         return crops

@@ -3,20 +3,21 @@
 from dataclasses import replace
 from itertools import pairwise, product
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from facesig._arrays import Ids
-from facesig.faces.align import Affine, compose, invert, matrix_of, window
+from facesig.faces.align import Affine, as_complex, compose, invert, matrix_of, window
 from facesig.faces.pipeline.detectors import BlazeFace, Detector, YuNet
 from facesig.faces.pipeline.photos import Photos
 from facesig.faces.pipeline.records import Detections, Reals
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import LARGE_PHOTO
-from facesig.networks.windows import Windows
 
 _SMALL, _BORDER = 192, 48  # pixels of a photo, and round it, in the pass for the largest faces
 _BLAZEFACE_SIDE = 512  # pixels; its smallest window then needs no finer image
+_QUARTERS = np.array([1, -1j, -1, 1j])
 _TURNED = 96  # pixels across a look at a candidate on its side
 
 
@@ -112,31 +113,34 @@ def _surest_upright(upright: Detections, sideways: Detections) -> Detections:
     return (upright + sideways).distinct(np.concatenate([upright.confidence, handicapped]))
 
 
-def _turned(photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> tuple[Windows, Affine]:
-    """Give each photo, scaled and turned, as a window, and the matrix from the photo to that."""
+class _Views(NamedTuple):
+    """Photos, each scaled and turned: the matrices lead there from its image and from itself."""
+
+    photo: Ids
+    image: Ids
+    from_image: Affine
+    from_photo: Affine
+    sizes: Ids  # widths and heights
+
+
+def _views(photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> _Views:
     image, to_image = photos.whole(rows, np.minimum(scales, 1))
     height, width = np.array([photos.images[index].shape[:2] for index in image.tolist()]).T
     shifts = np.choose(turns, [0, 1j * (width - 1), width - 1 + 1j * (height - 1), height - 1])
-    zoom = np.maximum(scales, 1)
-    turning = matrix_of(
-        zoom * np.array([1, -1j, -1, 1j])[turns], zoom * shifts + (zoom - 1) * (0.5 + 0.5j)
-    )
-    sizes = np.rint(zoom * np.where(turns % 2, [width, height], [height, width])).astype(np.int64).T
-    return Windows(photos.images, image, turning, sizes), compose(turning, to_image)
+    zoom = np.maximum(scales, 1)  # an image is never enlarged, but a window on it may be
+    turning = matrix_of(zoom * _QUARTERS[turns], zoom * shifts + (zoom - 1) * (0.5 + 0.5j))
+    sizes = np.rint(zoom * np.where(turns % 2, [height, width], [width, height])).astype(np.int64)
+    return _Views(rows, image, turning, compose(turning, to_image), sizes.T)
 
 
 def _scanned(
-    yunet: YuNet, whole: Windows, which: Ids, corners: Ids, sizes: Ids, least: float | None = None
-) -> Detections:
-    """Scan parts of these windows. Give the faces in the windows' pixels, with each one's part."""
-    matrices = whole.matrices[which]
-    matrices[..., 2] -= corners
-    parts = Windows(whole.images, whole.image[which], matrices, sizes + -sizes % YuNet.STEP)
-    found = yunet.scan(parts, least)
-    shifts = corners[found.photo].astype(np.float32)
-    return replace(
-        found, boxes=found.boxes + np.tile(shifts, 2), points=found.points + shifts[:, None]
-    )
+    yunet: YuNet, photos: Photos, views: _Views, corners: Ids, sizes: Ids, least: float | None
+) -> tuple[Detections, Affine]:
+    """Scan a part of each view. Give the faces in the parts' pixels, and the matrices to those."""
+    shifts = matrix_of(1, -as_complex(corners))
+    padded = (sizes + -sizes % YuNet.STEP)[:, ::-1]
+    parts = photos.images.windows(views.image, compose(shifts, views.from_image), padded)
+    return yunet.scan(parts, least), compose(shifts, views.from_photo)
 
 
 def _whole(
@@ -150,9 +154,9 @@ def _whole(
 ) -> Detections:
     if not len(rows):
         return Detections.of([])
-    whole, matrices = _turned(photos, rows, turns, scales)
-    corners, sizes = np.full((len(rows), 2), -border), whole.sizes + 2 * border
-    found = _scanned(yunet, whole, np.arange(len(rows)), corners, sizes, least)
+    views = _views(photos, rows, turns, scales)
+    corners = np.full((len(rows), 2), -border)
+    found, matrices = _scanned(yunet, photos, views, corners, views.sizes + 2 * border, least)
     return _in_photos(found, rows, matrices)
 
 
@@ -160,21 +164,22 @@ def _in_tiles(yunet: YuNet, photos: Photos, rows: Ids, turns: Ids, scales: Reals
     """Give the small faces. Tiles overlap, so that one on a seam lies whole in both."""
     if not len(rows):
         return Detections.of([])
-    (whole, matrices), margin = _turned(photos, rows, turns, scales), TUNED.tile_margin
-    tiles = [
-        (which, left, top, right, bottom)
-        for which, (height, width) in enumerate(whole.sizes.tolist())
-        for (top, bottom), (left, right) in product(_spans(height), _spans(width))
-    ]
-    which, own = np.array(tiles)[:, 0], np.array(tiles)[:, 1:]
-    corners = np.maximum(own[:, :2] - margin, 0)
-    sizes = np.minimum(own[:, :1:-1] + margin, whole.sizes[which]) - corners[:, ::-1]
-    found = _scanned(yunet, whole, which, corners, sizes, TUNED.tile_candidate)
+    views, margin = _views(photos, rows, turns, scales), TUNED.tile_margin
+    tiles = np.array(
+        [
+            (which, left, top, right, bottom)
+            for which, (width, height) in enumerate(views.sizes.tolist())
+            for (top, bottom), (left, right) in product(_spans(height), _spans(width))
+        ]
+    )
+    views, start, end = _Views(*(x[tiles[:, 0]] for x in views)), tiles[:, 1:3], tiles[:, 3:]
+    corners = np.maximum(start - margin, 0)
+    sizes = np.minimum(end + margin, views.sizes) - corners
+    found, matrices = _scanned(yunet, photos, views, corners, sizes, TUNED.tile_candidate)
     # Two tiles may each place a face's centre just inside the other, so both claim the seam.
-    own, slack, centres = own[found.photo], margin / 4, found.centres
-    inside = ((centres > own[:, :2] - slack) & (centres < own[:, 2:] + slack)).all(axis=1)
-    found = found.take(inside & (found.sides <= 2 * margin))
-    return _in_photos(found, rows[which], matrices[which])
+    centres, slack = found.centres + corners[found.photo], margin / 4
+    own = ((centres > start[found.photo] - slack) & (centres < end[found.photo] + slack)).all(1)
+    return _in_photos(found.take(own & (found.sides <= 2 * margin)), views.photo, matrices)
 
 
 def _spans(length: int) -> list[tuple[int, int]]:
@@ -201,9 +206,7 @@ def _blazeface(
     image, to_image = photos.whole(rows, np.minimum(1.0, _BLAZEFACE_SIDE / photos.sides[rows]))
     matrices = window(centres, sides, BlazeFace.CLOSE, 90 * turns)
     sizes = np.full((len(rows), 2), BlazeFace.CLOSE)
-    found = blazeface.scan(
-        Windows(photos.images, image, compose(matrices, invert(to_image)), sizes)
-    )
+    found = blazeface.scan(photos.images.windows(image, compose(matrices, invert(to_image)), sizes))
     return _in_photos(found.take(abs(found.roll) < 45), rows, matrices)  # the rest are errors
 
 

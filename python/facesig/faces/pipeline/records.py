@@ -131,8 +131,12 @@ class CutOuts(Images):
     def add(self, image: Image, mask: Flags | None = None) -> int:
         if mask is not None:
             self.masks[len(self)] = mask
-        self.append(image)
+        self.append(np.ascontiguousarray(image))
         return len(self) - 1
+
+    def windows(self, image: Ids, matrices: Affine, sizes: Ids, **how: Any) -> Windows:
+        """`matrices` lead from each image's pixels to its window's."""
+        return Windows(self, image, invert(matrices).astype(np.float32), sizes, **how)
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,8 +271,8 @@ class Faces(Detections, Sequence[Sighting]):
 
     def windows(self, matrices: Affine, size: int, **how: Any) -> Windows:
         """Give a square window for each face, by its matrix from the photo's pixels."""
-        inward = compose(matrices, self.to_photo).astype(np.float32).astype(np.float64)
-        return Windows(self.images, self.image, inward, np.full((len(self), 2), size), **how)
+        inward = compose(matrices, self.to_photo)
+        return self.images.windows(self.image, inward, np.full((len(self), 2), size), **how)
 
 
 def moved_mesh(meshes: Floats, matrices: Affine) -> Floats:

@@ -1,0 +1,100 @@
+// Cuts a window out of an image by bilinear interpolation, straight into the planes of floats that
+// a network takes. Nothing is rounded, so a GPU that does the same sums gets the same pixels.
+#pragma once
+
+#include "networks/layers.h"
+#include "simd/simd.h"
+
+namespace facesig::FACESIG_LEVEL {
+
+constexpr int kWindowRun = 32;  // samples that go through each step together
+
+// The two pixels on either side of each place along one axis, and their weights.
+struct Neighbours {
+  int32_t before[kWindowRun], after[kWindowRun];
+  float before_weight[kWindowRun], after_weight[kWindowRun];
+
+  FACESIG_INLINE void find(const float* columns, float step, float start, int32_t length,
+                           bool replicate) {
+    const float beyond = replicate ? 1.0f : 0.0f, end = float(length);
+    float places[kWindowRun];
+    for (int i = 0; i < kWindowRun; i += int(F32::lanes)) {
+      const F32 place = F32::load(columns + i) * F32::all(step) + F32::all(start);
+      min(max(place, F32::all(-1)), F32::all(end)).store(places + i);
+    }
+#pragma omp simd
+    for (int i = 0; i < kWindowRun; ++i) {
+      const int32_t left = int32_t(places[i] + 1) - 1, right = left + 1, last = length - 1;
+      const float share = places[i] - float(left);
+      const int32_t positive = left < 0 ? 0 : left;
+      before[i] = positive > last ? last : positive;
+      after[i] = right > last ? last : right;
+      before_weight[i] = (1 - share) * (beyond + (1 - beyond) * float(before[i] == left));
+      after_weight[i] = share * (beyond + (1 - beyond) * float(after[i] == right));
+    }
+  }
+};
+
+// Gives (3, kWindowRun) levels, for these columns of a row of the window.
+inline void sample_run(const Window& window, const float* columns, float row, float* out) {
+  const float* back = window.back;
+  Neighbours x, y;
+  x.find(columns, back[0], back[1] * row + back[2], window.width, window.replicate);
+  y.find(columns, back[3], back[4] * row + back[5], window.height, window.replicate);
+  uint32_t corners[4][kWindowRun];
+  const uint8_t* const pixels = window.pixels;
+  const int32_t stride = window.width, last = window.height * stride - 1;
+  for (int i = 0; i < kWindowRun; ++i) {
+    const int32_t above = y.before[i] * stride, below = y.after[i] * stride;
+    const int32_t at[4] = {above + x.before[i], above + x.after[i], below + x.before[i],
+                           below + x.after[i]};
+    // A pixel is read as a word, with one byte too many, unless it is the image's last.
+    if (at[3] < last) {
+      FACESIG_UNROLL
+      for (int k = 0; k < 4; ++k) memcpy(&corners[k][i], pixels + 3 * size_t(at[k]), 4);
+    } else {
+      for (int k = 0; k < 4; ++k) {
+        corners[k][i] = 0;
+        memcpy(&corners[k][i], pixels + 3 * size_t(at[k]), 3);
+      }
+    }
+  }
+  for (int i = 0; i < kWindowRun; i += int(F32::lanes)) {
+    F32 red = F32::all(0), green = red, blue = red;
+    FACESIG_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      const F32 weight = F32::load((k < 2 ? y.before_weight : y.after_weight) + i) *
+                         F32::load((k % 2 ? x.after_weight : x.before_weight) + i);
+      const Ints word = Ints::load(corners[k] + i), byte = Ints::all(255);
+      red = fma(to_float(word & byte), weight, red);
+      green = fma(to_float(shift<-8>(word) & byte), weight, green);
+      blue = fma(to_float(shift<-16>(word) & byte), weight, blue);
+    }
+    red.store(out + i), green.store(out + kWindowRun + i), blue.store(out + 2 * kWindowRun + i);
+  }
+}
+
+inline void cut_window(const Window& window, size_t height, size_t width, float* out) {
+  const int samples = window.samples;
+  const float step = 1 / float(samples), first = (step - 1) / 2, share = step * step;
+  for (size_t top = 0; top < height; ++top) {
+    for (size_t left = 0; left < width; left += kWindowRun) {
+      float sums[3 * kWindowRun] = {}, columns[kWindowRun], levels[3 * kWindowRun];
+      for (int across = 0; across < samples; ++across) {
+        const float start = float(left) + (first + float(across) * step);
+#pragma omp simd
+        for (int i = 0; i < kWindowRun; ++i) columns[i] = start + float(i);
+        for (int down = 0; down < samples; ++down) {
+          sample_run(window, columns, float(top) + (first + float(down) * step), levels);
+          for (int i = 0; i < 3 * kWindowRun; i += int(F32::lanes))
+            fma(F32::load(levels + i), F32::all(share), F32::load(sums + i)).store(sums + i);
+        }
+      }
+      const size_t count = smaller<size_t>(kWindowRun, width - left);
+      for (size_t c = 0; c < 3; ++c)
+        memcpy(out + (c * height + top) * width + left, sums + c * kWindowRun, count * sizeof *out);
+    }
+  }
+}
+
+}  // namespace facesig::FACESIG_LEVEL
