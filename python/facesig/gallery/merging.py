@@ -30,7 +30,7 @@ class TopK:
 
     def add(self, hits: Found, labels: Objects | None = None) -> None:
         """Merge `(probes, n)` hits. With `by_person`, `labels` must broadcast to that shape."""
-        scores, ids, slots = (np.concatenate(two, 1) for two in zip(self.found, hits, strict=True))
+        scores, ids, slots = (np.concatenate((self.found[i], hits[i]), 1) for i in range(3))
         order = np.lexsort((ids, -scores))  # padding has id -1, so it comes before a score of -inf
         if self._people is None or labels is None:
             best = self._rows, order[:, : self._k]

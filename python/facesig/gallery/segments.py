@@ -151,8 +151,16 @@ class Rows:
         verifier: _core.Verifier | None = None,
     ) -> _core.Table:
         """Give the searchable form. `ids` break ties, and `live` leaves rows out."""
-        columns = self.segments, self.slots, ids, live, self.sketches
-        return _core.Table(self.layout, self.per_segment, *columns, verifier)
+        return _core.Table(
+            self.layout,
+            self.per_segment,
+            self.segments,
+            self.slots,
+            ids,
+            live,
+            self.sketches,
+            verifier,
+        )
 
     def take(self, slots: Ids) -> tuple[Floats, Flags, Floats | None]:
         """Copy out the features, flags and attributes at some slots."""

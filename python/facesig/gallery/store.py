@@ -189,8 +189,8 @@ class RowsView(View):
 
     def count_people(self, only: Ids | None) -> int:
         if only is not None:
-            people = self.people()[only].astype(np.int64)
-            return len(_core.distinct(people)) + int(np.count_nonzero(people < 0))
+            chosen = self.people()[only].astype(np.int64)
+            return len(_core.distinct(chosen)) + int(np.count_nonzero(chosen < 0))
         if self._people_count is None:
             people = self.people() if self.live is None else self.people()[self.live]
             present = np.zeros(self.rows.slots + 1, np.bool_)  # the last place is for -1

@@ -43,6 +43,8 @@ class DiskView(StoredView):
             earlier = self._live_among(np.flatnonzero(np.isin(self.ids[:end], ids[rows])))
             by_id = dict(zip(self.ids[earlier].tolist(), earlier.tolist(), strict=True))
             slots[rows] = [by_id.get(id_, -1) for id_ in ids[rows].tolist()]
+        if self._progress.ids == len(self.ids):
+            return slots
         if (slots < 0).any() or len(slots) > len(self.ids) // 64:
             self._verify_all_ids()  # any damaged id may be the one that is missing
         else:

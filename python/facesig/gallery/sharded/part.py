@@ -105,7 +105,7 @@ class Part:
         found = self.view.top(query, min(k, self.size), self._among(only), floors, by_person)
         if not (depth := np.count_nonzero(found[2].max(axis=0, initial=-1) >= 0)):
             return None
-        scores, ids, rows = (column[:, :depth] for column in found)  # the caller pads
+        scores, ids, rows = found[0][:, :depth], found[1][:, :depth], found[2][:, :depth]
         labels = self.view.labels(rows) if by_person or rows.size <= _MOST_LABELS_SENT else None
         return (scores, ids, self._serials_at(rows)), labels
 
