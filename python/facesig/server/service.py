@@ -126,7 +126,10 @@ class FaceService:
         return {"status": "ok"}
 
     async def _extract(self, images: Sequence[bytes]) -> list[Photo]:
-        photos = await asyncio.to_thread(lambda: list(self._extractor.extract_many(images)))
+        """Photos that are waiting at one time share a batch, whichever requests they came in."""
+        photos = await asyncio.gather(
+            *map(asyncio.wrap_future, map(self._extractor.submit, images))
+        )
         return [photo._replace(path=f"photo {n}") for n, photo in enumerate(photos, 1)]
 
     async def _faces(self, image: bytes) -> list[Face]:
