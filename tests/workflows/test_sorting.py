@@ -214,6 +214,18 @@ def test_no_file_shows_the_photo_that_took_over_its_name(archive, copy):
     assert (holders.get(old), holders[new]) == ("group-0" if copy else None, "group-1")
 
 
+def test_links_follow_renumbered_photos_even_after_a_kill(archive):
+    archive.sort()
+    before = {link: link.read_bytes() for link in archive.sorted.glob("*/*")}
+    record, files = (archive.sorted / RECORD).read_bytes(), sorted(archive.photos.iterdir())
+    for file, content in zip(files, [file.read_bytes() for file in files[::-1]], strict=True):
+        file.write_bytes(content)
+    for _ in range(2):
+        archive.sort()
+        assert {link: link.read_bytes() for link in archive.sorted.glob("*/*")} == before
+        (archive.sorted / RECORD).write_bytes(record)  # as if killed before it was written
+
+
 def test_a_deleted_subfolder_takes_its_name_out_of_the_record_and_stays_away(archive):
     archive.list({"0": "Ada", "1": "Bo"})
     archive.enrol(archive.csv)

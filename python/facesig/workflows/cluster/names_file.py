@@ -21,8 +21,8 @@ from facesig.workflows.tags.keys import (
     NOBODY_TYPED,
     FaceKey,
     Tag,
-    digests_of,
     face_keys,
+    keys_and_digests,
     path_word,
     pictures_in,
     searched_folders,
@@ -175,18 +175,20 @@ def _present_faces(
     clustering: Clustering, cache: SignatureCache | None
 ) -> dict[str, list[tuple[FaceKey, Group | None]]]:
     """Give the faces of each picture, each with its group."""
-    members = [(None, member) for member in clustering.alone]
-    everyone = [*((g, member) for g in clustering.groups for member in g.members), *members]
-    keys = face_keys([(member.path, member.face) for _, member in everyone], cache)
-    digests, faces = digests_of((member.path for _, member in everyone), cache), defaultdict(list)
-    for key, (group, member) in zip(keys, everyone, strict=True):
-        for picture in pictures_in(digests.get(member.path)):
+    grouped = [(group, member) for group in clustering.groups for member in group.members]
+    alone = [(None, member) for member in clustering.alone]
+    members = [*grouped, *alone]
+    keys, digests = keys_and_digests([(member.path, member.face) for _, member in members], cache)
+    faces = defaultdict(list)
+    for key, (group, _) in zip(keys, members, strict=True):
+        for picture in pictures_in(digests.get(key.path)):
             faces[picture].append((key, group))
     return faces
 
 
 def _cells(row: _Row) -> list[object]:
     name, enrol = NOBODY_TYPED if row.name == NOBODY else row.name, " ".join(map(str, row.faces))
+    cells: list[object]
     if row.group is None or not row.together:
         cells = [None, name, None, str(row.faces[0].path), enrol]
     else:

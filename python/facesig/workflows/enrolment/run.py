@@ -138,11 +138,11 @@ class _Faces:
         self._gallery, self._plan, self._calibration = gallery, plan, gallery.calibration
         self._stream, self._number, self._trust_main = stream, number, trust_main
         self._photos: dict[Request, Photo] = {}
-        signatures = gallery.get([entry.id for entry in stored.values()]) if stored else []
-        self._stored = {
-            request: Claim(signature, bond=entry.label)
-            for (request, entry), signature in zip(stored.items(), signatures, strict=True)
-        }
+        self._stored: dict[Request, Claim] = {}
+        if stored:
+            signatures = gallery.get([entry.id for entry in stored.values()])
+            for (request, entry), signature in zip(stored.items(), signatures, strict=True):
+                self._stored[request] = Claim(signature, bond=entry.label)
 
     def of(self, requests: Sequence[Request]) -> dict[Request, Claim | str]:
         people = defaultdict(list)

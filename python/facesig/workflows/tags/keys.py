@@ -107,12 +107,22 @@ def picture_digests(paths: Iterable[Path], cache: SignatureCache | None) -> dict
 
 
 def face_keys(faces: Sequence[tuple[Path, Face]], cache: SignatureCache | None) -> list[FaceKey]:
-    """Give the key of each face of a photo."""
-    pictures = picture_digests((path for path, _ in faces), cache)
-    resolved = memoised(Path.resolve)
-    return [
-        FaceKey(pictures[path], face.box, resolved(path.parent) / path.name) for path, face in faces
-    ]
+    """Give the key of each face of a photo. Its picture is "" if the photo can't be read."""
+    return keys_and_digests(faces, cache)[0]
+
+
+def keys_and_digests(
+    faces: Sequence[tuple[Path, Face]], cache: SignatureCache | None
+) -> tuple[list[FaceKey], dict[Path, Digests]]:
+    """Do as `face_keys`, and give the photos' digests too, by their keys' paths."""
+    given, resolved = digests_of((path for path, _ in faces), cache), memoised(Path.resolve)
+    keys, digests = [], {}
+    for path, face in faces:
+        place = resolved(path.parent) / path.name
+        if found := given.get(path):
+            digests[place] = found
+        keys.append(FaceKey(found.picture if found else "", face.box, place))
+    return keys, digests
 
 
 def locate(

@@ -105,18 +105,13 @@ class SortedFolder:
         """
         if not unmatched:
             return []
-        records: dict[Path | str, list[Placed]] = defaultdict(list)
+        records = defaultdict(list)
         for one in unmatched:
-            records[one.face.path].append(one)
             records[one.face.picture].append(one)
-        known = {one.file for one in self.record.placed}
-        spare = [self.top / file for file in self.files if file not in known]
-        digests = digests_of((path for path in spare if not path.is_symlink()), self._cache)
-        files: dict[Path | str, list[Path]] = defaultdict(list)
-        for path in spare:
-            shows = (path.readlink(),) if path.is_symlink() else pictures_in(digests.get(path))
-            for key in filter(records.__contains__, shows):
-                files[key].append(path.relative_to(self.top))
+        files = defaultdict(list)
+        for path, pictures in self._pictures_of_spare_files(unmatched).items():
+            for picture in filter(records.__contains__, pictures):
+                files[picture].append(path.relative_to(self.top))
         for key, alike in files.items():
             self._match_by_name(records[key], alike)
         origins = _usual_origins(self.record.placed)
@@ -126,6 +121,20 @@ class SortedFolder:
             for one in self._match_by_subfolder(records[key], alike, origins)
         }
         return [one for one in unmatched if one.file is None and one not in doubtful]
+
+    def _pictures_of_spare_files(self, unmatched: Sequence[Placed]) -> dict[Path, tuple[str, ...]]:
+        known = {one.file for one in self.record.placed}
+        spare = [self.top / file for file in self.files if file not in known]
+        # A link stands for what its target held when we made it, which may since have changed.
+        held = {one.face.path: one.face.picture for one in unmatched}
+        made = {(one.name, one.face.path) for one in unmatched}
+        pictures: dict[Path, tuple[str, ...]] = {}
+        for link in filter(Path.is_symlink, spare):
+            target = link.readlink()
+            if (link.name, target) in made or (target in held and not link.exists()):
+                pictures[link] = (held[target],)
+        digests = digests_of((path for path in spare if path not in pictures), self._cache)
+        return pictures | {path: pictures_in(found) for path, found in digests.items()}
 
     def _match_by_name(self, records: Sequence[Placed], files: list[Path]) -> None:
         """Match a photo's files if it has only one, or if none of them has been renamed."""

@@ -5,11 +5,11 @@ knows each file that was made, and makes the rest.
 """
 
 import logging
-import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache as memoised
+from functools import partial
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from facesig.errors import FacesigError, needs_extra
 from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.recipes import Face
-from facesig.workflows.cache import SignatureCache
+from facesig.workflows.cache import Digests, SignatureCache
 from facesig.workflows.cluster.sorting.folder import SortedFolder, is_sorted_folder
 from facesig.workflows.cluster.sorting.placing import Placer
 from facesig.workflows.cluster.sorting.record import Placed, Record, stamp_of
@@ -34,7 +34,7 @@ from facesig.workflows.progress import Progress, silent
 from facesig.workflows.tags.keys import (
     FaceKey,
     digests_of,
-    face_keys,
+    keys_and_digests,
     pictures_in,
     searched_folders,
 )
@@ -98,90 +98,85 @@ def sort_faces(
 
 
 class _Sorting:
-    """One run: first what is to be done, and then the doing."""
+    """One run: `plan` decides what is to be done, and `carry_out` does it."""
 
     def __init__(self, folder: SortedFolder, cache: SignatureCache | None) -> None:
         self.record, self._top, self._cache = folder.record, folder.top, cache
-        self._people = dict(folder.people)
+        self._people, self._files = dict(folder.people), folder.files
         self._names = {file.name.casefold() for file in folder.files}
-        self._files = set(folder.files)
         self._variants = memoised(variants)  # so that a thousand files of one name go on counting
         self._new: list[Placed] = []
         self._moves: list[tuple[Placed, str, str]] = []  # with the new subfolder, and its label
-        self._relinked: dict[Placed, FaceKey] = {}  # with the face, at its photo's new path
-        self._stale: set[Placed] = set()  # its photo is no longer at the path that we have
-        self._replaced: set[Placed] = set()  # and another picture is
+        self._lost: set[Placed] = set()  # those whose picture is not at the path that we have
+        self._found: dict[Placed, FaceKey] = {}  # those whose picture is at another path now
+        self._misleading: dict[Placed, Path] = {}  # links that now lead to some other picture
         for origin in folder.unfinished:
             with suppress(OSError):  # it has files
                 (self._top / origin).rmdir()
                 self._people.pop(origin, None)
 
     def plan(self, people: Sequence[Person]) -> list[str]:
-        faces = face_keys([face for person in people for face in person.faces], self._cache)
-        found = iter(self._recognise(faces))
+        """Give each person's subfolder."""
+        everyone = [face for person in people for face in person.faces]
+        faces, digests = keys_and_digests(everyone, self._cache)
+        earlier = (one.face.path for one in self.record.placed)
+        digests |= digests_of((path for path in earlier if path not in digests), self._cache)
+        found = iter(self._recognise(faces, digests))
+        self._check_reused_paths(digests)
         own = [list(islice(found, len(person.faces))) for person in people]
         placed = [[one for one in some if isinstance(one, Placed)] for some in own]
         subfolders = list(self._subfolders(people, placed))
         for person, subfolder, some in zip(people, subfolders, own, strict=True):
             label = None if person.label is None else str(person.label)
             for one in some:
-                if isinstance(one, Placed):
-                    untouched = one.file is not None and one.file.parent.as_posix() == one.origin
-                    if label is not None and untouched and one.origin != subfolder:
-                        self._moves.append((one, subfolder, label))
-                elif one is not None and label != NOBODY:
+                if isinstance(one, FaceKey) and label != NOBODY:
                     self._new.append(Placed(one, self._free_name(one.path), subfolder, label))
+                elif isinstance(one, Placed) and label is not None and one.origin != subfolder:
+                    self._moves.append((one, subfolder, label))
         self.record.placed += self._new
         return subfolders
 
     def carry_out(self, copy: bool, progress: Progress) -> None:
+        for one, path in self._misleading.items():
+            path.unlink()
+            one.file = None
+        self._move_to_labels()
         placer = Placer(self._top)
-        for one, subfolder, label in self._moves:
-            self._move(one, subfolder, label)
-        old = [(one, self._top / one.file) for one in self.record.placed if one.file]
-        links = [(one, file) for one, file in old if file.is_symlink()]
-        misleading = {one: link for one, link in links if one in self._replaced}
-        self.record.placed = [one for one in self.record.placed if one not in misleading]
-        for link in misleading.values():  # it would show somebody else under this name
-            link.unlink()
-        remade = [
-            (o, link) for o, link in links if o in self._relinked or (copy and o not in self._stale)
-        ]
-        new = [(one, self._top / one.origin / one.name) for one in self._new]
-        make, made = placer.copy if copy else placer.link, set()
-        for one, target in progress([*remade, *new], "Sorting"):
-            if one.file is None and one.origin not in made:
-                target.parent.mkdir(exist_ok=True)
-                made.add(one.origin)
-            face = self._relinked.get(one, one.face)
+        make = placer.copy if copy else placer.link
+        outdated = [p for p in self.record.placed if p not in self._lost] if copy else self._found
+        links = [(one, link) for one in outdated if (link := self._link_of(one))]
+        new = [(one, self._top.joinpath(one.origin, one.name)) for one in self._new]
+        make_folder = memoised(partial(Path.mkdir, exist_ok=True))
+        for one, target in progress([*links, *new], "Sorting"):
+            face = self._found.get(one, one.face)
+            make_folder(target.parent)
             make(face.path, target, replace=one.file is not None)
             one.face, one.stamp = face, stamp_of(target)
-        for one, face in self._relinked.items():
-            one.face = face
-        if copy and (left := sum((self._top / f).is_symlink() for f in self._files)):
-            message = (
-                "%d of the files in %s are still links: their photos are gone, or you made them"
-            )
+        for one, face in self._found.items():
+            if one.file:
+                one.face = face
+        done = {one.file for one, _ in links}
+        left = (
+            sum((self._top / f).is_symlink() for f in self._files if f not in done) if copy else 0
+        )
+        if left:
+            message = "%d of the files in %s are still links: their photos are gone, or not known"
             logger.warning(message, left, self._top)
 
-    def _recognise(self, faces: Sequence[FaceKey]) -> list[Placed | FaceKey | None]:
+    def _recognise(
+        self, faces: Sequence[FaceKey], digests: Mapping[Path, Digests]
+    ) -> list[Placed | FaceKey | None]:
         """Give each face's record; or the face if it is new; or None if it must get no file."""
-        placed = self.record.placed
-        paths = [one.face.path for one in placed]
-        digests = digests_of(
-            [*paths, *(face.path for face in faces)]
-            if placed or self.record.deleted or self.record.rejected
-            else [],
-            self._cache,
-        )
         waiting: dict[Path | str, list[Placed]] = defaultdict(list)
-        for one in placed:
+        for one in self.record.placed:
             there = digests.get(one.face.path)
             if there and one.face.picture in pictures_in(there):
-                one.face = one.face._replace(picture=there.picture)
+                one.face = one.face._replace(
+                    picture=there.picture
+                )  # of an older release, it differs
                 waiting[one.face.path].append(one)
             else:
-                self._stale.add(one)
+                self._lost.add(one)
                 waiting[one.face.picture].append(one)
         deleted = defaultdict(list)
         for face in (*self.record.rejected, *self.record.deleted):
@@ -189,20 +184,33 @@ class _Sorting:
 
         def recognise(face: FaceKey) -> Placed | FaceKey | None:
             pictures = pictures_in(digests.get(face.path))
-            for candidates in (waiting.get(key, []) for key in (face.path, *pictures)):
-                for one in candidates:
-                    if one.face.is_at(face.box):
-                        candidates.remove(one)
-                        if one in self._stale:
-                            self._stale.remove(one)
-                            self._relinked[one] = face
-                        return one
+            for candidates in (waiting.get(face.path, []), *(waiting.get(p, []) for p in pictures)):
+                if one := next((one for one in candidates if one.face.is_at(face.box)), None):
+                    candidates.remove(one)
+                    if one in self._lost:
+                        self._lost.remove(one)
+                        self._found[one] = face
+                    return one
             unwanted = any(old.is_at(face.box) for key in pictures for old in deleted.get(key, ()))
             return None if unwanted or not face.picture else face
 
-        found = list(map(recognise, faces))
-        self._replaced = {one for one in self._stale if one.face.path in digests}
-        return found
+        return list(map(recognise, faces))
+
+    def _check_reused_paths(self, digests: Mapping[Path, Digests]) -> None:
+        """Find the links whose target is another picture now, and where theirs has gone."""
+        places = {
+            picture: path for path, there in digests.items() for picture in pictures_in(there)
+        }
+        for one in [one for one in self._lost if one.face.path in digests]:
+            if place := places.get(one.face.picture):
+                self._lost.remove(one)
+                self._found[one] = one.face._replace(path=place)
+            elif link := self._link_of(one):
+                self._misleading[one] = link
+                one.stamp = None  # so that it is not taken for one that the user deleted
+
+    def _link_of(self, one: Placed) -> Path | None:
+        return link if one.file and (link := self._top / one.file).is_symlink() else None
 
     def _subfolders(
         self, people: Sequence[Person], placed: Sequence[Sequence[Placed]]
@@ -228,13 +236,20 @@ class _Sorting:
     def _free_name(self, photo: Path) -> str:
         return take_free(self._variants(*file_name(photo)), self._names)
 
-    def _move(self, one: Placed, subfolder: str, label: str) -> None:
-        old, new = Path(one.origin, one.name), Path(subfolder, one.name)
-        if os.path.lexists(self._top / new):
-            new = new.with_name(self._free_name(new))
-        (self._top / subfolder).mkdir(exist_ok=True)
-        (self._top / old).rename(self._top / new)
-        self._files ^= {old, new}
-        one.file, one.name, one.origin, one.label = new, new.name, subfolder, label
-        with suppress(OSError):  # it is not empty yet
-            (self._top / old.parent).rmdir()
+    def _move_to_labels(self) -> None:
+        """Bring files to their labels' subfolders, but for those that the user has moved."""
+        make_folder, emptied = memoised(partial(Path.mkdir, exist_ok=True)), set()
+        for one, subfolder, label in self._moves:
+            if one.file is None or one.file.parts[:-1] != (one.origin,):
+                continue
+            new = Path(subfolder, one.name)
+            if new in self._files:
+                new = new.with_name(self._free_name(new))
+            make_folder((target := self._top / new).parent)
+            (self._top / one.file).rename(target)
+            self._files[new] = self._files.pop(one.file)
+            emptied.add(one.origin)
+            one.file, one.name, one.origin, one.label = new, new.name, subfolder, label
+        for subfolder in emptied:
+            with suppress(OSError):  # something is left in it
+                (self._top / subfolder).rmdir()
