@@ -136,4 +136,5 @@ def _how_to_name(
         return "To see and name the groups, add: --report faces.html"
     edit = f"fill in the names in {names}" if names else f"rename their folders in {folder}"
     words = ["facesig", "enroll", str(gallery or _NEW_GALLERY), str(place)]
+    edit = f"open {report} in a browser. Or {edit}" if report else edit
     return f"To name the groups, {edit}, and run: {shlex.join(words)}"
