@@ -30,8 +30,8 @@ EYES_AND_BROWS = np.arange(8) < 4
 
 def faces_in(folder: Path) -> Faces:
     samples = some_of_each(folder, PHOTOS)
-    finder = components.finder_for("asm")
-    return find_faces(*readers_of(samples), finder, detect=True, progress=silent)
+    locator = components.component_locator("asm")
+    return find_faces(*readers_of(samples), locator, detect=True, progress=silent)
 
 
 def rows(folder: Path) -> Iterator[list[object]]:
@@ -42,10 +42,10 @@ def rows(folder: Path) -> Iterator[list[object]]:
         chosen = np.isin(faces.people, rng.choice(faces.people.max() + 1, count, replace=False))
         known, strangers = np.flatnonzero(chosen), np.flatnonzero(~chosen)
         people = np.unique(faces.people[known], return_inverse=True)[1]
-        own = Faces([faces.sheets[row] for row in known], faces.yaws[known], people)
+        own = Faces([faces.chips[row] for row in known], faces.yaws[known], people)
         with tempfile.TemporaryDirectory() as scratch:
             where = {"folder": Path(scratch), "settings": {}, "device": "cpu", "progress": silent}
-            networks, _ = tuned(first, own.sheets, people, SCHEDULE, **where)
+            networks, _ = tuned(first, own.chips, people, SCHEDULE, **where)
         after = faces.signatures(networks).with_calibration(
             after_tuning(shipped, first, networks, own)
         )

@@ -20,13 +20,13 @@ from facesig.workflows.progress import silent
 @pytest.fixture(scope="module")
 def faces(data):
     samples = list_people(data / "orl")[:40]
-    finder = components.finder_for("mesh")
-    return find_faces(*readers_of(samples), finder, detect=True, progress=silent)
+    locator = components.component_locator("mesh")
+    return find_faces(*readers_of(samples), locator, detect=True, progress=silent)
 
 
 def test_faces_are_stored_whole(faces, tmp_path):
-    marked = faces.sheets[1]._replace(marks=np.ones((2, 3), np.float32))
-    faces = faces._replace(sheets=[faces.sheets[0], marked, *faces.sheets[2:]])
+    marked = faces.chips[1]._replace(marks=np.ones((2, 3), np.float32))
+    faces = faces._replace(chips=[faces.chips[0], marked, *faces.chips[2:]])
     faces.save(tmp_path / "faces.npz")
     np.testing.assert_equal(Faces.load(tmp_path / "faces.npz"), faces)
 
@@ -34,11 +34,11 @@ def test_faces_are_stored_whole(faces, tmp_path):
 @pytest.mark.parametrize("layout", [COMPONENTS, WHOLE_FACE], ids=["components", "whole face"])
 def test_new_networks_learn_from_a_teacher(faces, layout, rng, tmp_path):
     teacher = rng.normal(size=(4, 128)).astype(np.float32)[faces.people]
-    training = TrainingSet(faces.sheets, faces.people, teacher, faces.people == 0)
+    training = TrainingSet(faces.chips, faces.people, teacher, faces.people == 0)
     schedule = Schedule(15, 10, 0.004)
     networks = distil(training, layout, schedule, folder=tmp_path, device="cpu", progress=silent)
     whiten(networks, training)
-    vectors = networks.describe(np.array([cut(sheet, layout) for sheet in faces.sheets]))[0]
+    vectors = networks.describe(np.array([cut(chip, layout) for chip in faces.chips]))[0]
     assert recognition(Signatures(vectors[:, :6]), faces.people)["true_match_rate"] > 0.7
 
 
@@ -46,7 +46,7 @@ def test_tuning_to_a_few_people_lowers_nobodys_threshold(faces, tmp_path):
     first = components.networks_in(components.SHIPPED)
     shipped = components.recipe().calibration
     where = {"folder": tmp_path, "settings": {}, "device": "cpu", "progress": silent}
-    networks, _ = tuned(first, faces.sheets, faces.people, Schedule(5, 32, 0.001), **where)
+    networks, _ = tuned(first, faces.chips, faces.people, Schedule(5, 32, 0.001), **where)
 
     def needed(signatures):
         gallery = Gallery()

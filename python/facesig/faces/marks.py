@@ -66,7 +66,7 @@ class Mark:
         x, y, radius: its centre, and the radius of a disc of its area, in pixels.
         length, angle: its longer axis, in pixels and in degrees clockwise from the x axis.
         face_x, face_y, face_radius: on the mean face, whose eyes are at (-0.5, 0) and (0.5, 0).
-        strength: its contrast over the least that is reported on such skin, so at least 1.
+        strength: its contrast divided by the detection threshold on such skin, so at least 1.
     """
 
     kind: Kind
@@ -90,7 +90,7 @@ class Mark:
 
 
 class _Pass(NamedTuple):
-    """A median over `window` pixels removes marks of these kinds, and so shows the skin beneath."""
+    """A search for marks of these kinds, against a median filter of `window` pixels."""
 
     window: int
     blur: float
@@ -103,7 +103,7 @@ class _Blob(NamedTuple):
 
     flags: Flags
     part: tuple[slice, slice]
-    level: Floats  # turned so that the candidate is darker than its skin
+    level: Floats  # negated if need be, so that the candidate is darker than its skin
     detail: Floats
     grain: float
 
@@ -144,7 +144,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
     usual = float(np.log(np.median(green[bare]) + _BLACK_LEVEL))
     beneath = {size: _log(cv2.medianBlur(green, size)) for size in (_SMALL, _LARGE)}
     levels = {blur: cv2.GaussianBlur(_log(green), (0, 0), blur) for blur in (_SHARP, _SOFT)}
-    # Eyes and lips are no texture of the skin, but hair above the forehead is.
+    # Leave the eyes and lips out of the texture estimate. Hair stays in, and suppresses marks.
     detail = np.where(features, np.nan, levels[_SHARP] - beneath[_SMALL])
     marks: list[Mark] = []
     for step in _PASSES:
@@ -159,7 +159,7 @@ def find_marks(photo: Any, points: Any, hidden: Any = None) -> list[Mark]:
 
 
 def _patches(depth: Floats, bare: Flags) -> Iterator[tuple[Flags, tuple[slice, slice], float]]:
-    """Yield each deep patch, out to half its depth, with its window and the skin's own grain."""
+    """Yield each contrast peak's region at half maximum, its window, and the skin's noise level."""
     if not bare.any():
         return
     grain = 1.48 * float(np.median(np.abs(depth[bare])))
@@ -211,11 +211,11 @@ def _strength(patch: _Blob, width: float, least: LeastContrast) -> float:
     basis = np.dstack([*np.indices(ring.shape), np.ones(ring.shape)])
     depth = basis @ np.linalg.lstsq(basis[ring], patch.level[ring], rcond=None)[0] - patch.level
     contrast = np.sort(depth[patch.flags])[-1 - np.count_nonzero(patch.flags) // 8]
-    # A brow or a fold may cut the edge of a large mark's ring, so the extremes are pulled in.
+    # A brow or a fold may cut the edge of a large mark's ring, so clip the extremes.
     off = np.sort(depth[ring])
     shading = off.clip(off[len(off) // 16], off[-1 - len(off) // 16]).std()
     detail = patch.detail[(away > 0) & (away <= _FURTHEST) & ~np.isnan(patch.detail)]
-    texture = np.abs(detail).sum() / max(len(detail), 1) * 1.25  # a deviation, were it noise
+    texture = np.abs(detail).sum() / max(len(detail), 1) * 1.25  # as a standard deviation
     needed = (
         least.contrast,
         least.shading * max(shading, 0.7 * patch.grain),

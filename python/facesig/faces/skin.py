@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from facesig._arrays import Flags, Floats
 from facesig.faces.landmarks import GROUPS, mean_points
 
-# Where lines are part of every face, in face coordinates and for its right half: a path, how far
-# from it and within how many degrees of it they lie, and how much more contrast a scar needs there.
+# Where every face has lines, in face coordinates and for its right half. Each row has a path, the
+# distance and the angle in degrees within which a line counts as on it, and the factor by which a
+# scar there needs more contrast.
 _CREASES = (
     ([(0.0, -0.45), (0.8, -0.45)], 0.6, 20, 1.6),  # the forehead's furrows
     ([(0.0, -0.55), (0.0, 0.5)], 0.22, 25, 2.0),  # frown lines, and the nose's ridge and sides
@@ -64,7 +65,7 @@ def _hull(*groups: Floats) -> NDArray[np.int32]:
 
 
 def on_mean_face(place: Floats, points: Floats) -> Floats:
-    """Move a place as its neighbours among the points move to the mean face's.
+    """Map a place onto the mean face, by an affine fit to the landmarks near it.
 
     Both are in face coordinates. A mark then keeps its coordinates as the head turns or smiles.
     """

@@ -40,7 +40,7 @@ def window(cells: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Initialiser:
-    """Linear functions of the whole-face profile: is this a face, and how does it lie?"""
+    """A linear face classifier and a linear shape regressor, on the whole-face profile."""
 
     views: Floats  # (v, WINDOW_LENGTH + 1): a logit for each way that a head may face
     regressor: Floats  # (k, WINDOW_LENGTH + 1): the weights of the first k basis shapes

@@ -1,4 +1,4 @@
-"""Finds a face's points: a start, then the profile search from coarse to fine."""
+"""Finds a face's points: an initial shape, then the profile search from coarse to fine."""
 
 import hashlib
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from facesig.media.pixels import rgb_pixels
 
 FILE = "asm.npz"
 
-_SURE = 1.0  # the whole-face score that training asks of a face
+_SURE = 1.0  # the SVM's margin: a whole-face score above it is a confident detection
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Fit:
     Attributes:
         points: `(68, 2)`, as `faces.landmarks` names them, whatever the model was trained on.
         shape: `(m, 2)`, the points of the model's own training set.
-        quality: how well the photo matches there. 0 is what a photo without a face seldom reaches.
+        quality: how well the photo matches there. A photo without a face seldom reaches 0.
     """
 
     points: Floats
@@ -63,7 +63,7 @@ class ActiveShapeModel:
 
     Attributes:
         to_points: `(68, m)`, from the model's own points to those of `faces.landmarks`.
-        threshold: the score from which a fit is a face.
+        threshold: the least score at which a fit counts as a face.
     """
 
     shapes: ShapeModel

@@ -8,8 +8,8 @@ from facesig._files import StrPath
 from facesig.calibration import shipped_calibration
 from facesig.errors import FormatError, needs_extra
 from facesig.faces.asm.model import FILE, ActiveShapeModel
-from facesig.recipes.components.finder import Finder
-from facesig.recipes.components.windows import ANCHORS, LAYOUTS, SHEET
+from facesig.recipes.components.locator import ComponentLocator
+from facesig.recipes.components.windows import ANCHORS, CHIP, LAYOUTS
 from facesig.recipes.recipe import Encoder, Patch, Recipe
 from facesig.recipes.trained import RECORD, calibration_in, digest, read_record
 
@@ -35,8 +35,8 @@ def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> R
     if record["layout"] not in LAYOUTS or record["landmarks"] not in ("asm", "mesh", "own asm"):
         raise FormatError(f"{folder / RECORD} is damaged: its layout or its landmarks are unknown")
     trained_with = folder if record["landmarks"] == "own asm" else record["landmarks"]
-    finder = finder_for(trained_with if landmarks is None else landmarks)
-    own_model = finder.model if landmarks is None and trained_with == folder else None
+    locator = component_locator(trained_with if landmarks is None else landmarks)
+    own_model = locator.model if landmarks is None and trained_with == folder else None
     if own_model and record.get("shape_model") != own_model.version:
         raise FormatError(
             f"{folder / FILE} is not the shape model that {RECORD} names: "
@@ -44,30 +44,30 @@ def recipe(source: Path | None = None, *, landmarks: StrPath | None = None) -> R
         )
     return Recipe(
         f"components-{record['weights']}",
-        partial(_load, folder, finder),
-        f"{_VERSION}/{finder.model.version if finder.model else 'mesh'}",
+        partial(_load, folder, locator),
+        f"{_VERSION}/{locator.model.version if locator.model else 'mesh'}",
         patches_of(record["layout"]),
         shipped_calibration("components") if folder == SHIPPED else calibration_in(folder),
         concurrent=True,
-        picture=finder.picture,
+        picture=locator.picture,
         captions={"marks": "marks on the skin"},
     )
 
 
-def finder_for(landmarks: StrPath) -> Finder:
+def component_locator(landmarks: StrPath) -> ComponentLocator:
     if landmarks in ("asm", "mesh"):
-        return Finder(ActiveShapeModel.load() if landmarks == "asm" else None)
+        return ComponentLocator(ActiveShapeModel.load() if landmarks == "asm" else None)
     if not Path(landmarks).is_dir():
         raise ValueError(
             "landmarks must be asm, mesh or a folder that `facesig train asm` made, "
             f"not {str(landmarks)!r}"
         )
-    return Finder(ActiveShapeModel.load(Path(landmarks)))
+    return ComponentLocator(ActiveShapeModel.load(Path(landmarks)))
 
 
 def patches_of(layout: str) -> tuple[Patch, ...]:
     return tuple(
-        Patch(window.name, tuple((window.box(ANCHORS) / SHEET).clip(0, 1).tolist()))
+        Patch(window.name, tuple((window.box(ANCHORS) / CHIP).clip(0, 1).tolist()))
         for window in LAYOUTS[layout].windows
     )
 
@@ -84,8 +84,8 @@ def networks_in(folder: Path) -> "Networks":
     return networks.eval()
 
 
-def _load(folder: Path, finder: Finder, device: str) -> Encoder:
+def _load(folder: Path, locator: ComponentLocator, device: str) -> Encoder:
     networks = networks_in(folder).to(device)
     from facesig.recipes.components.encoder import encode
 
-    return partial(encode, networks, finder)
+    return partial(encode, networks, locator)

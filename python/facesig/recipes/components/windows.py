@@ -11,19 +11,19 @@ from facesig._arrays import Floats, Image
 from facesig.faces.align import TEMPLATE, Affine, fit_similarity, outside, transform, warp
 from facesig.faces.landmarks import GROUPS, five_points, from_mesh
 
-SHEET = 96  # the side of the upright grey face that the windows are cut from
-_FROM_CROP: Affine = np.array([[0.85, 0, 0.4], [0, 0.85, -7.9]])  # it holds the chin; crops don't
+CHIP = 96  # the side of the face chip: the aligned grey face that the windows are cut from
+_FROM_CROP: Affine = np.array([[0.85, 0, 0.4], [0, 0.85, -7.9]])  # zoomed out, to hold the chin
 # The anchors of an average face: brows, eyes, nose tip and mouth corners, the picture's left first.
 ANCHORS = np.r_[[[30, 26], [66, 26]], transform(TEMPLATE, _FROM_CROP)].astype(np.float32)
 
 _NOISE = 6  # grey levels added before the logarithm, or it would amplify the noise in shadows
 _LOG = np.log(np.arange(256, dtype=np.float32) + _NOISE)
 _FACE = np.s_[24:80, 24:72]
-_MARK_BLUR = 3.0  # pixels of the sheet: about how far a mark seems to move between photos
+_MARK_BLUR = 3.0  # pixels of the chip: about how far a mark seems to move between photos
 
 
 class Window(NamedTuple):
-    """A component's rectangle in the sheet: `below` the mean of its anchors."""
+    """A component's rectangle in the chip: `below` the mean of its anchors."""
 
     name: str
     anchors: tuple[int, ...]
@@ -80,7 +80,7 @@ WHOLE_FACE = Layout(
 LAYOUTS = {"components": COMPONENTS, "whole face": WHOLE_FACE}
 
 
-class Sheet(NamedTuple):
+class Chip(NamedTuple):
     """A face turned upright and brought to one size.
 
     Attributes:
@@ -97,14 +97,14 @@ class Sheet(NamedTuple):
 
     @classmethod
     def of(cls, image: Image, anchors: Floats, *, mask: Any = None, marks: Any = ()) -> Self:
-        """Take an RGB image with anchors and a mask in its pixels, and marks in the sheet's."""
-        matrix = to_sheet(anchors)
+        """Take an RGB image with anchors and a mask in its pixels, and marks in the chip's."""
+        matrix = to_chip(anchors)
         grey: Any = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-        hidden = outside(image.shape, matrix, SHEET) * np.uint8(255)
+        hidden = outside(image.shape, matrix, CHIP) * np.uint8(255)
         if mask is not None:
-            hidden |= warp(mask * np.uint8(255), matrix, SHEET)
+            hidden |= warp(mask * np.uint8(255), matrix, CHIP)
         return cls(
-            warp(grey, matrix, SHEET, cv2.BORDER_REPLICATE),
+            warp(grey, matrix, CHIP, cv2.BORDER_REPLICATE),
             hidden,
             transform(anchors, matrix),
             np.array(marks, np.float32).reshape(-1, 3),
@@ -121,14 +121,14 @@ def mesh_anchors(mesh: Floats) -> Floats:
     return anchors_of(from_mesh(mesh))
 
 
-def to_sheet(anchors: Floats) -> Affine:
+def to_chip(anchors: Floats) -> Affine:
     return fit_similarity(anchors[2:], ANCHORS[2:])
 
 
-def unlit(grey: Image) -> Floats:
-    """Give two planes: detail at one contrast in light and in shadow, and tone against the face's.
+def without_lighting(grey: Image) -> Floats:
+    """Give two planes: contrast-normalised detail, and tone relative to the face's mean.
 
-    Light multiplies the skin's own colour and varies slowly, so in the logarithm it is a blur.
+    Lighting multiplies the skin's colour and varies slowly, so in the log a high-pass removes it.
     """
     level: Any = cv2.LUT(grey, _LOG)
     detail = level - cv2.blur(cv2.blur(level, (7, 7)), (7, 7))
@@ -138,25 +138,25 @@ def unlit(grey: Image) -> Floats:
 
 
 def mark_map(marks: Floats) -> Floats:
-    """Draw the marks alone, sharp in one plane and wide in the other. The rest is not theirs."""
-    planes = np.zeros((SHEET, SHEET, 2), np.float32)
+    """Draw the marks on a blank chip: sharp in one plane, and blurred in the other."""
+    planes = np.zeros((CHIP, CHIP, 2), np.float32)
     for x, y, radius in marks:
         for plane, spread in enumerate((max(radius, 1) + 1, 2 * _MARK_BLUR)):
-            across, down = np.exp(-0.5 * ((np.arange(SHEET) - [[x], [y]]) / spread) ** 2)
+            across, down = np.exp(-0.5 * ((np.arange(CHIP) - [[x], [y]]) / spread) ** 2)
             planes[..., plane] += np.outer(down, across)
     return planes
 
 
-def cut(sheet: Sheet, layout: Layout, turn: complex = 1) -> Floats:
+def cut(chip: Chip, layout: Layout, turn: complex = 1) -> Floats:
     """Give the networks' input, `(windows, rows, columns, 2)`. Training gives it a small `turn`."""
-    planes, size = unlit(sheet.grey), (layout.columns, layout.rows)
+    planes, size = without_lighting(chip.grey), (layout.columns, layout.rows)
     middle = (np.array(size) - 1) / 2
     rotation = np.array([[turn.real, -turn.imag], [turn.imag, turn.real]])
     cuts = np.empty((len(layout.windows), layout.rows, layout.columns, 2), np.float32)
     for window, into in zip(layout.windows, cuts, strict=True):
-        source = mark_map(sheet.marks) if window.name == "marks" else planes
+        source = mark_map(chip.marks) if window.name == "marks" else planes
         step = rotation * (window.width / layout.columns, window.height / layout.rows)
-        matrix = np.column_stack([step, window.centre(sheet.anchors) - step @ middle])
+        matrix = np.column_stack([step, window.centre(chip.anchors) - step @ middle])
         cv2.warpAffine(source, matrix, size, into, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     return cuts
 

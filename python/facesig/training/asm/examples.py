@@ -118,7 +118,7 @@ def examples_from_files(
     Unless the labels are iBUG's 68, the mesh is fitted too, to learn which parts they stand for.
     """
     faces = read_landmarks(labels) if isinstance(labels, str | os.PathLike) else labels
-    meshed = not _are_ours(faces)
+    meshed = not _are_ibug(faces)
     by_photo: dict[StrPath, list[Annotation]] = defaultdict(list)
     for face in faces:
         by_photo[face.photo].append(face)
@@ -169,8 +169,8 @@ def _same_face(shape: Floats, points: Floats) -> bool:
     return bool(np.linalg.norm(middle - landmarks.mean_points().mean(axis=0)) < 1)
 
 
-def _are_ours(faces: Sequence[Annotation]) -> bool:
-    """Other schemes have 68 points too, in other orders."""
+def _are_ibug(faces: Sequence[Annotation]) -> bool:
+    """Whether the labels are iBUG's 68 points. Other schemes have 68 too, in other orders."""
     if not faces or any(face.relative or len(face.points) != landmarks.COUNT for face in faces):
         return False
     upright = np.median([transform(f.points, landmarks.to_face(f.points)) for f in faces], axis=0)

@@ -47,7 +47,7 @@ def weights(
         progress=partial(logged, say=logger.info, lines=20),
     )
     whiten(networks, training)
-    save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(training.sheets)})
+    save_recipe(out, networks, {"landmarks": "asm", "training_photos": len(training.chips)})
 
 
 app.command("calibration")(calibration)

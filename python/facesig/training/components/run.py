@@ -17,16 +17,16 @@ from facesig.networks.devices import pick_device
 from facesig.recipes import components
 from facesig.recipes.components import WEIGHTS
 from facesig.recipes.components.encoder import encode
-from facesig.recipes.components.finder import Finder
+from facesig.recipes.components.locator import ComponentLocator
 from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Layout
 from facesig.recipes.recipe import Encoder, Recipe
 from facesig.recipes.trained import RECORD, read_record, write_calibration
 from facesig.training.components.faces import Faces, find_faces
-from facesig.training.components.saving import packed, save_recipe
+from facesig.training.components.saving import save_recipe
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
-from facesig.training.loop import Schedule
+from facesig.training.loop import Schedule, packed_weights
 from facesig.training.run import unfinished
 from facesig.training.samples import name_of
 from facesig.workflows.locating import Reader, readers_of
@@ -54,21 +54,19 @@ def train_components(
         landmarks: "asm", "mesh" or a trained shape model's folder, which is then copied to `out`.
         calibrate_on: other people, on whom the thresholds' level is then fitted.
     """
-    finder, first = components.finder_for(landmarks), components.networks_in(start)
+    locator, first = components.component_locator(landmarks), components.networks_in(start)
     if {s.person for s in photos} & {s.person for s in calibrate_on or ()}:
         raise ValueError("thresholds must come from other people than those trained on")
-    if (
-        calibrate_on is not None
-        and (count := len({s.person for s in calibrate_on})) < FEWEST_PEOPLE
-    ):
+    count = len({s.person for s in calibrate_on or ()})
+    if calibrate_on is not None and count < FEWEST_PEOPLE:
         raise ValueError(
             f"thresholds need the photos of at least {FEWEST_PEOPLE} people, not {count}"
         )
-    located_by = f"{finder.model.version if finder.model else 'mesh'}-{detect}"
+    located_by = f"{locator.model.version if locator.model else 'mesh'}-{detect}"
     with unfinished(out, RECORD, WEIGHTS) as scratch:
         store = scratch / f"components-{name_of(photos)}-{located_by}.npz"
         if not store.exists():
-            found = find_faces(*readers_of(photos), finder, detect=detect, progress=progress)
+            found = find_faces(*readers_of(photos), locator, detect=detect, progress=progress)
             found.save(store)
         faces = Faces.load(store)
         settings = {
@@ -78,7 +76,7 @@ def train_components(
         }
         networks, losses = tuned(
             first,
-            faces.sheets,
+            faces.chips,
             faces.people,
             schedule,
             folder=scratch,
@@ -89,19 +87,19 @@ def train_components(
         calibration = after_tuning(components.recipe(start).calibration, first, networks, faces)
         if calibrate_on:
             stage, given = "Finding components for thresholds", readers_of(calibrate_on)
-            others = find_faces(*given, finder, detect=detect, stage=stage, progress=progress)
+            others = find_faces(*given, locator, detect=detect, stage=stage, progress=progress)
             signatures = others.signatures(networks).with_calibration(calibration)
             calibration = fit_calibration(signatures, others.people)
         if calibration:
             write_calibration(out, calibration)
-        own_model = finder.model if landmarks not in ("asm", "mesh") else None
+        own_model = locator.model if landmarks not in ("asm", "mesh") else None
         if own_model:
             own_model.save(out)
         details = {
             "landmarks": "own asm" if own_model else landmarks,
             **({"shape_model": own_model.version} if own_model else {}),
             "training_people": int(faces.people.max()) + 1,
-            "training_photos": len(faces.sheets),
+            "training_photos": len(faces.chips),
             "losses": losses,
             "calibrated": calibration is not None,
         }
@@ -121,13 +119,13 @@ def fit_recipe(
     device: str = "auto",
 ) -> Recipe:
     """Train as `train_components` does, but leave no file. Each of `photos` gives RGB pixels."""
-    start, finder = Path(start), components.finder_for(landmarks)
+    start, locator = Path(start), components.component_locator(landmarks)
     first, untuned = components.networks_in(start), components.recipe(start, landmarks=landmarks)
-    faces = find_faces(photos, labels, finder, detect=detect, progress=progress)
+    faces = find_faces(photos, labels, locator, detect=detect, progress=progress)
     with tempfile.TemporaryDirectory() as scratch:
         networks, _ = tuned(
             first,
-            faces.sheets,
+            faces.chips,
             faces.people,
             replace(SCHEDULE, epochs=epochs, seed=seed),
             folder=Path(scratch),
@@ -135,16 +133,16 @@ def fit_recipe(
             device=pick_device(device),
             progress=progress,
         )
-    weights = packed(networks)
+    weights = packed_weights(networks)
     return replace(
         untuned,
         name=f"components-{hashlib.sha256(weights).hexdigest()[:12]}",
-        load=partial(_load, weights, networks.layout, finder),
+        load=partial(_load, weights, networks.layout, locator),
         calibration=after_tuning(untuned.calibration, first, networks, faces),
     )
 
 
-def _load(weights: bytes, layout: Layout, finder: Finder, device: str) -> Encoder:
+def _load(weights: bytes, layout: Layout, locator: ComponentLocator, device: str) -> Encoder:
     networks = Networks(layout)
     networks.load_state_dict(load(weights))
-    return partial(encode, networks.to(device).eval(), finder)
+    return partial(encode, networks.to(device).eval(), locator)

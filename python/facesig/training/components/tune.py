@@ -1,4 +1,4 @@
-"""Tunes trained networks to some people, without letting them forget all the others."""
+"""Fine-tunes the networks on some people, with a penalty for drifting from their start."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -13,20 +13,21 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from facesig._blocks import slices
 from facesig.recipes.components.networks import Networks
-from facesig.recipes.components.windows import MARKS, Layout, Sheet, cut
+from facesig.recipes.components.windows import MARKS, Chip, Layout, cut
 from facesig.training.components.augment import COVERED, view_of
 from facesig.training.loop import Schedule, fit
 from facesig.workflows.progress import Progress
 
 _SCALE, _MARGIN = 12.0, 0.2
-_LOYALTY = 2.0  # the weight of staying near the networks that it started from
+_DRIFT_WEIGHT = 2.0
 _BATCH = 128
 
 
 def tuned(
     start: Networks,
-    sheets: Sequence[Sheet],
+    chips: Sequence[Chip],
     people: NDArray[np.intp],
     schedule: Schedule,
     *,
@@ -36,12 +37,12 @@ def tuned(
     progress: Progress,
 ) -> tuple[Networks, list[float]]:
     """Give new networks, on the CPU, and each epoch's loss. `people` count from 0."""
-    objective = _Classification(start, _looks(start, sheets, people))
-    batches = partial(_batch, sheets, people, start.layout)
+    objective = _Classification(start, _class_means(start, chips, people))
+    batches = partial(_batch, chips, people, start.layout)
     losses = fit(
         objective,
         batches,
-        len(sheets),
+        len(chips),
         schedule,
         folder=folder,
         settings=settings,
@@ -54,11 +55,11 @@ def tuned(
 class _Classification(nn.Module):
     """For each component, a softmax over the people's cosines (equation 11), with a margin."""
 
-    def __init__(self, start: Networks, looks: Tensor) -> None:
+    def __init__(self, start: Networks, centres: Tensor) -> None:
         super().__init__()
         self.networks = copy.deepcopy(start)
         self.start = copy.deepcopy(start).requires_grad_(False)
-        self.looks = nn.Parameter(looks)
+        self.centres = nn.Parameter(centres)
 
     def train(self, mode: bool = True) -> Self:
         """Keep the batch norms' statistics, which came from far more faces."""
@@ -66,36 +67,38 @@ class _Classification(nn.Module):
 
     def forward(self, windows: Tensor, usable: Tensor, people: Tensor) -> Tensor:
         (vectors, logits), (before, old_logits) = self.networks(windows), self.start(windows)
-        looks = functional.normalize(self.looks, dim=2)
-        cosines = torch.einsum("nmd,pmd->npm", functional.normalize(vectors, dim=2), looks).float()
-        own = (people[:, None] == torch.arange(len(looks), device=people.device))[..., None]
+        centres = functional.normalize(self.centres, dim=2)
+        cosines = torch.einsum(
+            "nmd,pmd->npm", functional.normalize(vectors, dim=2), centres
+        ).float()
+        own = (people[:, None] == torch.arange(len(centres), device=people.device))[..., None]
         wrong = -((_SCALE * (cosines - _MARGIN * own)).log_softmax(dim=1) * own).sum(dim=1)
         drift = 1 - functional.cosine_similarity(vectors, before, dim=2)
         logit_drift = functional.smooth_l1_loss(logits, old_logits)
-        return (wrong * usable + _LOYALTY * drift).mean() + logit_drift
+        return (wrong * usable + _DRIFT_WEIGHT * drift).mean() + logit_drift
 
 
-def _looks(networks: Networks, sheets: Sequence[Sheet], people: NDArray[np.intp]) -> Tensor:
+def _class_means(networks: Networks, chips: Sequence[Chip], people: NDArray[np.intp]) -> Tensor:
     """Start each person's class at their mean vector, so that no step is spent finding it."""
     layout = networks.layout
     sums = torch.zeros(int(people.max()) + 1, len(layout.windows), layout.numbers)
-    for at in range(0, len(sheets), _BATCH):
-        windows = np.array([cut(sheet, layout) for sheet in sheets[at : at + _BATCH]])
+    for block in slices(len(chips), _BATCH):
+        windows = np.array([cut(chip, layout) for chip in chips[block]])
         vectors = functional.normalize(torch.tensor(networks.describe(windows)[0]), dim=2)
-        sums.index_add_(0, torch.from_numpy(people[at : at + _BATCH]), vectors)
+        sums.index_add_(0, torch.from_numpy(people[block]), vectors)
     return functional.normalize(sums, dim=2)
 
 
 def _batch(
-    sheets: Sequence[Sheet],
+    chips: Sequence[Chip],
     people: NDArray[np.intp],
     layout: Layout,
     rows: NDArray[np.intp],
-    chance: Generator,
+    rng: Generator,
 ) -> tuple[Any, ...]:
-    # Never mirrored: how a person's two sides differ is one of their peculiarities.
-    views = [view_of(sheets[row], layout, chance) for row in rows]
+    # Never mirrored: a face's asymmetry helps to identify it.
+    views = [view_of(chips[row], layout, rng) for row in rows]
     usable = np.array([view.hidden < COVERED for view in views])
     if len(layout.windows) > MARKS:
-        usable[:, MARKS] &= [len(sheets[row].marks) > 0 for row in rows]
+        usable[:, MARKS] &= [len(chips[row].marks) > 0 for row in rows]
     return np.array([view.windows for view in views]), usable, people[rows]

@@ -89,7 +89,7 @@ def lift_for_training(
     store: Path,
     progress: Progress,
 ) -> tuple[Textures, Textures, Textures]:
-    """Lift the photos to train, to test and to calibrate on; without the last, the test's serve."""
+    """Lift the training, test and calibration photos. The last default to the test photos."""
 
     def lift(samples: Sequence[Sample], stage: str) -> Textures:
         own = store.with_name(f"{store.name}-{name_of(samples)}")

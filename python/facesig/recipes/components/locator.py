@@ -12,15 +12,15 @@ from facesig.faces.asm import ActiveShapeModel
 from facesig.faces.landmarks import from_mesh
 from facesig.faces.marks import find_marks
 from facesig.faces.sighting import Sighting
-from facesig.recipes.components.windows import ANCHORS, SHEET, Sheet, anchors_of, to_sheet
+from facesig.recipes.components.windows import ANCHORS, CHIP, Chip, anchors_of, to_chip
 
 _WIDEST_TURN = 35  # degrees of yaw that a flat shape model follows
-_PICTURE = 2 * SHEET
+_PICTURE = 2 * CHIP
 _RING = (255, 40, 160)
 
 
 @dataclass(frozen=True)
-class Finder:
+class ComponentLocator:
     """Without a shape model it reads the mesh, as it also does for a face that the model misses."""
 
     model: ActiveShapeModel | None
@@ -33,7 +33,7 @@ class Finder:
             fit = self.model.fit(face.image, five=face.points)
         return fit.points if fit and fit.found else from_mesh(face.mesh)
 
-    def sheet(self, face: Sighting) -> Sheet:
+    def chip(self, face: Sighting) -> Chip:
         points = self.points(face)
         middle, apart = ANCHORS[2:4].mean(axis=0), ANCHORS[3, 0] - ANCHORS[2, 0]
         # On the mean face, where a mark stays put as the head turns.
@@ -41,12 +41,12 @@ class Finder:
             np.r_[middle, 0] + apart * np.array([mark.face_x, mark.face_y, mark.face_radius])
             for mark in find_marks(face.image, points, hidden=face.mask)
         ]
-        return Sheet.of(face.image, anchors_of(points), mask=face.mask, marks=marks)
+        return Chip.of(face.image, anchors_of(points), mask=face.mask, marks=marks)
 
     def picture(self, face: Sighting) -> Image:
         """Draw the upright face, with a ring round each mark."""
         points = self.points(face)
-        matrix = to_sheet(anchors_of(points)) * (_PICTURE / SHEET)
+        matrix = to_chip(anchors_of(points)) * (_PICTURE / CHIP)
         picture: Any = warp(face.image, matrix, _PICTURE)
         for mark in find_marks(face.image, points, hidden=face.mask):
             x, y = np.rint(transform([mark.x, mark.y], matrix)).astype(int).tolist()
