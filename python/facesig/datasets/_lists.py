@@ -51,7 +51,7 @@ class Place(NamedTuple):
 
 
 def lines(path: Path) -> Iterator[tuple[Place, str]]:
-    """Yield the lines that hold something, but for comments."""
+    """Yield the lines that are neither empty nor comments."""
     for number, line in enumerate(_text(path), 1):
         if line.strip(' \t\r\n,;"\xa0\x1a') and not line.startswith(("#", "sep=")):
             yield Place(path, number), line.strip()
@@ -113,7 +113,7 @@ def normal(name: str) -> str:
 
 
 def person_name(text: str) -> str:
-    """Even out what can't be seen in a name: how its accents and its spaces are written."""
+    """Normalise what is invisible in a name: the encoding of its accents, and its spaces."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -145,7 +145,7 @@ def open_text(path: Path) -> IO[str]:
 
 
 def _text(path: Path) -> Iterator[str]:
-    """Yield the lines of UTF-8 or marked UTF-16. No other encoding can be told from its bytes."""
+    """Yield the lines of UTF-8, or of UTF-16 with a BOM. Any other encoding would be a guess."""
     with needs_extra("photos"):
         from webencodings import iter_decode
     newlines, rest = io.IncrementalNewlineDecoder(None, translate=True), ""

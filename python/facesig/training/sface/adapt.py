@@ -30,7 +30,7 @@ from facesig.training.sface.teacher import PRECISION
 logger = logging.getLogger(__name__)
 
 _BATCH = 32
-_FRESH = 16  # of each batch; the others' early activations are used a second time
+_FRESH = 16  # new examples in each batch; the rest reuse cached activations of the frozen layers
 _KEPT = 3000
 _SHARPNESS, _MARGIN = 20.0, 0.25  # of the softmax over people
 
