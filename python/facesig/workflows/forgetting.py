@@ -20,9 +20,9 @@ from facesig.workflows.twins import other_names
 
 logger = logging.getLogger(__name__)
 
-# A cached face this far below a match, in patch score, goes too: that only costs an extraction.
+# Also erase cached faces up to this far below the threshold: a mistake only costs an extraction.
 SLACK = 0.12
-# So does one with this score. Infants and poor faces need far more to match, even themselves.
+# And any with this patch score, since the thresholds of infants and poor faces are far higher.
 _ALIKE = 0.35
 
 
@@ -58,10 +58,10 @@ def forget(
         entries = readable.take(np.isin(readable.ids, leaving))
         for name in unseen:
             logger.warning("only a damaged entry can be %r: no other has that name", name)
-        # Without a face of each of them, no cached photo can be cleared.
+        # Without each person's signatures, any cached photo may show them.
         faces, purged = None if unseen else _sound_faces(gallery, entries.ids), 0
         if leaving.size or unseen:
-            # The cache first: if we are stopped, the entries still say what is left to purge.
+            # The cache goes first, so that an interrupted run can be repeated.
             purged = cache.purge(_digests(entries) | _showing(cache, faces, gallery.space))
         removed = gallery.remove_damaged() if damaged else 0
         if damaged:  # an id that was read from a damaged entry may be that of a sound one
@@ -80,7 +80,7 @@ def forget(
 def may_be_of(cached: Signatures, faces: Signatures | None) -> Flags:
     """Flag the cached faces that are not clearly of somebody else than `faces` show."""
     if faces is not None:
-        with suppress(ValueError):  # without a calibration, none of them is cleared
+        with suppress(ValueError):  # without a calibration, none can be ruled out
             near = margins(cached, faces) >= -SLACK
             return np.asarray((near | (PATCH_SCORE.scores(cached, faces) >= _ALIKE)).any(axis=1))
     return np.ones(len(cached), np.bool_)

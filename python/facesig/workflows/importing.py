@@ -1,4 +1,4 @@
-"""Decides who is who in a file of signatures that is being imported."""
+"""Labels the signatures of an import, and checks them against the gallery."""
 
 import csv
 import logging
@@ -78,8 +78,8 @@ def _not_held(gallery: Gallery, archive: Archive) -> Flags:
         return kept
     for batch in archive.batches():
         rows = np.flatnonzero([d is not None for d in digests[start : start + len(batch)]])
-        twins = twins_in(gallery, batch[rows], digests[start + rows].tolist())
-        kept[start + rows] = [not ids for ids in twins]
+        same = twins_in(gallery, batch[rows], digests[start + rows].tolist())
+        kept[start + rows] = [not ids for ids in same]
         start += len(batch)
     return kept
 
@@ -114,7 +114,7 @@ def _namesakes(
 
 
 def _any_match(faces: Signatures, held: Signatures, size: int) -> bool:
-    """Judge as `enroll` judges a person's new photos, with the same benefit of the doubt."""
+    """Judge as `enroll` judges a person's new photos, with the same lowered threshold."""
     pieces = (faces[block] for block in slices(len(faces), _FACES_AT_ONCE))
     return any((margins(some, held, size=size, lenient=True) >= -SLACK).any() for some in pieces)
 

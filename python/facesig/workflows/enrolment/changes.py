@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -58,31 +59,33 @@ class Changes:
         self._remarks: dict[Request, str] = {}  # on faces that are taken all the same
         self._warned: set[frozenset[Label | None]] = set()
 
-    def settle(self, held: Mapping[Request, Entry]) -> list[Enrolment]:
-        """Note photos that are enrolled already: where they are now, and what they outdate."""
+    def confirm(self, held: Mapping[Request, Entry]) -> list[Enrolment]:
+        """For photos that are enrolled already, update moved paths and erase outdated entries."""
         plan, results, found = self._plan, [], {}
         kept: dict[int, Entry] = {}  # for each entry that is erased, the one with the same face
         for request, entry in held.items():
             if entry.id in kept:
-                results.append(_held_elsewhere(request, kept[entry.id]))
+                results.append(_skipped_as_copy(request, kept[entry.id]))
                 continue
             results.append(Enrolment(request.path, request.label, "unchanged", entry.id))
             plan.claimed.add(entry.id)
             if plan.has_lost_its_file(entry):
                 found[entry.id] = entry._replace(source=request.source)
-            kept |= {old.id: entry for old in (*plan.outdated(request), *self._doubles(entry))}
+            kept |= {
+                old.id: entry for old in (*plan.outdated(request), *self._other_entries_of(entry))
+            }
         for some in batches(found.values(), _ENTRIES_AT_ONCE):
             self._write(some, self._gallery.get([entry.id for entry in some]), new=False)
         self._erase(list(kept))
         return results
 
     def commit(self, block: Mapping[Request, Claim | str]) -> list[Enrolment]:
-        """Enrol whole people's photos, each with its face or the reason why it has none."""
+        """Enrol a block of photos, each given with its face or the reason why it has none."""
         results: dict[Request, Enrolment] = {}
         people = defaultdict(list)
         usable = {request: claim for request, claim in block.items() if isinstance(claim, Claim)}
         for candidate in self._candidates(usable):
-            if result := self._needless(candidate):
+            if result := self._already_enrolled(candidate):
                 results[candidate.request] = result
             else:
                 people[candidate.request.label].append(candidate)
@@ -103,14 +106,15 @@ class Changes:
             for request, claim in block.items()
         ]
 
-    def _doubles(self, entry: Entry) -> list[Entry]:
+    def _other_entries_of(self, entry: Entry) -> list[Entry]:
         """Give the other entries of this face, which a gallery from an older release may have."""
         same = self._plan.having("digest", entry.digest)
         if not (others := [other for other in same if other.id not in self._plan.claimed]):
             return []
         signatures = self._gallery.get([one.id for one in (entry, *others)])
-        twins = are_twins(signatures, [entry.digest] * len(signatures))[0, 1:]
-        return [other for other, twin in zip(others, twins, strict=True) if twin]
+        return list(
+            compress(others, are_twins(signatures, [entry.digest] * len(signatures))[0, 1:])
+        )
 
     def _candidates(self, claims: Mapping[Request, Claim]) -> list[Candidate]:
         if not claims:
@@ -120,25 +124,29 @@ class Changes:
         if unknown := [id_ for ids in found for id_ in ids if id_ not in self._plan]:
             self._plan.learn(self._gallery.entries(ids=unknown))
         held = {r: [self._plan[id_] for id_ in ids] for r, ids in zip(claims, found, strict=True)}
-        self._plan.follow(held)
+        self._plan.follow_renames(held)
         candidates = []
         for request, claim in claims.items():
-            twins = held[request]
-            bond = twins[0].label if twins else None  # photos that move together stay together
-            candidates.append(Candidate(request, claim._replace(bond=bond), twins))
+            same = held[request]
+            # Faces that were enrolled under one name are known to be of one person.
+            bond = same[0].label if same and same[0].label != NOBODY else None
+            candidates.append(Candidate(request, claim._replace(bond=bond), same))
         return candidates
 
-    def _needless(self, candidate: Candidate) -> Enrolment | None:
+    def _already_enrolled(self, candidate: Candidate) -> Enrolment | None:
         """Give the result for a face that is in the gallery, and is to stay as it is."""
-        request, _, twins = candidate
-        for twin in twins:
-            if twin.label != request.label:
-                if twin.id in self._plan.claimed:
-                    return _held_elsewhere(request, twin)
-            elif len(twins) == 1 and not (request.digest and self._plan.has_lost_its_file(twin)):
-                self._plan.claimed.add(twin.id)
-                return Enrolment(request.path, request.label, "unchanged", twin.id)
+        request, _, same = candidate
+        for entry in same:
+            if entry.label != request.label:
+                if entry.id in self._plan.claimed:
+                    return _skipped_as_copy(request, entry)
+            elif len(same) == 1 and not self._has_new_source(request, entry):
+                self._plan.claimed.add(entry.id)
+                return Enrolment(request.path, request.label, "unchanged", entry.id)
         return None
+
+    def _has_new_source(self, request: Request, entry: Entry) -> bool:
+        return request.digest is not None and self._plan.has_lost_its_file(entry)
 
     def _refusals(self, candidates: Sequence[Candidate]) -> Sequence[str | None]:
         if (label := candidates[0].request.label) in self._refused:
@@ -154,31 +162,27 @@ class Changes:
 
     def _store(self, candidates: Sequence[Candidate]) -> dict[Request, Enrolment]:
         signatures = Signatures.concat(one.claim.signature for one in candidates)
-        same = are_twins(signatures, [one.request.digest for one in candidates])
+        repeats = are_twins(signatures, [one.request.digest for one in candidates])
         results: dict[Request, Enrolment] = {}
         entries: dict[int, Entry] = {}  # by row; a new one has id -1 until it is written
         spare: list[int] = []
-        taken = {twin.id for one in candidates for twin in one.entries}
-        for row, (request, _, twins) in enumerate(candidates):
+        taken = {entry.id for one in candidates for entry in one.entries}
+        for row, (request, _, same) in enumerate(candidates):
             if first := next(
-                (entries[at] for at in np.flatnonzero(same[row]).tolist() if at in entries), None
+                (entries[at] for at in np.flatnonzero(repeats[row]).tolist() if at in entries), None
             ):
-                results[request] = _held_elsewhere(request, first)
+                results[request] = _skipped_as_copy(request, first)
                 continue
-            old = twins + [e for e in self._plan.replaced_by(request) if e.id not in taken]
+            old = same + [e for e in self._plan.replaced_by(request) if e.id not in taken]
             taken.update(entry.id for entry in old)
             spare += [entry.id for entry in old[1:]]
             entries[row] = Entry(
                 old[0].id if old else -1, request.label, request.source, request.digest
             )
-            if (
-                twins
-                and request.root is None
-                and not (request.digest and self._plan.has_lost_its_file(twins[0]))
-            ):
-                # It keeps its place, so that enrolling that folder again can't undo the move.
-                entries[row] = twins[0]._replace(label=request.label)
-            was = [twin.label for twin in twins if twin.label != request.label]
+            if same and request.root is None and not self._has_new_source(request, same[0]):
+                # Keep the old source, so that enrolling its folder again can't undo the move.
+                entries[row] = same[0]._replace(label=request.label)
+            was = [entry.label for entry in same if entry.label != request.label]
             status: Status = "moved" if was else "replaced" if old else "added"
             reason = f"it was enrolled as {was[0]}" if was else self._remarks.get(request)
             results[request] = Enrolment(request.path, request.label, status, reason=reason)
@@ -193,7 +197,7 @@ class Changes:
             others = other_names(self._gallery, signatures[list(entries)], labels)
         for (row, entry), other in zip(entries.items(), others, strict=True):
             request = candidates[row].request
-            results[request] = self._noted(replace(results[request], id=entry.id), other)
+            results[request] = self._with_lookalike(replace(results[request], id=entry.id), other)
         return results
 
     def _write(self, entries: Sequence[Entry], signatures: Signatures, *, new: bool) -> list[Entry]:
@@ -218,7 +222,7 @@ class Changes:
             self._gallery.remove(ids)
             self._plan.drop(ids)
 
-    def _noted(self, result: Enrolment, other: Label | None) -> Enrolment:
+    def _with_lookalike(self, result: Enrolment, other: Label | None) -> Enrolment:
         if result.label == NOBODY:  # it may be tagged so just because it looks like somebody
             return result
         if other is not None and (pair := frozenset((result.label, other))) not in self._warned:
@@ -228,7 +232,7 @@ class Changes:
         return replace(result, also=other)
 
 
-def _held_elsewhere(request: Request, entry: Entry) -> Enrolment:
+def _skipped_as_copy(request: Request, entry: Entry) -> Enrolment:
     reason = f"it is a copy of {entry.source or 'another face'}"
     if entry.label != request.label:
         reason += f", which is enrolled as {entry.label}, and a photo can't be under two names"

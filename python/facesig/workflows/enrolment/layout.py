@@ -1,4 +1,4 @@
-"""Notices, from a sample of its faces, a folder that was given one level too high or too low."""
+"""Checks a sample of faces for a folder of people that was given one level too high or low."""
 
 import shlex
 from collections import defaultdict
@@ -18,10 +18,10 @@ from facesig.workflows.enrolment.plan import Plan, Request
 
 T = TypeVar("T")
 
-# The sample: the names with the most photos, and the folders with the most names.
+# The sample is drawn from the names with the most photos, and the folders with the most names.
 _NAMES, _PHOTOS_EACH, _PHOTOS_OF_THE_LARGEST = 16, 6, 64
 _FOLDERS, _NAMES_EACH = 4, 8
-_STRICT = 100  # two names are judged as in a gallery of this size, so that look-alikes pass
+_STRICT_SIZE = 100  # a gallery size, at whose threshold mere look-alikes don't count as one person
 
 
 class Layout:
@@ -35,7 +35,7 @@ class Layout:
                 continue
             by_label[request.label].append(request)
             # An enrolled photo that was moved to a folder of its own is a correction.
-            if len(request.parts) == 1 or plan.held(request) or not plan.carried(request):
+            if len(request.parts) == 1 or plan.held(request) or not plan.moved_here(request):
                 by_root[request.root].setdefault(request.label, request)
         new = {label for label in by_label if not plan.having("label", label)}
         self._held, self._alone = len(by_label) - len(new), len(by_label) == 1
@@ -58,14 +58,14 @@ class Layout:
         """Raise LayoutError if the sample's usable faces contradict their names.
 
         Args:
-            verifies: whether faces that don't match are of two people. If not, only the folders
-                can show that one name is of several.
+            verifies: whether faces that don't match are of two people. If not, a name counts as
+                several people's only by its subfolders.
         """
         for firsts in self._folders:
             faces = {request.digest: request for request in firsts if request in claims}
             _refuse_one_person(list(faces.values()), claims)
-        # One doubtful person among sound ones is skipped. As much doubt as proof is ambiguous.
-        proof, doubts = self._held, []
+        # Stop only if the extra people under mixed names are at least as many as the sound names.
+        sound, mixed = self._held, []
         for sampled in self._names:
             if not (photos := [request for request in sampled if request in claims]):
                 continue
@@ -75,18 +75,19 @@ class Layout:
             else:
                 people = len(set(places)) if self._alone else 1
             if people > 1:
-                doubts.append((people, photos))
+                mixed.append((people, photos))
             elif len(set(places)) > 1 or not places[0][1]:  # a lone subfolder may be the person
-                proof += 1
-        if doubts and sum(people - 1 for people, _ in doubts) >= proof:
-            raise _too_high(*max(doubts, key=lambda doubt: doubt[0]))
+                sound += 1
+        if mixed and sum(people - 1 for people, _ in mixed) >= sound:
+            raise _too_high(*max(mixed, key=lambda name: name[0]))
 
 
 def shared_name(photos: Sequence[Request], claims: Sequence[Claim], people: Ids) -> str | None:
     """Say what is wrong, if a new name's subfolders hold different people.
 
-    They do if its main face keeps to one subfolder, and a folder outside that is somebody else's.
-    A face that leads in several, as by year or event, is the one whom the name means.
+    They do if its most common face is confined to one subfolder, and another subfolder is mostly
+    of somebody else. If that face is the most common in several, as with folders by year, the
+    name is sound.
     """
     if (main := leader(people, claims)) is None:
         main = int(np.bincount(people).argmax())
@@ -114,7 +115,7 @@ def shared_name(photos: Sequence[Request], claims: Sequence[Claim], people: Ids)
 
 
 def _people_under_one_name(claims: Sequence[Claim], places: Sequence[object]) -> int:
-    """Count the people; but give 1 if one of them leads, and is in every subfolder."""
+    """Count the people; but give 1 if one of them has most of the photos, in every subfolder."""
     people = people_among(claims)
     main = leader(people, claims)
     clear = [row for row, claim in enumerate(claims) if claim.plain] or range(len(claims))
@@ -128,7 +129,7 @@ def _refuse_one_person(firsts: Sequence[Request], claims: Mapping[Request, Claim
     if len(firsts) < 2:
         return
     signatures = Signatures.concat(claims[request].signature for request in firsts)
-    people = components(matches(signatures, signatures, _STRICT))
+    people = components(matches(signatures, signatures, _STRICT_SIZE))
     rows = np.flatnonzero(people == np.bincount(people).argmax())
     if 3 * len(rows) > 2 * len(firsts):
         names = ", ".join(repr(firsts[row].label) for row in rows[:3])
@@ -162,5 +163,6 @@ def _largest(groups: Iterable[list[T]], count: int) -> list[list[T]]:
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
+    """Take up to `count` items, evenly spaced."""
     places = np.linspace(0, len(items) - 1, min(count, len(items))).round()
     return [items[int(place)] for place in places]

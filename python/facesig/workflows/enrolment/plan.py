@@ -49,22 +49,22 @@ class Request:
 
 
 class Plan:
-    """The gallery's entries as they change in a run, and what the run's photos say of them."""
+    """An index of the gallery's entries, kept current through a run, and of the run's photos."""
 
     def __init__(self, entries: Entries, requests: Sequence[Request]) -> None:
         self._entries: dict[int, Entry] = {}
         self._ids: dict[tuple[str, object], dict[int, None]] = defaultdict(dict)
         self.learn(entries)
-        self.claimed: set[int] = set()  # the entries that one of this run's photos stands for
+        self.claimed: set[int] = set()  # the entries that this run has confirmed or written
         self.leaving: set[int] = set()  # those that a tag moves to another name
-        self._now = {request.source: request.digest for request in requests if request.digest}
-        self._digests = set(self._now.values())
-        # The labels that the enrolled photos in each person's folder have.
-        self._filed: dict[tuple[Path | None, str], set[Label | None]] = defaultdict(set)
-        self._placed: set[Request] = set()  # those photos
+        self._digest_at = {request.source: request.digest for request in requests if request.digest}
+        self._digests = set(self._digest_at.values())
+        # For each person's folder, the labels of its photos that are enrolled already.
+        self._folder_labels: dict[tuple[Path | None, str], set[Label | None]] = defaultdict(set)
+        self._enrolled: set[Request] = set()  # those enrolled photos
         # A bystander who is tagged as nobody says nothing of the photo's main face.
         same = {r: self.having("digest", r.digest) for r in requests}
-        self.follow({r: [e for e in same[r] if e.label != NOBODY] for r in requests})
+        self.follow_renames({r: [e for e in same[r] if e.label != NOBODY] for r in requests})
         self._photos = Counter(request.label for request in requests)
         self._copies: dict[str | None, list[Request]] = defaultdict(list)
         for request in requests:
@@ -84,7 +84,7 @@ class Plan:
 
     def note_files(self, digests: Mapping[str, str]) -> None:
         """Note what the files at some paths hold now."""
-        self._now.update(digests.items())
+        self._digest_at.update(digests.items())
 
     def put(self, entry: Entry) -> None:
         self.drop([entry.id])
@@ -109,7 +109,7 @@ class Plan:
         return next((entry for entry in same if entry.label == request.label), None)
 
     def outdated(self, request: Request) -> list[Entry]:
-        """Give its person's entries for what this file held before, if no other file has that."""
+        """Give its person's entries for this file's earlier content."""
         return [entry for entry in self._earlier(request) if entry.label == request.label]
 
     def replaced_by(self, request: Request) -> list[Entry]:
@@ -133,12 +133,12 @@ class Plan:
         return next((copy.path for copy in copies if copy.label != request.label), None)
 
     def is_vouched_for(self, request: Request) -> bool:
-        """Tell whether the user named this photo alone, which outweighs what its face shows."""
+        """Tell whether the photo is taken even if it matches none of its person's others."""
         alone = request.root is None and self._photos[request.label] == 1
         return alone if request.vouched is None else request.vouched
 
-    def is_familiar(self, request: Request) -> bool:
-        """Tell whether an enrolled photo had this file's name and folder's name, in any place."""
+    def looks_enrolled(self, request: Request) -> bool:
+        """Tell whether some entry's source ends in the same folder name and file name."""
         return Path(request.source or "").parts[-2:] in self._endings
 
     @cached_property
@@ -146,43 +146,47 @@ class Plan:
         return {Path(entry.source).parts[-2:] for entry in self._entries.values() if entry.source}
 
     def has_lost_its_file(self, entry: Entry) -> bool:
-        if entry.source in self._now:
-            return self._now[entry.source] != entry.digest
+        """Tell whether its source is gone, or has other content now."""
+        if entry.source in self._digest_at:
+            return self._digest_at[entry.source] != entry.digest
         return entry.source is None or not os.path.lexists(entry.source)
 
-    def carried(self, request: Request) -> Entry | None:
-        """Give the entry of a photo that has moved here, since its face may have been chosen."""
+    def moved_here(self, request: Request) -> Entry | None:
+        """Give the entry of a photo that has moved here. It may be of a face from `--face`."""
         same = self.having("digest", request.digest) if request.root is not None else []
         moved = [e for e in same if e.label in _names_in(e.source) and self.has_lost_its_file(e)]
         return moved[0] if len(moved) == 1 else None
 
-    def follow(self, found: Mapping[Request, Sequence[Entry]]) -> None:
-        """Give the photos of a renamed person the new name, those new in their folder too.
+    def follow_renames(self, found: Mapping[Request, Sequence[Entry]]) -> None:
+        """Where a person was renamed in the gallery, give their folder's photos the new name.
 
         Args:
             found: the entries that hold each photo, known by its content or by its face.
         """
         for request, same in found.items():
-            if request.root is None or (request in self._placed and not same):
+            if request.root is None or (request in self._enrolled and not same):
                 continue
-            own = [e for e in same if e.label == request.name or is_filed_alike(e, request)]
+            own = [e for e in same if e.label == request.name or is_named_as_before(e, request)]
             if labels := [entry.label for entry in own or self._earlier(request)]:
                 request.label = request.name if request.name in labels else labels[0]
-                self._placed.add(request)
-                self._filed[request.root, request.name].add(request.label)
-        for request in found.keys() - self._placed:
-            labels_here = self._filed[request.root, request.name] - {None, NOBODY}
+                self._enrolled.add(request)
+                self._folder_labels[request.root, request.name].add(request.label)
+        for request in found.keys() - self._enrolled:
+            labels_here = self._folder_labels[request.root, request.name] - {None, NOBODY}
             request.label = labels_here.pop() if len(labels_here) == 1 else request.name
 
     def _earlier(self, request: Request) -> list[Entry]:
+        """Give the entries made from what this path held before, unless that has only moved."""
         here = self.having("source", request.source)
-        return [e for e in here if e.digest is not None and e.digest not in self._digests]
+        return [e for e in here if e.digest and e.digest not in self._digests and e.label != NOBODY]
 
 
-def is_filed_alike(entry: Entry, request: Request) -> bool:
-    """Tell whether a photo's place names it as it did when it was enrolled.
+def is_named_as_before(entry: Entry, request: Request) -> bool:
+    """Tell whether a photo's path gives the same name as when it was enrolled.
 
-    If so, and its entry has another name, that is a correction. If not, the new place is one.
+    This says which is newer if the entry's label differs from that name. With the same name from
+    the path, the gallery was corrected, and its label stands. Otherwise the user has moved the
+    photo to correct it.
     """
     if request.root is None or request.source is None or entry.source is None:
         return False
@@ -191,9 +195,9 @@ def is_filed_alike(entry: Entry, request: Request) -> bool:
     names = _names_in(entry.source)
     depth = len(request.parts)
     root, old = Path(request.source).parents[depth - 1], Path(entry.source)
-    # Folders above the one that was given named nobody. If that has moved, it was about as deep.
+    # Only the levels below the root gave names. If the root has moved, allow one level more.
     reach = len(old.parts) - len(root.parts) if root in old.parents else depth + 1
-    if entry.label in names[-reach:]:  # it got its name from its old place
+    if entry.label in names[-reach:]:  # the label came from the old path
         return False
     folder = Path(request.source).parents[depth - 2] if depth > 1 else None
     return names[-depth:][:1] == [request.name] or folder in old.parents

@@ -26,7 +26,7 @@ from facesig.workflows.subject import chosen_face, usable
 Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]
 
 _BLOCK = 16  # photos a commit, rounded up to whole people: about a second's work
-_BLOCK_IN_MEMORY = 256  # nothing there outlasts Ctrl-C
+_BLOCK_IN_MEMORY = 256  # a gallery in memory gains nothing from frequent commits
 _COMPARED_TOGETHER = 64  # of one person's photos; later ones are compared with those enrolled
 
 
@@ -68,7 +68,7 @@ def enrol(
         ]
 
         stored = {r: entry for r in layout.sample if (entry := held.get(r))}
-        stored |= {} if face else {r: entry for r in fresh if (entry := plan.carried(r))}
+        stored |= {} if face else {r: entry for r in fresh if (entry := plan.moved_here(r))}
         order = dict.fromkeys([*layout.sample, *(request for some in blocks for request in some)])
         unread = [request for request in order if request not in stored]
         paths = [request.path for request in unread]
@@ -86,7 +86,7 @@ def enrol(
 
         changes = Changes(gallery, plan, verifies=verifies, lookalikes=lookalikes)
         yield from (skipped(photo.path, photo.label, reason) for photo, reason in unreadable)
-        yield from changes.settle(held)
+        yield from changes.confirm(held)
         for block in blocks:
             yield from changes.commit(faces.of(block))
             faces.drop(block)
@@ -202,9 +202,9 @@ def _by_person(requests: Iterable[Request], plan: Plan) -> Iterator[list[Request
     for photos in people.values():
         parts = -(-len(photos) // _COMPARED_TOGETHER)
         samples = [photos[start::parts] for start in range(parts)]
-        if parts > 1:  # the first settles the name, so it must see a rename, and most subfolders
+        if parts > 1:  # the first part decides the name, so start with the most telling one
             samples.sort(key=lambda some: -len({request.parts[:-1] for request in some}))
-            samples.sort(key=lambda some: not any(map(plan.is_familiar, some)))
+            samples.sort(key=lambda some: not any(map(plan.looks_enrolled, some)))
         yield from samples
 
 

@@ -180,8 +180,8 @@ def _without_conflicts(faces: Sequence[_Tagged]) -> tuple[list[_Tagged], list[En
 def _look_up(gallery: Gallery, plan: Plan, faces: Sequence[_Tagged]) -> None:
     """Fill in what the gallery makes of each face."""
     for batch in batches(faces, _FACES_AT_ONCE):
-        twins = twins_in(gallery, _signatures(batch), [one.digest for one in batch])
-        for one, ids, label in zip(batch, twins, _names(gallery, batch), strict=True):
+        same = twins_in(gallery, _signatures(batch), [one.digest for one in batch])
+        for one, ids, label in zip(batch, same, _names(gallery, batch), strict=True):
             one.entries, one.named = [plan[id_] for id_ in ids], label
 
 
