@@ -2,7 +2,10 @@
 
 import warnings
 
+import numpy as np
+import onnx
 import torch
+from onnx import helper, numpy_helper
 from torch import nn
 from torch.nn import functional
 
@@ -55,3 +58,44 @@ def export(network, path):
     with warnings.catch_warnings(action="ignore"):  # the newer exporter needs another package
         torch.onnx.export(network, (torch.zeros(1, 3, 112, 112),), path, dynamo=False)
     return path
+
+
+class Plain:
+    """Two convolutions and a linear layer, to which a test adds first and last nodes."""
+
+    def __init__(self, *, first=(), last=(), batch="n", side=112):
+        self.nodes, self.constants, rng = [], [], np.random.default_rng(0)
+        self.shape = batch, 3, side, side
+        for step in first:
+            self.add(*step)
+        self.add("Conv", rng.normal(0, 0.2, (8, 3, 4, 4)), {"strides": [4, 4]})
+        self.add("Relu")
+        self.add("Conv", rng.normal(0, 0.1, (8, 8, 4, 4)), {"strides": [4, 4]})
+        self.add("Reshape", np.int64([-1 if batch == "n" else batch, 8 * (side // 16) ** 2]))
+        self.add("Gemm", rng.normal(0, 0.05, (32, 8 * (side // 16) ** 2)), {"transB": 1})
+        for step in last:
+            self.add(*step)
+
+    def add(self, op, *given):
+        """`given` are constants, and perhaps a dict of attributes."""
+        inputs, attributes = [f"v{len(self.nodes)}"], {}
+        for value in given:
+            if isinstance(value, dict):
+                attributes = value
+                continue
+            array = value if getattr(value, "dtype", None) == np.int64 else np.float32(value)
+            inputs.append(f"c{len(self.constants)}")
+            self.constants.append(numpy_helper.from_array(np.asarray(array), inputs[-1]))
+        self.nodes.append(helper.make_node(op, inputs, [f"v{len(self.nodes) + 1}"], **attributes))
+
+    def model(self):
+        ends = [
+            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
+            for name, shape in (("v0", self.shape), (f"v{len(self.nodes)}", [self.shape[0], 32]))
+        ]
+        graph = helper.make_graph(self.nodes, "plain", *ends, self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+    def save(self, path, **how):
+        onnx.save(self.model(), path, **how)
+        return path

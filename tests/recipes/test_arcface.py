@@ -13,7 +13,9 @@ import facesig as fs
 from cli_runner import run
 from embedders import EdgeFace, Transformer, export
 from facesig.evaluation.calibrate import save_recipe
-from facesig.faces.align import SIZE
+from facesig.faces.align import SIZE, similarity
+from facesig.faces.pipeline.records import Faces
+from facesig.networks.engine import CpuEngine
 from facesig.networks.torch_graph import TorchGraph
 from facesig.recipes import placement
 from facesig.recipes.sface import regions
@@ -92,6 +94,15 @@ def photo(data):
     return next((data / "lfw/lfw").glob("A*/*.jpg"))
 
 
+def crop_of(face, size=SIZE):
+    """Give the pixels that an engine cuts. Unlike those of `face.crop`, they are not rounded."""
+    faces = Faces.from_sightings([face])
+    windows = faces.windows(similarity(faces.landmarks, size), size)
+    pixels = CpuEngine().run(lambda crop: [crop], windows)[0][0].transpose(1, 2, 0)
+    assert abs(pixels - face.crop(size)).mean() < 0.5
+    return pixels
+
+
 def embedding(path, pixels):
     onnxruntime = pytest.importorskip("onnxruntime")
     batch = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32)
@@ -112,7 +123,7 @@ def test_the_patches_add_up_to_onnxruntimes_embedding(tmp_path, photo, style, pr
     extractor = fs.Extractor(f"{path}:{'bgr' if style == 'adaface' else 'rgb'}", device="cpu")
     (patches,) = extractor.extract(photo, limit=1)[0].signature.features
     face = extractor.locate(photo, limit=1)[0]
-    expected = embedding(path, prepare(face.crop()))
+    expected = embedding(path, prepare(crop_of(face)))
     named = {patch.name: vector for patch, vector in zip(regions.PATCHES, patches, strict=True)}
     assert patches.shape == (8, 512)
     for found in (
@@ -129,7 +140,7 @@ def test_a_folder_can_state_the_channel_order(tmp_path, photo):
     (tmp_path / "recipe.json").write_text(json.dumps(record))
     extractor = fs.Extractor(tmp_path, device="cpu")
     face = extractor.locate(photo, limit=1)[0]
-    expected = embedding(path, face.crop()[..., ::-1] / 127.5 - 1)
+    expected = embedding(path, crop_of(face)[..., ::-1] / 127.5 - 1)
     found = extractor.extract(photo, limit=1)[0].signature
     np.testing.assert_allclose(found.features[0, 0], expected, atol=1e-4 * np.abs(expected).max())
     assert found.recipe != fs.Extractor(f"{path}:rgb").recipe.name
@@ -168,7 +179,8 @@ def test_a_network_that_cannot_be_split_gives_one_patch(tmp_path, photo, kind, m
     torch.manual_seed(0)
     network = kind().eval()
     recipe = f"{export(network, tmp_path / 'net.onnx')}:rgb"
-    expected = fs.Extractor(network, device="cpu").extract(photo, limit=1)[0].signature.features
+    crop = crop_of(fs.Extractor(device="cpu").locate(photo, limit=1)[0]).round() / 127.5 - 1
+    expected = network(torch.from_numpy(crop).permute(2, 0, 1)[None]).detach().numpy()[None]
     monkeypatch.setattr(placement, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     for device in ("cpu", "cuda"):
@@ -183,7 +195,8 @@ def test_any_operator_may_come_before_a_split_and_any_size_runs_whole(tmp_path, 
         path = IResNet(0).save(tmp_path / "net.onnx", **how)
         ours = fs.Extractor(f"{path}:rgb")
         (found,) = ours.extract(photo, limit=1)[0].signature.features
-        crop = ours.locate(photo, limit=1)[0].crop(how.get("side", SIZE))
+        crop = crop_of(ours.locate(photo, limit=1)[0], how.get("side", SIZE))
+        crop = crop.round() if patches == 1 else crop
         assert len(found) == patches
         np.testing.assert_allclose(found[0], embedding(path, crop / 127.5 - 1), atol=1e-3)
 

@@ -1,4 +1,4 @@
-"""Splits a network that ends in a linear layer over a map, as SFace and ArcFace do, by cell."""
+"""Splits a network's last linear layer into a term for each cell of the map that it reads."""
 
 from typing import NamedTuple
 
@@ -26,13 +26,19 @@ def last_layer(graph: Graph) -> LastLayer | None:
 
 
 def cell_shares(graph: Graph, linear: Node, side: int) -> Graph:
-    """Give the layer left unsummed: from `(n, c, side, side)` maps to `(n, side, side, d)` shares.
+    """Give a graph from `(n, c, side, side)` maps to each cell's `(n, side, side, d)` share.
 
     They add up to the embedding, before any final normalisation.
     """
     weight, cells = graph.constants[linear.inputs[1]], side * side
     weight = weight if linear.attributes.get("transB") else weight.T
-    gain, bias = _scale_and_shift(graph, linear, len(weight))
+    gain, bias, _ = affine_tail(graph, linear)
+    if any(linear.inputs[2:]):
+        bias = (
+            bias
+            + gain * linear.attributes.get("beta", 1.0) * graph.constants[linear.inputs[2]].ravel()
+        )
+    gain = gain * linear.attributes.get("alpha", 1.0)
     by_cell = np.empty((cells, len(weight), weight.shape[1] // cells), np.float32)
     for at, row in enumerate(weight):  # a row at a time stays in cache
         by_cell[:, at] = row.reshape(-1, cells).T
@@ -48,12 +54,11 @@ def cell_shares(graph: Graph, linear: Node, side: int) -> Graph:
     )
 
 
-def _scale_and_shift(graph: Graph, linear: Node, size: int) -> tuple[Array, Array]:
-    """Gather what is done to the layer's product, for as long as that is affine."""
+def affine_tail(graph: Graph, linear: Node) -> tuple[Array, Array, str]:
+    """Give the gain and bias of the affine steps after a layer, and the value that they end in."""
     constants, end = graph.constants, linear.output
-    gain, bias = np.full(size, linear.attributes.get("alpha", 1.0)), np.zeros(size)
-    if any(linear.inputs[2:]):
-        bias += linear.attributes.get("beta", 1.0) * constants[linear.inputs[2]].ravel()
+    size = constants[linear.inputs[1]].shape[0 if linear.attributes.get("transB") else -1]
+    gain, bias = np.ones(size), np.zeros(size)
     for node in graph.nodes:
         if [name for name in node.inputs if name not in constants] != [end]:
             continue
@@ -68,4 +73,4 @@ def _scale_and_shift(graph: Graph, linear: Node, size: int) -> tuple[Array, Arra
         elif node.op != "Identity":
             continue
         end = node.output
-    return gain, bias
+    return gain, bias, end

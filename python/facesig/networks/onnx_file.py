@@ -1,7 +1,11 @@
 """Reads and writes ONNX's file format."""
 
+import math
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
+from graphlib import TopologicalSorter
 from importlib import import_module, util
 from pathlib import Path
 from typing import Any
@@ -22,7 +26,7 @@ _IR_VERSION = 10
 
 @cache
 def _messages() -> Any:
-    """Give onnx's protobuf classes alone: the whole package takes longer to import than a run."""
+    """Import only onnx's protobuf classes, since the whole package is slow to import."""
     with needs_extra("faces"):
         package = None if "onnx" in sys.modules else util.find_spec("onnx")
         path = Path(package.origin or "").with_name("onnx_ml_pb2.py") if package else None
@@ -59,6 +63,35 @@ def image_input(model: Any, path: Path) -> Any:
     return inputs[0]
 
 
+def side_files(model: Any, path: Path) -> list[Path]:
+    """Give the files beside the model that hold its tensors."""
+    return sorted({file for tensor in _tensors(model.graph) if (file := side_file(tensor, path))})
+
+
+def inline_linked(model: Any, path: Path) -> None:
+    """Move into the model the tensors whose files are links, which ONNX Runtime won't follow.
+
+    Every file in the Hugging Face cache is a link.
+    """
+    for tensor in _tensors(model.graph):
+        if (file := side_file(tensor, path)) and file.is_symlink():
+            place = {entry.key: entry.value for entry in tensor.external_data}
+            with file.open("rb") as stream:
+                stream.seek(int(place.get("offset", 0)))
+                tensor.raw_data = stream.read(int(place.get("length", -1)))
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+
+
+def _tensors(graph: Any) -> Iterator[Any]:
+    yield from graph.initializer
+    for attribute in (each for node in graph.node for each in node.attribute):
+        if attribute.HasField("t"):
+            yield attribute.t
+        elif attribute.HasField("g"):
+            yield from _tensors(attribute.g)
+
+
 def side_file(tensor: Any, path: Path) -> Path | None:
     """Give the file beside the model that holds this tensor, if the model itself does not."""
     for entry in tensor.external_data:
@@ -80,18 +113,23 @@ def is_plain(model: Any) -> bool:
     )
 
 
-def read_onnx(path: Path, model: Any = None) -> Graph:
-    """Read a plain model with one input."""
+def read_onnx(path: Path, model: Any = None, *, largest: float = math.inf) -> Graph:
+    """Read a model with one input. The graph can be run only if the model `is_plain`.
+
+    Args:
+        largest: weights of more numbers than this are left out.
+    """
     model = model or read_model(path)
-    constants = {tensor.name: _array(tensor, path) for tensor in model.graph.initializer}
+    tensors = (tensor for tensor in model.graph.initializer if math.prod(tensor.dims) <= largest)
+    constants = {tensor.name: _array(tensor, path) for tensor in tensors}
     nodes = []
     for proto in model.graph.node:
-        attributes = {each.name: _attribute(each, path) for each in proto.attribute}
+        attributes = {a.name: _attribute(a, path) for a in proto.attribute if a.type in _FIELDS}
         if attributes.get("auto_pad") in (b"NOTSET", b"VALID"):
             del attributes["auto_pad"]
         if proto.op_type == "Cast" and attributes["to"] in FLOATS:
             attributes["to"] = FLOAT
-        if proto.op_type == "Constant":
+        if proto.op_type == "Constant" and attributes:
             (value,) = attributes.values()
             constants[proto.output[0]] = single(np.asarray(value))
         else:
@@ -99,6 +137,16 @@ def read_onnx(path: Path, model: Any = None) -> Graph:
     inputs, outputs = (image_input(model, path).name,), tuple(v.name for v in model.graph.output)
     opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
     return Graph(tuple(nodes), constants, inputs, outputs, opset)
+
+
+def in_order(graph: Graph) -> Graph:
+    """Put each node after those that it reads. ONNX demands it, but some converters don't."""
+    maker = {name: at for at, node in enumerate(graph.nodes) for name in node.outputs if name}
+    needs = [{maker[name] for name in node.inputs if name in maker} for node in graph.nodes]
+    if all(before < at for at, needed in enumerate(needs) for before in needed):
+        return graph
+    order = TopologicalSorter(dict(enumerate(needs))).static_order()
+    return replace(graph, nodes=tuple(graph.nodes[at] for at in order))
 
 
 def to_model(graph: Graph) -> Any:

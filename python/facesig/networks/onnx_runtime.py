@@ -13,7 +13,7 @@ import numpy as np
 from facesig._threads import delaying_forks
 from facesig.errors import ModelError
 from facesig.networks.graph import Array, Builder, Graph
-from facesig.networks.onnx_file import TYPES, image_input, read_model, to_model
+from facesig.networks.onnx_file import TYPES, image_input, inline_linked, read_model, to_model
 
 _SIDE_FILES = "session.model_external_initializers_file_folder_path"
 
@@ -76,6 +76,7 @@ def graph_session(graph: Graph) -> Session:
 def file_session(path: Path) -> Session:
     """Run a file with one input as it is, whatever its operators."""
     model = read_model(path)
+    inline_linked(model, path)
     image = deepcopy(image_input(model, path))
     del model.graph.input[:]
     model.graph.input.append(image)

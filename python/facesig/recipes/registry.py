@@ -1,7 +1,7 @@
 """Finds a recipe by its name, its trained folder or its network's file."""
 
+import re
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,10 +11,16 @@ from typing import Any, NamedTuple
 from facesig._names import warn_if_hiding
 from facesig.errors import FormatError
 from facesig.recipes.own import own_recipe
-from facesig.recipes.recipe import ORDERS, Recipe
+from facesig.recipes.recipe import Recipe
 from facesig.recipes.trained import RECORD, calibration_in, read_record, write_record
 
 DEFAULT_RECIPE = "sface"
+
+_NETWORK = "arcface"  # the family of a user's own ONNX file
+# Its options each follow a colon: any word after an .onnx file, and the known ones after a folder.
+_OPTIONS = re.compile(
+    r"(?i:(.+\.onnx)((?::[^:/\\]+)+))|(.+?)((?::(?:rgb|bgr|realign|[-\d.]+\.\.[-\d.]+))+)"
+)
 
 _Spelling = str | PathLike[str]
 
@@ -22,16 +28,12 @@ _Spelling = str | PathLike[str]
 class _Family(NamedTuple):
     make: str
     trainer: str | None = None
-    suffix: str | None = None  # of a network's file, which may be given in place of a folder
-    copy: str | None = None  # puts such a network into a folder
 
 
 _FAMILIES = {
     "sface": _Family("facesig.recipes.sface:recipe"),
     "sface-plain": _Family("facesig.recipes.sface.plain:recipe"),
-    "arcface": _Family(
-        "facesig.recipes.arcface:recipe", suffix=".onnx", copy="facesig.recipes.arcface:copy"
-    ),
+    _NETWORK: _Family("facesig.recipes.arcface:recipe"),
     "prfs": _Family("facesig.recipes.ur2d.prfs:recipe"),
     "dprfs": _Family("facesig.recipes.ur2d.dprfs:recipe"),
     "vlad": _Family("facesig.recipes.vlad:recipe", "facesig.training.vlad:fit_recipe"),
@@ -69,20 +71,20 @@ def find_recipe(recipe: Any) -> Recipe:
 
     - a name, or the `recipe` string of signatures that a named recipe made;
     - a trained folder, an `.onnx` file, or either after a name and a colon;
-    - such a file before ":rgb" or ":bgr", the order of the channels that it takes;
+    - such a file with options, as in "model.onnx:rgb:realign" or "model.onnx:bgr:0..255";
     - a `Recipe`, a torch module or a function of aligned crops.
     """
     if isinstance(recipe, Recipe):
         return recipe
     if not isinstance(recipe, str | PathLike):
         return own_recipe(recipe)
-    recipe, order = _without_order(recipe)
+    recipe, options = _without_options(recipe)
     name, source = _parse(recipe)
-    if order and not (source and _FAMILIES[name].suffix):
-        raise ValueError(f"only an .onnx network takes a channel order, so leave out ':{order}'")
+    if options and not (source and name == _NETWORK):
+        raise ValueError(f"only an .onnx network takes options, so leave out ':{options[0]}'")
     if name == recipe:
         warn_if_hiding(name, RECORD)
-    found: Recipe = resolve_name(_FAMILIES[name].make)(source, *[order] * bool(order))
+    found: Recipe = resolve_name(_FAMILIES[name].make)(source, *options)
     if source is None and str(recipe).removesuffix(":") not in (name, found.name):
         raise ValueError(
             f"recipe {recipe!r} has other weights than this facesig's {found.name!r}: "
@@ -95,34 +97,46 @@ def find_recipe(recipe: Any) -> Recipe:
 
 
 def as_enrolled(recipe: str, enrolled: str | None) -> str:
-    """Add to a network's file the channel order with which signatures of `enrolled` were made."""
-    if (enrolled or "").startswith("arcface-") and not _without_order(recipe)[1]:
-        for order in sorted(ORDERS, key=lambda order: not str(enrolled).endswith(order)):
-            with suppress(ValueError):
-                if find_recipe(f"{recipe}:{order}").name == enrolled:
-                    return f"{recipe}:{order}"
-    return recipe
+    """Add to a network's file the options with which signatures of `enrolled` were made.
+
+    Raises:
+        GalleryError: an earlier release made those signatures, and misread the network.
+    """
+    if not enrolled or not enrolled.startswith(f"{_NETWORK}-") or not source_of(recipe):
+        return recipe
+    spelt, options = _without_options(recipe)
+    name, source = _parse(spelt)
+    if name != _NETWORK or source is None:
+        return recipe
+    from facesig.recipes.arcface import enrolled_options
+
+    return ":".join([str(spelt), *enrolled_options(source, options, enrolled)])
 
 
 def source_of(recipe: str) -> Path | None:
     """Give the folder or the file that a recipe's string names, if there is one."""
-    path = _split(_without_order(recipe)[0])[1]
-    return path.resolve() if path and path.exists() else None
+    path = _split(_without_options(recipe)[0])[1]
+    if not path or not path.exists():
+        return None
+    # A link to a file is kept. In the Hugging Face cache, its target has no weights beside it.
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
 def absolute_recipe(recipe: str) -> str | None:
     """Spell a recipe that names a folder or a file so that it holds anywhere; None for another."""
     name, path = _split(recipe)[0], source_of(recipe)
-    return ":".join(filter(None, (name, str(path), _without_order(recipe)[1]))) if path else None
+    return ":".join(filter(None, (name, str(path), *_without_options(recipe)[1]))) if path else None
 
 
 def copy_recipe(recipe: str, folder: Path) -> None:
     """Make `folder` a trained folder that stands for the same recipe."""
-    spelt, order = _without_order(recipe)
+    spelt, options = _without_options(recipe)
     name, source = _parse(spelt)
     folder.mkdir(parents=True, exist_ok=True)
-    if source and (copy := _FAMILIES[name].copy):
-        resolve_name(copy)(source, order, folder)
+    if source and name == _NETWORK:
+        from facesig.recipes.arcface import copy
+
+        copy(source, options, folder)
     elif source is None or source.is_file():
         write_record(folder / RECORD, {"recipe": name})
     elif source.resolve() != folder.resolve():
@@ -130,9 +144,10 @@ def copy_recipe(recipe: str, folder: Path) -> None:
             shutil.copy(part, folder)
 
 
-def _without_order(recipe: _Spelling) -> tuple[_Spelling, str | None]:
-    rest, _, order = str(recipe).rpartition(":")
-    return (rest, order) if rest and order in ORDERS else (recipe, None)
+def _without_options(recipe: _Spelling) -> tuple[_Spelling, list[str]]:
+    if Path(recipe).exists() or not (found := _OPTIONS.fullmatch(str(recipe))):
+        return recipe, []
+    return found[1] or found[3], (found[2] or found[4]).split(":")[1:]
 
 
 def _split(recipe: _Spelling) -> tuple[str | None, Path | None]:
@@ -151,13 +166,14 @@ def _parse(recipe: _Spelling) -> tuple[str, Path | None]:
     assert path is not None
     if (path / RECORD).is_file():
         return _name_in(path / RECORD), path
-    for name, family in _FAMILIES.items():
-        if family.suffix == path.suffix.lower():
-            return name, path
+    if path.suffix.lower() == ".onnx":
+        return _NETWORK, path
     if path.is_dir():
         raise ValueError(f"{path} is not a trained recipe: it has no {RECORD}")
     if (name := str(recipe).partition("-")[0]) in _FAMILIES and name != str(recipe):
         return name, None
+    if path.parent.name == "blobs" and path.is_file():  # 0.2.0 noted where a hub's link led
+        return _NETWORK, path
     raise ValueError(
         f"there is no recipe {str(recipe)!r}: choose from {', '.join(_FAMILIES)}, "
         "or give a trained folder or an .onnx file"

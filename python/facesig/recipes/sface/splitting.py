@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from facesig._arrays import Flags, Floats
-from facesig.faces.align import SIZE, Affine
+from facesig.faces.align import SIZE
 from facesig.faces.pipeline.records import Faces
 from facesig.faces.sighting import Sighting
 from facesig.networks.engine import engine_for
 from facesig.networks.graph import Builder
+from facesig.networks.windows import Windows
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.network import Split
@@ -33,13 +34,18 @@ class CellEncoder:
 
     def __call__(self, sightings: Sequence[Sighting]) -> Encoded:
         faces = Faces.from_sightings(sightings)
-        return Encoded(self.patches(faces, *regions.alignments(faces)), shown(faces))
+        windows = (faces + faces).windows(np.concatenate(regions.alignments(faces)), SIZE)
+        return Encoded(joined(self.embed(windows)), shown(faces))
 
-    def patches(self, faces: Faces, plain: Affine, mirrored: Affine) -> Floats:
-        """Give `(n, 8, d)`, from the two crops of each face that these matrices lead to."""
-        windows = (faces + faces).windows(np.concatenate([plain, mirrored]), SIZE)
-        first, second = np.split(self._engine.run(self._network, windows)[0], 2)
-        return np.where(np.array(regions.CROP_OF_PATCH)[:, None], second, first)
+    def embed(self, windows: Windows) -> Floats:
+        """Give `(n, 8, d)`: each region's share of each crop's embedding."""
+        return self._engine.run(self._network, windows)[0]
+
+
+def joined(regions_of_crops: Floats) -> Floats:
+    """Give each face's patches, from the regions of all the plain crops and then the mirrored."""
+    plain, mirrored = np.split(regions_of_crops, 2)
+    return np.where(np.array(regions.CROP_OF_PATCH)[:, None], mirrored, plain)
 
 
 def shown(faces: Faces) -> Flags:
