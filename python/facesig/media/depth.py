@@ -12,9 +12,9 @@ from facesig._blocks import slices
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _STRAY = 0.5  # per cent of the values at either end that may be highlights or stuck pixels
 _OVERSHOOT = 0.25  # of white: resizing and sharpening push floats past both ends
-_DARKEST = 1 / 16  # of white; floats that stay below this have a scale of their own
-_SAMPLES = 512  # along each side
-_ROWS = 256  # converted at once, since floats of a whole photo are large
+_DARKEST = 1 / 16  # of white; floats that stay below this are scaled by their own maximum
+_SAMPLES = 512  # pixels looked at along each side
+_ROWS = 256  # converted at once, to bound the memory that floats take
 
 
 def white_of(levels: NDArray[Any]) -> float:

@@ -73,14 +73,14 @@ class Picture:
         """Give the whole photo, reduced to this scale."""
         reduction = self._coarse
         while 2 * reduction * scale <= 1 and min(self._reductions[reduction].shape[:2]) > 1:
-            if 2 * reduction not in self._reductions:  # halving is the one fast way to shrink
+            if 2 * reduction not in self._reductions:  # OpenCV shrinks fastest by halves
                 self._reductions[2 * reduction] = _halved(self._reductions[reduction])
             reduction *= 2
         image, matrix = reduced(self._reductions[reduction], scale * reduction)
         return image, matrix @ _reducing(reduction)
 
     def part(self, window: Window, scale: float, least: float) -> tuple[Image, Affine]:
-        """Copy a window at about `scale`, or at `least` or more if that saves decoding again."""
+        """Copy a window at about `scale`. Any scale from `least` will do, to save a decode."""
         reduction = self._coarse if self._coarse * least <= 1 else self._fine
         pixels = self._at(reduction)
         left = min(window[0] // reduction, pixels.shape[1] - 1)
