@@ -23,8 +23,8 @@ py::array_t<float> cut_windows(const py::list& images, py::handle back,
   for (size_t i = 0; i < count; ++i) {
     const auto image = images[i].cast<py::array>();
     const auto rows = size_t(image.shape(0)), columns = size_t(image.shape(1));
-    if (!rows || !columns || rows * columns > INT32_MAX || std::max(rows, columns) > 1 << 24 ||
-        samples[i] < 1)
+    if (!rows || !columns || rows * columns > INT32_MAX ||
+        std::max(rows, columns) > size_t{kLongestSide} || samples[i] < 1)
       throw py::value_error("an image is empty or too large, or has no samples");
     windows.push_back({data_of<uint8_t>(image, rows * columns * 3), int32_t(rows), int32_t(columns),
                        matrices + 6 * i, samples[i], replicate});

@@ -63,6 +63,8 @@ struct Pointwise {
   Activation activation;
 };
 
+constexpr int32_t kLongestSide = 1 << 22;  // of an image, so that a float holds any place in it
+
 // A turned and scaled view of an image, whose RGB pixels lie row after row.
 struct Window {
   const uint8_t* pixels;

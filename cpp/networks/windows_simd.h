@@ -16,21 +16,21 @@ struct Neighbours {
 
   FACESIG_INLINE void find(const float* columns, float step, float start, int32_t length,
                            bool replicate) {
-    const float beyond = replicate ? 1.0f : 0.0f, end = float(length);
-    float places[kWindowRun];
+    const F32 one = F32::all(1), zero = F32::all(0), outside = F32::all(replicate ? 0.0f : -1.0f);
+    const F32 rounder = F32::all(0x1.8p23f), last = F32::all(float(length - 1));
+    const auto neighbour = [&](F32 at, F32 weight, int32_t* index,
+                               float* out) FACESIG_INLINE_LAMBDA {
+      const F32 inside = min(max(at, zero), last);
+      // Added to `rounder`, a whole number lies in the lowest bits.
+      (bits_of(inside + rounder) & Ints::all(kLongestSide - 1)).store(index);
+      (weight * fma(min(abs(inside - at), one), outside, one)).store(out);
+    };
     for (int i = 0; i < kWindowRun; i += int(F32::lanes)) {
-      const F32 place = F32::load(columns + i) * F32::all(step) + F32::all(start);
-      min(max(place, F32::all(-1)), F32::all(end)).store(places + i);
-    }
-#pragma omp simd
-    for (int i = 0; i < kWindowRun; ++i) {
-      const int32_t left = int32_t(places[i] + 1) - 1, right = left + 1, last = length - 1;
-      const float share = places[i] - float(left);
-      const int32_t positive = left < 0 ? 0 : left;
-      before[i] = positive > last ? last : positive;
-      after[i] = right > last ? last : right;
-      before_weight[i] = (1 - share) * (beyond + (1 - beyond) * float(before[i] == left));
-      after_weight[i] = share * (beyond + (1 - beyond) * float(after[i] == right));
+      const F32 free = F32::load(columns + i) * F32::all(step) + F32::all(start);
+      const F32 place = min(max(free, zero - one), last + one);
+      const F32 left = (place - F32::all(0.5f) + rounder) - rounder, share = place - left;
+      neighbour(left, one - share, before + i, before_weight + i);
+      neighbour(left + one, share, after + i, after_weight + i);
     }
   }
 };

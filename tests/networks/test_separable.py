@@ -50,9 +50,10 @@ def test_every_pixel_of_every_layer_is_close(rng, level, weights, size):
 def test_the_core_takes_a_linear_layer_that_is_split_by_cell(rng, level, weights):
     trunk = mobile_net(weights, (6, 6), [(2, 64)])
     add = Builder(trunk)
-    add("Gemm", add("Flatten", trunk.outputs[-1]), weights(128, 576), np.ones(128), transB=1)
+    last = add("BatchNormalization", trunk.outputs[-1], *rng.uniform(0.5, 2, (4, 64)))
+    add("Gemm", add("Flatten", last), weights(128, 576), np.ones(128), transB=1)
     cells = cell_shares(add.graph(["x"], [add.nodes[-1].output]), add.nodes[-1], 3)
-    (shares,) = add.inline(cells, trunk.outputs[-1])
+    (shares,) = add.inline(cells, last)
     graph = add.graph(["x"], [add("Transpose", shares, perm=[0, 3, 1, 2])])
     assert "MatMul" not in {node.op for node in core_layers(graph).rest(graph).nodes}
     assert_close(graph, rng.uniform(0, 255, (2, 3, 6, 6)).astype(np.float32))

@@ -10,6 +10,9 @@ from facesig.evaluation.calibrate import save_recipe
 from facesig.media.decode import decode
 from facesig.networks.models import SFACE
 from facesig.networks.runner import load_network
+from facesig.networks.separable import core_layers
+from facesig.recipes.sface import _SHIPPED, WEIGHTS
+from facesig.recipes.sface.graphs import Trained
 from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.regions import PATCHES, cell_weights
 
@@ -59,6 +62,12 @@ def test_the_cells_add_up_to_onnxruntimes_embedding(rng):
     expected = [session.run(None, unused | {"data": crop[None]})[0][0] for crop in crops]
     trunk, cells = map(load_network, pretrained())
     np.testing.assert_allclose(cells(*trunk(crops))[0].sum((1, 2)), expected, atol=1e-4)
+
+
+def test_the_core_takes_all_of_sfaces_own_layers():
+    graph = Trained(_SHIPPED / WEIGHTS).adapted(pretrained())
+    rest = core_layers(graph).rest(graph)
+    assert sum(array.size for array in rest.constants.values()) < 500_000
 
 
 def test_opposite_halves_share_out_the_whole():

@@ -6,7 +6,12 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from facesig.faces.boxes import Box
-from facesig.faces.tuning import TUNED
+
+_MAIN_LEAD = 1.9  # times the next face's prominence
+_MAIN_SURE = 0.85  # beside a detection as confident as this,
+_MAIN_WEAK = 0.8  # one below this is more often a hand than the subject
+_GROUP_FACES = 4  # of about one size, among which the middle one is no more the subject
+_GROUP_SIZE = 0.75  # of the most prominent face's side, to count as about as large
 
 
 class _Placed(Protocol):
@@ -29,13 +34,13 @@ def main_face(faces: Sequence[F], *, always: bool = False, drop_weak: bool = Fal
         drop_weak: pass over weak detections beside a sure one, as they are often hands. A masked
             face is weak too, so this may pick a bystander: it is not for giving a face a name.
     """
-    if drop_weak and any(face.confidence >= TUNED.main_sure for face in faces):
-        faces = [face for face in faces if face.confidence >= TUNED.main_weak]
+    if drop_weak and any(face.confidence >= _MAIN_SURE for face in faces):
+        faces = [face for face in faces if face.confidence >= _MAIN_WEAK]
     if not faces:
         return None
     first, *others = sorted(faces, key=lambda face: -face.prominence)
     if always or not others:
         return first
     sizes = np.sqrt([(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (f.box for f in (first, *others))])
-    in_group = (sizes >= TUNED.group_size * sizes[0]).sum() >= TUNED.group_faces
-    return None if in_group or first.prominence < TUNED.main_lead * others[0].prominence else first
+    in_group = (sizes >= _GROUP_SIZE * sizes[0]).sum() >= _GROUP_FACES
+    return None if in_group or first.prominence < _MAIN_LEAD * others[0].prominence else first

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig._arrays import Floats
-from facesig.faces.tuning import TUNED
 
 _LEFT, _RIGHT = [33, 133, 61, 234, 127], [263, 362, 291, 454, 356]
 _TOP, _BOTTOM = [10, 109, 338], [152, 148, 377]
 _AXES = np.zeros((2, 468))  # a mesh's product with it runs across the face, and down it
 _AXES[0, _LEFT], _AXES[0, _RIGHT], _AXES[1, _TOP], _AXES[1, _BOTTOM] = -1, 1, -1, 1
 _FIVE = np.array([[33, 362, 4, 61, 291], [133, 263, 4, 61, 291]])  # each lies midway between two
+
+_YAW_READ = (0, 30, 47, 54, 58)  # the mesh reads large turns as smaller ones:
+_YAW_TRUE = (0, 32, 60, 75, 90)  # these are the turns that it read so
 
 
 class Pose(NamedTuple):
@@ -38,5 +40,5 @@ def poses(meshes: Floats) -> Floats:
     sine, cosine = np.sin(roll), np.cos(roll)
     forward = down[2] * (x * cosine + y * sine) - z * (down[0] * cosine + down[1] * sine)
     pitch = np.arctan2(-forward, down[1] * cosine - down[0] * sine)
-    yaw = np.copysign(np.interp(abs(yaw), TUNED.yaw_read, TUNED.yaw_true), yaw)
+    yaw = np.copysign(np.interp(abs(yaw), _YAW_READ, _YAW_TRUE), yaw)
     return np.array([yaw, np.degrees(pitch), np.degrees(roll)], np.float32).T

@@ -55,8 +55,6 @@ class Tuning:
     animal_turn: float = 25  # degrees of yaw and pitch; so does a turned one
     animal_presence: float = 8  # the mesh's logit, which a dog's stays under
     animal_blazeface: float = 0.8  # BlazeFace's confidence, likewise
-    yaw_read: tuple[int, ...] = (0, 30, 47, 54, 58)  # the mesh reads large turns as smaller ones:
-    yaw_true: tuple[int, ...] = (0, 32, 60, 75, 90)  # these are the turns that it read so
 
     # The occlusion head of `sface`. Errors are in pixels of the aligned crop.
     realign_yaw: float = 35  # degrees from which it aligns better than the mesh and the detector
@@ -64,22 +62,13 @@ class Tuning:
     realign_coverage: float = 0.15  # or of a patch; a misaligned crop shows only part of a cover
     settled_error: float = 3  # from far off, each look mends only a part of the error
     most_looks: int = 5
+    mirror_error: float = (
+        2.5  # a face that is aligned better than this gains nothing from a second crop
+    )
     faintest: float = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
     # The head is sure of a real cover, and wavers over fur. So a weak detection counts as a face by
     # its embedding's length plus its cover's logit, which for dogs come to about 8 at most.
     distinct: float = 9.0
-
-    # Prominence. Of two people side by side one is always a little nearer the centre, so only
-    # the very centre earns much.
-    centre_bonus: float = 0.65  # the share of its prominence that a face loses far from there
-    centre_spread: float = 0.11  # of the photo's longer side
-
-    # The main face.
-    main_lead: float = 1.9  # times the next face's prominence
-    main_sure: float = 0.85  # beside a detection as confident as this,
-    main_weak: float = 0.8  # one below this is more often a hand than the subject
-    group_faces: int = 4  # of about one size, among which the middle one is no more the subject
-    group_size: float = 0.75  # of the most prominent face's side, to count as about as large
 
     # Quality. Past these limits, strangers outscore good photos of one person.
     smallest_crop: int = 26  # the photo's pixels across the aligned crop: about 8 between the eyes
@@ -87,8 +76,8 @@ class Tuning:
     most_clipped: float = 0.6  # of the face,
     eyes_clipped: float = 0.5  # and of the band of its eyes too, since the rest may be a white mask
     least_contrast: float = 12  # deviation of a face's grey levels; below it they are stretched
-    most_grain: float = 0.8
-    dots_blur: float = 1.2
+    most_grain: float = 0.35  # as `Quality` has it; 19 sharp photos in 20 have less
+    dots_blur: float = 0.8  # pixels of the aligned crop
     negative_eyes: float = -0.6  # deviations from the nose's bridge; 1 real face in 15 is above
     negative_gain: float = 3  # in the mesh's logit, which is far higher the right way round
     negative_presence: float = 10  # and as high as a bare face's: a mask can look better inverted

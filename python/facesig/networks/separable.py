@@ -28,7 +28,7 @@ class CoreLayers(NamedTuple):
 
     network: _core.SeparableNetwork
     shapes: dict[str, tuple[int, ...]]  # of each map, as the core gives it
-    cells: str | None  # the last of them, if the core takes the linear layer too
+    cell_bias: Array | None = None  # what the last map lacks, if that is the linear layer's
 
     def rest(self, graph: Graph) -> Graph:
         """Give what is left of a graph, whose inputs now end with the maps that it reads."""
@@ -39,8 +39,8 @@ class CoreLayers(NamedTuple):
         for name, shape in self.shapes.items():
             if name in read:
                 shapes[given := f"{name}/nhwc"] = shape
-                if name == self.cells:
-                    add("Reshape", given, [1, -1, shape[-1]], name=name)
+                if self.cell_bias is not None and name == [*self.shapes][-1]:
+                    add("Add", add("Reshape", given, [1, -1, shape[-1]]), self.cell_bias, name=name)
                 else:
                     add("Transpose", given, perm=[0, 3, 1, 2], name=name)
         inputs = (*graph.inputs, *(name for name in shapes if name not in graph.inputs))
@@ -77,24 +77,42 @@ def core_layers(graph: Graph) -> CoreLayers | None:
         size, width = (-(-size[0] // depthwise.stride), -(-size[1] // depthwise.stride)), mixing[0]
         shapes[pointwise.output] = (1, *size, width)
     network = _core.SeparableNetwork((rows, columns, channels), scaling, stem.weights, blocks)
-    cells, weights = _cells(graph, [*shapes][-1])
-    if cells:
-        network.add_cells(weights)
-        shapes[cells] = (1, *size, len(weights[0]))
-    return CoreLayers(network, dict(shapes), cells)
+    if not (cells := _cells(graph, [*shapes][-1])):
+        return CoreLayers(network, dict(shapes))
+    network.add_cells(cells.weights)
+    return CoreLayers(
+        network, {**shapes, cells.output: (1, *size, cells.bias.shape[1])}, cells.bias
+    )
 
 
-def _cells(graph: Graph, value: str) -> tuple[str | None, list[Array]]:
-    """Find a linear layer on this map as `cells.cell_shares` writes it, and each cell's weights."""
+class _Cells(NamedTuple):
+    weights: list[Array]
+    bias: Array
+    output: str
+
+
+def _cells(graph: Graph, value: str) -> _Cells | None:
+    """Find a linear layer on this map, as `cells.cell_shares` writes it, after any batch norm."""
+    gain, shift = np.float32(1), np.float32(0)
+    if norm := _reader(graph, value, "BatchNormalization"):
+        node, (scale, bias, mean, variance) = norm
+        gain = scale / np.sqrt(variance + np.float32(node.attributes.get("epsilon", 1e-5)))
+        shift, value = bias - mean * gain, node.output
     for op in ("Reshape", "Transpose", "Split"):
         if not (found := _reader(graph, value, op)):
-            return None, []
+            return None
         node, value = found[0], found[0].output
     products = [found for part in node.outputs if (found := _reader(graph, part, "MatMul"))]
     names = tuple(product.output for product, _ in products)
     joined = next((node for node in graph.nodes if node.inputs == names), None)
-    weights = [np.ascontiguousarray(weight.T) for _, (weight,) in products]
-    return (joined.output, weights) if joined and not len(weights[0]) % _OUTPUT_STEP else (None, [])
+    weights = [weight.T for _, (weight,) in products]
+    if not joined or len(weights[0]) % _OUTPUT_STEP:
+        return None
+    shifts = np.broadcast_to(shift, weights[0].shape[1:])
+    scaled = [np.multiply(weight, gain, order="C") for weight in weights]
+    # Not by BLAS, whose threads would go on spinning beside the workers.
+    bias = np.array([np.einsum("dc,c->d", weight, shifts) for weight in weights])
+    return _Cells(scaled, bias, joined.output)
 
 
 def _reader(graph: Graph, value: str, *ops: str) -> tuple[Node, list[Array]] | None:

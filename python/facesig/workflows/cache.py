@@ -48,6 +48,7 @@ COMMIT;
 """
 _DIGESTS = "SELECT digest, picture FROM files JOIN pictures USING (digest) WHERE stamp = ?"
 _ENTRY = "SELECT used, checksum, faces FROM entries WHERE digest = ? AND method = ?"
+_ANY_ENTRY = "SELECT 1 FROM entries WHERE digest = ?"
 _BYTES = """SELECT (page_count - freelist_count) * page_size
     FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 
@@ -257,7 +258,7 @@ def _look_up(database: sqlite3.Connection, wanted: Sequence[tuple[StrPath, str]]
         entry = database.execute(_ENTRY, (digest, method)).fetchone()
         sound = stamp and entry and isinstance(entry[2], bytes) and zlib.crc32(entry[2]) == entry[1]
         found.append(Lookup(stamp, digest, entry[2] if sound else None, picture))
-        if sound and not digests:
+        if not digests and digest and database.execute(_ANY_ENTRY, (digest,)).fetchone():
             new_files.append(found[-1])
         if sound and now - entry[0] > _USE_STEP:
             used.append((now, digest, method))

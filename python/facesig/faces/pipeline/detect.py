@@ -16,7 +16,6 @@ from facesig.faces.tuning import TUNED
 from facesig.media.picture import LARGE_PHOTO
 
 _SMALL, _BORDER = 192, 48  # pixels of a photo, and round it, in the pass for the largest faces
-_BLAZEFACE_SIDE = 512  # pixels; its smallest window then needs no finer image
 _QUARTERS = np.array([1, -1j, -1, 1j])
 _TURNED = 96  # pixels across a look at a candidate on its side
 
@@ -56,22 +55,17 @@ def detect_large(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> D
     return found + _blazeface(detector, photos, *again)
 
 
-def overview_scale(sides: Ids) -> Reals:
+def _overview_scale(sides: Ids) -> Reals:
     """Give the scale at which photos with these longer sides are searched first."""
     scales = np.minimum(1.0, TUNED.yunet_side / sides)
-    return np.where(sides > LARGE_PHOTO, _halvings(scales), scales)
-
-
-def _halvings(scales: Reals) -> Reals:
-    """Round down to a scale that halving reaches, which is the one fast way to shrink."""
-    return np.asarray(2 ** np.floor(np.log2(scales)))
+    return np.where(sides > LARGE_PHOTO, 2 ** np.floor(np.log2(scales)), scales)
 
 
 def _at_every_scale(
     yunet: YuNet, photos: Photos, rows: Ids, turns: Ids, least: float | None = None
 ) -> Detections:
     sides = photos.sides[rows]
-    scales = overview_scale(sides)
+    scales = _overview_scale(sides)
     found = _whole(yunet, photos, rows, turns, scales, least=least)
     # YuNet misses faces that are over about 300 pixels, or that fill the frame.
     unsure = found.highest(found.confidence, len(photos))[rows] < TUNED.yunet_rerun
@@ -124,12 +118,16 @@ class _Views(NamedTuple):
 
 
 def _views(photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> _Views:
-    image, to_image = photos.whole(rows, np.minimum(scales, 1))
+    image, to_image = photos.whole(rows, scales)
     height, width = np.array([photos.images[index].shape[:2] for index in image.tolist()]).T
     shifts = np.choose(turns, [0, 1j * (width - 1), width - 1 + 1j * (height - 1), height - 1])
-    zoom = np.maximum(scales, 1)  # an image is never enlarged, but a window on it may be
+    zoom = scales / to_image[:, 0, 0]
     turning = matrix_of(zoom * _QUARTERS[turns], zoom * shifts + (zoom - 1) * (0.5 + 0.5j))
-    sizes = np.rint(zoom * np.where(turns % 2, [height, width], [width, height])).astype(np.int64)
+    sizes = (
+        np.rint(zoom * np.where(turns % 2, [height, width], [width, height]))
+        .clip(1)
+        .astype(np.int64)
+    )
     return _Views(rows, image, turning, compose(turning, to_image), sizes.T)
 
 
@@ -203,7 +201,7 @@ def _blazeface(
 ) -> Detections:
     if not len(rows):
         return Detections.of([])
-    image, to_image = photos.whole(rows, np.minimum(1.0, _BLAZEFACE_SIDE / photos.sides[rows]))
+    image, to_image = photos.whole(rows, BlazeFace.CLOSE / sides)
     matrices = window(centres, sides, BlazeFace.CLOSE, 90 * turns)
     sizes = np.full((len(rows), 2), BlazeFace.CLOSE)
     found = blazeface.scan(photos.images.windows(image, compose(matrices, invert(to_image)), sizes))

@@ -80,8 +80,7 @@ class _MeshLocator(Locator):
         if self._second and len(empty) and TUNED.last_resort:
             # YuNet misses one face in forty behind a bold pattern, and BlazeFace sees those.
             found = detect_large(self._second, photos, empty, 0 * empty)
-            more = self._in_rounds(self._second, photos, found, limit)
-            faces += replace(more, doubtful=np.ones(len(more), np.bool_))
+            faces += self._in_rounds(self._second, photos, found, limit)
         return faces.take(faces.photo.argsort(kind="stable"))
 
     def sight(self, photos: Photos, candidates: Detections) -> Faces:
@@ -107,12 +106,19 @@ class _MeshLocator(Locator):
         faces = weigh_mesh(faces)
         quality = self._meter.measure(faces)
         faces = judge(self._mesher, faces, quality)
-        if self._second and detector is self._detector:
+        if detector is self._second:  # only a cover or a worn print can explain why YuNet missed it
+            faces = replace(faces, doubtful=np.ones(len(faces), np.bool_))
+        elif self._second:
             faces = suspect_animals(self._second, faces)
         if (worn := may_retouch & need_retouching(quality)).any():
-            better, _ = confirm(detector, retouch(faces, quality, worn))
-            faces = faces.put(worn, self._describe(detector, better, False))
+            faces = faces.put(worn, self._afresh(retouch(faces, quality, worn)))
         return faces
+
+    def _afresh(self, faces: Faces) -> Faces:
+        """Find and describe again those retouched faces that the detector sees."""
+        close, confirmed = confirm(self._detector, replace(faces, confidence=0 * faces.confidence))
+        close = replace(close, doubtful=close.doubtful & (close.confidence < self._detector.sure))
+        return faces.put(confirmed, self._describe(self._detector, close.take(confirmed), False))
 
     def _in_rounds(
         self, detector: Detector, photos: Photos, found: Detections, limit: int | None

@@ -12,6 +12,11 @@ from facesig.faces.pipeline.records import CutOuts, Detections, Faces, Reals
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
 
+# Prominence. Of two people side by side one is always a little nearer the centre, so only
+# the very centre earns much.
+_CENTRE_BONUS = 0.65  # the share of its prominence that a face loses far from there
+_CENTRE_SPREAD = 0.11  # of the photo's longer side
+
 
 class Photos:
     """`masks` are the pixels that the caller says are hidden, for any photo that has them."""
@@ -28,8 +33,12 @@ class Photos:
         return len(self.pictures)
 
     def whole(self, rows: Ids, scales: Reals) -> tuple[Ids, Affine]:
-        """Give these photos reduced: each one's index in `images`, and the matrix to it."""
-        keys = list(zip(rows.tolist(), scales.tolist(), strict=True))
+        """Give these photos at these scales or more: each one's index in `images`, and its matrix.
+
+        They are only ever halved, which is the one fast way to shrink. A window does the rest.
+        """
+        halvings = np.minimum(2 ** np.ceil(np.log2(scales)), 1)
+        keys = list(zip(rows.tolist(), halvings.tolist(), strict=True))
         for row, scale in keys:
             if (row, scale) not in self._wholes:
                 image, matrix = self.pictures[row].whole(scale)
@@ -78,8 +87,8 @@ class Photos:
         sizes, extents = self.sizes[found.photo], found.boxes[:, 2:] - found.boxes[:, :2]
         away = np.hypot(*(found.centres - sizes / 2).T) / self.sides[found.photo]
         share = np.sqrt(np.maximum((extents / sizes).prod(axis=1), 0))
-        bonus = TUNED.centre_bonus * np.exp(-0.5 * (away / TUNED.centre_spread) ** 2)
-        return (share * (1 - TUNED.centre_bonus + bonus)).astype(np.float32)
+        bonus = _CENTRE_BONUS * np.exp(-0.5 * (away / _CENTRE_SPREAD) ** 2)
+        return (share * (1 - _CENTRE_BONUS + bonus)).astype(np.float32)
 
 
 def _resized(mask: Flags, image: Image) -> Flags:

@@ -32,6 +32,8 @@ class Rows:
 
     def put(self, rows: Any, new: "Rows") -> Self:
         """Give a copy in which these rows have the values of `new`."""
+        if not len(new):
+            return self
         changed = {name: getattr(self, name).copy() for name, _ in new._columns()}
         for name, column in new._columns():
             changed[name][rows] = column

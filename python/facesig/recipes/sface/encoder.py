@@ -34,7 +34,7 @@ class _Read(Rows):
 
 
 class SFaceEncoder:
-    """Each face is aligned, and read from that crop and from a mirrored one.
+    """A plain face takes one pass of SFace. A hard one is aligned again, and mirrored too.
 
     A cover is painted grey, so that no pattern on a mask can matter, and a fine-tuned copy of
     SFace reads the rest.
@@ -52,7 +52,8 @@ class SFaceEncoder:
         faces = Faces.from_sightings(sightings)
         looks, realigned = self.head.align(faces)
         covered = realigned & looks.covered
-        read = self._bare(faces, looks, realigned, ~covered)
+        unsure = realigned | (looks.error > TUNED.mirror_error) | (looks.length < TUNED.faintest)
+        read = self._bare(faces, looks, unsure & ~covered & ~faces.flawed)
         if covered.any():
             read = read.put(covered, self._covered(faces.take(covered), looks.take(covered)))
         parts: list[tuple[str, ...]] = [()] * len(faces)
@@ -62,12 +63,13 @@ class SFaceEncoder:
         visible = read.visible & regions.facing(faces)
         return Encoded(read.patches, visible, read.attributes, parts, distinct.tolist())
 
-    def _bare(self, faces: Faces, looks: Looks, realigned: Flags, rows: Flags) -> _Read:
+    def _bare(self, faces: Faces, looks: Looks, rows: Flags) -> _Read:
+        """These rows get a second crop, mirrored. For the others, the first stands in for it."""
         mirrored, length = looks.vectors[:, _SWAP_SIDES], looks.length.copy()
         if rows.any():
-            some, second = faces.take(rows), regions.alignments(faces)[1]
-            second[realigned] = regions.mirrored(looks.better[realigned])
-            windows, given = some.windows(second[rows], SIZE), circumstances(some.pose[:, 0])
+            some = faces.take(rows)
+            windows = some.windows(regions.mirrored(looks.better[rows]), SIZE)
+            given = circumstances(some.pose[:, 0])
             mirrored[rows], more = self._engine.run(self._plain, windows, given)
             length[rows] = np.maximum(length[rows], more)
         visible = np.repeat(length[:, None] >= TUNED.faintest, len(regions.PATCHES), axis=1)
