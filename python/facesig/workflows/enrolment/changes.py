@@ -225,6 +225,9 @@ class Changes:
     def _with_lookalike(self, result: Enrolment, other: Label | None) -> Enrolment:
         if result.label == NOBODY:  # it may be tagged so just because it looks like somebody
             return result
+        theirs = self._plan.having("label", other)
+        if theirs and all(entry.id in self._plan.leaving for entry in theirs):
+            return result  # that name is being corrected in this run
         if other is not None and (pair := frozenset((result.label, other))) not in self._warned:
             self._warned.add(pair)
             message = "one person may be enrolled under two names: %s (%s) looks like %s"
