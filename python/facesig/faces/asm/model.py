@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from facesig import _formats
+from facesig import _formats, _outputs
 from facesig._arrays import Floats, Image
-from facesig._files import StrPath, replacing
+from facesig._files import StrPath
 from facesig._npz import UNREADABLE, open_npz
 from facesig.errors import FormatError
 from facesig.faces import landmarks
@@ -155,7 +155,7 @@ class ActiveShapeModel:
     def save(self, folder: StrPath) -> None:
         """Write `asm.npz` into a folder."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        with replacing(Path(folder) / FILE) as file:
+        with _outputs.writing(Path(folder) / FILE, _outputs.SHAPE_MODEL) as file:
             np.savez_compressed(file, **self._arrays())
 
     @classmethod

@@ -54,7 +54,7 @@ def train_vlad(
     samples, out = list_people(folder), Path(out)
     encoder, (photos, labels) = VladEncoder(random_state=seed, **options), readers_of(samples)
     encoder.begin()
-    with unfinished(out, RECORD):
+    with unfinished(out, RECORD, vlad.WEIGHTS):
         fit = _fit(encoder, photos, labels, crop=crop, calibrate=True, progress=progress)
         warn_left_out([sample.name for sample in samples], fit.failures)
         assert fit.calibration is not None
