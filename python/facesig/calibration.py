@@ -82,7 +82,8 @@ class Calibration:
         offsets: what is added to the thresholds for faces that resemble everybody.
         one_camera: how many unrelated strangers are as likely to match as one whom the known
             photo's camera filmed. The default is about what a strong network needs.
-        smallest: smaller galleries were given this size's thresholds, and are in a refit too.
+        smallest: a gallery of fewer people gets this size's thresholds, since its strangers are
+            mostly relatives and neighbours, who resemble its people.
         shipped: its name, if it came with facesig. It is then stored as that name alone, so that
             a gallery gets any later release's better thresholds.
     """
@@ -141,15 +142,19 @@ class Calibration:
             probe, entry = view_of(probe_visible, self.views), view_of(entry_visible, self.views)
             by_view = patches + probe * len(self.views) + entry
             row = np.where((probe >= 0) & (entry >= 0), by_view, row)
-        place = np.interp(np.log(np.maximum(size, 1)), np.log(self.sizes), range(len(self.sizes)))
+        place = self._by_size(size, range(len(self.sizes)))
         below = np.asarray(place, np.intp)
         low, high = rows[row, below], rows[row, np.minimum(below + 1, len(self.sizes) - 1)]
         return np.where(shared > 0, low + (place - below) * (high - low), np.inf)
 
     def lowest(self, matcher: str, size: ArrayLike) -> NDArray[np.float64]:
         """Give a bound that no pair's threshold is under, for each size."""
-        least = self.rows(matcher).min(axis=0)
-        return np.asarray(np.interp(np.log(np.maximum(size, 1)), np.log(self.sizes), least))
+        return self._by_size(size, self.rows(matcher).min(axis=0))
+
+    def _by_size(self, size: ArrayLike, values: ArrayLike) -> NDArray[np.float64]:
+        """Interpolate values that are given for each of `sizes`."""
+        at = np.log(np.maximum(size, max(self.smallest, 1)))
+        return np.asarray(np.interp(at, np.log(self.sizes), np.asarray(values, np.float64)))
 
     def rows(self, matcher: str) -> NDArray[np.float64]:
         """Give a matcher's table, and under it its table by views."""
@@ -184,8 +189,9 @@ class Calibration:
     def to_json(self) -> str:
         data: dict[str, Any] = {"shipped": self.shipped}
         if not self.shipped:
-            names = "sizes", "tables", "views", "view_tables", "usual", "one_camera", "smallest"
+            names = "sizes", "tables", "views", "view_tables", "usual", "one_camera"
             data = {name: getattr(self, name) for name in names}
+            data["least_size"] = self.smallest
             data["offsets"] = self.offsets and self.offsets.to_dict()
         return json.dumps(_formats.CALIBRATION.stamped(data), separators=(",", ":"))
 
@@ -204,7 +210,8 @@ class Calibration:
             offsets = OffsetModel.from_dict(data["offsets"]) if data.get("offsets") else None
             camera = float(data.get("one_camera", cls.one_camera))
             views = tuple(data["views"])
-            sizes, smallest = tuple(data["sizes"]), int(data.get("smallest", 1))
+            # Release 0.2 wrote "smallest", and had already raised its tables to that size.
+            sizes, smallest = tuple(data["sizes"]), int(data.get("least_size", 1))
             return cls(sizes, tables, views, by_view, usual, offsets, camera, smallest)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -115,11 +115,6 @@ def test_a_gallery_of_people_who_look_alike_raises_its_own_threshold(fitted):
     assert share_named(fitted, entries, entries) == 1
 
 
-def test_one_photo_under_several_names_does_not_lock_the_gallery(fitted):
-    same = people(1, 0)
-    assert share_named(fitted, Signatures.concat([same] * 9), same) == 1
-
-
 def test_the_tail_is_extrapolated_on_the_safe_side():
     scores = np.random.default_rng(0).normal(size=100_000)
     read, far = thresholds_for(scores, 1000, 0.02, [1, 10**6])

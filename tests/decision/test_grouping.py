@@ -1,7 +1,6 @@
 """`fs.cluster`, on made-up people."""
 
 import tracemalloc
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 import facesig as fs
 from facesig.decision import Rule
 from facesig.decision.grouping import support
-from facesig.decision.rule import Side
 from facesig.matcher import PATCH_SCORE
 from facesig.training.calibrate import fit_calibration
 from made_up_people import hiding, photos
@@ -141,10 +139,10 @@ def test_bursts_of_more_frames_than_neighbours_are_one_person(rng, monkeypatch):
 def test_many_frames_of_few_people_do_not_raise_the_threshold_between_groups(rng):
     # Half of the pairs with the first look match among 4,000 faces, but their mean needs fewer.
     looks = np.repeat([[1, 0], [0.45, 0.893], [0.65, 0.76]], [2000, 1000, 1000], axis=0)
-    looks += rng.normal(0, 0.001, looks.shape)
-    calibration = fs.Calibration((1000, 4000), {"patches": ((0.5, 0.6),)})
+    looks = np.c_[looks, rng.normal(0, 0.03, (4000, 256))]  # no two are copies
+    calibration = fs.Calibration((1000, 4000), {"patches": ((0.41, 0.49),)})
     assert not fs.cluster(fs.Signatures(looks, calibration=calibration)).any()
-    assert fs.cluster(fs.Signatures(looks), threshold=0.6).max() == 1
+    assert fs.cluster(fs.Signatures(looks), threshold=0.49).max() == 1
 
 
 def test_memory_grows_with_the_faces_and_not_with_the_pairs(rng):
@@ -167,14 +165,25 @@ def test_support_is_the_mean_score_with_the_others_less_the_threshold():
     assert support(faces, rule) == pytest.approx((scores.sum(axis=1) - 1) / 4 - 0.5, abs=1e-5)
 
 
-def test_entries_with_larger_offsets_count_for_less_of_a_chance(rng):
-    calibration = fs.Calibration((1, 10**6), {"patches": ((0.3, 0.7),)})
-    crowds, own = rng.uniform(0, 0.4, 50), np.array([0, 0.1, 0.5])
-    rule = Rule(calibration, "patches", size=10**5, crowds=crowds)
-    slope = 0.4 / np.log(10**6)
-    chances = 10**5 * np.exp(-(crowds - own[:, None]).clip(0) / 2 / slope).mean(axis=1)
-    probes, entry = Side(np.ones((3, 1), bool), own), Side(np.ones(1, bool), np.zeros(()))
-    assert rule.thresholds(probes, entry) == pytest.approx(0.3 + slope * np.log(chances) + own / 2)
-    # An offset counts only as far as a copy of the picture would still match.
-    needed, offsets = replace(rule, highest=0.8).parts(probes, entry)
-    assert (needed[2], needed[2] - offsets[2]) == pytest.approx((0.78, 0.3 + slope * np.log(1e5)))
+def test_copies_of_the_photos_change_no_group(rng):
+    vectors = np.vstack([near(rng, person, 8, 1.0) for person in rng.normal(size=(30, 64))])
+    rows = np.arange(240).repeat(15)
+    once = fs.cluster(fs.Signatures(vectors), 0.5)
+    often = fs.cluster(fs.Signatures(vectors[rows]), 0.5)[::15]
+    assert 0.5 < (once >= 0).mean() < 1
+    assert {part for part in parts(often) if len(part) > 1} == parts(once)
+
+
+def test_a_collage_costs_a_person_one_face_and_splits_nobody(rng):
+    faces, keys = photos(range(20), 9)[0], np.arange(180)
+    keys[1::9] = keys[::9]
+    groups = fs.cluster(faces, 0.5, photos=keys).reshape(20, 9)
+    assert (np.sort(groups[:, :2]) == np.c_[[-1] * 20, groups[:, 2]]).all()
+    assert (groups[:, 2:] == groups[:, 2:3]).all()
+
+
+def test_siblings_who_share_one_photo_stay_two_people(rng):
+    family, *own = rng.normal(size=(3, 128))
+    faces = fs.Signatures(np.vstack([near(rng, 1.5 * family + one, 10, 0.9) for one in own]))
+    assert not fs.cluster(faces, 0.45).any()
+    assert parts(fs.cluster(faces, 0.45, [*range(19), 0])) == parts(np.repeat([0, 1], 10))

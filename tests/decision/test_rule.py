@@ -53,8 +53,11 @@ def test_strangers_of_a_crowded_kind_stay_unknown(fitted, size):
     assert matched(gallery, faces(1000, 20, crowded=True)) <= 0.01
     assert matched(gallery, faces(5000, 30)) <= 0.01
     assert gallery.identify(everybody(size, 10, again=1)[:9]) == list(range(9))
-    gallery.calibration = replace(fitted, offsets=None)
-    assert matched(gallery, faces(1000, 20, crowded=True)) > 0.5
+    gallery.calibration = replace(fitted, offsets=None, usual={})
+    assert (
+        np.mean([one.score > one.threshold for one in gallery.decide(faces(200, 20, crowded=True))])
+        > 0.5
+    )
 
 
 def test_a_face_of_a_crowded_kind_is_still_named_from_a_close_photo(fitted):
@@ -118,14 +121,6 @@ def test_a_refit_on_a_few_people_keeps_the_offsets_of_many(fitted):
     assert refitted.offsets == fitted.offsets
 
 
-def test_entries_of_another_kind_cost_a_large_gallery_less_than_more_of_the_same(fitted):
-    def needed(others):
-        entries = fs.Signatures.concat([faces(500, 1), others])
-        return gallery_of(entries, replace(fitted, usual={})).decide(faces(1, 1))[0].threshold
-
-    assert needed(faces(4000, 2, crowded=True)) < needed(faces(4000, 2)) - 0.02
-
-
 @pytest.mark.parametrize("labelled", [True, False])
 def test_one_camera_raises_a_gallery_with_or_without_labels(fitted, labelled):
     camera = 0.45 * np.random.default_rng(5).normal(size=NUMBERS)
@@ -138,8 +133,10 @@ def test_one_camera_raises_a_gallery_with_or_without_labels(fitted, labelled):
 
 def test_unlabelled_photos_of_one_person_are_not_taken_for_look_alikes(fitted):
     photos = fs.Signatures.concat(faces(1, 1, again=number) for number in range(11))
-    without, with_ = (gallery_of(photos[1:], fitted, labels=label) for label in (None, "Ada"))
-    assert without.decide(photos[0])[0].threshold == with_.decide(photos[0])[0].threshold
+    galleries = (
+        gallery_of(photos[1:], one, labels=None) for one in (fitted, replace(fitted, usual={}))
+    )
+    assert len({gallery.decide(photos[0])[0].threshold for gallery in galleries}) == 1
 
 
 @pytest.mark.parametrize("threshold", [None, 0.5])
@@ -221,10 +218,10 @@ def test_calibrating_again_learns_the_gallery_as_it_now_is():
 
 
 def test_calibrating_keeps_a_recipes_offsets_and_what_its_smallest_galleries_need(fitted):
-    gallery = gallery_of(faces(100, 1), replace(fitted, smallest=30))
+    gallery = gallery_of(faces(100, 1), replace(fitted, smallest=400))
     for made in (gallery.calibrate(), gallery.calibrate()):
         assert made.offsets == fitted.offsets
-        assert made.lowest("patches", 1) == made.lowest("patches", 30)
+        assert made.lowest("patches", 1) == made.lowest("patches", 400)
 
 
 def test_somebody_with_many_entries_does_not_become_an_axis():

@@ -109,10 +109,12 @@ def test_of_two_photos_that_disagree_neither_is_taken(home):
 
 
 def test_a_turned_or_covered_face_does_not_outvote_a_plain_one():
-    plain, hard = Claim(None), Claim(None, plain=False)
-    assert leader(np.array([0, 1, 1]), [plain, hard, hard]) == 0
-    assert leader(np.array([0, 1, 1]), [hard, hard, hard]) == 1
-    assert leader(np.array([0, 1]), [plain, plain]) is None
+    plain, hard = (
+        [Claim(one, is_plain) for one in fs.Signatures(np.eye(3))] for is_plain in (True, False)
+    )
+    assert leader(np.array([0, 1, 1]), [plain[0], *hard[1:]]) == 0
+    assert leader(np.array([0, 1, 1]), hard) == 1
+    assert leader(np.array([0, 1]), plain[:2]) is None
 
 
 def test_a_chain_of_links_makes_one_person():

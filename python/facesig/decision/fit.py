@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, as_number
 from facesig.calibration import Calibration, OffsetModel, view_of
-from facesig.decision.offsets import People, Values, fit_offsets, offsets_of, runs_of
-from facesig.decision.rule import ONE_PLACE, Rule, pair_offsets
+from facesig.decision.offsets import People, Values, fit_offsets, offsets_of, pair_offsets, runs_of
+from facesig.decision.rule import ONE_PLACE, Rule
 from facesig.decision.tail import SIZES, thresholds_for, usual_scores
 from facesig.matcher import (
     PATCH_SCORE,
@@ -27,6 +27,7 @@ from facesig.signatures import Signatures, require_signatures
 
 DEFAULT_RATE = 0.01
 FEWEST_PEOPLE = 8
+SMALLEST = 250  # people: a relative is about as likely to match as so many strangers together
 MOST_ROWS = 8000  # bounds the matrix of scores
 
 _FEWEST_IN_VIEW = 150  # people
@@ -58,8 +59,8 @@ def fit_calibration(
         matchers: by default `patches`, `combined` and `probe-weighted`.
         cohort: more signatures and their people, from which only the offsets are learnt. Their
             labels need not be sure.
-        smallest: a gallery of fewer entries gets the thresholds of one of this many. By default
-            it is as in the signatures' calibration, or else 1.
+        smallest: a gallery of fewer people gets the thresholds of one of this many. By default it
+            is as in the signatures' calibration, or else 1.
     """
     check_rate(false_match_rate)
     before = require_signatures(signatures, "signatures").calibration
@@ -80,8 +81,7 @@ def fit_calibration(
     else:
         model, offsets = fit_offsets(Signatures.concat(faces for faces, _ in parts), everybody)
     smallest = smallest or (before.smallest if before else 1)
-    sizes = np.maximum(SIZES, smallest)
-    strangers = _Strangers(signatures, people, model, offsets, false_match_rate, sizes)
+    strangers = _Strangers(signatures, people, model, offsets, false_match_rate)
     views = before.views if before else _common_views(signatures.visible, people)
     rows: dict[str, Any] = {}
     usual = {}
@@ -114,8 +114,20 @@ def fit_one_camera(
     scores = scores[(np.arange(len(tracks))[:, None] != people) & np.isfinite(scores)]
     (needed,) = thresholds_for(scores, len(tracks), DEFAULT_RATE, [ONE_PLACE])
     usual = faces.visible.mean(axis=0) > 0.5
-    levels = calibration.thresholds(rule.key, usual, usual, calibration.sizes)
+    levels = replace(calibration, smallest=1).thresholds(rule.key, usual, usual, calibration.sizes)
     return float(max(1, np.exp(np.interp(needed, levels, np.log(calibration.sizes))) // ONE_PLACE))
+
+
+def against_relatives(fitted: Calibration) -> Calibration:
+    """Give small galleries the thresholds of `SMALLEST` people, which keep most relatives out.
+
+    Weak signatures get less: those whose thresholds were set at one camera, and those for which
+    this would take up over half of the range of scores that match.
+    """
+    key = PATCH_SCORE.key if PATCH_SCORE.key in fitted.tables else next(iter(fitted.tables))
+    sizes = np.arange(fitted.smallest, max(fitted.smallest, min(fitted.one_camera, SMALLEST)) + 1)
+    needed = fitted.lowest(key, sizes)
+    return replace(fitted, smallest=int(sizes[needed <= max(needed[0], (needed[0] + 1) / 2)][-1]))
 
 
 def for_gallery(fitted: Calibration, before: Calibration | None, size: int) -> Calibration:
@@ -127,7 +139,7 @@ def for_gallery(fitted: Calibration, before: Calibration | None, size: int) -> C
     for key in fitted.tables.keys() & {PATCH_SCORE.key}:
         if (needed := float(fitted.lowest(key, size))) > 1:
             raise ValueError(
-                f"keeping strangers out of {size:,} entries would take a score of {needed:.2f}, "
+                f"keeping strangers out of {size:,} people would take a score of {needed:.2f}, "
                 "which no face can reach, so nothing was changed. Either some people are there "
                 "twice, without a label or under two, which `facesig duplicates` lists, or these "
                 "faces are too few or too alike"
@@ -164,10 +176,9 @@ class _Strangers:
         model: OffsetModel | None,
         offsets: Values,
         rate: float,
-        sizes: NDArray[np.int64],
     ) -> None:
         self._faces, self._people, self._model = faces, people, model
-        self._offsets, self._rate, self._sizes = offsets[: len(faces)], rate, sizes
+        self._offsets, self._rate = offsets[: len(faces)], rate
         flags = faces.visible.astype(np.float32)
         self.shared = (flags @ flags.T).astype(np.uint8) * (people[:, None] != people)
         if not self.shared.any():
@@ -189,6 +200,7 @@ class _Strangers:
     def shifted(self, scores: NDArray[Any], before: Calibration, key: str) -> Values:
         """Keep the differences between an earlier calibration's rows, and fit their level."""
         key = key if key in before.tables else next(iter(before.tables))
+        before = replace(before, smallest=1)
         patterns, which = np.unique(self._faces.visible, axis=0, return_inverse=True)
         levels = before.thresholds(key, patterns[:, None], patterns, _TYPICAL_SIZE)
         margins = scores - levels.astype(np.float32)[np.ix_(which.ravel(), which.ravel())]
@@ -237,12 +249,12 @@ class _Strangers:
                 fewer = only_patches(some, run)
                 pair = pair_offsets(offsets_of(self._model, fewer)[:, None], self._offsets[showing])
                 scores = (matcher.scores(fewer, some) - pair)[people[:, None] != people]
-                rows.append(thresholds_for(scores, persons, self._rate, self._sizes))
+                rows.append(thresholds_for(scores, persons, self._rate))
         return rows
 
     def _tail(self, scores: NDArray[Any], pairs: Flags) -> Values:
         people = len(np.unique(self._people[pairs.any(axis=0) | pairs.any(axis=1)]))
-        return thresholds_for(scores[pairs], people, self._rate, self._sizes)
+        return thresholds_for(scores[pairs], people, self._rate)
 
 
 def _usable(

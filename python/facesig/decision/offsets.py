@@ -6,6 +6,7 @@ the cohort need not be kept.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -44,6 +45,10 @@ def offsets_of(model: OffsetModel | None, faces: Signatures) -> Values:
             )
         )
     return np.interp(_crowding_by(model, _inputs(model.axes, faces)), *model.curve)
+
+
+def pair_offsets(probes: Any, entries: Any) -> Values:
+    return np.asarray((probes + entries) / 2)
 
 
 def fit_offsets(cohort: Signatures, people: People) -> tuple[OffsetModel | None, Values]:

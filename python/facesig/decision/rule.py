@@ -1,15 +1,16 @@
 """The one rule that says whether a score is a match.
 
-A pair matches if its score is at least the sum of three numbers:
+A pair matches if its score is at least the sum of four numbers:
 
-- the calibration's threshold, for the patches that the pair showed and for the number of chances
-  that a stranger has;
+- the calibration's threshold, for the patches that the pair showed and for the number of people
+  whom a stranger could be taken for;
 - the mean of the two faces' offsets, for how much each resembles everybody;
-- the gallery's own offset, for how much its people resemble each other even so.
+- the local offset, for how much the probe resembles other people in this gallery;
+- the person's adjustment, for what their other photos say. `decision/person.py` gives it.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,17 +18,27 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags
 from facesig.calibration import Calibration
-from facesig.decision.offsets import People, Values, offsets_of
+from facesig.decision.copies import copy_threshold
+from facesig.decision.offsets import People, Values, offsets_of, pair_offsets
+from facesig.decision.tail import best_of_strangers
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
 
-SAMPLE = 128  # of a gallery's entries, which are enough to tell what it is like
 ONE_PLACE = 30  # the strangers from a person's own camera that even a short clip allows for
+RUNNERS_UP = 6  # the people whose scores give the local offset
 
-_TAIL_OVER_MEDIAN = 1.6  # how much further one camera moves strangers' top scores than their median
-_COUNTED_IN_FULL = 1000  # entries
-_IDENTICAL = 0.02  # under the highest score: only copies of one picture come nearer
+# These are in units of `Rule.spread`, so that they suit any matcher's scale.
+_TIE = 0.25  # two people within this fit equally well
+_CLEAR = 0.65  # a margin that relatives seldom reach
+_REACH = 0.7  # a score further under the threshold is of no account in a large gallery
+_LOCAL_NOISE = 0.07  # runners-up score this much more than expected by chance alone
+_MOST_LOCAL = 1.5
+
+_LOCAL_GAIN = 2  # how much further kinship or a camera moves the best score than the next ones
+_LOCAL_PRIOR = 2  # ordinary runners-up that are averaged in, since one or two say little
+_USUAL_SPREAD = 0.18  # of cosines of face embeddings
 _DOUBTFUL = 0.15  # an offset past that of nearly every clear photo of an adult
+_SMALLEST_IF_NAMED = 50  # see `margins`
 
 
 class Side(NamedTuple):
@@ -46,13 +57,11 @@ class Rule:
 
     Attributes:
         calibration: None if the caller gave a `fixed` threshold, which is all of the rule then.
-        size: the gallery's entries.
+        size: the gallery's people.
         strangers: how many strangers the false-match rate is for, all together.
         same_camera: how many of those the camera of one entry may have filmed.
-        alike: the gallery's own offset.
         most_offset: no face's offset counts for more.
-        highest: the score of two identical faces. Offsets alone never refuse those.
-        crowds: the offsets of a sample of its entries.
+        highest: the score of two identical faces, if the matcher has one.
     """
 
     calibration: Calibration | None
@@ -61,10 +70,8 @@ class Rule:
     size: float = 1
     strangers: float = 1
     same_camera: float = 0
-    alike: float = 0
     most_offset: float = np.inf
     highest: float = np.inf
-    crowds: Values = field(default_factory=lambda: np.zeros(1))
 
     @classmethod
     def of(
@@ -75,110 +82,121 @@ class Rule:
         threshold: float | None = None,
     ) -> Self:
         """Give the rule for a gallery of one. Raises ValueError if there can be none."""
-        key = matcher.key_for(probes)
+        key, highest = matcher.key_for(probes), np.inf
+        if native := matcher.native:
+            highest = 1 + native.attribute_weight * bool(probes.space.attributes)
         if threshold is not None:
-            with np.errstate(over="ignore"):
-                return cls(None, key, float(np.float32(threshold)))  # as range_search compares
+            with np.errstate(over="ignore"):  # in float32, as range_search compares
+                return cls(None, key, float(np.float32(threshold)), highest=highest)
         if calibration is None:
             raise ValueError(
                 "these signatures have no calibration, so there is no telling a stranger from a "
                 "match: call gallery.calibrate(), run `facesig calibrate`, or pass threshold="
             )
         calibration.rows(key)
-        if (native := matcher.native) is None:
-            return cls(calibration, key)
-        highest = 1 + native.attribute_weight * bool(probes.space.attributes)
         return cls(calibration, key, highest=highest)
 
-    def in_gallery(self, sample: Signatures, labels: Any, matcher: BaseMatcher) -> Self:
-        """Give the rule for a gallery of `size`, from an even sample of its entries."""
-        if self.calibration is None or self.size < 3:
-            return self
-        side = self.side(sample)
-        rule = replace(self, crowds=side.offsets)
-        if self.key not in self.calibration.usual:
-            return rule
-        scores, probes = np.asarray(matcher.scores(sample, sample)), side.at(np.s_[:, None])
-        # Entries without a label are one person if they match each other.
-        matching = (scores >= rule.thresholds(probes, side)) | np.eye(len(sample), dtype=bool)
-        people = people_of(labels, matching.argmax(axis=1))
-        scores = (scores - pair_offsets(probes.offsets, side.offsets))[people[:, None] != people]
-        if not (scores := scores[np.isfinite(scores)]).size:
-            return rule
-        middling, high = self.calibration.usual[self.key]
-        pairs = len(set(people)) * (len(set(people)) - 1) / 2  # a few's median is mostly chance
-        rise = _TAIL_OVER_MEDIAN * (float(np.median(scores)) - middling) * pairs / (pairs + 3)
-        return replace(rule, alike=max(0.0, min(rise, high - middling)))
+    @property
+    def usual(self) -> tuple[float, ...] | None:
+        """A middling and a high score of two strangers, if the calibration has them."""
+        return self.calibration.usual.get(self.key) if self.calibration else None
+
+    @property
+    def spread(self) -> float:
+        """The distance between those two."""
+        return usual[1] - usual[0] if (usual := self.usual) else _USUAL_SPREAD
+
+    @property
+    def tie(self) -> float:
+        """The difference under which two people fit equally well."""
+        return _TIE * self.spread
+
+    @property
+    def clear(self) -> float:
+        """The margin that shows a person to be in one photo twice."""
+        return _CLEAR * self.spread
+
+    @property
+    def reach(self) -> float:
+        """How far under its threshold a score can still bear on a name."""
+        return _REACH * self.spread if self.calibration else 0.0
 
     def side(self, faces: Signatures) -> Side:
         model = self.calibration.offsets if self.calibration else None
         return Side(faces.visible, offsets_of(model, faces).clip(0, self.most_offset))
 
-    def thresholds(self, probes: Side, entries: Side) -> Values:
-        """Give the score that each pair needs. The two sides broadcast."""
-        return self.parts(probes, entries)[0]
+    def thresholds(self, probes: Side, entries: Side, local: Any = 0.0) -> Values:
+        """Give the score that each pair needs. The arguments broadcast."""
+        return self.parts(probes, entries, local)[0]
 
-    def parts(self, probes: Side, entries: Side) -> tuple[Values, Values]:
-        """Give each pair's threshold, and how much of it is for the offsets."""
+    def parts(
+        self, probes: Side, entries: Side, local: Any = 0.0, person: Any = 0.0
+    ) -> tuple[Values, Values]:
+        """Give each pair's threshold, and how much of it is for the two faces' offsets."""
         offsets = pair_offsets(probes.offsets, entries.offsets)
-        if self.calibration is None:
+        if (calibration := self.calibration) is None:
             return offsets + self.fixed, offsets
         flags = probes.visible, entries.visible
-        needed = self.calibration.thresholds(self.key, *flags, self._chances(probes)) + self.alike
-        if self.same_camera:  # which allows for the camera itself, so not on top of `alike`
-            chances = self.same_camera * self.calibration.one_camera
-            needed = np.maximum(needed, self.calibration.thresholds(self.key, *flags, chances))
-        counted = self._counted(needed, offsets)
+        needed = calibration.thresholds(self.key, *flags, self.size * self.strangers) + local
+        # This level allows for relatives and for the camera, so the local offset is not added.
+        nearby = calibration.smallest * min(self.strangers, ONE_PLACE)
+        nearby = max(nearby, self.same_camera * calibration.one_camera)
+        if nearby > max(self.size * self.strangers, calibration.smallest):
+            needed = np.maximum(needed, calibration.thresholds(self.key, *flags, nearby))
+        counted = self._counted(needed := needed + person, offsets)
         return needed + counted, counted
 
     def lowest(self, probes: Side) -> Values:
-        """Give, for each probe, a score under which no entry can match."""
+        """Give, for each probe, a score under which no entry matches by itself."""
         if self.calibration is None:
             return probes.offsets + self.fixed
-        least = self.calibration.lowest(self.key, self._chances(probes)) + self.alike
-        return least + self._counted(least, pair_offsets(probes.offsets, 0.0))
+        least = self.calibration.lowest(self.key, self.size * self.strangers)
+        return np.asarray(least + self._counted(least, pair_offsets(probes.offsets, 0.0)))
 
     def margins(self, scores: Any, probes: Signatures, entries: Signatures) -> Values:
-        """Give `(q, n)` scores less their thresholds: 0 or more is a match."""
+        """Give `(q, n)` scores less the thresholds of each pair alone: 0 or more is a match."""
         needed = self.thresholds(self.side(probes).at(np.s_[:, None]), self.side(entries))
         return np.asarray(np.where(np.isfinite(scores), scores, -np.inf) - needed)
 
+    def copies(self, thresholds: Values) -> Values:
+        """Give the score from which pairs with these thresholds are one picture."""
+        if self.highest == np.inf:
+            return np.full(np.shape(thresholds), np.inf)
+        attributes = self.highest - 1
+        return np.asarray(attributes + copy_threshold(thresholds - attributes))
+
+    def local_offsets(self, margins: Values, people: float, patches: int) -> Values:
+        """Give, for each probe, how much more it resembles its runners-up than strangers do.
+
+        Relatives, children of one age and faces from one camera all score high with each other.
+        A probe that is near several people is probably one more such neighbour.
+
+        Args:
+            margins: `(q, k)` scores less their thresholds, against people other than the probe's
+                own. NaN and -inf are left out.
+            people: how many those are the best of.
+        """
+        if self.calibration is None or not self.usual or people < 1:
+            return np.zeros(len(margins))
+        whole = Side(np.ones(patches, np.bool_), np.zeros(()))
+        # Margins have the offsets and hidden patches taken out, so these are clear faces' scores.
+        scores = -np.sort(-margins.clip(max=0), axis=1) + self.thresholds(whole, whole)
+        expected = best_of_strangers(self.usual, int(people), min(RUNNERS_UP, scores.shape[1]))
+        excess = scores[:, : len(expected)] - expected
+        mean = np.where(np.isfinite(excess), excess, 0).sum(axis=1) / (len(expected) + _LOCAL_PRIOR)
+        local = _LOCAL_GAIN * (mean - _LOCAL_NOISE * self.spread)
+        return np.asarray(local.clip(0, _MOST_LOCAL * self.spread))
+
     def _counted(self, needed: Values, offsets: Values) -> Values:
         """Cap offsets, so that they never refuse two copies of one picture."""
-        if self.highest == np.inf:
-            return offsets + np.zeros_like(needed)
-        return np.minimum(offsets, self.highest - _IDENTICAL - needed).clip(0)
-
-    def _chances(self, probes: Side) -> Any:
-        """Count a stranger's chances of a false match: one for each entry that is of their kind.
-
-        An entry with a larger offset than the probe's is of another kind, and its offset makes a
-        false match rarer than the tables allow for. So it counts for that much less of a chance.
-        """
-        assert self.calibration is not None
-        if self.size <= _COUNTED_IN_FULL or not self.crowds.any():
-            return self.size * self.strangers
-        low, high = self.calibration.lowest(self.key, [self.size, self.size * np.e])
-        scale = 2 * max(high - low, 1e-6)
-        # The mean of exp(-max(entry - probe, 0)), from the sums over each tail of the entries.
-        entries, probe = np.sort(self.crowds) / scale, probes.offsets / scale
-        tails = np.r_[np.logaddexp.accumulate(-entries[::-1])[::-1], -np.inf]
-        below = entries.searchsorted(probe)
-        share = (below + np.exp(probe + tails[below])) / len(entries)
-        return np.maximum(self.size * share, _COUNTED_IN_FULL) * self.strangers
+        with np.errstate(invalid="ignore"):  # a pair that shares no patch needs infinity
+            return np.fmin(offsets, self.copies(needed + offsets) - needed).clip(0)
 
 
-def people_of(labels: Iterable[Any], unlabelled: Any = None) -> People:
-    """Number the people. An entry without a label counts as a person of its own.
-
-    Args:
-        unlabelled: a key for each entry. Those without a label are one person if they share it.
-    """
+def people_of(labels: Iterable[Any]) -> People:
+    """Number the people. An entry without a label counts as a person of its own."""
     numbers: dict[object, int] = {}
-    keys = (
-        (None, row if unlabelled is None else unlabelled[row]) if label is None else label
-        for row, label in enumerate(labels)
-    )
+    keys = ((None, row) if label is None else label for row, label in enumerate(labels))
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
 
 
@@ -193,14 +211,13 @@ def reaches(scores: NDArray[np.floating], threshold: float) -> Flags:
         return np.asarray(scores >= scores.dtype.type(threshold))
 
 
-def pair_offsets(probes: Any, entries: Any) -> Values:
-    return np.asarray((probes + entries) / 2)
-
-
 def margins(
     probes: Signatures, entries: Signatures, *, size: float = 1, lenient: bool = False
 ) -> Values:
-    """Give `(q, n)` patch scores less their thresholds in a gallery of `size`; 0 or more matches.
+    """Give `(q, n)` patch scores less their thresholds among `size` faces; 0 or more matches.
+
+    This checks faces that a user has already named. Few of those are a relative's, so a handful
+    of them is not held to the thresholds of a large gallery.
 
     Args:
         lenient: ask whether the faces may be one person's, and not whether they surely are. Two
@@ -209,6 +226,9 @@ def margins(
     Raises:
         ValueError: neither side has a calibration for the patch score.
     """
-    rule = Rule.of(entries.calibration or probes.calibration, PATCH_SCORE, probes)
+    calibration = entries.calibration or probes.calibration
+    if calibration and calibration.smallest > _SMALLEST_IF_NAMED:
+        calibration = replace(calibration, smallest=_SMALLEST_IF_NAMED)
+    rule = Rule.of(calibration, PATCH_SCORE, probes)
     rule = replace(rule, size=size, most_offset=_DOUBTFUL if lenient else np.inf)
     return rule.margins(PATCH_SCORE.scores(probes, entries), probes, entries)

@@ -1,5 +1,6 @@
 """The one model of how high strangers' scores go."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ _UNLIKELY = 0.2  # scores expected past the point from which a pair is taken for
 _FIRST = 0.1  # the share of pairs at which the tail begins
 _LOOK_ALIKES = 1e-3  # the share of pairs from which the tail is exponential
 _SUPPORT = 80  # most pairs come both ways round, so this is 40 of them
+_USUAL = 0.54, 0.97  # quantiles
 
 
 def thresholds_for(
@@ -56,5 +58,20 @@ def _quantiles(scores: NDArray[Any], shares: Any, last: float, earlier: float) -
 
 
 def usual_scores(scores: NDArray[Any]) -> tuple[float, ...]:
-    """Give a middling score, over the median lest chance raise a gallery, and a high one."""
-    return tuple(np.quantile(scores.astype(np.float64), [0.54, 0.97]).round(4).tolist())
+    """Give a middling score, a little over the median, and a high one."""
+    return tuple(np.quantile(scores.astype(np.float64), _USUAL).round(4).tolist())
+
+
+@lru_cache(maxsize=64)
+def best_of_strangers(usual: tuple[float, ...], people: int, count: int) -> tuple[float, ...]:
+    """Give the `count` best scores that a face is expected to have against unrelated people.
+
+    These are the order statistics of the normal curve through the `usual_scores`, by Blom's
+    approximation. Unlike a threshold, they lie where the tail is still normal.
+    """
+    from statistics import NormalDist  # slow to import
+
+    z = NormalDist().inv_cdf
+    deviation = (usual[1] - usual[0]) / (z(_USUAL[1]) - z(_USUAL[0]))
+    shares = ((rank + 0.625) / (people + 0.25) for rank in range(min(count, people)))
+    return tuple(usual[0] + deviation * (-z(share) - z(_USUAL[0])) for share in shares)

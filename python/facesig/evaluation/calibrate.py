@@ -12,7 +12,7 @@ from facesig.calibration import Calibration
 from facesig.datasets import Embeddings, Sample, list_people, read_embeddings, split_people
 from facesig.datasets._lists import normal
 from facesig.datasets.folders import named_photos
-from facesig.decision.fit import fit_calibration, showing
+from facesig.decision.fit import against_relatives, fit_calibration, showing
 from facesig.decision.rule import people_of
 from facesig.errors import FacesigError, FormatError
 from facesig.evaluation.inputs.extraction import require_files
@@ -115,12 +115,13 @@ def calibrate(
     by_key = {matcher.key_for(signatures): matcher for matcher in matchers.values()}
 
     def fit(rows: Any) -> Calibration:
-        return fit_calibration(
+        fitted = fit_calibration(
             signatures[rows],
             people[rows],
             matchers=by_key.values(),
             false_match_rate=false_match_rate,
         )
+        return against_relatives(fitted)
 
     calibration = fit(slice(None))
     whole = np.ones(signatures.space.patches, np.bool_)

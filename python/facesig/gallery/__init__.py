@@ -1,6 +1,6 @@
 """The searchable collection of signatures, and the places where it is kept."""
 
-from facesig.gallery.deciding import Decision
+from facesig.decision.naming import Decision
 from facesig.gallery.folder import is_gallery
 from facesig.gallery.gallery import Gallery
 from facesig.gallery.pairing import Pairs

@@ -1,81 +1,32 @@
 """Names a probe, or declines to: searches, and hands what it finds to the rule."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facesig._arrays import Ids
+from facesig._blocks import slices
+from facesig.decision.naming import NOBODY as NOBODY
+from facesig.decision.naming import Candidates, Decision, choose, runners_up
 from facesig.decision.offsets import Values
-from facesig.decision.rule import SAMPLE, Rule, Side, decisive_matcher, pair_offsets
-from facesig.gallery.records import Label
+from facesig.decision.rule import RUNNERS_UP, Rule, Side, decisive_matcher, people_of
+from facesig.gallery.people import adjustments
+from facesig.gallery.records import Label, Objects
 from facesig.gallery.searching import Found, batches, best, reaching
 from facesig.gallery.store import View
 from facesig.matcher import PATCH_SCORE, BaseMatcher, Kind
 from facesig.signatures import Signatures
 
-NOBODY = "<nobody>"  # the label of faces that must get no name
-
-_SHORTLIST = 8
-_SECOND_FACE = 0.12  # the margin that a face needs if a better one in its photo has the name
+_SHORTLIST = RUNNERS_UP + 2  # people: those, the best and a rival
+# Among so many people, only scores within the rule's reach stand out. A floor makes a search fast.
+_LARGE = 5000
 _PROBES_AT_ONCE = 4096
 _ENTRIES_AT_ONCE = 4096
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What a gallery makes of one probe.
-
-    Attributes:
-        label: the person's, or None for a stranger.
-        nearest: the label of the entry that matched, or else of the best-scoring one.
-        id: of that entry; -1 if no entry shares a patch with the probe.
-        score: of that entry; -inf if there is none.
-        threshold: the score that it needed.
-        match: whether it reached that, and nothing below stood against it.
-        vote: a fitted matcher's own score for `nearest`, whom it picked. `score` is then the patch
-            score, which must confirm the pick.
-        contested: the pick reached its threshold, but another person's entry did so by more.
-        offset: the part of `threshold` that is for how much the two faces resemble everybody.
-        rival: another person who fits almost as well as `nearest`. The face is one of the two.
-        taken: a better face of the same photo has the name.
-        nobody: it is nearest to a face that was tagged as nobody.
-    """
-
-    label: Label | None
-    nearest: Label | None
-    id: int
-    score: float
-    threshold: float
-    match: bool
-    vote: float | None = None
-    contested: bool = False
-    offset: float = 0.0
-    rival: Label | None = None
-    taken: bool = False
-    nobody: bool = False
-
-    @property
-    def indistinct(self) -> bool:
-        """Whether the score would do for clear faces, but strangers like these reach it too."""
-        return self.threshold - self.offset <= self.score < self.threshold
-
-    @property
-    def reason(self) -> str | None:
-        """Why there is no name, in words; None for a match, and for a score that is just low."""
-        if self.id < 0 or self.threshold == np.inf:
-            return "too little is seen of both faces to compare them"
-        if self.nobody:
-            return "tagged as nobody"
-        if self.rival is not None:
-            return f"either {self.nearest} or {self.rival}: they fit almost equally"
-        if self.taken:
-            return f"another face in this photo is a better match for {self.nearest}"
-        if self.contested:
-            return "the matcher and the patch score pick different people"
-        if self.indistinct:
-            return "too indistinct to tell: strangers with faces like these score as high"
-        return None
+_ROUNDING = 1e-5
+_BLANK = Decision(None, None, -1, -np.inf, np.inf, False)
 
 
 def rule_for(
@@ -84,20 +35,9 @@ def rule_for(
     """Give the rule for the gallery, or for `only` some of its slots as if they were all."""
     if view.space is not None:
         view.space.check(probes.space, "probes", "the gallery's signatures", attributes=False)
-    scorer = decisive_matcher(matcher)
-    rule = Rule.of(view.calibration or probes.calibration, scorer, probes, threshold)
-    size = view.size if only is None else len(only)
-    if rule.calibration is None or not size:
-        return rule
-    known = view.rules.get(rule.key) if only is None else None
-    if known is None or known.calibration is not rule.calibration:
-        slots = view.sample(SAMPLE, only)
-        known = replace(rule, size=size).in_gallery(
-            view.signatures(slots), view.labels(slots), scorer
-        )
-        if only is None:
-            view.rules[rule.key] = known
-    return known
+    calibration = view.calibration or probes.calibration
+    rule = Rule.of(calibration, decisive_matcher(matcher), probes, threshold)
+    return rule if rule.calibration is None else replace(rule, size=view.count_people(only))
 
 
 def decide(
@@ -108,22 +48,6 @@ def decide(
     return [made for some in blocks for made in decider(view, some, rule, matcher, only)]
 
 
-def one_face_a_name(decisions: Sequence[Decision], photos: Sequence[Hashable]) -> list[Decision]:
-    """Leave each name to the best face of a photo, and to others only if they match clearly.
-
-    A mirror or a collage shows a person twice, but far more often the second face is a relative's.
-    """
-    kept, given = list(decisions), set()
-    for row in sorted(range(len(kept)), key=lambda row: kept[row].threshold - kept[row].score):
-        made = kept[row]
-        if made.label is None or photos[row] is None:
-            continue
-        if (photos[row], made.label) in given and made.score < made.threshold + _SECOND_FACE:
-            kept[row] = replace(made, label=None, match=False, taken=True)
-        given.add((photos[row], made.label))
-    return kept
-
-
 def names(
     view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
 ) -> list[Label | None]:
@@ -132,9 +56,7 @@ def names(
         return [made.label for made in decide(view, probes, rule, matcher, only)]
     labels: list[Label | None] = []
     for some in batches(probes, _PROBES_AT_ONCE):
-        if (
-            rule.calibration is None
-        ):  # with one threshold for all, the best entry wins if it is named
+        if rule.calibration is None:  # with one threshold, the best entry wins if it has a name
             floors = np.full(len(some), rule.fixed, np.float32)
             slots = best(view, some, 1, matcher, only, floors)[2][:, 0]
             found, winners = view.labels(slots).tolist(), slots[slots >= 0]
@@ -145,6 +67,98 @@ def names(
     return labels
 
 
+def margins(view: View, probes: Signatures, slots: Ids, rule: Rule, matcher: BaseMatcher) -> Values:
+    """Give `(q, len(slots))` scores less the thresholds that `decide` would hold them to."""
+    scores = np.asarray(matcher.scores(probes, view.signatures(slots)))
+    search = _Search(view, probes, rule, matcher, None)
+    local = search.local_offsets(search.hits(search.shortlist()))
+    every_row = np.ones((len(probes), 1), np.int64)
+    found = scores, every_row * view.ids_at(slots), every_row * slots
+    needed = search.candidates(search.hits(found, every=True), local).thresholds
+    return np.asarray(np.where(np.isfinite(scores), scores, -np.inf) - needed)
+
+
+def local_offsets(view: View, faces: Signatures, rule: Rule, matcher: BaseMatcher) -> Values:
+    """Give the local offsets of faces that may be in the gallery under several names."""
+    search = _Search(view, faces, rule, matcher, None)
+    hits = search.hits(search.shortlist())
+    return search.local_offsets(hits._replace(labels=np.full(hits.labels.shape, None)))
+
+
+class _Hits(NamedTuple):
+    """What a search found, as `(q, k)` arrays.
+
+    Attributes:
+        person: what each threshold rises or falls by for the person's other photos.
+        margins: with that, but before any local offset; -inf for a hit that does not count.
+    """
+
+    found: Found
+    labels: Objects
+    entries: Side
+    person: Any
+    margins: Values
+
+
+class _Search:
+    """The steps from a block of probes to their candidates."""
+
+    def __init__(
+        self, view: View, probes: Signatures, rule: Rule, matcher: BaseMatcher, only: Ids | None
+    ) -> None:
+        self._view, self._rule, self._matcher, self._only = view, rule, matcher, only
+        self.probes, self.side = probes, rule.side(probes)
+        self.lowest = rule.lowest(self.side)
+        self.floors = (self.lowest - rule.reach - _ROUNDING).astype(np.float32)
+        self._entries = view.size if only is None else len(only)
+        self._has_floor = rule.calibration is None or rule.size >= _LARGE
+
+    def at(self, rows: Any) -> "_Search":
+        part = copy(self)
+        part.probes, part.side = self.probes[rows], self.side.at(rows)
+        part.lowest, part.floors = self.lowest[rows], self.floors[rows]
+        return part
+
+    def shortlist(self, nearest: bool = False) -> Found:
+        """Find the best people. With `nearest`, also those who are far below the threshold."""
+        floors = self.floors if self._has_floor and not nearest else None
+        return best(self._view, self.probes, _SHORTLIST, self._matcher, self._only, floors, True)
+
+    def hits(self, found: Found, every: bool = False) -> _Hits:
+        """Read `every` hit's entry, or only each probe's first and those over its floor."""
+        (scores, _, slots), view, rule = found, self._view, self._rule
+        if self._has_floor and not every:
+            first = np.arange(slots.shape[1]) == 0
+            slots = np.where(first | (scores >= self.floors[:, None]), slots, -1)
+        labels, entries = view.labels(slots), _sides_at(view, slots, self.probes, rule)
+        with np.errstate(invalid="ignore"):
+            margins = scores - rule.thresholds(self.side.at(np.s_[:, None]), entries)
+        margins, person = np.where(np.isnan(margins), -np.inf, margins), np.zeros(())
+        if rule.calibration and self._entries > rule.size:
+            alone = labels, scores, margins
+            person = adjustments(
+                view, self.probes, self.side, alone, rule, self._matcher, self._only
+            )
+        return _Hits(found, labels, entries, person, margins - person)
+
+    def local_offsets(self, hits: _Hits) -> Values:
+        others = runners_up(hits.margins, hits.labels, self._rule)
+        return self._rule.local_offsets(others, self._rule.size - 1, self.probes.space.patches)
+
+    def candidates(self, hits: _Hits, local: Values) -> Candidates:
+        ours = self.side.at(np.s_[:, None])
+        needed, offsets = self._rule.parts(ours, hits.entries, local[:, None], hits.person)
+        needed = np.where(hits.entries.visible.any(axis=-1), needed, np.inf)
+        return Candidates(hits.labels, hits.found[1], hits.found[0], needed, offsets)
+
+    def deeper(self) -> Iterator[tuple[int, Found]]:
+        """Yield each probe's row, with all the people whose score may match."""
+        floors = (self.lowest - _ROUNDING).astype(np.float32)
+        for row, found in reaching(self._view, self.probes, floors, self._matcher, self._only):
+            firsts = np.sort(np.unique(people_of(self._view.labels(found[2])), True)[1])
+            yield row, (found[0][None, firsts], found[1][None, firsts], found[2][None, firsts])
+
+
 def _matched(
     view: View,
     probes: Signatures,
@@ -153,19 +167,62 @@ def _matched(
     only: Ids | None,
     nearest: bool = True,
 ) -> list[Decision]:
-    side = rule.side(probes)
-    lowest = rule.lowest(side)
-    least = (lowest - 1e-5).astype(np.float32)
-    shortlist = best(view, probes, _SHORTLIST, matcher, only, None if nearest else least)
-    chosen, floors = _choose(view, shortlist, rule, side, lowest)
-    # An entry past the shortlist can still win: if it needs less, or if it alone has a label.
-    more = (shortlist[0][:, -1] >= floors - 1e-6) & (shortlist[2][:, -1] >= 0)
-    if (unsure := np.flatnonzero(more)).size:
-        rivals = reaching(view, probes[unsure], least[unsure], matcher, only)
-        for place, (scores, ids, slots) in rivals:
-            row, found = unsure[place], (scores[None], ids[None], slots[None])
-            chosen[row] = _choose(view, found, rule, side.at([row]), lowest[[row]])[0][0]
-    return chosen
+    """Decide by the scores of pairs. Without `nearest`, a plain stranger's decision is blank."""
+    search, decisions = _Search(view, probes, rule, matcher, only), [_BLANK] * len(probes)
+    found = search.shortlist(nearest)
+    rows = np.flatnonzero((found[2][:, 0] >= 0) & (nearest | (found[0][:, 0] >= search.floors)))
+    if not rows.size:
+        return decisions
+    if len(rows) < len(probes):
+        search, found = search.at(rows), (found[0][rows], found[1][rows], found[2][rows])
+    hits = search.hits(found)
+    local = search.local_offsets(hits)
+    chosen = choose(search.candidates(hits, local), rule)
+    if (unsure := _unsure(search, found, chosen, local, rule)).size:
+        for place, deep in search.at(unsure).deeper():
+            one = search.at([row := int(unsure[place])])
+            (chosen[row],) = choose(one.candidates(one.hits(deep), local[[row]]), rule)
+    for row, made in zip(rows.tolist(), chosen, strict=True):
+        decisions[row] = made
+    return decisions
+
+
+def _unsure(
+    search: _Search, found: Found, chosen: list[Decision], local: Values, rule: Rule
+) -> Ids:
+    """Give the probes for which someone past the shortlist may win.
+
+    That is someone who needs a lower score, or who alone has a name. Where there is a name
+    already, a smaller offset alone is no reason to search further.
+    """
+    scores, _, slots = found
+    rows = np.flatnonzero((slots[:, -1] >= 0) & (scores[:, -1] >= search.lowest - _ROUNDING))
+
+    def may_change(row: int) -> bool:
+        made = chosen[row]
+        if made.label is None and made.rival is None:
+            return True
+        if rule.calibration is None:  # with one threshold for all, a lower score never leads
+            return False
+        lead = made.score - made.threshold + made.offset - search.side.offsets[row] / 2
+        to_lead = search.lowest[row] + local[row] + max(lead, 0) - _ROUNDING
+        return bool(scores[row, -1] >= to_lead)
+
+    return np.array([row for row in rows.tolist() if may_change(row)], np.int64)
+
+
+def _sides_at(view: View, slots: Ids, probes: Signatures, rule: Rule) -> Side:
+    """Read each entry once. Slot -1 shows no patch."""
+    distinct, places = np.unique(slots, return_inverse=True)
+    side = Side(np.zeros((len(distinct), probes.space.patches), np.bool_), np.zeros(len(distinct)))
+    held = np.flatnonzero(distinct >= 0)
+    for block in slices(len(held), _ENTRIES_AT_ONCE):
+        at = held[block]
+        if rule.calibration is None or rule.calibration.offsets is None:
+            side.visible[at] = view.visible(distinct[at])
+        else:
+            side.visible[at], side.offsets[at] = rule.side(view.signatures(distinct[at]))
+    return side.at(places.reshape(slots.shape))
 
 
 def _confirmed(
@@ -183,7 +240,7 @@ def _confirmed(
     elsewhere: dict[tuple[Label | None, int], list[int]] = {}
     for row, (label, made) in enumerate(zip(picked, plain, strict=True)):
         if slots[row] < 0:
-            decisions[row] = Decision(None, None, -1, -np.inf, np.inf, False)
+            decisions[row] = _BLANK
         elif label is None and made.label is not None:
             continue  # an entry without a label never hides a name
         elif made.id != ids[row] and (label is None or made.nearest != label):
@@ -198,50 +255,3 @@ def _confirmed(
                 replace(made, label=None, match=False, contested=True) if contested else made
             )
     return [replace(made, vote=vote) for made, vote in zip(decisions, votes.tolist(), strict=True)]
-
-
-def _choose(
-    view: View, found: Found, rule: Rule, probes: Side, lowest: Values
-) -> tuple[list[Decision], Values]:
-    """Give each probe's decision, and the score from which another entry could change it.
-
-    Of the entries that match, one with a label wins, and then the one with the widest margin.
-    Where there is a name, a smaller offset alone is no reason to search past the shortlist.
-    """
-    scores, ids, slots = found
-    needed, offsets = np.full(slots.shape, np.inf), np.zeros(slots.shape)
-    worth = scores >= lowest[:, None] - 1e-6
-    worth[:, 0] = True
-    rows, places = np.nonzero(worth & (slots >= 0))
-    for start in range(0, len(rows), _ENTRIES_AT_ONCE):
-        at = rows[start : start + _ENTRIES_AT_ONCE], places[start : start + _ENTRIES_AT_ONCE]
-        ours, theirs = probes.at(at[0]), _side(view, slots[at], rule)
-        needed[at], offsets[at] = rule.parts(ours, theirs)
-    matches = (scores >= needed) & (slots >= 0)
-    labels = view.labels(np.where(worth, slots, -1))
-    named = matches & np.not_equal(labels, np.array(None))
-    with np.errstate(invalid="ignore"):
-        margins = np.where(matches, scores - needed, -np.inf)
-    at = np.arange(len(scores)), np.lexsort((ids, -scores, -margins, ~named))[:, 0]
-    columns = labels[at], ids[at], scores[at], needed[at], matches[at], offsets[at]
-    made = zip(*(column.tolist() for column in columns), strict=True)
-    decisions = [
-        Decision(label if match else None, label, id_, score, needs, match, offset=offset)
-        for label, id_, score, needs, match, offset in made
-    ]
-    decisions = [
-        replace(made, label=None, nearest=None, match=False, nobody=made.match)
-        if made.nearest == NOBODY
-        else made
-        for made in decisions
-    ]
-    if rule.calibration is None:  # with one threshold for all, a lower score never leads
-        return decisions, np.where(named[at], np.inf, lowest)
-    to_lead = margins[at] + offsets[at] - pair_offsets(probes.offsets, 0.0)
-    return decisions, lowest + np.where(named[at], to_lead.clip(0), 0)
-
-
-def _side(view: View, slots: Ids, rule: Rule) -> Side:
-    if rule.calibration is None or rule.calibration.offsets is None:
-        return Side(view.visible(slots), np.zeros(len(slots)))
-    return rule.side(view.signatures(slots))

@@ -9,7 +9,7 @@ from facesig._blocks import slices
 from facesig.decision.offsets import Values
 from facesig.decision.rule import Rule, Side, people_of
 from facesig.gallery import pairing
-from facesig.gallery.deciding import rule_for
+from facesig.gallery.deciding import local_offsets, rule_for
 from facesig.gallery.gallery import Gallery
 from facesig.gallery.records import Label
 from facesig.gallery.store import View
@@ -87,23 +87,35 @@ def _matches(
     matcher = Matcher()
     rule = rule_for(view, view.signatures(slots[:1]), threshold, matcher, None)
     side, lowest = _sides(view, slots, rule)
+    local = np.full(len(slots), np.nan if rule.calibration else 0)  # each takes a search
     parts = [(np.zeros((0, 2), np.int64), np.zeros(0, np.float32), np.zeros(0))]
     floor = float(lowest.min()) - 1e-5
     for first, second, scores in pairing.close_pairs(view, slots, people, floor, matcher):
         pairs = np.stack([first, second], axis=1)
         likely = scores >= lowest[pairs].max(axis=1) - 1e-6
         pairs, scores = pairs[likely], scores[likely]
-        needed = np.empty(len(pairs))
-        for block in slices(len(pairs), _AT_ONCE):
-            # Each is the probe in turn, so that the order of enrolling makes no difference.
-            ours, theirs = side.at(pairs[block]), side.at(pairs[block, ::-1])
-            needed[block] = rule.thresholds(ours, theirs).max(axis=1)
+        likely = scores >= _needed(rule, side, pairs, np.zeros(len(slots)))
+        pairs, scores = pairs[likely], scores[likely]
+        new = np.unique(pairs[np.isnan(local[pairs])])
+        for block in slices(len(new), _AT_ONCE):
+            faces = view.signatures(slots[new[block]])
+            local[new[block]] = local_offsets(view, faces, rule, matcher)
+        needed = _needed(rule, side, pairs, local)
         rows = np.flatnonzero(scores >= needed)
         rows = rows[np.argsort(needed[rows] - scores[rows], kind="stable")]
         rows = rows[_first_matches(pairs[rows], people)]
         parts.append((pairs[rows], scores[rows], needed[rows]))
     pairs, scores, needed = map(np.concatenate, zip(*parts, strict=True))
     return pairs, scores, needed
+
+
+def _needed(rule: Rule, side: Side, pairs: Ids, local: Values) -> Values:
+    """Each entry is the probe in turn, so that the order of enrolling makes no difference."""
+    needed = np.empty(len(pairs))
+    for block in slices(len(pairs), _AT_ONCE):
+        ours, theirs = pairs[block], pairs[block, ::-1]
+        needed[block] = rule.thresholds(side.at(ours), side.at(theirs), local[ours]).max(axis=1)
+    return needed
 
 
 def _first_matches(pairs: Ids, people: Ids) -> Ids:

@@ -13,11 +13,12 @@ from facesig._arrays import Ids, as_number
 from facesig._files import StrPath
 from facesig.calibration import Calibration
 from facesig.decision.grouping import photo_keys
+from facesig.decision.naming import Decision, one_face_a_name
 from facesig.decision.offsets import Values
 from facesig.decision.rule import decisive_matcher
 from facesig.errors import GalleryError
 from facesig.gallery import pairing, searching
-from facesig.gallery.deciding import Decision, decide, names, one_face_a_name, rule_for
+from facesig.gallery.deciding import decide, margins, names, rule_for
 from facesig.gallery.folder import is_sharded
 from facesig.gallery.memory import MemoryStore
 from facesig.gallery.pairing import Pairs
@@ -316,7 +317,7 @@ class Gallery:
         ids: Any = None,
         labels: Any = None,
     ) -> list[Label | None]:
-        """Give each probe's label, or None for a stranger.
+        """Give each probe's label, or None for a stranger and where two people fit equally well.
 
         Without a `threshold`, the calibration gives one for each pair. With neither, this raises
         ValueError. With `ids` or `labels`, it answers as a gallery of those entries alone would.
@@ -355,15 +356,14 @@ class Gallery:
             only = _only(view, ids, labels)
             rule = rule_for(view, probes, fixed, matcher, only)
             rule = dataclasses.replace(rule, strangers=strangers, same_camera=same_camera)
-            return one_face_a_name(decide(view, probes, rule, matcher, only), keys)
+            return one_face_a_name(decide(view, probes, rule, matcher, only), keys, rule)
 
     def margins(self, probes: Signatures, ids: Any, *, matcher: Scorer | None = None) -> Values:
         """Give `(q, len(ids))` scores less the thresholds that `decide` would hold them to."""
         matcher = decisive_matcher(_checked(probes, matcher))
         with self._store.read() as view:
             rule = rule_for(view, probes, None, matcher, None)
-            entries = view.signatures(view.require(as_ids(ids)))
-        return rule.margins(matcher.scores(probes, entries), probes, entries)
+            return margins(view, probes, view.require(as_ids(ids)), rule, matcher)
 
     def calibrate(
         self, false_match_rate: float = 0.01, *, matchers: Iterable[Scorer] | None = None

@@ -55,6 +55,7 @@ class Finding:
             "vote": _vote(decision),
             "covered": list(face.covered) if face else None,
             "reason": self.reason,
+            "rival": decision.rival if decision else None,
         }
 
 

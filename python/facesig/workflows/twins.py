@@ -6,29 +6,21 @@ import numpy as np
 
 from facesig._arrays import Flags
 from facesig._blocks import slices
-from facesig.decision.copies import SAME_PICTURE
+from facesig.decision.copies import SAME_PICTURE, SAME_PIXELS
 from facesig.gallery import Gallery
 from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures
 
-# Patch scores that only one and the same picture of a face reaches: in any two files, and in two
-# with the same content, where another device or release may have computed it a little otherwise.
-_IDENTICAL, SAME_FILE = 0.999, 0.98
 _PAIRS_AT_ONCE = 256
 
 
 def are_twins(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
     """Flag the `(n, n)` pairs that are one face of one photo."""
     files = np.unique([str(digest) for digest in digests], return_inverse=True)[1]
-    needed = np.where(files[:, None] == files, SAME_PICTURE, _IDENTICAL)
+    needed = np.where(files[:, None] == files, SAME_PICTURE, SAME_PIXELS)
     return np.asarray(PATCH_SCORE.scores(signatures, signatures) >= needed)
-
-
-def is_one_picture(signatures: Signatures) -> bool:
-    """Tell whether these are all one face of one photo, in copies of its file."""
-    return bool(np.all(PATCH_SCORE.scores(signatures[:1], signatures) >= _IDENTICAL))
 
 
 def twins_in(
@@ -45,7 +37,7 @@ def twins_in(
         [
             id_
             for id_, score in zip(hits.ids.tolist(), hits.scores, strict=True)
-            if score >= _IDENTICAL or (digest is not None and files[id_] == digest)
+            if score >= SAME_PIXELS or (digest is not None and files[id_] == digest)
         ]
         for hits, digest in zip(found, digests, strict=True)
     ]
@@ -67,6 +59,6 @@ def other_names(
                 gallery.margins(signatures[rows], ids[rows], matcher=PATCH_SCORE).diagonal() >= 0
             )
         except ValueError:  # there is no calibration to tell by
-            match = hits.scores[at][rows] >= _IDENTICAL
+            match = hits.scores[at][rows] >= SAME_PIXELS
         others[rows[~match]] = None
     return list(others)

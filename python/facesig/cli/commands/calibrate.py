@@ -53,6 +53,7 @@ def command(
         raise typer.BadParameter("--false-match-rate is a share between 0 and 1, such as 0.001")
 
     from facesig.decision.fit import for_gallery
+    from facesig.decision.rule import people_of
     from facesig.evaluation.calibrate import (
         calibrate,
         check_recipe_folder,
@@ -101,7 +102,9 @@ def command(
         matchers = extractor.recipe.matchers() if extractor else None
         found = calibrate(signatures, labels, false_match_rate=false_match_rate, matchers=matchers)
         if target is not None:
-            stored = for_gallery(found.calibration, signatures.calibration, len(target))
+            stored = for_gallery(
+                found.calibration, signatures.calibration, len(set(people_of(target.labels)))
+            )
         if out and recipe:
             save_recipe(recipe, found.calibration, out)
             output.note(f"Saved. Use it as --recipe {as_folder(out, recipe_names())}")

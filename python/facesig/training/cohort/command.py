@@ -5,10 +5,14 @@ from typing import Annotated
 
 import typer
 
+from facesig.decision.fit import SMALLEST
+
 
 def calibration(
     lfw: Annotated[Path, typer.Argument(help="All of LFW: a folder for each person.")],
     utkface: Annotated[Path, typer.Option(help="The folder of UTKFace's crops.")],
+    fgnet: Annotated[Path, typer.Option(help="The folder of FG-NET's photos.")],
+    fiw: Annotated[Path, typer.Option(help="Families in the Wild: a folder for each family.")],
     exclude: Annotated[Path, typer.Option(help="A folder of LFW people to keep for tests.")],
     one_camera: Annotated[list[Path], typer.Option(help="People photographed in one place.")],
     out: Annotated[Path, typer.Option(help="The recipe's folder.")],
@@ -20,7 +24,7 @@ def calibration(
     smallest: Annotated[
         int,
         typer.Option(min=1, help="A smaller gallery gets the thresholds of one of this size."),
-    ] = 50,
+    ] = SMALLEST,
     choice: Annotated[
         list[str] | None,
         typer.Option(help="Patches, as for --patches, that get thresholds of their own."),
@@ -33,7 +37,7 @@ def calibration(
     from facesig.training.cohort.fit import fit_on_public_faces
     from facesig.workflows.cache import SignatureCache
 
-    sets = lfw, utkface, exclude, one_camera
+    sets = lfw, utkface, fgnet, fiw, exclude, one_camera
     cache = SignatureCache(work / "signatures", megabytes=20_000)
     fitted = fit_on_public_faces(
         Extractor(out),

@@ -15,7 +15,7 @@ from facesig.matcher import only_patches, patches_called
 from facesig.matchers.pool import Pool
 from facesig.recipes import Extractor
 from facesig.signatures import Signatures
-from facesig.training.cohort.photos import calibrates, faces_of
+from facesig.training.cohort.photos import calibrates, faces_of, list_fgnet, list_fiw
 from facesig.training.samples import some_of_each
 from facesig.workflows.cache import SignatureCache
 
@@ -23,6 +23,8 @@ Faces = tuple[Signatures, list[Sample]]
 
 
 _CAMERA_PHOTOS = 6  # of each person
+_FAMILY_PHOTOS = 3  # of each member
+_WIDE = 120  # faces through a wide-angle lens
 _CHOOSERS = 400  # people who stand for each choice of patches
 
 
@@ -31,6 +33,8 @@ def fit_on_public_faces(
     cache: SignatureCache,
     lfw: Path,
     utk: Path,
+    fgnet: Path,
+    fiw: Path,
     exclude: Path,
     cameras: Sequence[Path],
     *,
@@ -71,6 +75,10 @@ def fit_on_public_faces(
         *faces(named[2000:2400], "grey"),
         *faces(ends[:450] + middle[:250], "framed", "poor"),
         *faces(ends[450:800] + middle[250:400], "framed", "mask"),
+        *faces(list_fgnet(fgnet, fitted=True)),
+        *faces(list_fiw(fiw, fitted=True, each=_FAMILY_PHOTOS), "framed"),
+        # The more of a kind the cohort has, the larger its offsets, so a few of these are enough.
+        *faces(named[-_WIDE:], "wide"),
     ]
     signatures, people = _joined(labelled)
     matchers = extractor.recipe.matchers().values()

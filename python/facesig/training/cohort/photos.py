@@ -30,6 +30,34 @@ def calibrates(person: str, reserved: Collection[str]) -> bool:
     return person not in reserved and zlib.crc32(person.encode()) % 2 == 0
 
 
+def list_fgnet(root: Path, *, fitted: bool) -> list[Sample]:
+    """Give the photos of FG-NET's people who are `fitted` on, or else of those to measure on.
+
+    A file is named by person and age, as `001A02.JPG`.
+    """
+    photos = (path for path in sorted(root.iterdir()) if path.suffix.lower() == ".jpg")
+    return [
+        Sample(path.name, f"fgnet {path.name[:3]}", path)
+        for path in photos
+        if _is_in_part(int(path.name[:3]), fitted)
+    ]
+
+
+def list_fiw(root: Path, *, fitted: bool, each: int) -> list[Sample]:
+    """Do the same for Families in the Wild, whose people are called as `F0005/MID1`."""
+    return [
+        Sample(path.relative_to(root).as_posix(), f"{member.parent.name}/{member.name}", path)
+        for member in sorted(root.glob("F*/MID*"))
+        if _is_in_part(int(member.parent.name[1:]), fitted)
+        for path in sorted(member.glob("*.jpg"))[:each]
+    ]
+
+
+def _is_in_part(number: int, fitted: bool) -> bool:
+    """Only odd numbers are used. A third of those are fitted on."""
+    return number % 2 == 1 and (number % 3 == 0) == fitted
+
+
 def framed(photo: Image, rng: Generator) -> Image:
     """Give a tight crop the margin that a detector needs."""
     width, border = round(rng.uniform(0.2, 0.4) * max(photo.shape)), int(rng.choice(_BORDERS))
@@ -53,6 +81,26 @@ def poor(photo: Image, rng: Generator) -> Image:
     return np.asarray(cv2.resize(small, photo.shape[1::-1], interpolation=enlarging), np.uint8)
 
 
+def bulged(photo: Image, zoom: float, bulge: float, centre: Sequence[float] = (0, 0)) -> Image:
+    """Give a photo the barrel distortion of a wide-angle lens that is close to the face.
+
+    Args:
+        zoom: the share of the photo's width that the result would show without the bulge.
+        centre: the lens's axis as (y, x), from -1 to 1.
+    """
+    half = np.array(photo.shape[:2])[:, None, None] / 2
+    axis = np.array(centre)[:, None, None]
+    away = np.indices(photo.shape[:2]) / half - 1 - axis
+    source = away * (zoom + bulge * (away**2).sum(axis=0)) + axis * zoom
+    y, x = ((source + 1) * half).astype(np.float32)
+    return np.asarray(cv2.remap(photo, x, y, cv2.INTER_LINEAR), np.uint8)
+
+
+def wide(photo: Image, rng: Generator) -> Image:
+    centre = rng.uniform(-0.15, 0.15, 2).tolist()
+    return bulged(photo, rng.uniform(0.5, 0.7), rng.uniform(0.2, 0.8), centre)
+
+
 def grey(photo: Image, rng: Generator) -> Image:
     levels = 255 * (cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY) / 255) ** rng.uniform(0.7, 1.6)
     return np.dstack([levels.astype(np.uint8)] * 3)
@@ -71,6 +119,7 @@ def changes() -> dict[str, Change]:
         "framed": framed,
         "poor": poor,
         "grey": grey,
+        "wide": wide,
         "mask": partial(covered, ("mask", "lower band")),
         "sunglasses": partial(covered, ("sunglasses", "eye band")),
         "hand": partial(covered, ("block", "hand")),

@@ -10,8 +10,7 @@ import numpy as np
 
 from facesig.calibration import Calibration
 from facesig.decision.fit import DEFAULT_RATE
-from facesig.decision.offsets import People, fit_offsets, offsets_of
-from facesig.decision.rule import pair_offsets
+from facesig.decision.offsets import People, fit_offsets, offsets_of, pair_offsets
 from facesig.decision.tail import SIZES, thresholds_for, usual_scores
 from facesig.matcher import PATCH_SCORE
 from facesig.recipes.vlad.aggregation import Aggregator

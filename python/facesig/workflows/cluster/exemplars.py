@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from facesig.decision import Rule
+from facesig.decision.copies import are_copies
 from facesig.decision.grouping import support
 from facesig.matcher import PATCH_SCORE
 from facesig.recipes import Face
@@ -12,7 +13,6 @@ from facesig.signatures import Signatures
 
 MOST = 5
 _TYPICAL = 0.75  # the share of a group to choose from: a wrong face would be among the rest
-_ALIKE = 0.95  # a face that scores this with a chosen one adds nothing
 
 
 def exemplars(faces: Sequence[Face]) -> list[int]:
@@ -24,8 +24,9 @@ def exemplars(faces: Sequence[Face]) -> list[int]:
     typical = np.argsort(-margins, kind="stable")[: int(np.ceil(_TYPICAL * len(faces)))]
     typical = typical[: max(1, np.count_nonzero(margins[typical] >= 0))]
     candidates, chosen = signatures[typical], [0]
-    nearest = PATCH_SCORE.scores(candidates[0], candidates)[0]
-    while len(chosen) < MOST and nearest.min() < _ALIKE:
-        chosen.append(int(nearest.argmin()))
-        nearest = np.maximum(nearest, PATCH_SCORE.scores(candidates[chosen[-1]], candidates)[0])
+    while len(chosen) < MOST:
+        farthest = int(PATCH_SCORE.scores(candidates[chosen], candidates).max(axis=0).argmin())
+        if farthest in chosen or are_copies(candidates[chosen], candidates[farthest]).any():
+            break
+        chosen.append(farthest)
     return [int(row) for row in typical[chosen]]

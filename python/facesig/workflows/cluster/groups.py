@@ -1,9 +1,9 @@
 """Groups the faces in photos, and names the groups of a gallery's people."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +11,21 @@ import numpy as np
 
 from facesig._arrays import Ids
 from facesig.decision import Rule
+from facesig.decision.copies import are_copies, copy_threshold, copy_weights, is_one_picture
 from facesig.decision.grouping import among_groups, support
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Decision, Gallery
-from facesig.gallery.clustering import by_content, cluster, rule_among
+from facesig.gallery.clustering import by_content, cluster
 from facesig.gallery.records import Label
 from facesig.matcher import PATCH_SCORE
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import is_plain
-from facesig.workflows.twins import SAME_FILE, is_one_picture
 
 logger = logging.getLogger(__name__)
 
 _SURE = 0.05  # a member with less support is worth a look
+_MOST_VOTERS = 1000  # of a group, since each is compared with all the others
 _SLOW = 20_000  # faces, from which grouping takes seconds
 
 
@@ -51,7 +53,10 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """One person's faces: the best first, and the doubtful ones last."""
+    """One person's faces: the best first, and the doubtful ones last.
+
+    Someone whom the user tagged as nobody has the label `NOBODY`.
+    """
 
     number: int
     label: Label | None
@@ -78,7 +83,7 @@ class Clustering:
                     "path": str(member.path),
                     "box": [round(edge) for edge in member.face.box],
                     "group": group.number,
-                    "label": group.label,
+                    "label": None if group.label == NOBODY else group.label,
                     "doubtful": member.doubtful,
                     "reason": member.face.flaw,
                 }
@@ -118,12 +123,14 @@ def grouped(
     labels: Sequence[Label | None] = [None] * len(members)
     if gallery and name:
         # Half of a group's faces can name it, so each may be wrong only half as often.
-        made = gallery.decide(signatures, threshold=threshold, matcher=PATCH_SCORE, strangers=2)
+        made = gallery.decide(
+            signatures, threshold=threshold, matcher=PATCH_SCORE, strangers=2, photos=paths
+        )
         members = [
             m._replace(enrolled=_is_enrolled(d), tie=_tie(d), cluster=number)
             for m, d, number in zip(members, made, numbers.tolist(), strict=True)
         ]
-        labels, numbers = _named(numbers, made, paths)
+        labels, numbers = _named(signatures, numbers, made, paths, threshold)
     people: dict[tuple[Label | None, int], list[int]] = defaultdict(list)
     for row, (label, number) in enumerate(zip(labels, numbers.tolist(), strict=True)):
         people[label, number].append(row)
@@ -131,11 +138,12 @@ def grouped(
     once = [
         (label, number)
         for (label, number), rows in people.items()
-        if label is None and (number < 0 or is_one_picture(signatures[rows]))
+        if label is None and (number < 0 or is_one_picture(signatures[rows], threshold))
     ]
     alone = [members[row] for row in sorted(row for key in once for row in people.pop(key))]
-    rule = rule_among(signatures, by_content(signatures), threshold)
-    rule, groups = among_groups(rule, len(people) + len(alone)), list[Group]()
+    rule = Rule.of(signatures.calibration, PATCH_SCORE, signatures, threshold)
+    rule = among_groups(replace(rule, size=len(members)), len(people) + len(alone))
+    groups: list[Group] = []
     for label, number in sorted(people, key=lambda key: (-len(people[key]), key[1], str(key[0]))):
         rows = people[label, number]
         margins = support(signatures[rows], rule).tolist() if len(rows) > 1 else [np.inf]
@@ -150,7 +158,11 @@ def _signatures(members: Sequence[Member], gallery: Gallery | None) -> Signature
 
 
 def _is_enrolled(made: Decision) -> bool:
-    return made.label is not None and made.score >= SAME_FILE
+    return _label(made) is not None and bool(made.score >= copy_threshold(made.threshold))
+
+
+def _label(made: Decision) -> Label | None:
+    return NOBODY if made.nobody else made.label
 
 
 def _tie(made: Decision) -> tuple[Label, ...]:
@@ -158,36 +170,55 @@ def _tie(made: Decision) -> tuple[Label, ...]:
 
 
 def _named(
-    numbers: Ids, made: Sequence[Decision], paths: Sequence[Path]
+    signatures: Signatures,
+    numbers: Ids,
+    made: Sequence[Decision],
+    paths: Sequence[Path],
+    threshold: float | None,
 ) -> tuple[list[Label | None], Ids]:
-    """Give each face its label, and its group if it has none; a named face's is -1.
+    """Give each face its label, and its group if it has no name; a named face's is -1.
 
-    A group is a known person's if half of its faces match them, or if one was enrolled. A face
-    there that matches somebody else is theirs. In any other group, a stray match names nobody.
+    In a known person's group, a face that matches somebody else is theirs, and one that ties
+    between two people gets no name. In any other group, a stray match names nobody.
     """
     groups = defaultdict(list)
     for row, number in enumerate(numbers.tolist()):
-        groups[number if number >= 0 else -1 - row].append(row)
+        groups[number if number >= 0 else len(made) + row].append(row)
     labels: list[Label | None] = [None] * len(made)
-    numbers, claims = numbers.copy(), []
-    for rows in groups.values():
-        votes = Counter(made[row].label for row in rows if made[row].label is not None)
-        owners = {label for label, count in votes.items() if 2 * count >= len(rows)}
-        owners |= {made[row].label for row in rows if _is_enrolled(made[row])}
-        if not owners:
+    numbers, unmatched = numbers.copy(), []
+    for number, rows in groups.items():
+        if not (owners := _owners(signatures, rows, made, threshold)):
             continue
-        numbers[rows] = -1
         owner = owners.pop() if len(owners) == 1 else None
         for row in rows:
-            one = made[row]
-            margin = one.score - one.threshold if one.match else -np.inf
-            claims.append((margin, row, owner if one.label is None else one.label))
-    taken = set()
-    for _, row, label in sorted(claims, key=lambda claim: -claim[0]):
-        if (paths[row], label) not in taken:  # nobody is in one photo twice
-            taken.add((paths[row], label))
-            labels[row] = label
+            own = _label(made[row])
+            labels[row] = NOBODY if own is None and owner == NOBODY else own
+            numbers[row] = number if labels[row] == NOBODY else -1
+            if labels[row] is None and made[row].rival is None:
+                unmatched.append((row, owner))
+    taken = set(zip(paths, labels, strict=True))
+    for row, owner in sorted(unmatched, key=lambda pair: -made[pair[0]].score):
+        if (paths[row], owner) not in taken:  # a second face of a photo must match by itself
+            taken.add((paths[row], owner))
+            labels[row] = owner
     return labels, numbers
+
+
+def _owners(
+    signatures: Signatures, rows: list[int], made: Sequence[Decision], threshold: float | None
+) -> set[Label | None]:
+    """Give the labels that half of a group's pictures match, or that one was enrolled with."""
+    owners = {_label(made[row]) for row in rows if _is_enrolled(made[row])}
+    weights = np.ones(len(rows))
+    if len({_label(made[row]) for row in rows}) > 1:  # so copies could tip the vote
+        rows = [rows[at] for at in by_content(signatures[rows])[:_MOST_VOTERS]]
+        weights = copy_weights(are_copies(signatures[rows], signatures[rows], threshold))
+    votes: dict[Label | None, float] = defaultdict(float)
+    for row, share in zip(rows, (weights / weights.sum()).tolist(), strict=True):
+        votes[_label(made[row])] += share
+    owners |= {label for label, share in votes.items() if round(share, 6) >= 0.5}
+    # A face that was rejected from a person's group must not take the name from the rest.
+    return owners - {None, NOBODY} or owners - {None}
 
 
 def _rank(member: Member) -> tuple[Any, ...]:
