@@ -74,8 +74,33 @@ inline void sample_run(const Window& window, const float* columns, float row, fl
   }
 }
 
+// A whole photo, or a tile of one, needs no interpolation. Its corner is at (left, top).
+inline void copy_window(const Window& window, size_t left, size_t top, size_t height, size_t width,
+                        float* out) {
+  const size_t rows = size_t(window.height) - top, plane = height * width;
+  const size_t columns = smaller(size_t(window.width) - left, width);
+  for (size_t y = 0; y < height; ++y, out += width) {
+    size_t x = 0;
+    if (y < rows) {
+      const uint8_t* pixel = window.pixels + 3 * ((top + y) * size_t(window.width) + left);
+      for (; x < columns; ++x, pixel += 3)
+        out[x] = pixel[0], out[plane + x] = pixel[1], out[2 * plane + x] = pixel[2];
+    }
+    for (; x < width; ++x) out[x] = out[plane + x] = out[2 * plane + x] = 0;
+  }
+}
+
+inline bool is_pixel(float place, int32_t length) {
+  return place >= 0 && place < float(length) && place == float(int32_t(place));
+}
+
 inline void cut_window(const Window& window, size_t height, size_t width, float* out) {
   const int samples = window.samples;
+  const float* back = window.back;
+  const bool shifted = back[0] == 1 && back[1] == 0 && back[3] == 0 && back[4] == 1;
+  if (shifted && samples == 1 && !window.replicate && is_pixel(back[2], window.width) &&
+      is_pixel(back[5], window.height))
+    return copy_window(window, size_t(back[2]), size_t(back[5]), height, width, out);
   const float step = 1 / float(samples), first = (step - 1) / 2, share = step * step;
   for (size_t top = 0; top < height; ++top) {
     for (size_t left = 0; left < width; left += kWindowRun) {

@@ -43,10 +43,17 @@ class CoreLayers(NamedTuple):
                     add("Add", add("Reshape", given, [1, -1, shape[-1]]), self.cell_bias, name=name)
                 else:
                     add("Transpose", given, perm=[0, 3, 1, 2], name=name)
+        for node in rest.nodes:
+            if node.inputs[0] in self.shapes and _is_pointwise(node, graph):
+                # As a product it reads the core's own layout, and only its small result is turned.
+                weight, *bias = (graph.constants[name] for name in node.inputs[1:])
+                y = add("MatMul", f"{node.inputs[0]}/nhwc", weight[..., 0, 0].T)
+                y = add("Add", y, *bias) if bias else y
+                add("Transpose", y, perm=[0, 3, 1, 2], name=node.output)
+            else:
+                add.nodes.append(node)
         inputs = (*graph.inputs, *(name for name in shapes if name not in graph.inputs))
-        nodes = (*add.nodes, *rest.nodes)
-        whole = replace(rest, nodes=nodes, constants=add.constants, shapes=shapes)
-        return whole.between(inputs, rest.outputs)
+        return replace(add.graph(inputs, rest.outputs), shapes=shapes)
 
     def then(self, load: Callable[[Graph], Network], graph: Graph) -> Network:
         """Give a network of one row that runs the core, and then the rest of a graph."""
@@ -113,6 +120,14 @@ def _cells(graph: Graph, value: str) -> _Cells | None:
     # Not by BLAS, whose threads would go on spinning beside the workers.
     bias = np.array([np.einsum("dc,c->d", weight, shifts) for weight in weights])
     return _Cells(scaled, bias, joined.output)
+
+
+def _is_pointwise(node: Node, graph: Graph) -> bool:
+    if node.op != "Conv" or not all(name in graph.constants for name in node.inputs[1:]):
+        return False
+    how, size = node.attributes, graph.constants[node.inputs[1]].shape[2:]
+    steps = {*size, *how.get("strides", []), how.get("group", 1)}
+    return steps == {1} and not any(how.get("pads", []))
 
 
 def _reader(graph: Graph, value: str, *ops: str) -> tuple[Node, list[Array]] | None:
