@@ -6,15 +6,16 @@ It reads the photos' paths from its input, and prints the faces found and its pe
 import resource
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 LONGEST_SIDE = 1280  # at which OpenCV searches a large photo. At full size it is far slower.
 
 
-def with_facesig(paths: list[str], limit: int | None, *unused: str) -> Iterator[int]:
+def with_facesig(device: str, paths: list[str], limit: int | None, *unused: str) -> Iterator[int]:
     from facesig import Extractor
 
-    for photo in Extractor(device="cpu").extract_many(paths, limit=limit):
+    for photo in Extractor(device=device).extract_many(paths, limit=limit):
         yield len(photo.faces)
 
 
@@ -51,9 +52,8 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-SIDES = {"OpenCV": with_opencv, "facesig": with_facesig}
-
 if __name__ == "__main__":
     side, limit, *more = sys.argv[1:]
-    faces = sum(SIDES[side](sys.stdin.read().splitlines(), int(limit) or None, *more))
+    pipeline = with_opencv if side == "OpenCV" else partial(with_facesig, side)
+    faces = sum(pipeline(sys.stdin.read().splitlines(), int(limit) or None, *more))
     print(faces, peak_megabytes())

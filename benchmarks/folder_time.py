@@ -2,27 +2,32 @@
 
 Each side is a fresh process with a thread for each core and nothing cached. The runs take turns,
 and the fastest of each side counts. The large photos are made of six of the folder's faces each.
+One environment holds one OpenCV, so `--opencv` names folders with others, as `pip install --target`
+makes them, and the fastest counts. `--gil` needs py-spy.
 """
 
 import argparse
+import atexit
 import os
+import re
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from _pipelines import SIDES
 from _tables import print_table
-from _timing import timed
+from _timing import in_turn, timed
 
-from facesig import runtime
+from facesig import Extractor, runtime
+from facesig.media.decode import decode
 from facesig.networks.models import SFACE, YUNET
 from facesig.networks.onnx_file import read_model
 
@@ -56,26 +61,37 @@ def held_to_avx2(folder: Path) -> dict[str, str]:
     return {"LD_PRELOAD": str(library)}
 
 
-def run(side: str, paths: list[Path], limit: int, sface: Path, more: dict[str, str]) -> Run:
-    words = [sys.executable, HERE / "_pipelines.py", side, limit, runtime().threads]
-    words = [*map(str, words), str(YUNET.path()), str(sface)]
-    how = {"input": "\n".join(map(str, paths)), "env": os.environ | more, "text": True}
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    done, seconds = timed(partial(subprocess.run, capture_output=True, **how), words)
+def run(side: str, paths: list[Path], limit: int = 0, *, threads: int = 0, **env: str) -> Run:
+    """`side` is "OpenCV", or the device that facesig uses. `env` is added to the environment."""
+    threads = threads or runtime().threads
+    words = [sys.executable, HERE / "_pipelines.py", side, limit, threads, YUNET.path(), _sface()]
+    env = os.environ | env | {"OMP_NUM_THREADS": str(threads)}
+    how = {"input": "\n".join(map(str, paths)), "env": env, "text": True}
+    before = children_cpu()
+    done, seconds = timed(partial(subprocess.run, capture_output=True, **how), [*map(str, words)])
     if done.returncode:
         sys.exit(done.stderr)
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
     faces, megabytes = done.stdout.split()
-    return Run(seconds, cpu, int(faces), float(megabytes))
+    return Run(seconds, children_cpu() - before, int(faces), float(megabytes))
 
 
-def rows(given: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
+def children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+@cache
+def _sface() -> Path:
     model = read_model(SFACE.path())
     del model.graph.input[1:]  # the file lists its weights as inputs, which OpenCV 5 refuses
-    (sface := folder / "sface.onnx").write_bytes(model.SerializeToString())
-    once = partial(run, sface=sface, more=held_to_avx2(folder) if given.avx2 else {})
-    if not (photos := sorted(given.folder.rglob("*.jpg"))[: given.photos]):
-        sys.exit(f"there is no .jpg in {given.folder}")
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp())
+    (path := Path(folder, "sface.onnx")).write_bytes(model.SerializeToString())
+    return path
+
+
+def rows(given: argparse.Namespace, photos: list[Path], folder: Path) -> Iterator[list[str]]:
+    once = partial(run, **(held_to_avx2(folder) if given.avx2 else {}))
+    peers = [partial(once, "OpenCV", PYTHONPATH=str(other)) for other in given.opencv]
+    sides = [partial(once, "cpu"), partial(once, "OpenCV"), *peers]
     large = list(large_photos(photos, given.large, folder))
     for what, paths, limit in (
         ("photos, every face", photos, 0),
@@ -83,8 +99,9 @@ def rows(given: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
         ("photos of 12 megapixels", large, 0),
         ("photos", photos[:2], 0),
     ):
-        rounds = [[once(side, paths, limit) for side in SIDES] for _ in range(given.rounds)]
-        theirs, ours = map(min, zip(*rounds, strict=True))
+        rounds = [[side(paths, limit) for side in sides] for _ in range(given.rounds)]
+        ours, *others = map(min, zip(*rounds, strict=True))
+        theirs = min(others)
         yield [
             f"{len(paths)} {what}",
             f"{theirs.faces}, {ours.faces}",
@@ -94,8 +111,44 @@ def rows(given: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
             f"{theirs.megabytes:.0f}, {ours.megabytes:.0f}",
         ]
     if given.long:
-        ours = once("facesig", list(islice(cycle(large), given.long)), 0)
+        ours = once("cpu", list(islice(cycle(large), given.long)))
         yield [f"{given.long} photos of 12 megapixels", "", "", "", "", f"{ours.megabytes:.0f}"]
+
+
+def frame_rows(portrait: Path) -> Iterator[list[str]]:
+    """Time one `extract` of a VGA frame: with a face, and with only the photo's background."""
+    photo, extractor = decode(portrait), Extractor(device="cpu")
+    empty = cv2.resize(photo[:, : photo.shape[1] // 5], (640, 480))
+    frame = empty.copy()
+    frame[65:415, 145:495] = cv2.resize(photo, (350, 350))
+    face, none = in_turn([lambda _, x=x: extractor.extract(x, limit=1) for x in (frame, empty)], 20)
+    yield [f"{1000 * face:.1f}", f"{1000 * none:.1f}", f"**{none / face:.2f}**"]
+
+
+def gil_rows(photos: list[Path], folder: Path) -> Iterator[list[str]]:
+    """Give the share of the CPU time that holds the GIL, less that of a run on two photos."""
+    script = "import sys, facesig; [*facesig.Extractor().extract_many(sys.argv[1:])]"
+    command = ["-m", "facesig", "extract", "--out", folder / "faces.npz"]
+
+    def sampled(words: list[Any], paths: list[Path]) -> np.ndarray:
+        (folder / "faces.npz").unlink(missing_ok=True)
+        spy = ["py-spy", "record", "--gil", "--nonblocking", "-r", "100", "-f", "raw", "-o"]
+        timer = "import atexit, time; atexit.register(lambda: print(time.process_time()))\n"
+        (folder / "sitecustomize.py").write_text(timer)
+        env = os.environ | {
+            "FACESIG_CACHE": tempfile.mkdtemp(dir=folder),
+            "PYTHONPATH": str(folder),
+        }
+        run = [*spy, folder / "samples", "--", sys.executable, *words, *paths]
+        said = subprocess.run(run, env=env, capture_output=True, text=True).stdout
+        samples = sum(
+            int(line.split()[-1]) for line in (folder / "samples").read_text().splitlines()
+        )
+        return np.array([samples / 100, float(re.findall(r"(?m)^[\d.]+$", said)[-1])])
+
+    for name, words in (("`extract_many`", ["-c", script]), ("`facesig extract`", command)):
+        whole, start = sampled(words, photos), sampled(words, photos[:2])
+        yield [name, f"{np.divide(*(whole - start)):.1%}", f"{np.divide(*whole):.1%}"]
 
 
 def main() -> None:
@@ -106,11 +159,24 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--avx2", action="store_true", help="hide AVX-512 and VNNI, on Linux")
     parser.add_argument("--long", type=int, help="also give the memory over this many large photos")
+    parser.add_argument(
+        "--opencv", type=Path, nargs="*", default=[], help="folders of other OpenCVs"
+    )
+    parser.add_argument("--gil", action="store_true", help="give the GIL's share instead")
     given = parser.parse_args()
-    title = f"OpenCV {cv2.__version__}, then facesig, on {runtime().threads} cores"
+    if not (photos := sorted(given.folder.rglob("*.jpg"))[: given.photos]):
+        sys.exit(f"there is no .jpg in {given.folder}")
+    title = f"The fastest OpenCV, then facesig, on {runtime().threads} cores"
     head = ["whole process", "faces", "seconds", "ratio", "ratio of CPU time", "peak MB"]
     with tempfile.TemporaryDirectory() as folder:
-        print_table(title + ", held to AVX2" * given.avx2, head, rows(given, Path(folder)))
+        if given.gil:
+            shares = gil_rows(photos, Path(folder))
+            print_table("CPU time that holds the GIL", ["", "share", "with start-up"], shares)
+            return
+        print_table(title + ", held to AVX2" * given.avx2, head, rows(given, photos, Path(folder)))
+    print_table(
+        "A VGA frame, in ms", ["with a face", "empty", "ratio"], frame_rows(photos[0]), text=0
+    )
 
 
 if __name__ == "__main__":

@@ -4,13 +4,15 @@ It also refuses what MPS does: float64, and adaptive pooling between sizes that 
 """
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map
+
+from facesig.recipes import placement
 
 DEVICE = "meta"
 _MAY_MIX = ("aten.copy_", "aten._to_copy", "aten.index.", "aten.index_put")
@@ -74,6 +76,17 @@ class OtherDevice:
 
     def __exit__(self, *exception):
         self._stack.close()
+
+
+@contextmanager
+def standing_in():
+    """Within it, an extractor on the device "cuda" runs on the stand-in."""
+    with (
+        patch.object(placement, "pick_device", lambda name: "cpu" if name == "cpu" else DEVICE),
+        patch.object(torch.cuda, "device_count", lambda: 1),
+        OtherDevice() as device,
+    ):
+        yield device
 
 
 class _Watcher(TorchDispatchMode):

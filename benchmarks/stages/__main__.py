@@ -81,6 +81,7 @@ WITHOUT: dict[str, Any] = {
     "least_sharpness": 0,
     "most_clipped": NEVER,
     "eyes_clipped": 0,
+    "least_range": 0,
     "least_contrast": 0,
     "most_grain": NEVER,
     "dots_blur": 0.5,

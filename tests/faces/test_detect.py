@@ -8,6 +8,7 @@ from facesig.faces import boxes as boxes_module
 from facesig.faces.boxes import Detection, same_face
 from facesig.faces.pipeline.detect import detect
 from facesig.faces.pipeline.detectors import YuNet
+from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.pipeline.photos import Photos
 from facesig.faces.pipeline.records import Detections
 from facesig.media.decode import decode
@@ -52,6 +53,27 @@ def assert_found_once(found, places):
 def test_small_faces_are_found_once_each_even_where_tiles_meet(head):
     places = [(x, 300, 70) for x in (40, 1000, 2000, 3990, 6020, 7950)]
     assert_found_once(search(scene((8000, 600), head, places)), places)
+
+
+def test_a_face_whose_centre_lies_on_a_seam_is_kept_by_a_tile(head):
+    places = [(4000 + shift, 100 + 130 * at, 90) for at, shift in enumerate(range(-6, 7, 2))]
+    assert_found_once(search(scene((8000, 1000), head, places)), places)
+
+
+@pytest.mark.parametrize(("size", "side"), [((700, 300), 160), ((3000, 2000), 450)])
+def test_faces_on_their_sides_are_found_beside_an_upright_one(head, size, side):
+    photo = np.full((size[1], size[0], 3), 120, np.uint8)
+    for at, turns in enumerate((0, 1, 3)):
+        left = at * size[0] // 3
+        photo[50 : 50 + side, left : left + side] = np.rot90(cv2.resize(head, (side, side)), turns)
+    found = locator_for().find(Photos([Picture.of(photo)]))
+    assert found.pose[found.centres[:, 0].argsort(), 2] == pytest.approx([0, -90, 90], abs=12)
+
+
+def test_an_empty_frame_is_searched_on_its_sides_only_reduced(head):
+    detector = Counting()
+    assert not len(search(scene((640, 480), head, []), detector))
+    assert detector.pixels < 2 * 640 * 480
 
 
 def test_a_large_face_does_not_hide_a_small_one(head):

@@ -23,7 +23,7 @@ from facesig.networks.runner import load_network
 from facesig.networks.torch_engine import TorchEngine
 from facesig.recipes import Encoded, Recipe, placement
 from facesig.recipes.scheduler import ON_GPU
-from other_device import DEVICE, OtherDevice
+from other_device import DEVICE, OtherDevice, standing_in
 
 
 @pytest.fixture
@@ -100,14 +100,15 @@ def test_a_gpu_that_was_asked_for_and_fails_is_an_error(gpus):
 
 
 @pytest.mark.parametrize("recipe", ["sface", "components"])
-def test_batches_on_another_device_give_the_cpus_signatures(elsewhere, data, recipe):
+def test_batches_on_another_device_give_the_cpus_signatures(monkeypatch, data, recipe):
+    monkeypatch.setenv("FACESIG_PRECISION", "float32")
     photos = [
         *sorted(data.glob("lfw/**/*.jpg"))[:3],
         *sorted(data.glob("mfr2/**/*.png"))[:4],
         *sorted(data.glob("cfp/**/profile/*.jpg"))[:3],
     ]
     here = extracted(photos, recipe, "cpu")
-    with OtherDevice() as device:
+    with standing_in() as device:
         there = Extractor(recipe, device="cuda")
         there.load()
         device.waits.clear()  # for the weights

@@ -295,7 +295,7 @@ def ask_enrolled(path):
         )
         known = gallery.get(gallery.ids)
         scores = fs.Matcher(attribute_weight=0).paired(same[: len(known)], known)
-        assert np.median(scores) > 0.98, "rounding may change one face's crop, but not most"
+        assert np.median(scores) > 0.95, "a plain face has lost its mirrored crop, and no more"
         return {"over 0.9": (scores > 0.9).tolist(), "names": gallery.identify(retaken)}
 
 

@@ -75,6 +75,9 @@ class Tuning:
     least_sharpness: float = 0.23  # a Gaussian blur of about a twelfth of the eye distance
     most_clipped: float = 0.6  # of the face,
     eyes_clipped: float = 0.5  # and of the band of its eyes too, since the rest may be a white mask
+    least_range: int = (
+        64  # of a whole photo's levels; below it they are stretched before the search
+    )
     least_contrast: float = 12  # deviation of a face's grey levels; below it they are stretched
     most_grain: float = 0.35  # as `Quality` has it; 19 sharp photos in 20 have less
     dots_blur: float = 0.8  # pixels of the aligned crop

@@ -109,16 +109,16 @@ class Scheduler:
 
         A job whose future is done already just keeps its place.
         """
-        pending, new, held, since = deque[Job[_Result]](), list[Job[_Result]](), 0, 0.0
-        for job in jobs:
+        pending, new = deque[Job[_Result]](), list[Job[_Result]]()
+        held, since = 0, 0.0
+        for drawn, job in enumerate(jobs):
             pending.append(job)
             held += _bytes(job.photo)
             if not job.future.done():
                 new.append(job)
                 since = since or time.monotonic()
-            limits = self._limits()
-            room = 2 * limits.photos * (limits.at_once or self.workers)
-            full = len(pending) >= room or (held > _MOST_BYTES and len(pending) > self.workers)
+            heavy = held > _MOST_BYTES and len(pending) > self.workers
+            full = heavy or len(pending) >= self._room(drawn)
             if new and (full or time.monotonic() - since > _GATHERING):
                 self.submit(new)
                 new, since = [], 0.0
@@ -128,6 +128,13 @@ class Scheduler:
         self.submit(new)
         while pending:
             yield pending.popleft().future.result()
+
+    def _room(self, drawn: int) -> int:
+        """Give how many jobs may be under way. A CPU starts with few, for an early first result."""
+        limits = self._limits()
+        if limits.at_once:
+            return 2 * limits.photos * limits.at_once
+        return min(2 * limits.photos * self.workers, 2 * self.workers + drawn // 3)
 
     def _work(self, job: Job[Any]) -> None:
         with self._changed:
@@ -194,8 +201,6 @@ class Scheduler:
         else:  # towards a job's end, smaller batches keep every core busy
             most = min(most, math.ceil((coming + len(self._ready)) / self.workers))
         batch, rest, pixels = list[_Decoded](), list[_Decoded](), 0
-        if coming and not now and len(self._ready) < most and self._pixels < limits.pixels:
-            return batch
         for one in self._ready:
             joins = len(batch) < most and pixels < limits.pixels and one.job.stage == stage
             (batch if joins else rest).append(one)

@@ -8,6 +8,7 @@ import numpy as np
 
 from facesig._arrays import Flags, Ids, Image
 from facesig.faces.align import Affine, invert
+from facesig.faces.pipeline.levels import with_full_range
 from facesig.faces.pipeline.records import CutOuts, Detections, Faces, Reals
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
@@ -42,6 +43,7 @@ class Photos:
         for row, scale in keys:
             if (row, scale) not in self._wholes:
                 image, matrix = self.pictures[row].whole(scale)
+                image = with_full_range(image)
                 full = image.shape[:2] == self.pictures[row].shape
                 index = self.images.add(image, self._masks.get(row) if full else None)
                 self._wholes[row, scale] = index, matrix

@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
-from facesig._arrays import Flags, Image
+from facesig._arrays import Flags
 from facesig.faces.align import compose, scale_of, similarity, warp
+from facesig.faces.pipeline.levels import stretched_to_face
 from facesig.faces.pipeline.quality import Quality
 from facesig.faces.pipeline.records import Faces
 from facesig.faces.tuning import TUNED
 
 _SIZE = 56  # of the crop whose levels are read. So small a one averages the noise out.
 _FACE = np.s_[15:52, 12:44]
-_DARKEST, _BRIGHTEST = 30, 190  # the usual levels of a face's darkest and brightest parts
 
 
 def need_retouching(quality: Quality) -> Flags:
@@ -29,14 +29,8 @@ def retouch(faces: Faces, quality: Quality, rows: Flags) -> Faces:
             blur = TUNED.dots_blur / (2 * scale_of(matrix))
             image = np.asarray(cv2.GaussianBlur(image, (0, 0), blur), np.uint8)
         if quality.contrast[row] < TUNED.least_contrast:
-            image = _stretched(image, warp(image, matrix, _SIZE, cv2.BORDER_REPLICATE)[_FACE])
+            image = stretched_to_face(
+                image, warp(image, matrix, _SIZE, cv2.BORDER_REPLICATE)[_FACE]
+            )
         images.append(image)
     return faces.with_pixels(images)
-
-
-def _stretched(image: Image, face: Image) -> Image:
-    """Each channel loses its own veil, as a faded print has a tint, and all get one gain."""
-    low, high = np.percentile(face, (2, 98), axis=(0, 1))
-    gain = max((_BRIGHTEST - _DARKEST) / max((high - low).max(), 1), 1)
-    levels = (np.arange(256)[:, None] - low) * gain + np.minimum(low * gain, _DARKEST)
-    return np.asarray(cv2.LUT(image, levels.clip(0, 255).round().astype(np.uint8)[None]), np.uint8)
