@@ -26,8 +26,8 @@ from facesig.workflows.enrolment import enrol
 from facesig.workflows.enrolment.agreement import Claim, leader, people_among
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.forgetting import forget, may_be_of
+from facesig.workflows.main_face import usable_main_face
 from facesig.workflows.packing import pack, patches_of
-from facesig.workflows.subject import subject
 
 Row = tuple[str, int, int]
 People = dict[str, list[Face]]
@@ -111,7 +111,7 @@ def main() -> None:
     read = list(zip((photo.label for photo in photos), extracted, strict=True))
     people: People = defaultdict(list)
     for name, photo in read:
-        if isinstance(face := subject(photo), Face):
+        if isinstance(face := usable_main_face(photo), Face):
             people[name].append(face)
     results = list(enrol(Gallery(), photos, extractor, cache=cache))
     reasons = [str(result.reason) for result in results if result.status == "skipped"]

@@ -111,6 +111,7 @@ def test_a_group_called_nobody_is_not_offered_again_until_it_is_named(archive):
     archive.enrol(archive.csv)
     saved = archive.csv.read_bytes()
     assert archive.enrolled() == {(NOBODY, "2")}
+    assert archive.list() == [("0", ""), ("2", "")]
     archive.csv.write_bytes(saved.replace(b"Nobody", b"Bo"))
     assert archive.enrol(archive.csv) == [("Bo", "2", "moved")]
 

@@ -255,6 +255,14 @@ def test_a_corrected_folder_mends_the_gallery_in_one_run(archive):
     assert archive.enrolled() == {("Ada", "1"), ("Bo", "2"), (NOBODY, "3")}
 
 
+def test_a_group_called_nobody_is_set_aside_and_gets_no_new_files(archive):
+    archive.sort()
+    archive.list({"1": "nobody"})
+    archive.enrol(archive.csv)
+    archive.add({2: 2})
+    assert archive.sort() == {"group-0": "1111", "nobody": "222", "group-2": "33"}
+
+
 def test_a_file_that_is_moved_back_takes_its_name_back(archive):
     archive.list({"0": "Ada", "1": "Bo"})
     archive.enrol(archive.csv)

@@ -26,8 +26,8 @@ from facesig.recipes.trained import write_calibration
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
+from facesig.workflows.main_face import usable_main_face
 from facesig.workflows.progress import Progress
-from facesig.workflows.subject import subject
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def from_photos(
         labels = {s.source: s.person for s in samples if isinstance(s.source, Path)}
     found = []
     for photo in extract_cached(extractor, labels, cache=cache, progress=progress):
-        if isinstance(face := subject(photo), str):
+        if isinstance(face := usable_main_face(photo), str):
             logger.warning("skipped %s: %s", photo.path, face)
         else:
             found.append((face.signature, labels[photo.path]))

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig._files import StrPath
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Decision, Gallery
-from facesig.gallery.deciding import NOBODY
 from facesig.matcher import Scorer, as_matcher
 from facesig.recipes import Extractor, Photo, main_face
 from facesig.reports.evidence import Evidence, FaceCropper, Pictures, explain_score

@@ -14,7 +14,7 @@ from facesig.workflows.cache import SignatureCache
 from facesig.workflows.enrolment import enrol_faces
 from facesig.workflows.forgetting import forget
 from facesig.workflows.identify import verify
-from facesig.workflows.subject import subject
+from facesig.workflows.main_face import usable_main_face
 from facesig.workflows.tags import NOBODY
 from facesig.workflows.tags.keys import typed_name
 
@@ -92,7 +92,7 @@ class FaceService:
     async def register(self, new_userid: str, images: list[bytes]) -> Reply:
         if typed_name(new_userid.casefold()) in (UNKNOWN, NOBODY):
             raise Refusal(f"{new_userid!r} is reserved for faces with no name: use another")
-        faces = [subject(photo) for photo in await self._extract(images)]
+        faces = [usable_main_face(photo) for photo in await self._extract(images)]
         photos = await self._on(self._writer, self._enrol, new_userid, faces)
         statuses = {photo["status"] for photo in photos}
         remarks = [

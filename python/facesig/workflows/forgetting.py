@@ -16,7 +16,7 @@ from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures, Space
 from facesig.workflows.cache import SignatureCache, photo_digest
 from facesig.workflows.people import entries_of
-from facesig.workflows.twins import other_names
+from facesig.workflows.same_face import other_names
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from facesig.gallery.records import Label
 from facesig.matcher import Scorer, as_matcher, only_patches
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
-from facesig.workflows.subject import subject
+from facesig.workflows.main_face import usable_main_face
 
 Status = Literal["match", "unknown", "no-face", "unreadable"]
 
@@ -134,7 +134,7 @@ def verify(
         as_matcher(matcher).require_pairs("verify")
     faces = []
     for photo in (a, b):
-        face = subject(photo)
+        face = usable_main_face(photo)
         if isinstance(face, str):
             return Verdict(None, reason=f"{photo.path}: {face}")
         faces.append(face)

@@ -16,14 +16,14 @@ from facesig._blocks import slices
 from facesig._text import csv_cell
 from facesig.datasets._lists import Place, lines, person_name, table
 from facesig.decision import margins
+from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError, FormatError
 from facesig.gallery import Gallery
 from facesig.gallery.archive import Archive
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label, Objects, as_labels
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import SLACK
-from facesig.workflows.twins import twins_in
+from facesig.workflows.same_face import entries_holding
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def _not_held(gallery: Gallery, archive: Archive) -> Flags:
         return kept
     for batch in archive.batches():
         rows = np.flatnonzero([d is not None for d in digests[start : start + len(batch)]])
-        same = twins_in(gallery, batch[rows], digests[start + rows].tolist())
+        same = entries_holding(gallery, batch[rows], digests[start + rows].tolist())
         kept[start + rows] = [not ids for ids in same]
         start += len(batch)
     return kept

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError
 from facesig.gallery import Entries, Gallery
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from facesig.cli import output
-from facesig.gallery.deciding import NOBODY
+from facesig.decision.naming import NOBODY
 
 if TYPE_CHECKING:
     from facesig.workflows.cache import SignatureCache

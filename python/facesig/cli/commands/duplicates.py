@@ -7,9 +7,9 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
+from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.duplicates import Duplicate, duplicates
 
 if TYPE_CHECKING:

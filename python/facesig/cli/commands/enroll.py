@@ -13,9 +13,9 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
+from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery, is_gallery
-from facesig.gallery.deciding import NOBODY
 
 if TYPE_CHECKING:
     from facesig.recipes import Extractor

@@ -8,7 +8,7 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
-from facesig.gallery.deciding import NOBODY
+from facesig.decision.naming import NOBODY
 
 PANEL = "Gallery"
 

@@ -8,8 +8,8 @@ import typer
 
 from facesig.cli import options, output
 from facesig.cli.commands import _gallery
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Gallery
-from facesig.gallery.deciding import NOBODY
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from facesig._files import replacing
 from facesig._text import csv_cell, from_csv_cell
 from facesig.datasets._lists import Place, sheet
+from facesig.decision.naming import NOBODY
 from facesig.errors import FormatError
-from facesig.gallery.deciding import NOBODY
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.cluster.exemplars import exemplars
 from facesig.workflows.cluster.groups import Clustering, Group

@@ -11,14 +11,14 @@ from typing import Literal
 import numpy as np
 
 from facesig._blocks import batches
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Gallery
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.enrolment.refusals import Candidate, Review
-from facesig.workflows.twins import are_twins, other_names, twins_in
+from facesig.workflows.same_face import are_same_face, entries_holding, other_names
 
 logger = logging.getLogger(__name__)
 
@@ -113,14 +113,14 @@ class Changes:
             return []
         signatures = self._gallery.get([one.id for one in (entry, *others)])
         return list(
-            compress(others, are_twins(signatures, [entry.digest] * len(signatures))[0, 1:])
+            compress(others, are_same_face(signatures, [entry.digest] * len(signatures))[0, 1:])
         )
 
     def _candidates(self, claims: Mapping[Request, Claim]) -> list[Candidate]:
         if not claims:
             return []
         signatures = Signatures.concat(claim.signature for claim in claims.values())
-        found = twins_in(self._gallery, signatures, [request.digest for request in claims])
+        found = entries_holding(self._gallery, signatures, [request.digest for request in claims])
         if unknown := [id_ for ids in found for id_ in ids if id_ not in self._plan]:
             self._plan.learn(self._gallery.entries(ids=unknown))
         held = {r: [self._plan[id_] for id_ in ids] for r, ids in zip(claims, found, strict=True)}
@@ -162,7 +162,7 @@ class Changes:
 
     def _store(self, candidates: Sequence[Candidate]) -> dict[Request, Enrolment]:
         signatures = Signatures.concat(one.claim.signature for one in candidates)
-        repeats = are_twins(signatures, [one.request.digest for one in candidates])
+        repeats = are_same_face(signatures, [one.request.digest for one in candidates])
         results: dict[Request, Enrolment] = {}
         entries: dict[int, Entry] = {}  # by row; a new one has id -1 until it is written
         spare: list[int] = []

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Entries
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from facesig._arrays import Ids
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Gallery
-from facesig.gallery.deciding import NOBODY
 from facesig.workflows.enrolment.agreement import Claim, leader, people_among
 from facesig.workflows.enrolment.layout import shared_name
 from facesig.workflows.enrolment.plan import Entry, Plan, Request

@@ -20,8 +20,8 @@ from facesig.workflows.enrolment.layout import Layout
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.enrolment.shared_face import shared_faces
 from facesig.workflows.extraction import extract_cached
+from facesig.workflows.main_face import chosen_face, usable
 from facesig.workflows.progress import Progress
-from facesig.workflows.subject import chosen_face, usable
 
 Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]
 

@@ -13,9 +13,9 @@ from facesig.recipes import Extractor, Photo
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.known import enrol_folder
+from facesig.workflows.main_face import usable_main_face
 from facesig.workflows.progress import Progress
 from facesig.workflows.recipe_source import recalled
-from facesig.workflows.subject import subject
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def wanted(
         label, source = Path(known).stem, os.fspath(known)
     else:
         photo, label, source = Photo(None, extractor.extract(known)), None, None
-    face = subject(photo, drop_weak=True)
+    face = usable_main_face(photo, drop_weak=True)
     if isinstance(face, str):
         raise FacesigError(f"can't search for the person in {source or 'the photo'}: {face}")
     if len(photo.faces) > 1:

@@ -1,6 +1,6 @@
 """Tags say who the user said that a face is. The names file, sorted folders and XMP carry them."""
 
-from facesig.gallery.deciding import NOBODY
+from facesig.decision.naming import NOBODY
 from facesig.workflows.tags.applying import apply_tags
 from facesig.workflows.tags.keys import FaceKey, Tag, face_keys, picture_digests
 

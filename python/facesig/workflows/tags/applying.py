@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from facesig._blocks import batches
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Gallery
 from facesig.gallery.clustering import cluster
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.matcher import PATCH_SCORE
 from facesig.recipes import Extractor, Face
@@ -26,9 +26,9 @@ from facesig.workflows.enrolment.layout import spread
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.progress import Progress
+from facesig.workflows.same_face import entries_holding
 from facesig.workflows.tags.history import TagHistory
 from facesig.workflows.tags.keys import Tag, locate
-from facesig.workflows.twins import twins_in
 
 logger = logging.getLogger(__name__)
 
@@ -180,7 +180,7 @@ def _without_conflicts(faces: Sequence[_Tagged]) -> tuple[list[_Tagged], list[En
 def _look_up(gallery: Gallery, plan: Plan, faces: Sequence[_Tagged]) -> None:
     """Fill in what the gallery makes of each face."""
     for batch in batches(faces, _FACES_AT_ONCE):
-        same = twins_in(gallery, _signatures(batch), [one.digest for one in batch])
+        same = entries_holding(gallery, _signatures(batch), [one.digest for one in batch])
         for one, ids, label in zip(batch, same, _names(gallery, batch), strict=True):
             one.entries, one.named = [plan[id_] for id_ in ids], label
 

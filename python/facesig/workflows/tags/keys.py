@@ -11,8 +11,8 @@ from urllib.parse import quote, unquote_to_bytes
 
 from facesig.datasets._lists import person_name
 from facesig.datasets.folders import files_below
+from facesig.decision.naming import NOBODY
 from facesig.faces.boxes import Box, overlap
-from facesig.gallery.deciding import NOBODY
 from facesig.recipes import Face
 from facesig.workflows.cache import Digests, SignatureCache, read_digests
 

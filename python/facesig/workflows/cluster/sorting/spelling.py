@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from facesig.datasets._lists import person_name
-from facesig.gallery.deciding import NOBODY
+from facesig.decision.naming import NOBODY
 from facesig.workflows.tags.keys import NOBODY_TYPED, typed_name
 
 NUMBERED = re.compile(r"group-\d+", re.IGNORECASE)

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from facesig.datasets.folders import ONLY_SORTED, files_below
+from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError, needs_extra
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.recipes import Face
 from facesig.workflows.cache import Digests, SignatureCache

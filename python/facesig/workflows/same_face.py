@@ -7,8 +7,8 @@ import numpy as np
 from facesig._arrays import Flags
 from facesig._blocks import slices
 from facesig.decision.copies import SAME_PICTURE, SAME_PIXELS
+from facesig.decision.naming import NOBODY
 from facesig.gallery import Gallery
-from facesig.gallery.deciding import NOBODY
 from facesig.gallery.records import Label
 from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures
@@ -16,14 +16,14 @@ from facesig.signatures import Signatures
 _PAIRS_AT_ONCE = 256
 
 
-def are_twins(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
+def are_same_face(signatures: Signatures, digests: Sequence[str | None]) -> Flags:
     """Flag the `(n, n)` pairs that are one face of one photo."""
     files = np.unique([str(digest) for digest in digests], return_inverse=True)[1]
     needed = np.where(files[:, None] == files, SAME_PICTURE, SAME_PIXELS)
     return np.asarray(PATCH_SCORE.scores(signatures, signatures) >= needed)
 
 
-def twins_in(
+def entries_holding(
     gallery: Gallery, signatures: Signatures, digests: Sequence[str | None]
 ) -> list[list[int]]:
     """Give, for each signature, the ids of the entries that are that face of that photo."""

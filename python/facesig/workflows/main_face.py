@@ -1,10 +1,10 @@
-"""Picks the one face that a photo is of."""
+"""Picks the face to use from a photo of one person, or says why there is none."""
 
 from facesig.recipes import Face, Photo, main_face
 
 
-def subject(photo: Photo, *, drop_weak: bool = False) -> Face | str:
-    """Give the one face that a photo is of, or the reason why there is none to rely on."""
+def usable_main_face(photo: Photo, *, drop_weak: bool = False) -> Face | str:
+    """Give the main face, or the reason why there is none to rely on."""
     if photo.error is not None:
         return photo.error
     if not photo.faces:
@@ -21,11 +21,11 @@ def usable(face: Face) -> Face | str:
 
 
 def chosen_face(photo: Photo, number: int | None) -> Face | str:
-    """Do as `subject`, or take the face with a number. If that fails, list the faces."""
+    """Do as `usable_main_face`, or take the face with a number. If that fails, list the faces."""
     count = len(photo.faces)
     if number is not None and number <= count:
-        return subject(photo._replace(faces=[photo.faces[number - 1]]))
-    face = subject(photo)
+        return usable_main_face(photo._replace(faces=[photo.faces[number - 1]]))
+    face = usable_main_face(photo)
     if not count or (number is None and (count == 1 or isinstance(face, Face))):
         return face
     boxes = ", ".join(
