@@ -90,6 +90,12 @@ def test_a_shallow_tiff_is_as_pillow_shows_it(mode, compression):
     np.testing.assert_array_equal(decode(content), Image.open(io.BytesIO(content)).convert("RGB"))
 
 
+def test_a_tiff_with_fewer_channels_than_its_tags_call_for_is_damaged():
+    grey, tag = tiff(CLEAN[..., 0], photometric="minisblack"), struct.Struct("<HHIH")
+    with pytest.raises(PhotoError, match="damaged"):
+        decode(grey.replace(tag.pack(262, 3, 1, 1), tag.pack(262, 3, 1, 2)))
+
+
 def test_pages_that_are_left_out_are_reported(tmp_path, caplog):
     (tmp_path / "album.tif").write_bytes(tiff(CLEAN, GREY))
     np.testing.assert_array_equal(decode(tmp_path / "album.tif"), CLEAN)

@@ -21,6 +21,8 @@ class Upright:
     """RGB pixels that are turned only where they are sliced, since a face is a small part."""
 
     def __init__(self, stored: Image, orientation: int = 1) -> None:
+        if stored.shape[2:] != (3,) or not stored.size:
+            raise ValueError(f"its pixels have the shape {stored.shape}, against its header")
         self._stored, self._orientation = stored, orientation
         self.shape = (*upright_shape(stored.shape, orientation), 3)
 

@@ -119,7 +119,7 @@ def _complete(source: Path, embedder: Embedder, options: Options) -> Options:
         raise ValueError(
             f"{embedder.path} does not say the order of its channels: give the recipe as "
             f"'{source}:rgb' (InsightFace, EdgeFace, CVLface) or '{source}:bgr' (AdaFace's first "
-            f"repository). Signatures whose recipe is 'arcface-{embedder.digest}' were made with "
+            f"repository). If you have signatures of recipe 'arcface-{embedder.digest}', give "
             f"{default}"
         )
     if not (span := options.range or embedder.range):
