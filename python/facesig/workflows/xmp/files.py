@@ -9,7 +9,7 @@ from pathlib import Path
 
 from facesig.errors import FormatError
 from facesig.media.formats import SUFFIXES
-from facesig.media.header import Header
+from facesig.media.metadata import Metadata
 from facesig.workflows.xmp.packet import REGIONS_URI, Packet
 
 MOST_BYTES = 5_000_000  # a sidecar with years of Lightroom's edits has a few hundred kB
@@ -60,11 +60,11 @@ def read_sidecar(path: Path) -> Packet:
         raise FormatError(f"its sidecar {path.name} was left alone, since {error}") from None
 
 
-def inherited(shared: Packet | None, header: Header) -> Packet | None:
+def inherited(shared: Packet | None, metadata: Metadata) -> Packet | None:
     """Give the regions that count while `IMG.JPG.xmp` has none: `IMG.xmp`'s or the photo's."""
     if shared and shared.theirs:
         return shared
-    for content in header.xmp:
+    for content in metadata.xmp:
         if REGIONS_URI.encode() in content:
             try:
                 packet = Packet(content.strip(b"\0 \r\n"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from facesig.datasets._lists import person_name
 from facesig.errors import FacesigError, FormatError, PhotoError
-from facesig.media.header import Header, read_header
+from facesig.media.metadata import Metadata, read_metadata
 from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
@@ -64,12 +64,12 @@ def named_faces(
     for path in progress(photos, "Reading regions"):
         try:
             own = sidecars.own(path)
-            packet, header = read_sidecar(own) if own else Packet(), read_header(path)
+            packet, metadata = read_sidecar(own) if own else Packet(), read_metadata(path)
             guesses += len(packet.ours)
             if not packet.has_own_regions:
-                packet = inherited(sidecars.shared(path), header) or packet
+                packet = inherited(sidecars.shared(path), metadata) or packet
             if regions := _with_names(packet.faces):
-                tagged[path] = _Tagged(regions, _frames(packet, header))
+                tagged[path] = _Tagged(regions, _frames(packet, metadata))
         except (FormatError, PhotoError, OSError) as error:
             logger.warning("skipped %s: %s", path, error)
     if not tagged:
@@ -97,9 +97,9 @@ def _with_names(regions: Sequence[Region]) -> list[Region]:
     return [region for region in named if region.name.lower() not in _PLACEHOLDERS]
 
 
-def _frames(packet: Packet, header: Header) -> list[tuple[int, int, int]]:
+def _frames(packet: Packet, metadata: Metadata) -> list[tuple[int, int, int]]:
     """Some programs state the upright size, with regions on either the upright or stored photo."""
-    width, height, orientation = stored = header[:3]
+    width, height, orientation = stored = metadata[:3]
     size = packet.size
     if size is None or math.isclose(size[0] / size[1], width / height, rel_tol=_SAME_SHAPE):
         return [stored]

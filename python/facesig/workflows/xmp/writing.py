@@ -11,7 +11,7 @@ from facesig._text import printable
 from facesig.errors import FormatError, PhotoError
 from facesig.faces.boxes import Box
 from facesig.gallery.records import Label
-from facesig.media.header import Header, read_header
+from facesig.media.metadata import Metadata, read_metadata
 from facesig.recipes import Face
 from facesig.workflows.progress import Progress, silent
 from facesig.workflows.xmp.drafts import Drafts, create_sidecar
@@ -59,16 +59,16 @@ def _update(
         return None
     if not photo.is_file():
         raise PhotoError("it is not a file")
-    header, shared = read_header(photo), sidecars.shared(photo)
-    source = inherited(shared, header)
+    metadata, shared = read_metadata(photo), sidecars.shared(photo)
+    source = inherited(shared, metadata)
     if packet is None:
         packet = Packet()
         if shared:  # the new sidecar hides that one, so it starts with its ratings and keywords
             packet = Packet(bytes(shared))
             packet.copy_regions(None)
-            packet.set_ours([], [], header[:2])
-    regions = sorted(Region(name, stored_box(box, *header[:3])) for name, box in named)
-    if not _merge(packet, source, regions, header):
+            packet.set_ours([], [], metadata[:2])
+    regions = sorted(Region(name, stored_box(box, *metadata[:3])) for name, box in named)
+    if not _merge(packet, source, regions, metadata):
         return "unchanged" if path else None
     if path is None:
         create_sidecar(photo, bytes(packet))
@@ -82,7 +82,9 @@ def _update(
     return "written"
 
 
-def _merge(packet: Packet, source: Packet | None, regions: list[Region], header: Header) -> bool:
+def _merge(
+    packet: Packet, source: Packet | None, regions: list[Region], metadata: Metadata
+) -> bool:
     """Put the regions in the packet, and tell whether that changed it.
 
     A sidecar's regions hide those of `source`, so it carries a copy of them. The copy follows its
@@ -107,7 +109,7 @@ def _merge(packet: Packet, source: Packet | None, regions: list[Region], header:
         return False
     if copying:
         packet.copy_regions(source if shown else None)
-    packet.set_ours(shown, map(Mark.of, regions), header[:2])
+    packet.set_ours(shown, map(Mark.of, regions), metadata[:2])
     return True
 
 

@@ -24,7 +24,7 @@ _TOP_TO_BOTTOM = 4, 3, 2, 1, 8, 7, 6, 5
 _LEFT_TO_RIGHT = 2, 1, 4, 3, 6, 5, 8, 7
 
 
-class Header(NamedTuple):
+class Metadata(NamedTuple):
     """`orientation` is the one by which `decode` sets the photo upright, in EXIF's numbering."""
 
     width: int
@@ -33,7 +33,7 @@ class Header(NamedTuple):
     xmp: tuple[bytes, ...]  # a JPEG keeps in a second packet what does not fit in 64 kB
 
 
-def read_header(path: Path) -> Header:
+def read_metadata(path: Path) -> Metadata:
     """Raises PhotoError if the file is no photo, and OSError if it can't be opened."""
     with path.open("rb") as file:
         kind = formats.format_of(file.read(formats.HEAD))
@@ -53,7 +53,7 @@ def read_header(path: Path) -> Header:
             raise PhotoError(f"the photo's metadata can't be read: {error}") from error
 
 
-def _of_jpeg(file: IO[bytes]) -> Header:
+def _of_jpeg(file: IO[bytes]) -> Metadata:
     start = file.read(_JPEG_START)
     try:
         layout = jpeg.layout_of(start)
@@ -61,21 +61,21 @@ def _of_jpeg(file: IO[bytes]) -> Header:
         layout = jpeg.layout_of(start := start + file.read())
     bodies = sorted(start[a:b] for _, a, b in containers.jpeg_segments(start))
     extended = b"".join(body[_EXTENDED_DATA:] for body in bodies if body.startswith(_EXTENDED_XMP))
-    return Header(layout.width, layout.height, layout.orientation, _packets(layout.xmp, extended))
+    return Metadata(layout.width, layout.height, layout.orientation, _packets(layout.xmp, extended))
 
 
-def _of_tiff(file: IO[bytes]) -> Header:
+def _of_tiff(file: IO[bytes]) -> Metadata:
     from facesig.media.readers import tiff
 
     page = tiff.first_page(file)
     packets = _packets(page.tags.valueof("XMP"))
-    return Header(page.imagewidth, page.imagelength, tiff.orientation_of(page), packets)
+    return Metadata(page.imagewidth, page.imagelength, tiff.orientation_of(page), packets)
 
 
-def _of_image(image: Image.Image) -> Header:
+def _of_image(image: Image.Image) -> Metadata:
     if image.format == "PNG":
         image.info.setdefault("exif", b"")  # or Pillow would decode the pixels to look behind them
-    return Header(*image.size, orientation_of(image), _packets(image.info.get("xmp")))
+    return Metadata(*image.size, orientation_of(image), _packets(image.info.get("xmp")))
 
 
 def _packets(*found: bytes | str | None) -> tuple[bytes, ...]:
@@ -94,7 +94,7 @@ def _without_pixels(png: IO[bytes]) -> IO[bytes]:
     return io.BytesIO(b"".join([*chunks, _NO_PIXELS]))
 
 
-def _of_heif(content: bytes) -> Header:
+def _of_heif(content: bytes) -> Metadata:
     """A HEIC is turned by properties of its own. Its EXIF orientation counts for nothing."""
     with needs_extra("photos"):
         import pillow_heif
@@ -108,4 +108,4 @@ def _of_heif(content: bytes) -> Header:
             orientation = (_LEFT_TO_RIGHT if value[0] & 1 else _TOP_TO_BOTTOM)[orientation - 1]
     image = pillow_heif.open_heif(content)
     width, height = image.size[::-1] if orientation > 4 else image.size
-    return Header(width, height, orientation, _packets(image.info.get("xmp")))
+    return Metadata(width, height, orientation, _packets(image.info.get("xmp")))
