@@ -24,12 +24,13 @@ def unpacked(tmp_path_factory):
 def assert_same(found, recorded, where):
     """Networks and searches for points round differently on each CPU, so they get more room.
 
-    A signature may also move a little between releases. With other weights, its cosine would be 0.
+    Patches get more still, since releases choose a face's crops differently. With other weights,
+    the gap would be 1.4.
     """
     match recorded:
         case {"direction": wanted}:
             gap = np.linalg.norm(np.subtract(found["direction"], wanted))
-            assert gap < 0.3 * np.linalg.norm(wanted), where
+            assert gap < (0.5 if where.endswith("features") else 0.1) * np.linalg.norm(wanted), where
         case {"pixels": wanted}:
             np.testing.assert_allclose(found["pixels"], wanted, atol=0.5, err_msg=where)
         case dict():

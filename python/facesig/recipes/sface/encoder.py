@@ -8,7 +8,7 @@ import numpy as np
 
 from facesig._arrays import Flags, Floats
 from facesig._threads import once
-from facesig.faces.align import SIZE
+from facesig.faces.align import SIZE, Affine
 from facesig.faces.pipeline.records import Faces, Rows
 from facesig.faces.sighting import Sighting
 from facesig.faces.tuning import TUNED
@@ -53,7 +53,10 @@ class SFaceEncoder:
         looks, realigned = self.head.align(faces)
         covered = realigned & looks.covered
         unsure = realigned | (looks.error > TUNED.mirror_error) | (looks.length < TUNED.faintest)
-        read = self._bare(faces, looks, unsure & ~covered & ~faces.flawed)
+        unsure |= (faces.landmarks == faces.points).all(axis=(1, 2))  # the mesh had no say
+        second = regions.alignments(faces)[1]
+        second[realigned] = regions.mirrored(looks.better[realigned])
+        read = self._bare(faces, looks, second, unsure & ~covered & ~faces.flawed)
         if covered.any():
             read = read.put(covered, self._covered(faces.take(covered), looks.take(covered)))
         parts: list[tuple[str, ...]] = [()] * len(faces)
@@ -63,12 +66,12 @@ class SFaceEncoder:
         visible = read.visible & regions.facing(faces)
         return Encoded(read.patches, visible, read.attributes, parts, distinct.tolist())
 
-    def _bare(self, faces: Faces, looks: Looks, rows: Flags) -> _Read:
+    def _bare(self, faces: Faces, looks: Looks, second: Affine, rows: Flags) -> _Read:
         """These rows get a second crop, mirrored. For the others, the first stands in for it."""
         mirrored, length = looks.vectors[:, _SWAP_SIDES], looks.length.copy()
         if rows.any():
             some = faces.take(rows)
-            windows = some.windows(regions.mirrored(looks.better[rows]), SIZE)
+            windows = some.windows(second[rows], SIZE)
             given = circumstances(some.pose[:, 0])
             mirrored[rows], more = self._engine.run(self._plain, windows, given)
             length[rows] = np.maximum(length[rows], more)
