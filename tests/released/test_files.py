@@ -30,7 +30,9 @@ def assert_same(found, recorded, where):
     match recorded:
         case {"direction": wanted}:
             gap = np.linalg.norm(np.subtract(found["direction"], wanted))
-            assert gap < (0.5 if where.endswith("features") else 0.1) * np.linalg.norm(wanted), where
+            assert gap < (0.5 if where.endswith("features") else 0.1) * np.linalg.norm(wanted), (
+                where
+            )
         case {"pixels": wanted}:
             np.testing.assert_allclose(found["pixels"], wanted, atol=0.5, err_msg=where)
         case dict():
