@@ -64,7 +64,7 @@ def test_a_family_among_many_others_keeps_its_strangers_out(enrolled, fitted, mo
     entries, relatives = photos(np.r_[family, others], 0), photos(people(2000, 3, kin=0.9), 0)
     gallery = enrolled(entries, range(212))
     assert named(enrolled(entries, range(212), replace(fitted, usual={})), relatives) > 0.2
-    assert named(gallery, relatives) < 0.02
+    assert named(gallery, relatives) < (0.03 if large else 0.02)  # a floor hides some neighbours
     assert gallery.identify(photos(family, 1)) == list(range(12))
     thresholds = [made.threshold for made in gallery.decide(photos(np.r_[family, others], 1))]
     assert np.median(thresholds[12:]) == pytest.approx(fitted.lowest("patches", 212))

@@ -26,7 +26,7 @@ def copy_threshold(match: Any) -> Values:
 
     It rises with that, since two infants, or any two faces in some embeddings, can score as high.
     """
-    return np.asarray(np.clip(1 - (1 - match) / _NEARER, SAME_PICTURE, _SURELY_SAME))
+    return np.asarray(np.minimum(np.maximum(1 - (1 - match) / _NEARER, SAME_PICTURE), _SURELY_SAME))
 
 
 def copy_thresholds(calibration: Calibration | None, offsets: Values) -> Values:

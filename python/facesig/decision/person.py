@@ -63,7 +63,7 @@ class Templates(NamedTuple):
         """
         single = np.maximum(hit_margins, (scores - needed).max(axis=1)) - self.penalty
         template = self._margins(rule, scores, needed) - _TEMPLATE_SHARE * self.penalty
-        adjusted = (hit_margins - np.maximum(single, template)).clip(-rule.reach)
+        adjusted = (hit_margins - np.maximum(single, template)).clip(-rule.credit)
         return np.where(hit_scores >= scores.max(axis=1) - _ROUNDING, adjusted, self.penalty)
 
     def _margins(self, rule: Rule, scores: Floats, needed: Values) -> Values:

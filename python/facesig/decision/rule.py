@@ -30,7 +30,8 @@ RUNNERS_UP = 6  # the people whose scores give the local offset
 # These are in units of `Rule.spread`, so that they suit any matcher's scale.
 _TIE = 0.25  # two people within this fit equally well
 _CLEAR = 0.65  # a margin that relatives seldom reach
-_REACH = 0.7  # a score further under the threshold is of no account in a large gallery
+_REACH = 0.5
+_CREDIT = 0.3
 _LOCAL_NOISE = 0.07  # runners-up score this much more than expected by chance alone
 _MOST_LOCAL = 1.5
 
@@ -118,8 +119,13 @@ class Rule:
 
     @property
     def reach(self) -> float:
-        """How far under its threshold a score can still bear on a name."""
+        """How far under the threshold a runner-up still counts in a large gallery."""
         return _REACH * self.spread if self.calibration else 0.0
+
+    @property
+    def credit(self) -> float:
+        """The most that a person's other photos can lower a threshold by."""
+        return _CREDIT * self.spread if self.calibration else 0.0
 
     def side(self, faces: Signatures) -> Side:
         model = self.calibration.offsets if self.calibration else None
@@ -176,7 +182,7 @@ class Rule:
                 own. NaN and -inf are left out.
             people: how many those are the best of.
         """
-        if self.calibration is None or not self.usual or people < 1:
+        if not self.usual or people < 1 or not np.isfinite(margins).any():
             return np.zeros(len(margins))
         whole = Side(np.ones(patches, np.bool_), np.zeros(()))
         # Margins have the offsets and hidden patches taken out, so these are clear faces' scores.
@@ -189,8 +195,9 @@ class Rule:
 
     def _counted(self, needed: Values, offsets: Values) -> Values:
         """Cap offsets, so that they never refuse two copies of one picture."""
-        with np.errstate(invalid="ignore"):  # a pair that shares no patch needs infinity
-            return np.fmin(offsets, self.copies(needed + offsets) - needed).clip(0)
+        if self.highest == np.inf:
+            return offsets + np.zeros_like(needed)
+        return np.maximum(np.minimum(offsets, self.copies(needed + offsets) - needed), 0)
 
 
 def people_of(labels: Iterable[Any]) -> People:

@@ -89,6 +89,7 @@ class _Hits(NamedTuple):
     """What a search found, as `(q, k)` arrays.
 
     Attributes:
+        parts: what `Rule.parts` gives for each pair alone.
         person: what each threshold rises or falls by for the person's other photos.
         margins: with that, but before any local offset; -inf for a hit that does not count.
     """
@@ -96,7 +97,8 @@ class _Hits(NamedTuple):
     found: Found
     labels: Objects
     entries: Side
-    person: Any
+    parts: tuple[Values, Values]
+    person: Values
     margins: Values
 
 
@@ -131,23 +133,26 @@ class _Search:
             first = np.arange(slots.shape[1]) == 0
             slots = np.where(first | (scores >= self.floors[:, None]), slots, -1)
         labels, entries = view.labels(slots), _sides_at(view, slots, self.probes, rule)
-        with np.errstate(invalid="ignore"):
-            margins = scores - rule.thresholds(self.side.at(np.s_[:, None]), entries)
-        margins, person = np.where(np.isnan(margins), -np.inf, margins), np.zeros(())
+        parts = rule.parts(self.side.at(np.s_[:, None]), entries)
+        margins, person = np.where(slots >= 0, scores - parts[0], -np.inf), np.zeros(())
         if rule.calibration and self._entries > rule.size:
-            alone = labels, scores, margins
+            # Reading a person takes long, so in a large gallery it is for those who may match.
+            unread = (margins < -rule.credit) & (self._has_floor and not every)
+            alone = labels, scores, np.where(unread, -np.inf, margins)
             person = adjustments(
                 view, self.probes, self.side, alone, rule, self._matcher, self._only
             )
-        return _Hits(found, labels, entries, person, margins - person)
+        return _Hits(found, labels, entries, parts, person, margins - person)
 
     def local_offsets(self, hits: _Hits) -> Values:
         others = runners_up(hits.margins, hits.labels, self._rule)
         return self._rule.local_offsets(others, self._rule.size - 1, self.probes.space.patches)
 
     def candidates(self, hits: _Hits, local: Values) -> Candidates:
-        ours = self.side.at(np.s_[:, None])
-        needed, offsets = self._rule.parts(ours, hits.entries, local[:, None], hits.person)
+        needed, offsets = hits.parts
+        if local.any() or hits.person.any():
+            ours = self.side.at(np.s_[:, None])
+            needed, offsets = self._rule.parts(ours, hits.entries, local[:, None], hits.person)
         needed = np.where(hits.entries.visible.any(axis=-1), needed, np.inf)
         return Candidates(hits.labels, hits.found[1], hits.found[0], needed, offsets)
 
@@ -169,8 +174,8 @@ def _matched(
 ) -> list[Decision]:
     """Decide by the scores of pairs. Without `nearest`, a plain stranger's decision is blank."""
     search, decisions = _Search(view, probes, rule, matcher, only), [_BLANK] * len(probes)
-    found = search.shortlist(nearest)
-    rows = np.flatnonzero((found[2][:, 0] >= 0) & (nearest | (found[0][:, 0] >= search.floors)))
+    found, least = search.shortlist(nearest), search.lowest - rule.credit - _ROUNDING
+    rows = np.flatnonzero((found[2][:, 0] >= 0) & (nearest | (found[0][:, 0] >= least)))
     if not rows.size:
         return decisions
     if len(rows) < len(probes):

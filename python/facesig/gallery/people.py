@@ -38,6 +38,8 @@ def adjustments(
     """
     labels, scores, margins = hits[0].ravel(), hits[1].ravel(), hits[2].ravel()
     places = _grouped(np.flatnonzero(is_name(labels) & np.isfinite(margins)), labels)
+    if not places:
+        return np.zeros(hits[1].shape)
     slots = view.with_labels(np.array(list(places), object))
     if only is not None:
         slots = np.intersect1d(slots, only, assume_unique=True)
