@@ -91,17 +91,16 @@ def test_a_matcher_that_scores_people(folder, rng):
     assert found[0] == found[1]
 
 
-def test_the_sample_behind_the_thresholds_is_one_gallerys(folder, rng):
+def test_the_blocks_that_another_matcher_gets_are_one_gallerys(folder, rng):
     rows = random_signatures(rng, 5000, 1, 4, 0)
     leaving = np.r_[:700, rng.choice(5000, 2500), 4990:5000]
-    samples = []
+    blocks = []
     for gallery in (sharded(folder, 4), fs.Gallery()):
         gallery.add(rows)
         gallery.remove(leaving)
         with gallery._store.read() as view:
-            blocks = [view.ids_at(slots).tolist() for slots in view.blocks(300, None)]
-            samples.append((view.ids_at(view.sample(128, None)).tolist(), blocks))
-    assert samples[0] == samples[1]
+            blocks.append([view.ids_at(slots).tolist() for slots in view.blocks(300, None)])
+    assert blocks[0] == blocks[1]
 
 
 def test_the_caller_handles_nothing_that_grows_with_the_gallery(folder, rng):

@@ -13,7 +13,6 @@ from facesig import _core
 from facesig._arrays import Flags, Floats, Ids
 from facesig._blocks import slices
 from facesig.calibration import Calibration
-from facesig.decision import Rule
 from facesig.gallery.label_index import People
 from facesig.gallery.records import Entries, Objects, Problem, fresh_ids
 from facesig.gallery.segments import Batch, Rows, segment_rows
@@ -40,7 +39,6 @@ class View(ABC):
         self.calibration = calibration
         self.size = size
         self.last_id = last_id  # the largest ever used, or -1
-        self.rules: dict[str, Rule] = {}  # by matcher; deciding fills it
 
     @abstractmethod
     def slots(self) -> Ids:
@@ -117,16 +115,6 @@ class View(ABC):
 
     def entries(self, slots: Ids) -> Entries:
         return Entries(self.ids_at(slots), self.labels(slots), *self.origins(slots))
-
-    def slots_at(self, places: Ids) -> Ids:
-        """Give `slots()[places]`."""
-        return self.slots()[places]
-
-    def sample(self, count: int, only: Ids | None) -> Ids:
-        """Give the slots of up to `count` entries, spread evenly from the first to the last."""
-        size = self.size if only is None else len(only)
-        places = np.linspace(0, size - 1, min(size, count)).round().astype(np.int64)
-        return self.slots_at(places) if only is None else only[places]
 
     def blocks(self, step: int, only: Ids | None) -> Iterator[Ids]:
         """Yield slots in order, `step` at a time."""

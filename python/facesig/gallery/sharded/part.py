@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig import _core
-from facesig._arrays import Flags, Floats, Ids
+from facesig._arrays import Floats, Ids
 from facesig.gallery.disk.catalogue import damaged
 from facesig.gallery.disk.view import DiskView
 from facesig.gallery.records import Objects
@@ -59,13 +59,6 @@ class Part:
         """Give what the view's method of this name gives for some entries."""
         return getattr(self.view, name)(self.require(serials))
 
-    def visible(self, patches: int, serials: Ids) -> Flags:
-        """Give the visibility flags, which are all False for a serial that is not here."""
-        rows, flags = self.rows_of(serials), np.zeros((len(serials), patches), np.bool_)
-        if (rows >= 0).any():
-            flags[rows >= 0] = self.view.visible(rows[rows >= 0])
-        return flags
-
     def first(self, start: int, count: int) -> Ids:
         """Give the first `count` serials from `start` on."""
         at = int(np.searchsorted(self.serials, start))
@@ -73,11 +66,6 @@ class Part:
         if self.view.live is not None:
             rows = self._rows[np.searchsorted(self._rows, at) :][:count]
         return self.serials[rows]
-
-    def below(self, serials: Ids) -> Ids:
-        """Count the entries that come before each serial."""
-        rows = np.searchsorted(self.serials, serials)
-        return rows if self.view.live is None else np.searchsorted(self._rows, rows)
 
     def find(self, ids: Ids) -> Ids:
         return self._serials_at(self.view.find(ids, self._count))

@@ -22,8 +22,6 @@ from facesig.signatures import Signatures, trusted
 
 Names = dict[int, Label | None]  # labels by serial
 
-_CUTS = 32  # places at which one round of `slots_at` splits each interval
-
 
 class ShardedView(View):
     """A slot is a serial number. The shards hold everything that grows with the gallery."""
@@ -52,16 +50,6 @@ class ShardedView(View):
         while (slots := _merged(self._ask("first", start, step))[:step]).size:
             yield slots
             start = int(slots[-1]) + 1
-
-    def slots_at(self, places: Ids) -> Ids:
-        # The slot at a place is the last one that has no more than that many entries before it.
-        low, high = places, places + (self.manifest.serials - self.size)
-        while (low < high).any():
-            cuts = low[:, None] - (low - high)[:, None] * np.arange(_CUTS + 1) // _CUTS
-            passed = sum(self._ask("below", cuts)) <= places[:, None]
-            low = np.where(passed, cuts, -1).max(axis=1)
-            high = np.where(passed, high[:, None], cuts - 1).min(axis=1)
-        return low
 
     def find(self, ids: Ids) -> Ids:
         return np.asarray(np.max([np.full(len(ids), -1), *self._ask("find", ids)], axis=0))
@@ -96,8 +84,8 @@ class ShardedView(View):
         return entries
 
     def visible(self, slots: Ids) -> Flags:
-        patches = self.fixed_space().patches
-        return self._gather(np.zeros((len(slots), patches), np.bool_), slots, "visible", patches)
+        flags = np.zeros((len(slots), self.fixed_space().patches), np.bool_)
+        return self._gather(flags, slots, "column", "visible")
 
     def attributes(self, slots: Ids) -> Floats:
         logits = np.empty((len(slots), self.fixed_space().attributes), np.float32)
