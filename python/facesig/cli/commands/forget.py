@@ -26,7 +26,7 @@ def command(
         ),
     ] = None,
     damaged: Annotated[
-        bool, typer.Option("--damaged", help="Erase the entries that `check` lists.")
+        bool, typer.Option("--damaged", help="Repair or erase the entries that `check` lists.")
     ] = False,
     format: options.Format = "table",
 ) -> None:
