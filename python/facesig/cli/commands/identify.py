@@ -28,6 +28,7 @@ _COLUMNS = (
     "vote",
     "covered",
     "reason",
+    "rival",
 )
 # A stranger's nearest name is left out of the table, where it would be read as the answer.
 _TABLE = ("path", "status", "label", "score", "threshold", "box", "note")
