@@ -20,7 +20,7 @@ def rows_of(*words):
 def photos(demo, tmp_path):
     """Two photos of each of three people, a stranger, and a file that is no photo."""
     (folder := tmp_path / "photos").mkdir()
-    for number in (1, 2, 3):
+    for number in (1, 2, 5):
         shutil.copy(demo.known / f"Person {number}.png", folder / f"{number}a.png")
         shutil.copy(demo.photos / f"person-{number}.png", folder / f"{number}b.png")
     shutil.copy(demo.photos / "stranger-1.png", folder / "stranger.png")
@@ -36,7 +36,7 @@ def test_group_name_and_run_again(photos, tmp_path):
     assert list(rows[0])[:4] == ["path", "box", "group", "label"]
     assert [row["group"] for row in rows] == [0, 0, 0, 1, 1, 1, 2, 2, -1]
     group = {Path(row["path"]).stem: row["group"] for row in rows}
-    assert all(group[f"{n}a"] == group[f"{n}b"] for n in (1, 2, 3))
+    assert all(group[f"{n}a"] == group[f"{n}b"] for n in (1, 2, 5))
 
     assert "no new name" in run("enroll", gallery, people).err
     assert not gallery.exists()
@@ -73,7 +73,7 @@ def test_identify_sorts_the_people_whom_it_names(demo, photos, tmp_path):
     top = tmp_path / "sorted"
     rows_of("identify", demo.known, photos, "--sort-into", top, "--copy")
     files = sorted(path.relative_to(top).as_posix() for path in top.glob("*/*"))
-    assert files == [f"Person {n}/{n}{shot}.png" for n in (1, 2, 3) for shot in "ab"]
+    assert files == [f"Person {n}/{n}{shot}.png" for n in (1, 2, 5) for shot in "ab"]
     assert (top / files[0]).read_bytes() == (photos / "1a.png").read_bytes()
 
 
@@ -104,7 +104,7 @@ def test_an_archive_without_faces_has_no_rows_and_a_page(photos, tmp_path):
 
 def test_identifys_page_goes_by_person_from_the_weakest(demo, photos, tmp_path, monkeypatch, view):
     monkeypatch.setattr("facesig.reports.identify._ALL_OPEN", 3)
-    (demo.known / "Person 3.png").unlink()
+    (demo.known / "Person 5.png").unlink()
     rows = rows_of("identify", demo.known, photos, "--report", tmp_path / "a.html")
     named = sorted((r["score"] - r["threshold"], r["label"]) for r in rows if r["label"])
     tab = view(tmp_path / "a.html")
