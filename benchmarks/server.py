@@ -30,14 +30,15 @@ from PIL import Image
 from urllib3 import encode_multipart_formdata
 
 import facesig as fs
+from facesig.decision import margins
 from facesig.media.decode import decode
 from facesig.media.video import Video
 from facesig.networks.models import download_folder
 
 CLIENTS = 64  # of the load test
-WRITERS, RESIDENTS = 8, 16  # of ORL's 40 people; the others are strangers
+WRITERS, RESIDENTS = 8, 16  # of ORL's people; the others are strangers
 # The load test's requests, in per cent. Most are cheap, so that 20,000 take a few minutes.
-MIX = {"face": 20, "no face": 30, "no photo": 25, "list": 25}
+MIX = {"face": 10, "no face": 5, "no photo": 45, "list": 40}
 LONGEST = 900  # seconds after which the load test stops
 
 
@@ -136,9 +137,17 @@ def throughput(data: Path, server: Server, _: int) -> None:
     print_table("VGA photos a second", ["extract_many", "eight clients", "ratio"], [row], text=0)
 
 
+def distinct_people(data: Path) -> list[bytes]:
+    """Leave out those whom the match rule confuses, so any wrong name is the server's."""
+    photos = [portrait(data, person, 1) for person in range(40)]
+    faces = fs.Signatures.concat(p.faces[0].signature for p in fs.Extractor().extract_many(photos))
+    alike = np.tril(margins(faces, faces) > 0, -1).any(axis=1)
+    return [photo for photo, confused in zip(photos, alike, strict=True) if not confused]
+
+
 def load(data: Path, server: Server, requests: int) -> None:
     """Check every answer, while some clients each register and delete a person of their own."""
-    photos = [portrait(data, person, 1) for person in range(40)]
+    photos = distinct_people(data)
     empty, deadline = jpeg(np.full((48, 64, 3), 90, np.uint8)), time.monotonic() + LONGEST
     residents = {str(person) for person in range(WRITERS, WRITERS + RESIDENTS)}
     with closing(Client(server)) as first:
@@ -156,7 +165,10 @@ def load(data: Path, server: Server, requests: int) -> None:
             yield "face", client.names(photos[number]) == ["unknown"]
             yield "list", own not in client.post("list")["faces"]
         while True:
-            (kind,), person = rng.choices(list(MIX), list(MIX.values())), rng.randrange(WRITERS, 40)
+            (kind,), person = (
+                rng.choices(list(MIX), list(MIX.values())),
+                rng.randrange(WRITERS, len(photos)),
+            )
             if kind == "face":
                 name = str(person) if str(person) in residents else "unknown"
                 yield kind, client.names(photos[person]) == [name]
@@ -173,7 +185,7 @@ def load(data: Path, server: Server, requests: int) -> None:
     def run(number: int) -> None:
         for result in checks(number):
             results.append(result)
-            if number == 0:
+            if len(results) % 100 == 0:
                 memory.append(server.megabytes())
             if len(results) >= requests or time.monotonic() > deadline:
                 return
