@@ -23,6 +23,7 @@ from facesig.recipes import Extractor
 from facesig.recipes.own import own_recipe
 from facesig.workflows.find import Appearance, Finder, find, wanted
 from facesig.workflows.find.matching import TrackMatcher
+from facesig.workflows.tags import NOBODY
 from films import portrait, scene
 
 ADA, BO, STRANGER = 5, 12, 27
@@ -165,6 +166,16 @@ def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rn
     assert needed(2) == needed(60) > calibration.thresholds("patches", bare, bare, 1) + 0.1
     assert needed(3600) == needed(2, strangers=359) > needed(2) + 0.05
     assert needed(2, entries=4000) > needed(2) + 0.02
+
+
+def test_a_tie_is_mentioned_and_a_nobody_is_never_found(home, data, extractor):
+    ada, bo = (extractor.extract(portrait(data, who, 2))[0].signature for who in (ADA, BO))
+    twin = extractor.extract(portrait(data, ADA, 2)[:, ::-1])[0].signature
+    gallery = fs.Gallery()
+    gallery.add(fs.Signatures.concat([ada, twin, bo]), labels=["Ada", "Twin", NOBODY])
+    (searched,) = Finder(gallery, extractor=extractor).search(home / "cuts.mkv")
+    assert any("Ada" in flaw and "Twin" in flaw for flaw in searched.flaws)
+    assert searched.closest.margin < 0
 
 
 def test_a_face_that_cannot_be_recognised_is_mentioned(home, data, tmp_path):

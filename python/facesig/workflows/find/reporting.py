@@ -8,7 +8,7 @@ from pathlib import Path
 from facesig.gallery import Decision
 from facesig.workflows.find.detection import Detected
 from facesig.workflows.find.matching import TrackMatcher
-from facesig.workflows.find.results import Appearance, Miss, closer
+from facesig.workflows.find.results import Appearance, Miss, closer, ties
 from facesig.workflows.find.track import Track
 from facesig.workflows.find.tracking import Tracker
 
@@ -33,6 +33,7 @@ class Reporter:
     Attributes:
         now: the end of the last frame.
         closest: of the tracks that matched nobody, the one that came nearest.
+        ties: why any track that fits two people got no name.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Reporter:
         self._unmatched, self._origin = 0, math.inf
         self.now: float | None = None
         self.closest: Miss | None = None
+        self.ties: set[str] = set()
 
     def appearances(self, tracker: Tracker, frames: Iterable[Detected]) -> Iterator[Appearance]:
         for frame, detections in frames:
@@ -69,6 +71,7 @@ class Reporter:
             if not made.match:
                 self._unmatched += 1
                 self.closest = closer(self.closest, made)
+                self.ties |= ties([made])
             elif continuation := self._continuation(track, made, tracker.tracks):
                 continuation.absorb(track)
                 continue

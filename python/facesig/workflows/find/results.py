@@ -1,6 +1,7 @@
 """What a search of videos and photos gives."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -70,10 +71,15 @@ class Miss(NamedTuple):
         return self.score - self.threshold
 
 
+def ties(decisions: Iterable[Decision]) -> set[str]:
+    """Give the reasons of those that fit two people. They get no row, so the user must be told."""
+    return {made.reason for made in decisions if made.rival is not None and made.reason}
+
+
 def closer(closest: Miss | None, made: Decision) -> Miss | None:
     """Give whichever came nearer to its threshold: the closest miss so far, or this one."""
     miss = Miss(made.score, made.threshold)
-    nearer = math.isfinite(miss.margin) and (closest is None or miss.margin > closest.margin)
+    nearer = -math.inf < miss.margin < 0 and (closest is None or miss.margin > closest.margin)
     return miss if nearer else closest
 
 
@@ -83,9 +89,9 @@ class Searched:
 
     Attributes:
         seconds: how far a video was read; None for a photo, or if nothing could be.
-        closest: of the faces that matched nobody, the one that came nearest.
+        closest: of the faces that scored too low, the one that came nearest.
         error: why some or all of the file could not be searched.
-        flaws: why some of its faces could not be recognised, such as "too blurred".
+        flaws: why some of its faces could not be recognised, such as "too blurred" or a tie.
     """
 
     path: Path

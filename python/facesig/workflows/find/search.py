@@ -21,7 +21,7 @@ from facesig.workflows.extraction import extract_cached
 from facesig.workflows.find.known import extractor_for, wanted
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.reporting import Reporter
-from facesig.workflows.find.results import Appearance, Searched, closer
+from facesig.workflows.find.results import Appearance, Searched, closer, ties
 from facesig.workflows.find.stream import Stream
 from facesig.workflows.find.videos import VideoSearch
 from facesig.workflows.photos import is_video
@@ -168,5 +168,5 @@ class Finder:
                 yield Appearance(photo.path, None, None, *verdict, None, face.box, face.signature)
             else:
                 closest = closer(closest, made)
-        flaws = {face.flaw for face in photo.faces if face.flaw}
+        flaws = {face.flaw for face in photo.faces if face.flaw} | ties(decisions)
         yield Searched(photo.path, None, closest, photo.error, tuple(sorted(flaws)))
