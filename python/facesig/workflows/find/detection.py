@@ -20,10 +20,10 @@ from facesig.workflows.find.stream import ROUNDING
 Detected = tuple[Frame, list[Detection]]
 _Spotted = Future[list[Detection]]
 
-_QUICK = (320, 640)  # pixels along the longer side, for the quick looks
+_QUICK = (320, 640)  # pixels along the longer side, for the frames between key frames
 _PLAIN = 22  # pixels of a face that the detector is sure to see
-_SMALLEST = 14  # pixels; a smaller face can never be told
-_LIKELY = 0.7  # the confidence from which a small face is worth a larger look
+_SMALLEST = 14  # pixels; a smaller face can never be recognised
+_LIKELY = 0.7  # the confidence from which a small face is worth a larger size
 _UPRIGHT = 0.9  # the confidence that a bare, upright face reaches, and one on its side does not
 _TURN_GAIN = 0.02  # in confidence, so that chance alone turns no video
 _SETTLED = 3  # key frames with a sure face, after which the video's sides are searched no more

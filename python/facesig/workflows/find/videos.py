@@ -30,7 +30,7 @@ from facesig.workflows.find.track import Observation
 from facesig.workflows.find.tracking import Encode, Tracker
 from facesig.workflows.progress import Progress
 
-_Encoded = tuple[Face | None, str | None]  # a face, and the flaw that keeps it from being told
+_Encoded = tuple[Face | None, str | None]  # a face, and any flaw that rules it out
 
 # A new track's first faces are encoded one after another, so one short clip can't use every core.
 _CLIP = 10.0  # seconds; videos up to this length are searched side by side
@@ -87,6 +87,7 @@ class VideoSearch:
                 total = math.ceil(video.duration) if video.duration else None
                 runs = progress(runs, printable(path.name), total=total)
             yield from reporter.appearances(tracker, self._detector(runs))
+        flaws |= reporter.ties
         yield Searched(path, reporter.now, reporter.closest, video.damage, tuple(sorted(flaws)))
 
     def _encoder(self, flaws: set[str]) -> Encode:
