@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import facesig as fs
+from facesig.decision.naming import NOBODY
 from facesig.matcher import BaseMatcher, Kind, only_patches, patches_called
 from facesig.matchers import find_matcher
 from made_up_people import gallery_of, photos
@@ -51,6 +52,14 @@ def test_a_pick_that_the_patch_score_disputes_gets_no_name():
     assert (made.label, made.nearest, made.contested) == (None, "other", True)
     assert made.score > made.threshold
     assert gallery.identify(twins[0], matcher=SecondBest(), threshold=0.5) == ["other"]
+
+
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_no_pick_names_a_face_that_is_tagged_as_nobody(threshold):
+    twins, _ = photos([0], 2)
+    gallery = gallery_of(twins, [NOBODY, "other"])
+    (made,) = gallery.decide(twins[0], matcher=SecondBest(), threshold=threshold)
+    assert (made.label, made.nearest, made.nobody) == (None, None, True)
 
 
 def test_patches_are_chosen_by_word(known):

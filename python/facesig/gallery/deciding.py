@@ -246,8 +246,8 @@ def _confirmed(
     for row, (label, made) in enumerate(zip(picked, plain, strict=True)):
         if slots[row] < 0:
             decisions[row] = _BLANK
-        elif label is None and made.label is not None:
-            continue  # an entry without a label never hides a name
+        elif made.nobody or (label is None and made.label is not None):
+            continue  # no pick overrules a tag, and an entry without a label never hides a name
         elif made.id != ids[row] and (label is None or made.nearest != label):
             elsewhere.setdefault((label, slots[row] if label is None else -1), []).append(row)
     for (label, slot), rows in elsewhere.items():

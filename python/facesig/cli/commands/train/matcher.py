@@ -10,6 +10,7 @@ from facesig.cli import options, output
 from facesig.cli.commands._gallery import extractor_for
 from facesig.cli.commands._known import refuse_listing
 from facesig.cli.commands.train._shared import Out, Seed, command
+from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError
 from facesig.gallery import Gallery, is_gallery
 
@@ -64,7 +65,7 @@ def matcher(
                 f"nobody is in the gallery {known}: add people with `facesig enroll`"
             )
         chosen.fit_gallery(gallery).save(out)
-        labels = [label for label in gallery.labels if label is not None]
+        labels = [label for label in gallery.labels if label not in (None, NOBODY)]
         record = {"matcher": chosen.key, "recipe": gallery.recipe, "people": len(set(labels))}
     if recipe:
         remember(out, recipe)
