@@ -62,6 +62,12 @@ def test_a_face_tagged_as_nobody_leaves_its_group_and_takes_no_name_along(tmp_pa
     assert named(tmp_path, known, vectors) == {("Ada", 0, 1, 2), (NOBODY, 3)}
 
 
+def test_a_face_rejected_from_a_group_without_a_name_does_not_hide_the_rest(tmp_path):
+    vectors = [[0, 9, 3, 0], [0, 9, -3, 0], [0, 9, 0, 3], [5, 9, 0, 0], [9, 5, 0, 0]]
+    assert named(tmp_path, [], vectors) == {(None, *range(5))}
+    assert named(tmp_path, [(NOBODY, vectors[4])], vectors) == {(None, 0, 1, 2, 3), (NOBODY, 4)}
+
+
 def test_each_ignored_person_is_a_group_of_their_own(tmp_path):
     vectors = [[9, 3, 0, 0], [9, -3, 0, 0], [0, 0, 9, 3], [0, 0, 9, -3]]
     known = [(NOBODY, vectors[0]), (NOBODY, vectors[2])]

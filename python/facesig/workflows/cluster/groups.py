@@ -20,6 +20,7 @@ from facesig.gallery.records import Label
 from facesig.matcher import PATCH_SCORE
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
+from facesig.workflows.cluster.exemplars import MOST
 from facesig.workflows.enrolment.agreement import is_plain
 
 logger = logging.getLogger(__name__)
@@ -188,6 +189,8 @@ def _named(
     numbers, unmatched = numbers.copy(), []
     for number, rows in groups.items():
         if not (owners := _owners(signatures, rows, made, threshold)):
+            for row in rows:
+                labels[row] = NOBODY if made[row].nobody and _is_enrolled(made[row]) else None
             continue
         owner = owners.pop() if len(owners) == 1 else None
         for row in rows:
@@ -207,8 +210,12 @@ def _named(
 def _owners(
     signatures: Signatures, rows: list[int], made: Sequence[Decision], threshold: float | None
 ) -> set[Label | None]:
-    """Give the labels that half of a group's pictures match, or that one was enrolled with."""
-    owners = {_label(made[row]) for row in rows if _is_enrolled(made[row])}
+    """Give the labels that half of a group's pictures match, or that one was enrolled with.
+
+    A few faces that are tagged as nobody were rejected from the group, and say nothing of the rest.
+    """
+    enrolled = [_label(made[row]) for row in rows if _is_enrolled(made[row])]
+    owners = set(enrolled) - {NOBODY} or set(enrolled if len(enrolled) >= MOST else ())
     weights = np.ones(len(rows))
     if len({_label(made[row]) for row in rows}) > 1:  # so copies could tip the vote
         rows = [rows[at] for at in by_content(signatures[rows])[:_MOST_VOTERS]]
@@ -217,8 +224,7 @@ def _owners(
     for row, share in zip(rows, (weights / weights.sum()).tolist(), strict=True):
         votes[_label(made[row])] += share
     owners |= {label for label, share in votes.items() if round(share, 6) >= 0.5}
-    # A face that was rejected from a person's group must not take the name from the rest.
-    return owners - {None, NOBODY} or owners - {None}
+    return owners - {None}
 
 
 def _rank(member: Member) -> tuple[Any, ...]:
