@@ -17,6 +17,7 @@ from PIL import Image
 from facesig.errors import FacesigError
 from facesig.media.decode import decode
 from facesig.recipes import Photo
+from facesig.workflows.tags import NOBODY
 from facesig.workflows.xmp import files, reading, write_sidecars
 
 # A photo is stored as 200 x 120 pixels, with a red and a green square for its two faces.
@@ -285,6 +286,11 @@ def test_a_full_disk_leaves_the_old_sidecar_and_no_draft(photo, monkeypatch, cal
         assert write(photo, "Bo") == {"skipped": 1}
     assert sorted(photo.parent.iterdir()) == [photo, sidecar(photo)]
     assert sidecar(photo).read_bytes() == before
+
+
+def test_a_region_called_nobody_is_that_tag_and_no_person(photo, tag):
+    tag(photo, {"Nobody": RED, "Ada": GREEN})
+    assert read(photo) == [NOBODY, "Ada"]
 
 
 def test_a_region_in_doubt_names_nobody(tmp_path, photo, tag, caplog):

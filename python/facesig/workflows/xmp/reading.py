@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from facesig.datasets._lists import person_name
 from facesig.errors import FacesigError, FormatError, PhotoError
 from facesig.media.metadata import Metadata, read_metadata
 from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.extraction import extract_cached
 from facesig.workflows.progress import Progress, silent
-from facesig.workflows.tags import Tag, face_keys
+from facesig.workflows.tags.keys import Tag, face_keys, typed_name
 from facesig.workflows.xmp.files import Sidecars, inherited, read_sidecar
 from facesig.workflows.xmp.packet import Packet
 from facesig.workflows.xmp.region import Region, face_in, stored_box
@@ -93,8 +92,8 @@ _NONE_BUT_OURS = (
 
 
 def _with_names(regions: Sequence[Region]) -> list[Region]:
-    named = (region._replace(name=person_name(region.name)) for region in regions)
-    return [region for region in named if region.name.lower() not in _PLACEHOLDERS]
+    named = ((typed_name(name), box) for name, box in regions)
+    return [Region(name, box) for name, box in named if name and name.lower() not in _PLACEHOLDERS]
 
 
 def _frames(packet: Packet, metadata: Metadata) -> list[tuple[int, int, int]]:
