@@ -17,7 +17,7 @@ from facesig.datasets.folders import find_photos
 from facesig.workflows.cluster.sorting import Person, refuse_holding, sort_faces
 from facesig.workflows.cluster.sorting.record import RECORD
 from facesig.workflows.naming import read_tagged
-from facesig.workflows.tags import NOBODY
+from facesig.workflows.tags import NOBODY, Tag, apply_tags, face_keys
 from portraits import draw
 
 
@@ -31,6 +31,52 @@ def test_an_older_folder_does_not_undo_a_rename(archive):
     (archive.sorted / "group-1").rename(archive.sorted / "Bo")
     assert archive.enrol(archive.sorted) == [("Ada L", "1", "unchanged"), ("Bo", "2", "added")]
     assert set(archive.gallery.labels) == {"Ada L", "Bo"}
+
+
+def test_a_folder_that_was_sorted_by_a_wrong_name_does_not_bring_it_back(archive):
+    archive.list({"0": "Ada"})
+    archive.enrol(archive.csv)
+    archive.sort()
+    archive.retype("Ada", "Cy")
+    archive.enrol(archive.csv)
+    (archive.sorted / "group-1").rename(archive.sorted / "Bo")
+    archive.enrol(archive.sorted)
+    assert archive.enrolled() == {("Cy", "1"), ("Bo", "2")}
+    archive.gallery = fs.Gallery()
+    assert archive.enrol(archive.sorted) == [("Ada", "1", "added"), ("Bo", "2", "added")]
+
+
+@pytest.mark.parametrize("name", ["Bo", NOBODY])
+def test_an_older_folder_does_not_undo_the_correction_of_a_face_that_had_no_entry(archive, name):
+    archive.add({1: 8})
+    archive.sort()
+    (archive.sorted / "group-0").rename(archive.sorted / "Ada")
+    archive.enrol(archive.sorted)
+    path = next(p for p in archive.photos.glob("1-*") if str(p) not in archive.gallery.sources)
+    (key,) = face_keys([(path, archive.extractor.extract(path)[0])], None)
+    list(apply_tags(archive.gallery, [Tag(key, name)], archive.extractor))
+    for _ in range(2):
+        archive.enrol(archive.sorted)
+        assert archive.enrolled() == {("Ada", "1"), (name, "1")}
+
+
+def test_a_file_that_is_moved_to_a_group_without_a_name_loses_its_name(archive):
+    archive.sort()
+    (archive.sorted / "group-0").rename(archive.sorted / "Ada")
+    archive.enrol(archive.sorted)
+    (archive.sorted / "Ada/1-1.png").rename(archive.sorted / "group-1/1-1.png")
+    assert archive.enrol(archive.sorted) == [("Ada", "1", "removed"), ("Ada", "1", "unchanged")]
+
+
+def test_a_folder_that_is_started_again_takes_no_name_back(archive):
+    for number, name in enumerate(["Ada", "Bo"]):
+        with fs.Gallery() as archive.gallery:
+            archive.sort()
+        archive.gallery = fs.Gallery.open(archive.sorted.with_name("gallery"))
+        (archive.sorted / f"group-{number}").rename(archive.sorted / name)
+        archive.enrol(archive.sorted)
+        shutil.rmtree(archive.sorted)
+    assert archive.enrolled() == {("Ada", "1"), ("Bo", "2")}
 
 
 def test_a_folder_within_a_folder_is_not_given_its_name_unless_it_has_none(archive, caplog):

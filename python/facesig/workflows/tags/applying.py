@@ -93,7 +93,8 @@ def apply_tags(
             faces, refused = _without_conflicts(faces)
             yield from refused
             _look_up(gallery, plan, faces)
-            groups, outdated = _up_to_date(_grouped(faces), history)
+            given = _grouped(faces)
+            groups, outdated = _up_to_date(given, history)
             yield from outdated
             plan.leaving.update(
                 e.id
@@ -106,6 +107,8 @@ def apply_tags(
             yield from _store(gallery, changes, history, chosen)
             rest = [_still_misnamed(gallery, *pair) for pair in zip(groups, chosen, strict=True)]
             yield from _store(gallery, changes, history, rest)
+            for group in given:
+                history.note_group([one.tag for one in group])
         finally:
             history.save(gallery)
 
@@ -201,7 +204,8 @@ def _up_to_date(
         for group in groups
         for one in group
         for entry in one.entries
-        if entry.label != one.tag.name and history.said(entry.id, one.tag.name)
+        if entry.label != one.tag.name
+        and (one.tag.guessed or history.is_unchanged(one.tag, entry.id))
     }
     corrections = {(one.tag.name, entry.label) for one, entry in outdated.items()}
     for old, new in sorted(corrections, key=str):
@@ -211,7 +215,8 @@ def _up_to_date(
         """Its other faces are then of the renamed person too, and must not bring the name back."""
         if votes := [one in outdated for one in group if one.entries]:
             return 2 * sum(votes) > len(votes)
-        return (group[0].tag.name, _usual_name(group)) in corrections
+        tag, usual = group[0].tag, _usual_name(group)
+        return (tag.name, usual) in corrections or (tag.guessed and usual not in (None, tag.name))
 
     kept = (group for group in groups if group[0].tag.group is None or not is_outdated(group))
     current = ([one for one in group if one not in outdated] for group in kept)

@@ -7,7 +7,9 @@ changed, then it is the gallery that was corrected, and the tag must not undo th
 import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from facesig import _formats
 from facesig._files import replacing
@@ -16,7 +18,18 @@ from facesig.gallery import Gallery
 from facesig.gallery.folder import TAG_HISTORY
 from facesig.workflows.tags.keys import FaceKey, Tag
 
-_Notes = dict[int, tuple[FaceKey, str]]  # for an entry's id: its face, and a checksum of the name
+
+class _Note(NamedTuple):
+    """The tag of one entry.
+
+    Attributes:
+        checksum: of the name.
+        others: the faces of its group that were not enrolled. They are erased with the entry.
+    """
+
+    face: FaceKey
+    checksum: str
+    others: Sequence[FaceKey] = ()
 
 
 class TagHistory:
@@ -25,20 +38,39 @@ class TagHistory:
     def __init__(self, folder: Path | None, source: str | None = None) -> None:
         self._sources = _read(folder / TAG_HISTORY) if folder else {}
         self._notes = {} if source is None else self._sources.setdefault(source, {})
-        self._by_picture = defaultdict(list)
-        for id_, (face, _) in self._notes.items():
-            self._by_picture[face.picture].append(id_)
+        self._by_picture, self._others = defaultdict(set), defaultdict(list)
+        for id_, note in self._notes.items():
+            self._by_picture[note.face.picture].add(id_)
+            for face in note.others:
+                self._others[face.picture].append((face, id_))
 
     def said(self, id_: int, name: object) -> bool:
         """Tell whether the source last gave an entry this name."""
-        return id_ in self._notes and self._notes[id_][1] == _checksum(self._notes[id_][0], name)
+        note = self._notes.get(id_)
+        return note is not None and note.checksum == _checksum(note.face, name)
+
+    def is_unchanged(self, tag: Tag, id_: int) -> bool:
+        """Tell whether the source gave this tag before. `id_` is the entry that has its face."""
+        if id_ in self._notes:
+            return self.said(id_, tag.name)
+        others = self._others[tag.face.picture]
+        return any(tag.face.is_at(face.box) and self.said(at, tag.name) for face, at in others)
 
     def ids_at(self, face: FaceKey) -> list[int]:
         """Give the entries that the source made of a face."""
-        return [i for i in self._by_picture[face.picture] if face.is_at(self._notes[i][0].box)]
+        ids = sorted(self._by_picture[face.picture])
+        return [id_ for id_ in ids if face.is_at(self._notes[id_].face.box)]
 
     def note(self, id_: int, tag: Tag) -> None:
-        self._notes[id_] = FaceKey(tag.face.picture, tag.face.box), _checksum(tag.face, tag.name)
+        self._notes[id_] = _Note(_without_path(tag.face), _checksum(tag.face, tag.name))
+        self._by_picture[tag.face.picture].add(id_)
+
+    def note_group(self, tags: Sequence[Tag]) -> None:
+        """Note a group's faces that have no entry, beside the first one that has."""
+        ids = [[id_ for id_ in self.ids_at(tag.face) if self.said(id_, tag.name)] for tag in tags]
+        others = [_without_path(tag.face) for tag, own in zip(tags, ids, strict=True) if not own]
+        for at, id_ in enumerate(id_ for own in ids for id_ in own):
+            self._notes[id_] = self._notes[id_]._replace(others=() if at else others)
 
     def save(self, gallery: Gallery) -> None:
         """Write the notes of all sources, but for those on entries that have been erased."""
@@ -48,7 +80,9 @@ class TagHistory:
         live = set(gallery.readable_entries().ids.tolist()).intersection(ids)
         sources = {
             source: [
-                [id_, str(face), checksum] for id_, (face, checksum) in notes.items() if id_ in live
+                [id_, str(face), checksum, *map(str, others)]
+                for id_, (face, checksum, others) in notes.items()
+                if id_ in live
             ]
             for source, notes in self._sources.items()
             if not live.isdisjoint(notes)
@@ -57,17 +91,24 @@ class TagHistory:
             file.write(json.dumps(_formats.TAG_HISTORY.stamped({"sources": sources})).encode())
 
 
+def _without_path(face: FaceKey) -> FaceKey:
+    return FaceKey(face.picture, face.box)
+
+
 def _checksum(face: FaceKey, name: object) -> str:
     """So short that a name which `rename` has erased can't be recovered from it."""
     return hashlib.sha256(ascii((face.picture, str(name))).encode()).hexdigest()[:4]
 
 
-def _read(path: Path) -> dict[str, _Notes]:
+def _read(path: Path) -> dict[str, dict[int, _Note]]:
     try:
         record = json.loads(path.read_bytes())
         _formats.TAG_HISTORY.read(record, path)
         return {
-            source: {int(id_): (FaceKey.parse(face), checksum) for id_, face, checksum in notes}
+            source: {
+                int(id_): _Note(FaceKey.parse(face), checksum, list(map(FaceKey.parse, others)))
+                for id_, face, checksum, *others in notes
+            }
             for source, notes in record["sources"].items()
         }
     except FileNotFoundError:

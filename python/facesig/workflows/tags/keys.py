@@ -67,11 +67,13 @@ class Tag(NamedTuple):
         name: a person's, or `NOBODY`. None takes back what the same source said before.
         group: tags with the same name and group were given together, and a few faces can stand
             for them all. Without one, the user named this very face.
+        guessed: facesig gave the name, and the user only left it. It corrects no entry.
     """
 
     face: FaceKey
     name: str | None
     group: Hashable = None
+    guessed: bool = False
 
 
 def typed_name(text: str) -> str | None:

@@ -65,12 +65,14 @@ class SortedFolder:
         tags, nested = [Tag(face, None) for face in self.record.rejected], set()
         for file, one, face in self.faces(files):
             folder, *below = file.parent.parts
-            guessed = folder == one.origin and one.label in known
+            name, moved = self.people[folder], folder != one.origin
             # `mv group-1 Ada` gives Ada/group-1, if Ada is there. But is Family/Al called Family?
             if not all(map(NUMBERED.fullmatch, below)):
                 nested.add(self.top / file.parent)
-            elif (name := self.people[folder]) and (not guessed or was_enrolled(face)):
+            elif moved or (name and (one.label is None or was_enrolled(face))):
                 tags.append(Tag(face, name, one.origin))
+            elif name and one.label not in known:
+                tags.append(Tag(face, name, one.origin, guessed=True))
         for place in sorted(nested):
             logger.warning("passed over %s: a person's folder must be right in %s", place, self.top)
         return tags
