@@ -241,17 +241,14 @@ def _flags(views: tuple[str, ...]) -> NDArray[np.bool_]:
 
 
 def _successor(data: Mapping[str, Any]) -> Calibration | None:
-    """Format 1 stored copies of the shipped thresholds. Know them by their content."""
+    """Format 1 stored copies of the shipped thresholds. Recognise those by their checksum."""
     text = json.dumps(data, sort_keys=True).encode()
     match zlib.crc32(text), len(text):
         case (0x59654C3C, 5966):
             return shipped_calibration("sface")
         case (0x3DE12ED7, 7760):  # with `--attributes DIR`
             return shipped_calibration("sface").for_any_attributes(0.1)
-        case (0xAD06DC3B, 5382) | (
-            0x9D649BB8,
-            5369,
-        ):  # as in a gallery, and as in their file
+        case (0xAD06DC3B, 5382) | (0x9D649BB8, 5369):  # in a gallery, and in their own file
             return shipped_calibration("prfs")
         case (0xDB01118F, 7484):
             return shipped_calibration("components")

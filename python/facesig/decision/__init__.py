@@ -1,4 +1,4 @@
-"""Decides whether a score is a match: the offsets, the thresholds, and their fit."""
+"""Decides whether a score is a match: the rule, its fit, and naming and grouping by it."""
 
 from facesig.decision.rule import Rule, margins, reaches
 

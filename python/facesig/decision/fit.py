@@ -50,7 +50,7 @@ def fit_calibration(
     """Give thresholds at which a gallery of any size names at most this share of strangers.
 
     Only pairs of different people are used, so one photo a person will do. If the signatures come
-    with a calibration, what it asks more of hidden patches is kept, since few sets have enough
+    with a calibration, what it adds for hidden patches is kept, since few sets have enough
     covered faces to measure that. So are its offsets, if they were learnt from more faces. Use
     `signatures.with_calibration(None)` to fit everything afresh.
 
@@ -81,7 +81,7 @@ def fit_calibration(
     else:
         model, offsets = fit_offsets(Signatures.concat(faces for faces, _ in parts), everybody)
     smallest = smallest or (before.smallest if before else 1)
-    strangers = _Strangers(signatures, people, model, offsets, false_match_rate)
+    strangers = _ImpostorPairs(signatures, people, model, offsets, false_match_rate)
     views = before.views if before else _common_views(signatures.visible, people)
     rows: dict[str, Any] = {}
     usual = {}
@@ -103,7 +103,7 @@ def fit_one_camera(
     people: People,
     matcher: BaseMatcher,
 ) -> float:
-    """Give how many unrelated strangers one from the known photo's own camera counts as.
+    """Give how many unrelated strangers are as likely to match as one at the entry's camera.
 
     Args:
         tracks: for each of the `people`, numbered from 0, their pooled `faces` from one camera.
@@ -146,7 +146,7 @@ def for_gallery(fitted: Calibration, before: Calibration | None, size: int) -> C
             )
     if fitted.offsets is None or (before and before.offsets is fitted.offsets):
         return fitted
-    # The gallery's people change, so its own offsets must never outrank a later fit's.
+    # A gallery's people change, so let any later fit replace these offsets.
     return replace(fitted, offsets=replace(fitted.offsets, faces=0))
 
 
@@ -166,7 +166,7 @@ def people_needed(false_match_rate: float) -> int:
     return max(FEWEST_PEOPLE, math.ceil(0.5 + math.sqrt(0.25 + 20 / false_match_rate)))
 
 
-class _Strangers:
+class _ImpostorPairs:
     """The pairs of different people that share a patch."""
 
     def __init__(
@@ -191,7 +191,7 @@ class _Strangers:
         return np.asarray(scores - pair_offsets(offsets[:, None], offsets))
 
     def usual(self, scores: NDArray[Any]) -> tuple[float, ...]:
-        """Take the faces that show the most, since a gallery's are seldom covered."""
+        """Give the usual scores of the least covered faces, which is what galleries hold."""
         seen = self._faces.visible.sum(axis=1)
         pairs = self.shared[:_FOR_RUNS] > 0
         whole = pairs & np.outer(seen[:_FOR_RUNS] >= np.median(seen), seen >= np.median(seen))
@@ -217,7 +217,7 @@ class _Strangers:
         return rows
 
     def _by_count(self, scores: NDArray[Any], matcher: Scorer) -> list[Values]:
-        """Give a row for each count of shared patches. Fewer patches never need less."""
+        """Give a row for each count of shared patches. Fewer patches never get a lower one."""
         partial = ~self._faces.visible.all(axis=1)
         both = np.outer(partial, partial)
         total = int(np.count_nonzero(self.shared))
@@ -237,10 +237,10 @@ class _Strangers:
         return fitted[::-1] + fitted[:1] * (len(rows) - len(fitted))
 
     def _with_hidden(self, matcher: Scorer, count: int) -> list[Values]:
-        """Give a row for each run of `count` patches: a user may choose the weakest."""
+        """Give a row for each run of `count` patches, since `--patches` may pick the weakest."""
         _, patches, numbers, _ = self._faces.space
         most, rows = min(_FOR_RUNS, _NUMBERS_FOR_RUNS // (patches * numbers) + 50), []
-        # A few faces give a wild tail. It is taken only for few patches, where the danger is.
+        # A small sample gives a noisy tail. Accept one only for few patches, which are riskiest.
         fewest = min(_FEWEST_IN_VIEW, _FACES_A_PATCH * count, len(self._faces) // 2)
         for run in runs_of(patches, count, 8 if patches <= 8 else 3):
             showing = np.flatnonzero(self._faces.visible[:, run].all(axis=1))[:most]
@@ -272,7 +272,7 @@ def _common_views(visible: Flags, people: People) -> tuple[str, ...]:
     patterns = ("".join(map(str, flags)) for flags in visible.astype(int))
     counts = Counter(pattern for pattern, _ in dict.fromkeys(zip(patterns, people, strict=True)))
     common = {view for view, count in counts.most_common(_MOST_VIEWS) if count >= _FEWEST_IN_VIEW}
-    # A face that shows everything should not need more than one that shows less.
+    # Add the uncovered view even if it is rare, or it might get a higher threshold than a mask.
     if common and counts[whole := "1" * visible.shape[1]] >= _FEWEST_IN_VIEW // 3:
         common.add(whole)
     return tuple(sorted(common, reverse=True))

@@ -28,12 +28,14 @@ Originals = Callable[[Ids], Ids]
 
 _NEIGHBOURS = 12
 _COHORT = 128  # faces, which are enough to tell what kinds of people an archive holds
-_ONE_LOOK = 1.5  # two groups of one person are at most this much further apart than one is wide
-_FACES_A_COLLAGE = 10
-_DELEGATES = 4  # the faces that look for a group's further links: under _NEIGHBOURS, so some do
-_FEW = 5  # faces: a group of this size gets half of the credit that one face gets
+_ONE_LOOK = 1.5  # one person's two groups: the most distance between them, over that within them
+_FACES_A_COLLAGE = 10  # for so many faces of a person, one more collage is plausible
+# So many faces of a group search for further links. Fewer than _NEIGHBOURS, or they would find
+# only each other.
+_SEARCHERS = 4
+_FEW = 5  # faces: at this size, a group is scored halfway between a template and a mean
 _FEWEST_CHANCES = 1000  # an archive of few people is a family, who are more alike than strangers
-_GRAIN = 0.002  # closer margins count as equal, or a slow drift would take a round for each frame
+_GRAIN = 0.002  # closer margins count as equal, or a video would take a round for each frame
 _ROUNDING = 1e-6
 _NUMBERS_AT_ONCE = 1 << 18  # stay in the cache
 _LINKS_AT_ONCE = 1 << 16
@@ -51,7 +53,7 @@ class Links(NamedTuple):
         return Links(self.first[index], self.second[index], self.margins[index])
 
     def between(self, groups: Ids) -> "Links":
-        """Lead each end to its group, and keep the best link between two different groups."""
+        """Replace each end by its group, and keep the best link between two different groups."""
         ends = groups[self.first], groups[self.second]
         links = Links(np.minimum(*ends), np.maximum(*ends), self.margins).at(ends[0] != ends[1])
         pairs = links.first * len(groups) + links.second
@@ -96,8 +98,8 @@ def group(
     # A face whose neighbours may all match can have more links, as one of a burst of frames has.
     joined = groups.join(links) or len(pictures) < len(rows)
     while joined and len(crowded):
-        probes = groups.delegates(np.unique(original[crowded]))
-        others = groups.delegates(pictures[~np.isin(groups.of[pictures], groups.of[probes])])
+        probes = groups.searchers(np.unique(original[crowded]))
+        others = groups.searchers(pictures[~np.isin(groups.of[pictures], groups.of[probes])])
         links, crowded = _matching(probes, *neighbours(others, probes, _NEIGHBOURS), known, rule)
         joined = groups.join(links)
     groups.join_across_collages()
@@ -141,7 +143,7 @@ def _each_photo_once(faces: Signatures, rows: Ids, groups: "_Groups", photos: Pe
     if twice.size:
         fits = np.einsum("ij,ij->i", _units(faces, rows[twice]), groups.sums[groups.of[twice]])
         twice = twice[np.lexsort((-fits, keys[twice]))]
-        spare = twice[_turns(keys[twice]) > 0]
+        spare = twice[_repeats_before(keys[twice]) > 0]
         numbers[spare] = len(rows) + spare
     return numbers
 
@@ -252,13 +254,13 @@ class _Groups:
                 self._measure(one)
                 self.of = np.where(self.of == mover, keeper, self.of)
 
-    def delegates(self, faces: Ids) -> Ids:
+    def searchers(self, faces: Ids) -> Ids:
         """Give the first few of these faces in each group."""
         faces = faces[self.of[faces].argsort(kind="stable")]
-        return np.sort(faces[_turns(self.of[faces]) < _DELEGATES])
+        return np.sort(faces[_repeats_before(self.of[faces]) < _SEARCHERS])
 
     def _moves(self, links: Links) -> Ids:
-        """Give the links of one round, each with the group that moves and the one that keeps it.
+        """Give the joins of one round: each link, the group that moves and the one that takes it.
 
         Two groups that are each other's best join, as they would if one pair joined at a time. The
         larger also takes others whose best it is, until it has doubled, so that rounds are few.
@@ -357,6 +359,6 @@ def _units(faces: Signatures, rows: Ids) -> Floats:
     return units.reshape(len(rows), -1)
 
 
-def _turns(ascending: Ids) -> Ids:
+def _repeats_before(ascending: Ids) -> Ids:
     """Count, for each value, the equal ones before it."""
     return np.asarray(np.arange(len(ascending)) - ascending.searchsorted(ascending))

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from facesig import kernels
+from facesig._blocks import slices
 from facesig.calibration import OffsetModel
 from facesig.matcher import PATCH_SCORE, only_patches
 from facesig.signatures import Signatures
@@ -22,10 +23,12 @@ People = NDArray[np.intp]
 
 FEWEST_IN_COHORT = 30  # people
 
-_BEST = 0.0003, 0.003  # of the cohort. The very best are left out: they may be the same person
+# Crowding is the mean score between these ranks, as shares of the cohort. The very best scores are
+# left out, since they may be the same person's.
+_BEST = 0.0003, 0.003
 _USUAL = 0.25  # the share of the cohort whose offset is 0
-_FIRST_PART = 0.75  # standard deviations of the scores of strangers
-_PEOPLE_AN_AXIS = 10  # with fewer, the axes would give the people's own signatures away
+_FIRST_PART = 0.75  # of the excess crowding, in standard deviations of impostor scores
+_PEOPLE_AN_AXIS = 10  # with fewer, a principal axis could reveal someone's signature
 _LARGEST_SHARE = 0.004  # of the cohort that one person may count for in the axes
 _MOST_AXES, _MOST_NUMBERS = 48, 1 << 18  # bound the model's cost and its size
 _HIDDEN, _BATCH, _EPOCHS, _LEARNING_RATE = 64, 128, 60, 0.01
@@ -69,8 +72,8 @@ def fit_offsets(cohort: Signatures, people: People) -> tuple[OffsetModel | None,
         unseen[out] = _crowding_by(model, _inputs(model.axes, parts[out]))
     if (unseen - crowding).var() >= 0.9 * crowding.var():
         return None, np.zeros(len(cohort))
-    # A crowd is a small part of the cohort, so its best scores lie less far out in its own tail
-    # than a usual face's do. The first part of its excess therefore counts three times.
+    # The cohort holds few faces of a rare kind, so it underestimates their offset. To make up for
+    # that, the first part of a face's excess crowding counts three times.
     unseen = unseen[: len(cohort)]
     usual = np.quantile(unseen, _USUAL)
     first = _FIRST_PART * spread
@@ -105,11 +108,10 @@ def _crowding(
     """Give each face's crowding, and the standard deviation of the scores of strangers."""
     first, last = max(1, int(_BEST[0] * len(cohort))), max(8, int(_BEST[1] * len(cohort)))
     crowding, spread = [], 0.0
-    for start in range(0, len(faces), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
+    for rows in slices(len(faces), _ROWS_AT_ONCE):
         scores = PATCH_SCORE.scores(faces[rows], cohort)
         strangers = np.isfinite(scores) & (owners[rows, None] != people)
-        if not start and strangers.any():
+        if not rows.start and strangers.any():
             spread = float(scores[strangers].std())
         best = np.partition(np.where(strangers, -scores, 0), last, axis=1)[:, :last]
         crowding.append(-np.sort(best, axis=1)[:, first:].mean(axis=1, dtype=np.float64))
@@ -135,8 +137,8 @@ def _learn(faces: Signatures, people: People, crowding: Values, rng: Generator) 
     scales = np.ones(inputs.shape[1])
     scales[: len(axes)] = 1 / max(inputs[:, : len(axes)].std(axis=0)[:8].mean(), 1e-6)
     mean, deviation = crowding.mean(), max(crowding.std(), 1e-6)
-    hidden, output = _descend(inputs * scales, (crowding - mean) / deviation, len(axes), rng)
-    # One more unit, which passes the constant input on, puts the mean back.
+    hidden, output = _train_network(inputs * scales, (crowding - mean) / deviation, len(axes), rng)
+    # The network has no bias, so an extra hidden unit with a constant output adds the mean back.
     hidden = np.c_[hidden * scales[:, None], np.arange(len(scales)) == len(scales) - 1]
     weights = hidden.astype(np.float32), np.r_[output * deviation, mean].astype(np.float32)
     return OffsetModel(axes, *weights, np.zeros((2, 1), np.float32), len(faces))
@@ -160,7 +162,7 @@ def _axes(faces: Signatures, people: People, count: int, rng: Generator) -> NDAr
     return np.asarray(np.rint(127 * axes / largest), np.int8)
 
 
-def _descend(inputs: Values, targets: Values, noisy: int, rng: Generator) -> list[Values]:
+def _train_network(inputs: Values, targets: Values, noisy: int, rng: Generator) -> list[Values]:
     """Fit `relu(inputs @ hidden) @ output` by Adam. The first `noisy` inputs get noise."""
     shapes = (inputs.shape[1], _HIDDEN), (_HIDDEN,)
     weights = [rng.normal(0, 0.3 / np.sqrt(shape[0]), shape) for shape in shapes]

@@ -1,4 +1,4 @@
-"""The one model of how high strangers' scores go."""
+"""Models the upper tail of impostor scores, from which the thresholds are read."""
 
 from functools import lru_cache
 from typing import Any
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 SIZES = (1, 3, 10, 30, 100, 300, 1000, 10**4, 10**6, 10**10)
 
 _AIM = 0.5  # of the rate asked for: aiming at the rate itself would miss it half the time
-_UNLIKELY = 0.2  # scores expected past the point from which a pair is taken for one person
+_UNLIKELY = 0.2  # where only so many impostor scores are expected, a pair is taken as mislabelled
 _FIRST = 0.1  # the share of pairs at which the tail begins
 _LOOK_ALIKES = 1e-3  # the share of pairs from which the tail is exponential
-_SUPPORT = 80  # most pairs come both ways round, so this is 40 of them
+_SUPPORT = 80  # scores above the highest quantile that is read. Most pairs appear twice
 _USUAL = 0.54, 0.97  # quantiles
 
 
@@ -21,9 +21,9 @@ def thresholds_for(
 ) -> NDArray[np.float64]:
     """Give the scores that at most this share of strangers reach, in galleries of these sizes.
 
-    Past what the sample supports, the tail goes on with the slope of its last part: at first a
-    little heavier than a normal one, and from where look-alikes rule it, exponential. Bounded
-    scores thin out faster than that, so the error is towards refusing.
+    Quantiles that the sample is too small for are extrapolated: first as a tail a little heavier
+    than a normal one, and then, where look-alikes dominate, as an exponential one. Cosines are
+    bounded and thin out faster, so the thresholds err on the high side.
 
     Args:
         scores: of pairs of different people, less their offsets.
@@ -34,7 +34,7 @@ def thresholds_for(
     # Many photos of few people make many pairs, but only pairs of people are independent.
     last = min(_FIRST, max(support / len(scores), 4 / (people * (people - 1))))
     earlier = min(0.5, 30 * last)
-    # Labelled sets list some people twice. Such pairs lie far past where a tail would end.
+    # Labelled sets list some people under two names. Drop those pairs, if they are few.
     (beyond,) = _quantiles(scores, np.array([_UNLIKELY / len(scores)]), last, earlier)
     if np.count_nonzero(scores > beyond) < support / 2:
         scores = scores[scores <= beyond]
@@ -49,7 +49,7 @@ def _quantiles(scores: NDArray[Any], shares: Any, last: float, earlier: float) -
     bend = -np.log(_LOOK_ALIKES if last < _FIRST else earlier)
 
     def depth(share: Any) -> Any:
-        """The scale on which the tail is a straight line: a root, and then its tangent."""
+        """Map a tail probability to the scale on which the scores rise in a straight line."""
         logs = -np.log(share)
         return np.sqrt(np.minimum(logs, bend)) + np.maximum(logs - bend, 0) / (2 * np.sqrt(bend))
 

@@ -17,7 +17,7 @@ from facesig.signatures import Signatures
 # Two photos that were filed under one name get this much benefit of the doubt, in patch score.
 SLACK = 0.05
 _PROFILE = 40  # degrees of yaw, past which one person's photos often fail to match
-_HARD = 0.001  # the say of a turned or covered face: it counts only where there is no other
+_HARD = 0.001  # the vote of a turned or covered face, so it decides only if no face is plain
 
 
 class Claim(NamedTuple):

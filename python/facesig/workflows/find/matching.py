@@ -40,7 +40,7 @@ class TrackMatcher:
         entry = gallery.get(gallery.ids[:1])
         gallery.decide(entry.with_calibration(calibration), threshold=threshold, matcher=matcher)
         known = gallery.calibration or calibration
-        # A threshold of the caller's says who is wanted. Tracks are still told apart by the rule.
+        # The caller's threshold decides names only. The calibration still tells tracks apart.
         rule = Rule.of(known, self._scorer, entry, threshold)
         with suppress(ValueError):
             rule = Rule.of(known, self._scorer, entry)
