@@ -115,7 +115,7 @@ def write(tmp_path):
 
 
 def test_the_keyboard_reaches_every_group_and_face(write, view, tmp_path):
-    tab = view(write([120, *[2] * 41]))
+    tab = view(write([120, *[3] * 41]))
     assert tab.locator(".group").count() == 40
     tab.locator(".name").first.focus()
     tab.keyboard.type("Ada")
@@ -125,7 +125,7 @@ def test_the_keyboard_reaches_every_group_and_face(write, view, tmp_path):
     rejected = Path(tab.locator(".rejected a").inner_text()).stem
     tab.locator("#group-39 .name").press("Enter")
     tab.keyboard.type("Bo")
-    assert tab.locator("#group-40 h3").inner_text() == "Bo 2 faces"
+    assert tab.locator("#group-40 h3").inner_text() == "Bo 3 faces"
     first, rest, bo, nobody = saved_rows(tab, tmp_path)
     assert (first[0], rest[0], bo[0], nobody) == ("Ada", "Ada", "Bo", ("nobody", {rejected}))
     assert first[1] | rest[1] == {f"0-{shot}" for shot in range(120)} - {rejected}
