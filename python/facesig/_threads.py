@@ -18,7 +18,8 @@ _this_thread = threading.local()
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
     """Map on threads, reading only a few items ahead of the caller."""
-    pool = ThreadPoolExecutor(workers, "facesig")
+    stopped = threading.Event()
+    pool = ThreadPoolExecutor(workers, "facesig", stop_with, (stopped,))
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
@@ -28,13 +29,15 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T], workers: int) ->
         while pending:
             yield pending.popleft().result()
     finally:
+        stopped.set()
         pool.shutdown(cancel_futures=True)
 
 
 def one_torch_thread() -> None:
     """Keep this thread's torch calls on this thread. Other threads keep their setting."""
-    if not (torch := sys.modules.get("torch")):  # no network that has been loaded runs on it
+    if not sys.modules.get("torch"):  # no network that has been loaded runs on it
         return
+    import torch  # which waits, if another thread is still importing it
     from threadpoolctl import threadpool_limits
 
     torch.get_num_threads()  # torch sets a new thread's count at its first call: let that be now

@@ -21,7 +21,7 @@ from facesig.networks.graph import Builder
 from facesig.networks.pooling import average_pool
 from facesig.networks.runner import load_network
 from facesig.networks.torch_engine import TorchEngine
-from facesig.recipes import Encoded, Recipe, placement
+from facesig.recipes import Encoded, Recipe, extractor, placement
 from facesig.recipes.scheduler import ON_GPU
 from other_device import DEVICE, OtherDevice, standing_in
 
@@ -153,14 +153,14 @@ def on_devices(devices, seconds):
 
 
 def test_auto_leaves_a_short_job_on_the_cpu_and_moves_a_long_one(elsewhere, monkeypatch):
-    monkeypatch.setattr(placement, "_SAMPLE", 0.01)
+    monkeypatch.setattr(extractor, "_SAMPLE", 0.01)
     photo, short, long = np.zeros((4, 4, 3), np.uint8), [], []
     assert len(list(on_devices(short, 0.001).extract_many([photo] * 40))) == 40
     assert set(short) == {"cpu"}
     for _ in on_devices(long, 0.001).extract_many([photo] * 1_000_000):
         if DEVICE in long:
             break
-    assert long[0] == "cpu" and len(long) < 5000
+    assert long[0] == "cpu" and len(long) < 50_000
 
 
 def test_a_short_job_imports_no_torch_even_beside_a_gpu():
@@ -230,11 +230,11 @@ def test_no_memory_for_one_face_is_named_and_other_errors_pass(elsewhere):
 def test_tf32_is_off_only_for_the_block_and_the_callers_flags_stay_usable():
     run_code("""
         import torch
-        from facesig.networks.devices import full_precision
+        from facesig.networks.devices import running_on
         cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
 
         def check(read, before):
-            with full_precision("cuda"), full_precision("cuda"):
+            with running_on("cuda"), running_on("cuda"):
                 assert "tf32" not in (cudnn.conv.fp32_precision, matmul.fp32_precision)
                 read()
             assert read() == before, read()

@@ -11,6 +11,7 @@ import pytest
 from facesig import Extractor
 from facesig._threads import raise_if_stopped
 from facesig.errors import PhotoError
+from facesig.recipes import Encoded, Recipe
 from facesig.recipes import scheduler as module
 from facesig.recipes.scheduler import Job, Limits, Scheduler
 
@@ -106,6 +107,18 @@ def test_closing_stops_a_running_batch_and_fails_the_rest():
         futures = scheduler.submit([Job(endless, PIXEL) for _ in range(2000)])
         assert started.wait(30)
     assert all(isinstance(future.exception(), CancelledError) for future in futures)
+
+
+def test_a_recipe_that_is_not_concurrent_runs_on_the_callers_thread_in_fixed_batches():
+    calls = []
+
+    def encode(faces):
+        calls.append((threading.current_thread(), type(faces), len(faces)))
+        return Encoded(np.ones((len(faces), 2)))
+
+    extractor = Extractor(Recipe("ones", lambda device: encode, detector=None))
+    assert len(list(extractor.extract_many([PIXEL] * 40))) == 40
+    assert calls == [(threading.current_thread(), list, count) for count in (32, 8)]
 
 
 @pytest.fixture(scope="module")

@@ -57,7 +57,7 @@ def _area(sizes: Any) -> Any:
 
 
 def first_of_each_face(photo: Ids, boxes: Floats) -> Flags:
-    """Flag each box that is of no face which an earlier flagged box of its photo has."""
+    """Suppress non-maxima: flag each box that overlaps no earlier flagged box of its photo."""
     kept = np.ones(len(boxes), np.bool_)
     if len(boxes) < 2:
         return kept

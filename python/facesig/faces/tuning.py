@@ -1,7 +1,7 @@
 """The tuned numbers of finding, judging and reading a face, each with its reason.
 
-Most of them change signatures, so after an edit raise the Extractor's version, which keys the
-cache. Numbers that a model or a file format fixes stay beside the code that reads it.
+`./run bench stages` shows what each one earns. Most change signatures, so after an edit raise the
+Extractor's version, which keys the cache.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 @dataclass
 class Tuning:
     # Large photos.
-    enough_face: int = 80  # pixels there; a smaller face would lose over 0.01 of its own score
+    enough_face: int = 80  # pixels; for a smaller face, a half-size JPEG is decoded in full
     tiles_always: float = 0.25  # the least scale searched: it shows a face of 48 pixels
     tiles_finest: float = 0.5  # shows every face that can be told; for no face or a small one
     tiles_small_face: int = 24  # pixels as searched; beside such a face, smaller ones are likely
@@ -25,9 +25,8 @@ class Tuning:
 
     # Detection. Confidences are the detector's own.
     candidate: float = 0.5  # low, since a second, closer look follows
-    confirmed: float = 0.55  # at either look
-    covered_sure: float = 0.75  # from here any cover may explain the doubt; below it, a plain one
-    second_look_slack: float = 0.08  # its points are better, so it may be this much less sure
+    covered_sure: float = 0.75  # below this, a weak detection is kept only if it wears a mask
+    second_look_slack: float = 0.08  # the close look's points are used even if this much less sure
     yunet_side: int = 1280  # pixels searched along the longer side; the time grows with the square
     yunet_sure: float = 0.8  # from here a candidate needs no other evidence
     yunet_small_photo: int = 320  # pixels; YuNet misses faces over about 300, so larger get a rerun
@@ -44,11 +43,10 @@ class Tuning:
     face_context: float = 1.3  # face sides kept from the centre, which holds any turn of the crop
     mesh_presence: float = 6  # its logit: bare faces have 10 to 35, animals and hands less
     plain_presence: float = 14  # a negative gets half of this, and a face upside down still less
-    plain_roll: float = 15  # degrees; the mesh reads a tilt that the detector missed as more
     mesh_agreement: float = 0.15  # face sides from the detector's points; further is another thing
     profile_yaw: float = 50  # degrees from which that logit is low for real faces too
     profile_presence: float = 10  # below this logit, the detector's points align a profile better
-    profile_turn: float = 0.2  # `Detection.turn`: CFP's frontal faces have under 0.15
+    profile_turn: float = 0.2  # `Detections.turn`: CFP's frontal faces have under 0.15
     profile_least_yaw: float = 60  # degrees that such a face is taken to have
     # A dog's face may be as sure as 0.88. So a large, frontal one needs a second witness.
     animal_side: int = 48  # pixels; a smaller person's face gets low marks from every model
@@ -59,12 +57,9 @@ class Tuning:
     # The occlusion head of `sface`. Errors are in pixels of the aligned crop.
     realign_yaw: float = 35  # degrees from which it aligns better than the mesh and the detector
     realign_error: float = 4  # or else, how far it must want to move the face
-    realign_coverage: float = 0.15  # or of a patch; a misaligned crop shows only part of a cover
+    realign_coverage: float = 0.15  # or a patch's hidden share, which an askew crop understates
     settled_error: float = 3  # from far off, each look mends only a part of the error
-    most_looks: int = 5
-    mirror_error: float = (
-        2.5  # a face that is aligned better than this gains nothing from a second crop
-    )
+    most_looks: int = 5  # at one face; a tilted one in a mask can need them all
     faintest: float = 5.0  # a face's embedding is 9 to 14 long; a mosaic's or a hand's is under 5
     # The head is sure of a real cover, and wavers over fur. So a weak detection counts as a face by
     # its embedding's length plus its cover's logit, which for dogs come to about 8 at most.

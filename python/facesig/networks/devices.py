@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -80,11 +80,12 @@ def _fault_of(device: str) -> str | None:
 
     try:
         ones = torch.ones(1, 2, 4, 4).to(device)
-        row = torch.nn.functional.conv2d(ones, ones[..., :3, :3]).flatten(1)  # four times 18
+        filters = ones[0, :, None, :3, :3].contiguous()  # depthwise, which needs no cuDNN
+        row = torch.nn.functional.conv2d(ones, filters, groups=2).flatten(1)  # eight times 9
         answer = (row @ row.T).cpu().item()
     except Exception as error:  # each backend, and each version, has types of its own
         return str(error).strip().partition("\n")[0] or type(error).__name__
-    return None if abs(answer - 4 * 18**2) < 1 else "it computes wrong numbers"
+    return None if abs(answer - 8 * 9**2) < 1 else "it computes wrong numbers"
 
 
 def _no_such(device: str, version: str) -> ModelError:
@@ -142,19 +143,23 @@ def _turn_off_tf32(undo: ExitStack) -> None:
         change(torch.backends.cuda.matmul, "fp32_precision", "ieee")
 
 
-_full_precision = _FullPrecision()
+_full_precision, _one_thread_on_mps = _FullPrecision(), ForkSafeLock()
 
 
 @contextmanager
-def full_precision(device: str) -> Iterator[None]:
-    """Keep a GPU from rounding float32, which could tip a choice that a CPU would not."""
-    if not device.startswith("cuda"):
-        yield
-        return
-    import torch
+def running_on(device: str) -> Iterator[None]:
+    """Keep CUDA from rounding float32, which could tip a choice, and let threads take turns on MPS.
 
-    with _full_precision, torch.autocast("cuda", enabled=False):
-        yield
+    Two threads on MPS at once can crash the process.
+    """
+    if device.startswith("cuda"):
+        import torch
+
+        with _full_precision, torch.autocast("cuda", enabled=False):
+            yield
+    else:
+        with _one_thread_on_mps if device == "mps" else nullcontext():
+            yield
 
 
 def has_fast_bfloat16() -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from facesig._arrays import Floats, Ids
 from facesig._threads import raise_if_stopped
-from facesig.networks.devices import full_precision
+from facesig.networks.devices import running_on
 from facesig.networks.engine import Peaks
 from facesig.networks.graph import Array, Graph
 from facesig.networks.memory import Halver, needs_memory
@@ -41,7 +41,7 @@ class TorchEngine:
 
     def load(self, graph: Graph, *fewer: int, int8: bool = False) -> list[TorchGraph]:
         parts = [graph, *(graph.between(graph.inputs, graph.outputs[:count]) for count in fewer)]
-        with needs_memory(self._device, "for the recipe's networks"):
+        with needs_memory(self._device, "for the recipe's networks"), running_on(self._device):
             return [TorchGraph(part, any_size=True).to(self._device) for part in parts]
 
     def run(self, network: TorchGraph, windows: Windows, *given: Floats) -> list[Array]:
@@ -81,11 +81,11 @@ class TorchEngine:
                 raise_if_stopped()
                 yield rows, self._cut(windows, rows, height, width)
 
-        with torch.no_grad(), full_precision(self._device):
+        with torch.no_grad(), running_on(self._device):
             return self._block.run(lambda units: work(blocks(units)), most=_UNITS)
 
     def _send(self, array: Array) -> Tensor:
-        # CUDA copies the array aside at once, so it need not wait for the work before it.
+        # CUDA takes its own copy of the array before it returns, and MPS does not.
         tensor = torch.from_numpy(np.ascontiguousarray(array))
         return tensor.to(self._device, non_blocking=not self._device.startswith("mps"))
 
@@ -115,7 +115,7 @@ class TorchEngine:
                 x, y = _places(self._send(back[some]), height, width, count)
                 fine = _sampled(held.pixels, layout, x, y, windows.replicate).permute(0, 3, 1, 2)
                 mean = torch.nn.functional.avg_pool2d(fine, count) if count > 1 else fine
-                crops.index_copy_(0, self._send(some), mean)
+                crops[self._send(some)] = mean
         if windows.painted is not None:
             crops.masked_fill_(self._send(windows.painted[rows, None]), GREY)
         return crops

@@ -7,7 +7,7 @@ from facesig._arrays import Flags, Floats
 from facesig._threads import ForkSafeLock, raise_if_stopped
 from facesig.errors import ModelError
 from facesig.faces.pipeline.records import Faces
-from facesig.networks.devices import full_precision
+from facesig.networks.devices import running_on
 from facesig.networks.memory import Halver, needs_memory
 from facesig.recipes.recipe import Encoded, Recipe
 from facesig.signatures import Signatures
@@ -31,7 +31,7 @@ class Batcher(Halver):
 
     def __init__(self, recipe: Recipe, device: str) -> None:
         shared = recipe.concurrent and (device == "cpu" or recipe.takes_arrays)
-        # On a CPU a face to a core is fastest, and then no batch can alter a result.
+        # Threads that share an encoder give it one face at a time, so no batch alters a result.
         super().__init__(device, _ARRAYS if recipe.takes_arrays else 1 if shared else BATCH)
         with needs_memory(device, "for the recipe's networks"):
             self._encode, self._takes_arrays = recipe.load(device), recipe.takes_arrays
@@ -42,7 +42,7 @@ class Batcher(Halver):
 
         def encode(rows: slice) -> list[EncodedFace]:
             batch = given[rows]
-            with self._turn, full_precision(self.device):
+            with self._turn, running_on(self.device):
                 raise_if_stopped()
                 said = Encoded(*self._encode(batch))
             made = Signatures(said.features, visible=said.visible, attributes=said.attributes)

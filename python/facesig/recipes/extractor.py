@@ -3,15 +3,17 @@
 import operator
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
-from typing import Any, TypeVar
+from itertools import chain, islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from facesig._blocks import batches
 from facesig._files import StrPath
 from facesig._threads import once
 from facesig.errors import PhotoError
@@ -23,6 +25,7 @@ from facesig.faces.sighting import Sighting
 from facesig.media.picture import Picture
 from facesig.media.pixels import Channels, check_channels, hidden_pixels, picture_of
 from facesig.networks.devices import check_device
+from facesig.recipes.batching import BATCH
 from facesig.recipes.face import Face, Photo
 from facesig.recipes.options import with_attributes
 from facesig.recipes.pipeline import Pipeline
@@ -33,6 +36,7 @@ from facesig.recipes.scheduler import ON_CPU, ON_GPU, Job, Scheduler
 _Result = TypeVar("_Result")
 
 _VERSION = 12  # raise it when detection, the mesh or the quality test changes: caches depend on it
+_SAMPLE = 0.5  # seconds of work, from which the rest of a job can be estimated
 
 
 class Extractor:
@@ -167,15 +171,14 @@ class Extractor:
     def scheduler(self) -> Scheduler:
         """Load the models, and give a new scheduler whose batches suit the device in use."""
         self.load()  # on this thread, where Ctrl-C can stop a download
-        return _scheduler(self._placement())
+        placement = self._placement()
+        return Scheduler(lambda: ON_CPU if placement.pipeline.device == "cpu" else ON_GPU)
 
-    def run(
-        self, work: Callable[[Pipeline], _Result], workers: int = 1, to_come: float = 1.0
-    ) -> _Result:
-        """Do some work on the device in use, beside `workers - 1` other threads."""
+    def run(self, work: Callable[[Pipeline], _Result], workers: int = 1) -> _Result:
+        """Do some work on the device in use, as one of so many workers."""
         placement = self._placement()
         start, result = time.perf_counter(), work(placement.pipeline)
-        placement.worked((time.perf_counter() - start) / workers, to_come)
+        placement.worked((time.perf_counter() - start) / workers)
         return result
 
     @property
@@ -186,48 +189,70 @@ class Extractor:
         self, photos: Iterator[Any], total: int, limit: int | None, channels: Channels
     ) -> Iterator[Photo]:
         """An item that is a `Photo` already, as from a cache, passes through and loads nothing."""
-        done = 0
-        for first in photos:
-            if not isinstance(first, Photo):
-                break
-            done += 1
-            yield first
-        else:
+        while (first := deque(islice(photos, 1))) and isinstance(first[0], Photo):
+            total -= 1
+            yield first.pop()
+        if not first:
             return
 
-        def job(photo: Any) -> Job[Photo]:
-            made = Job(stage, photo, photo, channels, _refused)
+        def job(photo: Any) -> Job[Any]:
+            made: Job[Any] = Job(stage, photo, photo, channels, _refused)
             if isinstance(photo, Photo):
                 made.future.set_result(photo)
             return made
 
         with self.scheduler() as scheduler:
-            stage = _Extraction(self, limit, scheduler.workers)
-            for count, result in enumerate(scheduler.in_order(map(job, chain([first], photos))), 1):
-                stage.to_come = (total - done - count) / count if total else 1.0
+            extraction = _Extraction(self, limit, scheduler.workers)
+            stage = extraction if self.recipe.concurrent else extraction.locate
+            items = chain((first.pop() for _ in range(1)), photos)  # which then keeps no photo
+            results = scheduler.in_order(map(job, items))
+            if not self.recipe.concurrent:  # so it runs on the caller's thread, in fixed batches
+                results = chain.from_iterable(map(extraction.sign, batches(results, BATCH)))
+            for done, result in enumerate(results, 1):
+                if extraction.seconds > _SAMPLE:
+                    self._placement().worked(0, extraction.seconds * (total - done) / done)
                 yield result
+
+
+class _Located(NamedTuple):
+    source: Any
+    sightings: list[Sighting]
 
 
 @dataclass
 class _Extraction:
-    """The scheduler's stage for whole photos."""
+    """The scheduler's stage for whole photos. It adds up the seconds that they have taken."""
 
     extractor: Extractor
     limit: int | None
     workers: int
-    to_come: float = field(default=1.0, compare=False)
+    seconds: float = field(default=0.0, compare=False)
 
     def __call__(self, pictures: Sequence[Picture], sources: Sequence[Any]) -> list[Photo]:
-        extract = partial(Pipeline.extract, photos=Photos(pictures), limit=self.limit)
-        return list(map(Photo, sources, self.extractor.run(extract, self.workers, self.to_come)))
+        faces = self._run(lambda line: line.extract(Photos(pictures), self.limit), self.workers)
+        return list(map(Photo, sources, faces))
 
+    def locate(self, pictures: Sequence[Picture], sources: Sequence[Any]) -> list[_Located]:
+        found = self._run(lambda line: line.find(Photos(pictures), self.limit), self.workers)
+        located = [_Located(source, []) for source in sources]
+        for photo, sighting in zip(found.photo.tolist(), found, strict=True):
+            located[photo].sightings.append(sighting)
+        return located
 
-def _scheduler(placement: Placement) -> Scheduler:
-    # An encoder that takes turns among the workers may use every core for each turn.
-    return Scheduler(
-        lambda: ON_CPU if placement.pipeline.device == "cpu" else ON_GPU,
-        one_thread=placement.pipeline.recipe.concurrent,
-    )
+    def sign(self, photos: Sequence[_Located | Photo]) -> list[Photo]:
+        own = [one.sightings if isinstance(one, _Located) else [] for one in photos]
+        faces: list[list[Face]] = [[] for _ in photos]
+        if any(own):
+            found = Faces.from_sightings([*chain.from_iterable(own)])
+            found = replace(found, photo=np.arange(len(own)).repeat([*map(len, own)]))
+            faces = self._run(lambda line: line.by_photo(found, len(own), self.limit), 1)
+        pairs = zip(photos, faces, strict=True)
+        return [Photo(one.source, its) if isinstance(one, _Located) else one for one, its in pairs]
+
+    def _run(self, work: Callable[[Pipeline], _Result], workers: int) -> _Result:
+        start, result = time.perf_counter(), self.extractor.run(work, workers)
+        self.seconds += (time.perf_counter() - start) / workers
+        return result
 
 
 def _refused(source: Any, error: PhotoError) -> Photo:

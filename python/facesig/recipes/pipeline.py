@@ -35,9 +35,15 @@ class Pipeline:
 
     def extract(self, photos: Photos, limit: int | None) -> list[list[Face]]:
         """Give each photo's faces, the main one first."""
+        return self.by_photo(self.find(photos, limit), len(photos), limit)
+
+    def find(self, photos: Photos, limit: int | None) -> Faces:
         found = self.locator().find(photos, limit)
-        found = found.take(~(found.doubtful & found.flawed))  # no signature could make it a face
-        faces: list[list[Face]] = [[] for _ in range(len(photos))]
+        return found.take(~(found.doubtful & found.flawed))  # no signature could make it a face
+
+    def by_photo(self, found: Faces, photos: int, limit: int | None) -> list[list[Face]]:
+        """Sign the faces, and give up to `limit` for each of so many photos."""
+        faces: list[list[Face]] = [[] for _ in range(photos)]
         for photo, face in zip(found.photo.tolist(), self.sign(found), strict=True):
             if face and len(faces[photo]) != limit:
                 faces[photo].append(face)

@@ -2,8 +2,12 @@
 
 import logging
 import threading
+from contextlib import suppress
 
-from facesig.errors import ModelError
+import numpy as np
+
+from facesig.faces.pipeline.photos import Photos
+from facesig.media.picture import Picture
 from facesig.networks.devices import pick_device
 from facesig.recipes.pipeline import Pipeline
 from facesig.recipes.recipe import Recipe
@@ -11,38 +15,33 @@ from facesig.recipes.recipe import Recipe
 logger = logging.getLogger(__name__)
 
 _GPU_START = 8.0  # seconds; about what importing torch and starting CUDA take
-_SAMPLE = 0.5  # seconds of work, from which the rest of a job can be estimated
 
 
 class Placement:
     """With "auto", work starts on the CPU, and moves to a GPU once that will repay its start."""
 
     def __init__(self, recipe: Recipe, detect: bool, device: str) -> None:
-        self._undecided = device == "auto" and recipe.uses_torch
         first = pick_device(device) if recipe.uses_torch and device != "auto" else "cpu"
         self.pipeline, self._detect = Pipeline(recipe, detect, first), detect
-        self._lock, self._seconds = threading.Lock(), 0.0
+        self._moves = [self._move] if device == "auto" and recipe.uses_torch else []
+        self._seconds = 0.0
 
-    def worked(self, seconds: float, to_come: float = 1.0) -> None:
-        """Count time on the CPU, and expect `to_come` times as much again as there has been.
-
-        The thread that finds a GPU worth it loads that, while any others go on with the CPU.
-        """
-        if not self._undecided:
-            return
+    def worked(self, seconds: float, left: float = 0.0) -> None:
+        """Count time on the CPU. `left` is the seconds that the present job is expected to need."""
         self._seconds += seconds
-        worth_it = self._seconds > _SAMPLE and self._seconds * to_come > _GPU_START
-        if worth_it and self._lock.acquire(blocking=False):  # once, so it is never released
-            self._undecided = False
-            self._move()
+        if self._moves and max(self._seconds, left) > _GPU_START:
+            with suppress(IndexError):  # another thread was first
+                threading.Thread(target=self._moves.pop(), name="facesig").start()
 
     def _move(self) -> None:
+        """Start a GPU while the work goes on, and use it only after it has searched a photo."""
         if (device := pick_device("auto")) == "cpu":
             return
         moved = Pipeline(self.pipeline.recipe, self._detect, device)
         try:
             moved.load()
-        except ModelError as error:
+            moved.locator().find(Photos([Picture.of(np.zeros((64, 64, 3), np.uint8))]))
+        except Exception as error:  # each backend has types of its own, and the CPU still serves
             logger.warning("the %s device is left unused: %s", device, error)
         else:
             self.pipeline = moved

@@ -27,7 +27,7 @@ _GATHERING = 0.005  # seconds for which photos are drawn from a source before th
 
 
 class Limits(NamedTuple):
-    """The most that a batch holds, and how many batches run at once. None is one a worker."""
+    """The most that a batch holds, and how many batches run at once: by default, one a worker."""
 
     photos: int
     pixels: int
@@ -35,7 +35,7 @@ class Limits(NamedTuple):
 
 
 ON_CPU = Limits(16, 4_000_000)  # enough to spread the cost of Python's steps
-ON_GPU = Limits(256, 100_000_000, 3)  # the others prepare their windows while one waits for it
+ON_GPU = Limits(256, 100_000_000, 3)  # while one batch waits for the GPU, two others use the CPU
 
 
 @dataclass(eq=False)
@@ -68,21 +68,13 @@ class Scheduler:
 
     Args:
         limits: asked for each batch, since a job may move to a GPU.
-        one_thread: keep torch on each worker's own thread.
     """
 
-    def __init__(
-        self, limits: Callable[[], Limits] = lambda: ON_CPU, one_thread: bool = True
-    ) -> None:
+    def __init__(self, limits: Callable[[], Limits] = lambda: ON_CPU) -> None:
         self.workers, self._limits = min(runtime().threads, _MOST_WORKERS), limits
-        stopped = self._stopped = threading.Event()
-
-        def set_up() -> None:
-            stop_with(stopped)
-            if one_thread:
-                one_torch_thread()
-
-        self._pool = ThreadPoolExecutor(self.workers, "facesig", set_up)
+        self._stopped = threading.Event()
+        self._pool = ThreadPoolExecutor(self.workers, "facesig", stop_with, (self._stopped,))
+        self._this_worker = threading.local()
         self._changed, self._ready = threading.Condition(), list[_Decoded]()
         self._queued = self._reading = self._running = self._pixels = 0
 
@@ -99,9 +91,9 @@ class Scheduler:
 
     def submit(self, jobs: Sequence[Job[_Result]]) -> list[Future[_Result]]:
         with self._changed:
-            self._queued += len(jobs)
             for job in jobs:
                 self._pool.submit(self._work, job)
+                self._queued += 1
         return [job.future for job in jobs]
 
     def in_order(self, jobs: Iterable[Job[_Result]]) -> Iterator[_Result]:
@@ -153,6 +145,9 @@ class Scheduler:
         pixels = 0
         try:
             raise_if_stopped()
+            if not hasattr(self._this_worker, "set_up"):
+                self._this_worker.set_up = True
+                one_torch_thread()
             source, pixels = opened(job.photo() if callable(job.photo) else job.photo, job.channels)
             self._reserve(pixels)
             raise_if_stopped()
@@ -212,21 +207,21 @@ class Scheduler:
 
 
 def _run(batch: Sequence[_Decoded]) -> None:
-    """A large photo may be decoded further in a stage. If that fails, each photo goes alone."""
+    """If a batch fails, each photo goes alone, so that only the one at fault fails."""
     try:
         raise_if_stopped()
-        results = batch[0].job.stage(
-            [one.picture for one in batch], [one.job.given for one in batch]
-        )
+        pictures, given = [one.picture for one in batch], [one.job.given for one in batch]
+        results = list(zip(batch, batch[0].job.stage(pictures, given), strict=True))
     except BaseException as error:
-        for one in batch:
-            if len(batch) > 1 and isinstance(error, PhotoError | MemoryError):
-                _run([one])
-            else:
-                _fail(one.job, error)
+        if len(batch) == 1:
+            _fail(batch[0].job, error)
+            return
     else:
-        for one, result in zip(batch, results, strict=True):
+        for one, result in results:
             one.job.future.set_result(result)
+        return
+    for one in batch:  # out here, the error no longer holds the batch's arrays
+        _run([one])
 
 
 def _fail(job: Job[Any], error: BaseException) -> None:

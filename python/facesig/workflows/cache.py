@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from facesig import runtime
 from facesig._files import StrPath, cache_folder
-from facesig._threads import ordered_map
+from facesig._threads import ordered_map, raise_if_stopped
 from facesig.errors import FacesigError, PhotoError
 from facesig.workflows.sqlite_scrub import DamagedPageError, scrub
 
@@ -254,6 +254,7 @@ def _look_up(database: sqlite3.Connection, wanted: Sequence[tuple[StrPath, str]]
     read = ordered_map(_digests_if_readable, unread, min(runtime().threads, _MOST_HASHERS))
     now, found, new_files, used = time.time(), [], [], []
     for (_, method), stamp, digests in zip(wanted, stamps, known, strict=True):
+        raise_if_stopped()
         digest, picture = digests or (next(read) if stamp else (None, None))
         entry = database.execute(_ENTRY, (digest, method)).fetchone()
         sound = stamp and entry and isinstance(entry[2], bytes) and zlib.crc32(entry[2]) == entry[1]

@@ -140,7 +140,7 @@ class _Run:
         return _hashed(*self._settings, path.name) if self._transform else self._method
 
     def _first(self, path: Path | Reader) -> Picture | Photo:
-        """Unreadable files are never cached, and they alone should not cost loading the models."""
+        """Load the models only once a photo has been decoded: a run may hold only damaged ones."""
         try:
             picture = picture_of(self._read(path))
         except PhotoError as error:

@@ -21,7 +21,7 @@ def confirm(detector: Detector, faces: Faces) -> tuple[Faces, Flags]:
     close = detector.again(faces)
     close = close.take(close.confidence > faces.confidence[close.photo] - TUNED.second_look_slack)
     faces = with_detections(faces, close.photo, close)
-    return faces, faces.confidence >= TUNED.confirmed
+    return faces, faces.confidence >= TUNED.candidate
 
 
 def right_way_up(detector: Detector, faces: Faces, unsure: Flags) -> tuple[Faces, Ids]:

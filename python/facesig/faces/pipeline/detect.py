@@ -31,7 +31,7 @@ def detect(detector: Detector, photos: Photos) -> Detections:
     if not len(sideways := sideways.take(sideways.confidence >= TUNED.yunet_upright)):
         return found
     best = _surest_upright(found, sideways)
-    sideways = best.take(abs(best.roll) > 45)
+    sideways = best.take((abs(best.roll) > 45) & np.isin(best.photo, sideways.photo))
     # Where one face is on its side, others may be, which only a full search would show.
     rows, turns = np.unique([sideways.photo, np.where(sideways.roll > 0, 1, 3)], axis=1)
     return _surest_upright(found, sideways + _at_every_scale(detector, photos, rows, turns))

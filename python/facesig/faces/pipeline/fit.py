@@ -37,8 +37,7 @@ class Mesher:
 
 def is_plain(faces: Faces) -> Flags:
     """Flag the faces that the mesh is sure of, as it is of a bare and level one."""
-    level = abs(faces.pose[:, 2]) < TUNED.plain_roll
-    return np.asarray(level & _agrees(faces) & (faces.presence > TUNED.plain_presence))
+    return np.asarray(_agrees(faces) & (faces.presence > TUNED.plain_presence))
 
 
 def weigh_mesh(faces: Faces) -> Faces:

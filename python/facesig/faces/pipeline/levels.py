@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Image
+from facesig.faces.pipeline.quality import WHITE
 from facesig.faces.tuning import TUNED
 
 _DARKEST, _BRIGHTEST = 30, 190  # the usual levels of a face's darkest and brightest parts
@@ -18,7 +19,7 @@ def with_full_range(photo: Image) -> Image:
     if max(sample) - min(sample) >= TUNED.least_range:  # which settles nearly every photo
         return photo
     low, high = int(photo.min()), int(photo.max())
-    if high - low >= TUNED.least_range:
+    if high - low >= TUNED.least_range or high >= WHITE:  # clipped faces must still be seen as such
         return photo
     return _mapped(photo, np.full(3, low), min(255 / max(high - low, 1), _MOST_GAIN), 0)
 

@@ -11,6 +11,8 @@ from facesig.faces.pipeline.records import Faces, Reals
 from facesig.networks.engine import Engine
 from facesig.networks.graph import Builder, Graph
 
+WHITE = 250  # the level from which a pixel counts as clipped
+
 _FACE, _EYES = np.s_[30:104, 24:88], np.s_[30:62, 24:88]
 _LEFT_EYE, _RIGHT_EYE, _BRIDGE = np.s_[44:58, 28:48], np.s_[44:58, 64:84], np.s_[36:66, 51:61]
 # The eyes, the mouth and the two sides, and the least area that holds them.
@@ -66,7 +68,9 @@ def _graph() -> Graph:
     flat = add("Flatten", grey)
     levels = add("MatMul", flat, _means(_FACE, _LEFT_EYE, _RIGHT_EYE, _BRIDGE))
     squares = add("MatMul", add("Mul", flat, flat), _means(_FACE))
-    clipped = add("MatMul", add("Clip", add("Sub", flat, 249.0), 0.0, 1.0), _means(_FACE, _EYES))
+    clipped = add(
+        "MatMul", add("Clip", add("Sub", flat, WHITE - 1.0), 0.0, 1.0), _means(_FACE, _EYES)
+    )
     # A blur and a second derivative, down or across, are one matrix on each side of the image.
     filters = [(s, pair) for s in (_FINEST, _FINE, _COARSE) for pair in ((0, 2), (2, 0))]
     down = np.concatenate([_filter(sigma, orders[0])[_ROWS] for sigma, orders in filters])

@@ -118,7 +118,7 @@ class Detections(Rows):
         return highest
 
     def best_rows(self, merit: Any) -> Ids:
-        """Give the row of the highest merit in each photo that has a row with any."""
+        """Give the row of the highest merit in each photo, unless that merit is 0."""
         order = np.lexsort((-merit, self.photo))
         first = np.diff(self.photo[order], prepend=-1) != 0
         return order[first & (merit[order] > 0)]

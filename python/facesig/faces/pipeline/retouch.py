@@ -15,7 +15,9 @@ _FACE = np.s_[15:52, 12:44]
 
 
 def need_retouching(quality: Quality) -> Flags:
-    return (quality.contrast < TUNED.least_contrast) | (quality.grain > TUNED.most_grain)
+    """What is clipped is lost, and a stretch would only hide that the face is too bright."""
+    worn = (quality.contrast < TUNED.least_contrast) | (quality.grain > TUNED.most_grain)
+    return worn & (quality.clipped[:, 0] <= TUNED.most_clipped)
 
 
 def retouch(faces: Faces, quality: Quality, rows: Flags) -> Faces:

@@ -52,7 +52,7 @@ class SFaceEncoder:
         faces = Faces.from_sightings(sightings)
         looks, realigned = self.head.align(faces)
         covered = realigned & looks.covered
-        unsure = realigned | (looks.error > TUNED.mirror_error) | (looks.length < TUNED.faintest)
+        unsure = realigned | (looks.length < TUNED.faintest)
         unsure |= (faces.landmarks == faces.points).all(axis=(1, 2))  # the mesh had no say
         second = regions.alignments(faces)[1]
         second[realigned] = regions.mirrored(looks.better[realigned])
