@@ -17,7 +17,7 @@ from facesig.datasets import Dataset
 from facesig.evaluation import Condition, Experiment
 from facesig.workflows.cache import SignatureCache
 
-COVERED_PROBES = 4  # of each person
+COVERED_PROBES = 3  # of each person
 
 Trials = Iterator[tuple[str, Dataset, Condition]]
 
