@@ -53,7 +53,7 @@ def load_embedder(embedder: Embedder, options: Options, device: str) -> Embed:
         try:
             return checked(_split if embedder.cells else _Whole, device)
         except ModelError as error:
-            if error.__cause__ and is_out_of_memory(error.__cause__):
+            if isinstance(error.__cause__, Exception) and is_out_of_memory(error.__cause__):
                 raise
             logger.warning("%s runs on the CPU: %s", name, error)
     if embedder.cells:
