@@ -115,6 +115,16 @@ def test_copies_of_a_photo_change_nobodys_threshold(enrolled, copies):
     assert often == pytest.approx(once, abs=1e-5)
 
 
+def test_identify_takes_shortcuts_in_a_large_gallery_but_agrees_with_decide(enrolled, monkeypatch):
+    monkeypatch.setattr(deciding, "_LARGE", 0)
+    centres = people(200, 1, kin=0.2)
+    gallery = enrolled(photos(centres, 0, 5), np.arange(1000) // 5)
+    probes = photos(centres, 1, each=4, noise=2.2)
+    labels = gallery.identify(probes)
+    assert 100 < labels.count(None) < 700
+    assert labels == [made.label for made in gallery.decide(probes)]
+
+
 def test_margins_are_those_of_decide(enrolled):
     centres = people(10, 1, kin=0.5)
     gallery, probes = enrolled(photos(centres, 0, 4), np.arange(40) // 4), photos(centres, 1)

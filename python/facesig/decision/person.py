@@ -5,6 +5,7 @@ the person also has a template, the mean of their photos, which a probe can matc
 matches no photo alone. Either will do.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,11 @@ _CHANCES = 0.25  # of `Rule.spread`: what e times as many unrelated photos add t
 _TEMPLATE_SHARE = 0.25  # of that penalty. A template has less noise, so relatives come nearer too
 _LEAST_COHERENCE = 0.7  # limits the template's gain where photos hardly agree
 _ROUNDING = 1e-5
+
+
+def most_penalty(photos: int, rule: Rule) -> float:
+    """Give the penalty of so many photos if none resembles another, which is the largest."""
+    return _CHANCES * rule.spread * math.log(photos)
 
 
 class Templates(NamedTuple):

@@ -32,11 +32,11 @@ _TIE = 0.25  # two people within this fit equally well
 _CLEAR = 0.65  # a margin that relatives seldom reach
 _REACH = 0.5
 _CREDIT = 0.3
-_LOCAL_NOISE = 0.07  # runners-up score this much more than expected by chance alone
+_LOCAL_NOISE = 0.08  # runners-up score this much more than expected by chance alone
 _MOST_LOCAL = 1.5
 
-_LOCAL_GAIN = 2  # how much further kinship or a camera moves the best score than the next ones
-_LOCAL_PRIOR = 2  # ordinary runners-up that are averaged in, since one or two say little
+_LOCAL_GAIN = 2.5  # how much further kinship or a camera moves the best score than the next ones
+_LOCAL_PRIOR = 4  # ordinary runners-up that are averaged in, since one or two say little
 _USUAL_SPREAD = 0.18  # of cosines of face embeddings
 _DOUBTFUL = 0.15  # an offset past that of nearly every clear photo of an adult
 _SMALLEST_IF_NAMED = 50  # see `margins`

@@ -126,23 +126,35 @@ class _Search:
         floors = self.floors if self._has_floor and not nearest else None
         return best(self._view, self.probes, _SHORTLIST, self._matcher, self._only, floors, True)
 
-    def hits(self, found: Found, every: bool = False) -> _Hits:
-        """Read `every` hit's entry, or only each probe's first and those over its floor."""
+    def hits(self, found: Found, *, every: bool = False, names_only: bool = False) -> _Hits:
+        """Read the entries that were found.
+
+        Args:
+            every: also those under a probe's floor, of which only its first is read otherwise.
+            names_only: the thresholds need not be exact where the name is certain.
+        """
         (scores, _, slots), view, rule = found, self._view, self._rule
         if self._has_floor and not every:
             first = np.arange(slots.shape[1]) == 0
             slots = np.where(first | (scores >= self.floors[:, None]), slots, -1)
         labels, entries = view.labels(slots), _sides_at(view, slots, self.probes, rule)
         parts = rule.parts(self.side.at(np.s_[:, None]), entries)
-        margins, person = np.where(slots >= 0, scores - parts[0], -np.inf), np.zeros(())
-        if rule.calibration and self._entries > rule.size:
-            # Reading a person takes long, so in a large gallery it is for those who may match.
-            unread = (margins < -rule.credit) & (self._has_floor and not every)
-            alone = labels, scores, np.where(unread, -np.inf, margins)
-            person = adjustments(
-                view, self.probes, self.side, alone, rule, self._matcher, self._only
-            )
-        return _Hits(found, labels, entries, parts, person, margins - person)
+        margins = np.where(slots >= 0, scores - parts[0], -np.inf)
+        hits = _Hits(found, labels, entries, parts, np.zeros(()), margins)
+        if rule.calibration is None or self._entries == rule.size:
+            return hits
+        spare = np.full(len(scores), -np.inf)
+        if self._has_floor and not every:
+            # Reading a person's photos takes long. Do it only where it can change the answer.
+            margins = np.where(margins < -rule.credit, -np.inf, margins)
+            if names_only:
+                sole = (np.isfinite(margins).sum(axis=1) == 1) & (scores[:, -1] < self.lowest)
+                spare[sole] = (margins.max(axis=1) - self.local_offsets(hits))[sole]
+        alone = labels, scores, margins
+        person = adjustments(
+            view, self.probes, self.side, alone, spare, rule, self._matcher, self._only
+        )
+        return hits._replace(person=person, margins=hits.margins - person)
 
     def local_offsets(self, hits: _Hits) -> Values:
         others = runners_up(hits.margins, hits.labels, self._rule)
@@ -180,7 +192,7 @@ def _matched(
         return decisions
     if len(rows) < len(probes):
         search, found = search.at(rows), (found[0][rows], found[1][rows], found[2][rows])
-    hits = search.hits(found)
+    hits = search.hits(found, names_only=not nearest)
     local = search.local_offsets(hits)
     chosen = choose(search.candidates(hits, local), rule)
     if (unsure := _unsure(search, found, chosen, local, rule)).size:

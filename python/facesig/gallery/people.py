@@ -8,7 +8,7 @@ from facesig._arrays import Floats, Ids
 from facesig._blocks import batches
 from facesig.decision.naming import is_name
 from facesig.decision.offsets import Values
-from facesig.decision.person import Templates
+from facesig.decision.person import Templates, most_penalty
 from facesig.decision.rule import Rule, Side
 from facesig.gallery.records import Label, Objects
 from facesig.gallery.searching import best
@@ -26,6 +26,7 @@ def adjustments(
     probes: Signatures,
     side: Side,
     hits: tuple[Objects, Floats, Values],
+    spare: Values,
     rule: Rule,
     matcher: BaseMatcher,
     only: Ids | None,
@@ -35,6 +36,7 @@ def adjustments(
     Args:
         side: of the probes.
         hits: `(q, k)` labels, scores, and margins by each pair's own threshold.
+        spare: a rise that would change nothing for each probe. Smaller ones may be left out.
     """
     labels, scores, margins = hits[0].ravel(), hits[1].ravel(), hits[2].ravel()
     places = _grouped(np.flatnonzero(is_name(labels) & np.isfinite(margins)), labels)
@@ -44,8 +46,13 @@ def adjustments(
     if only is not None:
         slots = np.intersect1d(slots, only, assume_unique=True)
     owned = _grouped(np.arange(len(slots)), view.labels(slots))
-    several = (label for label in owned if len(owned[label]) > 1)
     adjusted, columns = np.zeros(len(labels)), hits[0].shape[1]
+    least_spare = {label: min(spare[at // columns] for at in places[label]) for label in owned}
+    several = (
+        label
+        for label, own in owned.items()
+        if len(own) > 1 and least_spare[label] < most_penalty(min(len(own), _MOST_PHOTOS), rule)
+    )
     for some in batches(several, _PEOPLE_AT_ONCE):
         at = np.concatenate([places[label] for label in some])
         templates, own_scores, needed = _compared(
