@@ -47,11 +47,10 @@ WITHOUT: dict[str, Any] = {
     "candidate": 0.7,
     "covered_sure": 0,
     "second_look_slack": -1,
-    "yunet_sure": 0,
+    "sure": 0,
     "yunet_context": 2.4,
     "yunet_upright": 0.8,
     "yunet_rotation_gain": 0,
-    "blazeface_sure": 0,
     "blazeface_context": 1.6,
     "last_resort": False,
     "largest_face": 112,
@@ -83,7 +82,6 @@ WITHOUT: dict[str, Any] = {
     "most_grain": NEVER,
     "dots_blur": 0.5,
     "negative_eyes": NEVER,
-    "negative_gain": -NEVER,
     "negative_presence": -NEVER,
 }
 KINDS = ("plain", "profile", "covered", "tilted", "old", "poor", "scenes")

@@ -28,13 +28,12 @@ class Tuning:
     covered_sure: float = 0.75  # below this, a weak detection is kept only if it wears a mask
     second_look_slack: float = 0.08  # the close look's points are used even if this much less sure
     yunet_side: int = 1280  # pixels searched along the longer side; the time grows with the square
-    yunet_sure: float = 0.8  # from here a candidate needs no other evidence
+    sure: float = 0.8  # from here a candidate needs no other evidence
     yunet_small_photo: int = 320  # pixels; YuNet misses faces over about 300, so larger get a rerun
     yunet_rerun: float = 0.85  # so does a photo with no surer face, as one may fill the frame
     yunet_context: float = 1.6  # face sides in the second look, the framing that YuNet sees best
     yunet_upright: float = 0.9  # a bare, upright face gets more, and a tilted one less
     yunet_rotation_gain: float = 0.02  # over upright, so that chance alone rotates no face
-    blazeface_sure: float = 0.75  # as `yunet_sure`
     blazeface_context: float = 2.2  # as `yunet_context`
     last_resort: bool = True  # ask BlazeFace about a photo in which YuNet finds nobody
 
@@ -77,8 +76,7 @@ class Tuning:
     most_grain: float = 0.35  # as `Quality` has it; 19 sharp photos in 20 have less
     dots_blur: float = 0.8  # pixels of the aligned crop
     negative_eyes: float = -0.6  # deviations from the nose's bridge; 1 real face in 15 is above
-    negative_gain: float = 3  # in the mesh's logit, which is far higher the right way round
-    negative_presence: float = 10  # and as high as a bare face's: a mask can look better inverted
+    negative_presence: float = 10  # the mesh's logit once inverted; a mask may just look better so
 
 
 TUNED = Tuning()

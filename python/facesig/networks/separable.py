@@ -100,7 +100,8 @@ class _Cells(NamedTuple):
 
 def _cells(graph: Graph, value: str) -> _Cells | None:
     """Find a linear layer on this map, as `cells.cell_shares` writes it, after any batch norm."""
-    gain, shift = np.float32(1), np.float32(0)
+    gain: Array = np.ones(1, np.float32)
+    shift: Array = np.zeros(1, np.float32)
     if norm := _reader(graph, value, "BatchNormalization"):
         node, (scale, bias, mean, variance) = norm
         gain = scale / np.sqrt(variance + np.float32(node.attributes.get("epsilon", 1e-5)))

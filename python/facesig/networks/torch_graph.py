@@ -26,7 +26,9 @@ class TorchGraph(nn.Module):
         if unknown := sorted({node.op for node in graph.nodes} - OPERATORS.keys()):
             raise ModelError(f"facesig can't run the ONNX operator {', '.join(unknown)} on torch")
         self._nodes, self._inputs, self._outputs = graph.nodes, graph.inputs, graph.outputs
-        self._operators = OPERATORS | {"Conv": convolve_by_products} if any_size else OPERATORS
+        self._operators = dict(OPERATORS)
+        if any_size:
+            self._operators["Conv"] = convolve_by_products
         self._layout = torch.contiguous_format if any_size else torch.channels_last
         self._last_use = {name: node for node in graph.nodes for name in node.inputs}
         self._names = list(graph.constants)

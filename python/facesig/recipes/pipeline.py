@@ -7,6 +7,7 @@ import numpy as np
 
 from facesig._threads import fork_safe, once
 from facesig.faces.align import transform
+from facesig.faces.boxes import Box
 from facesig.faces.mesh import Pose
 from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.pipeline.photos import Photos
@@ -65,7 +66,7 @@ class Pipeline:
                 flaw, covered = flaw or _NO_FACE, ()
             visible = np.zeros_like(said.visible) if flaw else said.visible
             yield Face(
-                tuple(boxes[row]),
+                boxes[row],
                 found.confidence.item(row),
                 found.landmarks[row].copy(),
                 Pose(*poses[row]),
@@ -88,9 +89,9 @@ def _is_face(found: Faces, row: int, flaw: str | None, said: EncodedFace) -> boo
     return bool(said.covered and distinct and not (doubtful and flaw))
 
 
-def _boxes_inside(found: Faces) -> list[list[float]]:
+def _boxes_inside(found: Faces) -> list[Box]:
     """Give the boxes, cut off where the photo ends."""
     # The matrices map pixel centres, and a box runs between pixel edges.
     edges = transform(found.region.reshape(-1, 2, 2) - 0.5, found.to_photo) + 0.5
     corners = found.boxes.reshape(-1, 2, 2).clip(np.maximum(edges[:, :1], 0), edges[:, 1:])
-    return list(corners.reshape(-1, 4).astype(np.float64).round(1).tolist())
+    return [tuple(box) for box in corners.reshape(-1, 4).astype(np.float64).round(1).tolist()]

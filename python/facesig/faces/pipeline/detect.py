@@ -93,7 +93,7 @@ def _glance_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detecti
 
 def _follow(yunet: YuNet, photos: Photos, hints: Detections) -> Detections:
     """Look at each weak candidate on its sides, which costs far less than a search of the photo."""
-    weak = hints.take((hints.confidence < yunet.sure) & (hints.sides >= TUNED.hint_side))
+    weak = hints.take((hints.confidence < TUNED.sure) & (hints.sides >= TUNED.hint_side))
     if not len(weak):
         return weak
     twice = photos.cut_out(weak).take(np.arange(len(weak)).repeat(2))

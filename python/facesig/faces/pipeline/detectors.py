@@ -24,11 +24,6 @@ class Detector(ABC):
 
     @property
     @abstractmethod
-    def sure(self) -> float:
-        """The confidence from which a candidate needs no other evidence."""
-
-    @property
-    @abstractmethod
     def context(self) -> float:
         """Face sides across a close look: the framing that the detector sees best."""
 
@@ -68,10 +63,6 @@ class YuNet(Detector):
     CLOSE = 160
     STEP = 32  # a window's sides must be multiples of this
     _STRIDES = np.array([8, 16, 32])
-
-    @property
-    def sure(self) -> float:
-        return TUNED.yunet_sure
 
     @property
     def context(self) -> float:
@@ -125,10 +116,6 @@ class BlazeFace(Detector):
             for cells, each in ((16, 2), (8, 6))
         ]
     )
-
-    @property
-    def sure(self) -> float:
-        return TUNED.blazeface_sure
 
     @property
     def context(self) -> float:

@@ -31,8 +31,13 @@ class Mesher:
         windows = faces.windows(matrices, _SIZE, replicate=True)
         flat, presence = self._engine.run(self._network, windows)
         mesh = moved_mesh(flat.reshape(-1, 468, 3), invert(matrices))
-        found = {"landmarks": five_points(mesh), "pose": poses(mesh), "presence": presence.ravel()}
-        return replace(faces, mesh=mesh, **found)
+        return replace(
+            faces,
+            mesh=mesh,
+            presence=presence.ravel(),
+            landmarks=five_points(mesh),
+            pose=poses(mesh),
+        )
 
 
 def is_plain(faces: Faces) -> Flags:

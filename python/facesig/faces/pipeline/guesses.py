@@ -48,7 +48,7 @@ def given(boxes: Any, landmarks: Any, shape: tuple[int, ...]) -> Detections:
 def as_crops(sizes: Ids) -> Detections:
     """Take each photo of these widths and heights as the crop of one face."""
     boxes = np.concatenate([0 * sizes, sizes], 1).astype(np.float32)
-    points = TEMPLATE * sizes[:, None].astype(np.float32) / SIZE
+    points = (TEMPLATE * sizes[:, None] / SIZE).astype(np.float32)
     return Detections(np.arange(len(sizes)), boxes, np.ones(len(sizes), np.float32), points)
 
 

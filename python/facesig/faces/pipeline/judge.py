@@ -27,7 +27,7 @@ def judge(mesher: Mesher, faces: Faces, quality: Quality) -> Faces:
     flaws = {
         "a negative": _are_negatives(mesher, faces, quality),
         "too small": scale_of(to_crop) * TUNED.smallest_crop > SIZE,
-        "cut off above the nose": outside.any(axis=2).all(axis=1),
+        "cut off above the nose": np.all(outside.any(axis=2), axis=1),
         "too bright": (quality.clipped > (TUNED.most_clipped, TUNED.eyes_clipped)).all(axis=1),
         "too blurred": quality.sharpness < TUNED.least_sharpness,
     }
@@ -41,7 +41,7 @@ def _are_negatives(mesher: Mesher, faces: Faces, quality: Quality) -> Flags:
     if flags.any():
         some = faces.take(flags)
         inverted = mesher.fit(some.with_pixels([~some.pixels(row)[0] for row in range(len(some))]))
-        needed = np.maximum(some.presence + TUNED.negative_gain, TUNED.negative_presence)
+        needed = np.maximum(some.presence, TUNED.negative_presence)
         flags[flags] = inverted.presence > needed
     return np.asarray(flags)
 

@@ -86,7 +86,7 @@ class Detections(Rows):
         """Degrees clockwise, by the line from the eyes to the mouth."""
         left, right, _, *corners = as_complex(self.points).T
         down = corners[0] + corners[1] - left - right
-        return np.degrees(np.arctan2(-down.real, down.imag))
+        return np.asarray(np.degrees(np.arctan2(-down.real, down.imag)))
 
     @property
     def turn(self) -> Reals:
@@ -121,7 +121,7 @@ class Detections(Rows):
         """Give the row of the highest merit in each photo, unless that merit is 0."""
         order = np.lexsort((-merit, self.photo))
         first = np.diff(self.photo[order], prepend=-1) != 0
-        return order[first & (merit[order] > 0)]
+        return np.asarray(order[first & (merit[order] > 0)])
 
 
 class CutOuts(Images):

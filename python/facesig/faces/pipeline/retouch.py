@@ -22,7 +22,7 @@ def need_retouching(quality: Quality) -> Flags:
 
 def retouch(faces: Faces, quality: Quality, rows: Flags) -> Faces:
     """Give these rows, with a halftone's dots blurred away and a narrow range stretched."""
-    faces, quality = faces.take(rows), Quality(*(column[rows] for column in quality))
+    faces, quality = faces.take(rows), Quality._make(column[rows] for column in quality)
     matrices = compose(similarity(faces.landmarks, _SIZE), faces.region_to_photo)
     images = []
     for row, matrix in enumerate(matrices):

@@ -103,7 +103,7 @@ class StoredView(RowsView):
             self.records["checksum"],
             self.records["codes"],
             None if self._checksums is None else self._checksums["sketch"],
-            earlier and earlier.verifier,
+            earlier.verifier if earlier else None,
         )
         # Whoever verifies rows is about to read them, so that goes through the ordinary map.
         self._verifying = self._rows("vectors").table(ids, holes, self.verifier)

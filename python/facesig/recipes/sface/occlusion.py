@@ -80,11 +80,15 @@ class OcclusionHead:
 
     def look(self, faces: Faces, matrices: Affine) -> Looks:
         windows, given = faces.windows(matrices, SIZE), circumstances(faces.pose[:, 0])
-        *read, logits, turns, shifts = self._engine.run(self._network, windows, given)
+        vectors, length, attributes, logits, turns, shifts = self._engine.run(
+            self._network, windows, given
+        )
         turn, shift = as_complex(turns), as_complex(shifts)
         error = abs((turn[:, None] - 1) * as_complex(TEMPLATE) + shift[:, None]).mean(axis=1)
         covers = _covers(faces, matrices, logits[:, 0])
-        return Looks(matrices, then(matrices, turn, shift), error, *read, *covers)
+        return Looks(
+            matrices, then(matrices, turn, shift), error, vectors, length, attributes, *covers
+        )
 
 
 def _covers(faces: Faces, matrices: Affine, logits: Floats) -> tuple[Flags, Floats, Floats]:
