@@ -20,7 +20,7 @@ from facesig.training.components.run import SCHEDULE
 from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
 from facesig.training.samples import some_of_each
-from facesig.workflows.locating import readers_of
+from facesig.workflows.photos.locating import readers_of
 from facesig.workflows.progress import silent
 
 PEOPLE = (2, 2, 2, 3, 3, 5, 5, 10, 20)

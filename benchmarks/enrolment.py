@@ -21,13 +21,13 @@ from _timing import timed
 from facesig import Gallery, Signatures
 from facesig.datasets.folders import NamedPhoto, named_photos
 from facesig.recipes import Extractor, Face, Photo
-from facesig.workflows.cache import DEFAULT_MEGABYTES, SignatureCache
+from facesig.workflows.cache.database import DEFAULT_MEGABYTES, SignatureCache
+from facesig.workflows.cache.entries import pack, patches_of
 from facesig.workflows.enrolment import enrol
 from facesig.workflows.enrolment.agreement import Claim, leader, people_among
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.forgetting import forget, may_be_of
-from facesig.workflows.main_face import usable_main_face
-from facesig.workflows.packing import pack, patches_of
+from facesig.workflows.people.forgetting import forget, may_be_of
+from facesig.workflows.photos.extraction import extract_cached
+from facesig.workflows.photos.main_face import usable_main_face
 
 Row = tuple[str, int, int]
 People = dict[str, list[Face]]

@@ -28,8 +28,8 @@ from _timing import in_turn, timed
 
 from facesig import Extractor, runtime
 from facesig.media.decode import decode
+from facesig.networks.graphs.onnx_file import read_model
 from facesig.networks.models import SFACE, YUNET
-from facesig.networks.onnx_file import read_model
 
 HERE = Path(__file__).parent
 

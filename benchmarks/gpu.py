@@ -29,7 +29,7 @@ from facesig.datasets.folders import find_photos
 from facesig.media.decode import decode
 from facesig.networks.devices import pick_device
 from facesig.recipes import find_recipe
-from facesig.recipes.scheduler import ON_GPU
+from facesig.recipes.extraction.scheduler import ON_GPU
 from facesig.recipes.ur2d.patch_networks import PatchNetworks
 from facesig.training.loop import Schedule, fit, half_precision
 from facesig.training.ur2d.dprfs import SoftmaxAndCentreLoss

@@ -24,7 +24,7 @@ from facesig.reports.cluster import write_clustering
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.cluster import Clustering, Group, Member
 from facesig.workflows.cluster.sorting import Person, sort_faces
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 from facesig.workflows.xmp import write_sidecars
 
 _A_FOLDER = 500  # photos

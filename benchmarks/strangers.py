@@ -25,7 +25,7 @@ from facesig.evaluation.metrics.breakdown import Part
 from facesig.recipes import Photo
 from facesig.training.cohort.photos import calibrates
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 
 Pixels = NDArray[np.uint8]
 Row = list[Any]

@@ -17,8 +17,8 @@ from _timing import timed
 
 from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.known import enrol_folder
+from facesig.workflows.enrolment.known import enrol_folder
+from facesig.workflows.photos.extraction import extract_cached
 
 
 class Repeater(Extractor):

@@ -10,8 +10,8 @@ from facesig.datasets.folders import find_photos
 from facesig.workflows.cluster import cluster_photos
 from facesig.workflows.cluster.names_file import write_names
 from facesig.workflows.cluster.sorting import Person, sort_faces
-from facesig.workflows.extraction import extract_cached
 from facesig.workflows.naming import enrol_tagged, read_tagged
+from facesig.workflows.photos.extraction import extract_cached
 from portraits import CALIBRATION, Portraits, draw
 
 

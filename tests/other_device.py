@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map
 
-from facesig.recipes import placement
+from facesig.recipes.extraction import placement
 
 DEVICE = "meta"
 _MAY_MIX = ("aten.copy_", "aten._to_copy", "aten.index.", "aten.index_put")

@@ -20,7 +20,7 @@ from facesig.evaluation import OPENCV
 from facesig.evaluation.clustering import grouping_metrics, pairwise
 from facesig.training.cohort.photos import calibrates
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 
 DRAWS, OFTEN, ONCE, CHILDREN = 2, 200, 1000, 400
 LOOSE = 0.363  # OpenCV's threshold for one pair, at which an archive has many false links

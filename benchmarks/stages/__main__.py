@@ -26,8 +26,8 @@ from facesig.faces.boxes import same_face
 from facesig.faces.pipeline.photos import Photos
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
-from facesig.networks import engine
-from facesig.networks.graph import Network
+from facesig.networks.engines import engine
+from facesig.networks.graphs.graph import Network
 
 NEVER = math.inf
 WITHOUT: dict[str, Any] = {

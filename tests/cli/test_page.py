@@ -11,7 +11,7 @@ from cli_runner import run
 from facesig.reports import cluster as report
 from facesig.reports.thumbnails import thumbnails
 from facesig.workflows.cluster import cluster_photos
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 from facesig.workflows.tags import FaceKey
 from portraits import Portraits, draw
 

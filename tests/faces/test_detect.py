@@ -13,7 +13,7 @@ from facesig.faces.pipeline.photos import Photos
 from facesig.faces.pipeline.records import Detections
 from facesig.media.decode import decode
 from facesig.media.picture import Picture
-from facesig.networks.engine import engine_for
+from facesig.networks.engines.engine import engine_for
 
 
 class Counting(YuNet):

@@ -13,7 +13,7 @@ from facesig.faces.pipeline.quality import Meter
 from facesig.faces.tuning import TUNED
 from facesig.media.decode import decode
 from facesig.media.picture import Picture
-from facesig.networks.engine import engine_for
+from facesig.networks.engines.engine import engine_for
 
 
 @pytest.fixture(scope="module", params=["yunet", "blazeface"])

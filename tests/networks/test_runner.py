@@ -8,10 +8,10 @@ import pytest
 
 from child import run_code
 from facesig import Extractor, Matcher
-from facesig.networks import runner
-from facesig.networks.graph import Builder
+from facesig.networks.engines import runner
+from facesig.networks.engines.onnx_runtime import onnx_runtime
+from facesig.networks.graphs.graph import Builder
 from facesig.networks.models import BLAZEFACE, MESH, YUNET
-from facesig.networks.onnx_runtime import onnx_runtime
 from facesig.recipes.sface import heads
 
 needs_onnx_runtime = pytest.mark.skipif(not onnx_runtime(), reason="it has no wheel here")
@@ -120,7 +120,7 @@ def test_a_child_that_is_forked_while_threads_run_gets_the_same_answer():
         import os, threading
         import numpy as np
         from facesig.networks.models import YUNET
-        from facesig.networks.runner import load_network, pretrained_graph
+        from facesig.networks.engines.runner import load_network, pretrained_graph
 
         nets = load_network(pretrained_graph(YUNET))
         pixels, done = np.ones((1, 3, 64, 64)), threading.Event()

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from facesig.networks.cells import cell_shares
-from facesig.networks.graph import Builder
-from facesig.networks.runner import load_network
-from facesig.networks.separable import core_layers
+from facesig.networks.engines.runner import load_network
+from facesig.networks.engines.separable import core_layers
+from facesig.networks.graphs.cells import cell_shares
+from facesig.networks.graphs.graph import Builder
 
 
 def layer(add, x, weight, stride=1, group=1, **how):

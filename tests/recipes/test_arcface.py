@@ -15,12 +15,12 @@ from embedders import EdgeFace, Transformer, export
 from facesig.evaluation.calibrate import save_recipe
 from facesig.faces.align import SIZE, similarity
 from facesig.faces.pipeline.records import Faces
-from facesig.networks.engine import CpuEngine
-from facesig.networks.torch_graph import TorchGraph
-from facesig.recipes import placement
+from facesig.networks.engines.engine import CpuEngine
+from facesig.networks.engines.torch_graph import TorchGraph
+from facesig.recipes.extraction import placement
 from facesig.recipes.sface import regions
 from facesig.recipes.trained import digest
-from facesig.workflows.recipe_source import remember
+from facesig.workflows.people.recipe_source import remember
 from other_device import DEVICE, OtherDevice
 
 

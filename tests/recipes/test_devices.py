@@ -13,16 +13,17 @@ from cli_runner import run
 from facesig import Extractor, Matcher, Signatures
 from facesig.errors import ModelError
 from facesig.faces.align import invert, warp, window
-from facesig.networks import windows
 from facesig.networks.backbones import VGG
 from facesig.networks.devices import pick_device
-from facesig.networks.engine import CpuEngine
-from facesig.networks.graph import Builder
+from facesig.networks.engines import windows
+from facesig.networks.engines.engine import CpuEngine
+from facesig.networks.engines.runner import load_network
+from facesig.networks.engines.torch_engine import TorchEngine
+from facesig.networks.graphs.graph import Builder
 from facesig.networks.pooling import average_pool
-from facesig.networks.runner import load_network
-from facesig.networks.torch_engine import TorchEngine
-from facesig.recipes import Encoded, Recipe, extractor, placement
-from facesig.recipes.scheduler import ON_GPU
+from facesig.recipes import Encoded, Recipe
+from facesig.recipes.extraction import extractor, placement
+from facesig.recipes.extraction.scheduler import ON_GPU
 from other_device import DEVICE, OtherDevice, standing_in
 
 

@@ -13,13 +13,14 @@ from facesig._arrays import unit_rows
 from facesig.evaluation import Condition
 from facesig.evaluation.calibrate import save_recipe
 from facesig.media.decode import decode
-from facesig.networks import cells, operators
+from facesig.networks.engines import operators
+from facesig.networks.graphs import cells
 from facesig.networks.models import SFACE
 from facesig.recipes import find_recipe
 from facesig.recipes.arcface.embedder import inspect
 from facesig.recipes.arcface.pixel_range import BYTES, CENTRED, UNIT
 from facesig.recipes.trained import digest
-from facesig.workflows.recipe_source import remember
+from facesig.workflows.people.recipe_source import remember
 from other_device import DEVICE, OtherDevice
 
 onnxruntime = pytest.importorskip("onnxruntime")

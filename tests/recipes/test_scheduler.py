@@ -12,8 +12,8 @@ from facesig import Extractor
 from facesig._threads import raise_if_stopped
 from facesig.errors import PhotoError
 from facesig.recipes import Encoded, Recipe
-from facesig.recipes import scheduler as module
-from facesig.recipes.scheduler import Job, Limits, Scheduler
+from facesig.recipes.extraction import scheduler as module
+from facesig.recipes.extraction.scheduler import Job, Limits, Scheduler
 
 PIXEL = np.zeros((1, 1, 3), np.uint8)
 

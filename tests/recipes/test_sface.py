@@ -8,9 +8,9 @@ from facesig import Extractor, Gallery, Matcher, Signatures
 from facesig.evaluation import Condition
 from facesig.evaluation.calibrate import save_recipe
 from facesig.media.decode import decode
+from facesig.networks.engines.runner import load_network
+from facesig.networks.engines.separable import core_layers
 from facesig.networks.models import SFACE
-from facesig.networks.runner import load_network
-from facesig.networks.separable import core_layers
 from facesig.recipes.sface import _SHIPPED, WEIGHTS
 from facesig.recipes.sface.graphs import Trained
 from facesig.recipes.sface.network import pretrained

@@ -13,7 +13,7 @@ from facesig.training.components.thresholds import after_tuning
 from facesig.training.components.tune import tuned
 from facesig.training.loop import Schedule
 from facesig.training.run import recognition
-from facesig.workflows.locating import readers_of
+from facesig.workflows.photos.locating import readers_of
 from facesig.workflows.progress import silent
 
 

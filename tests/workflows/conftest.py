@@ -3,7 +3,7 @@ import pytest
 import facesig as fs
 from archives import Archive
 from facesig.datasets.folders import named_photos
-from facesig.workflows.cache import SignatureCache, photo_digest
+from facesig.workflows.cache.database import SignatureCache, photo_digest
 from facesig.workflows.enrolment import enrol
 from galleries import quick_folder
 from portraits import Portraits, draw

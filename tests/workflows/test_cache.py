@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from facesig.recipes import Encoded, Extractor, Recipe
-from facesig.workflows import cache as cache_module
-from facesig.workflows.cache import SignatureCache, photo_digest
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.cache import database as cache_module
+from facesig.workflows.cache.database import SignatureCache, photo_digest
+from facesig.workflows.photos.extraction import extract_cached
 
 
 class Pixels:

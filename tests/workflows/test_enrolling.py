@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import facesig as fs
-from facesig.workflows import people
 from facesig.workflows.enrolment import run
 from facesig.workflows.enrolment.agreement import Claim, components, leader
-from facesig.workflows.known import enrol_folder
+from facesig.workflows.enrolment.known import enrol_folder
+from facesig.workflows.people import names as people
 from portraits import caption, draw
 
 

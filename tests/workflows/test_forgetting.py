@@ -11,11 +11,11 @@ import pytest
 import facesig as fs
 from facesig.errors import GalleryError
 from facesig.recipes import Face
-from facesig.workflows import cache as cache_module
-from facesig.workflows.cache import Lookup, Stamp
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.forgetting import forget
-from facesig.workflows.packing import pack, patches_of, unpack
+from facesig.workflows.cache import database as cache_module
+from facesig.workflows.cache.database import Lookup, Stamp
+from facesig.workflows.cache.entries import pack, patches_of, unpack
+from facesig.workflows.people.forgetting import forget
+from facesig.workflows.photos.extraction import extract_cached
 from galleries import all_bytes
 from portraits import draw, features, pixels
 

@@ -3,7 +3,7 @@
 import pytest
 
 from facesig.datasets.folders import LayoutError
-from facesig.workflows.known import enrol_folder
+from facesig.workflows.enrolment.known import enrol_folder
 
 CROWD = {f"Person {n}/1": 20 + n for n in range(5)}
 TOO_HIGH = {

@@ -9,7 +9,7 @@ from PIL import Image
 
 from facesig.datasets import list_people
 from facesig.datasets.folders import find_photos, named_photos
-from facesig.workflows.photos import is_video
+from facesig.workflows.photos.kinds import is_video
 
 
 def make(root, *names):

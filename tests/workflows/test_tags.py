@@ -13,8 +13,8 @@ from facesig.recipes import Photo
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.enrolment import enrol, enrol_faces
 from facesig.workflows.enrolment.shared_face import shared_faces
-from facesig.workflows.forgetting import forget
-from facesig.workflows.people import rename
+from facesig.workflows.people.forgetting import forget
+from facesig.workflows.people.names import rename
 from facesig.workflows.tags import NOBODY, FaceKey, Tag, apply_tags, face_keys
 from portraits import draw
 

@@ -21,7 +21,7 @@ from facesig.errors import FacesigError
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor, Photo
 from facesig.workflows import enrolment
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 
 _PHOTOS_A_TASK = 32  # a GPU's batch, and the most work that is repeated if a worker dies
 _NO_USAGE = "RAY_DATA_USAGE_DISABLED"

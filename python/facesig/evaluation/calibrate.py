@@ -25,8 +25,8 @@ from facesig.recipes.registry import copy_recipe, source_of
 from facesig.recipes.trained import write_calibration
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.main_face import usable_main_face
+from facesig.workflows.photos.extraction import extract_cached
+from facesig.workflows.photos.main_face import usable_main_face
 from facesig.workflows.progress import Progress
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Image
-from facesig.networks.windows import samples_for
+from facesig.networks.engines.windows import samples_for
 
 Affine = NDArray[np.float64]
 

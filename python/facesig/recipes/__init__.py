@@ -6,8 +6,8 @@ with needs_extra("faces"):
     from facesig.faces.main_face import main_face
     from facesig.faces.sighting import Sighting
     from facesig.networks.models import MODELS, Model
-    from facesig.recipes.extractor import Extractor
-    from facesig.recipes.face import Face, Photo
+    from facesig.recipes.extraction.extractor import Extractor
+    from facesig.recipes.extraction.face import Face, Photo
     from facesig.recipes.own import own_recipe
     from facesig.recipes.recipe import Encoded, Patch, Recipe
     from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe, recipe_names, register_recipe

@@ -17,7 +17,7 @@ from facesig.recipes import Extractor, Face, Patch, Recipe, Sighting
 from facesig.reports.page import face_uri, image_uri
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 
 _SAME_SIGNATURE = 0.99  # a photo extracted again differs only by rounding
 

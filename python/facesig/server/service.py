@@ -12,9 +12,9 @@ from facesig.recipes import Extractor, Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
 from facesig.workflows.enrolment import enrol_faces
-from facesig.workflows.forgetting import forget
 from facesig.workflows.identify import verify
-from facesig.workflows.main_face import usable_main_face
+from facesig.workflows.people.forgetting import forget
+from facesig.workflows.photos.main_face import usable_main_face
 from facesig.workflows.tags import NOBODY
 from facesig.workflows.tags.keys import typed_name
 

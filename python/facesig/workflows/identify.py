@@ -14,7 +14,7 @@ from facesig.gallery.records import Label
 from facesig.matcher import Scorer, as_matcher, only_patches
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
-from facesig.workflows.main_face import usable_main_face
+from facesig.workflows.photos.main_face import usable_main_face
 
 Status = Literal["match", "unknown", "no-face", "unreadable"]
 

@@ -15,8 +15,8 @@ from facesig.workflows.cluster.names_file import read_names
 from facesig.workflows.cluster.sorting import SortedFolder, is_sorted_folder
 from facesig.workflows.enrolment import Enrolment, enrol
 from facesig.workflows.enrolment.changes import skipped
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.main_face import chosen_face
+from facesig.workflows.photos.extraction import extract_cached
+from facesig.workflows.photos.main_face import chosen_face
 from facesig.workflows.progress import Progress
 from facesig.workflows.tags import NOBODY, Tag, apply_tags, face_keys
 from facesig.workflows.tags.history import TagHistory

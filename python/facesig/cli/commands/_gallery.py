@@ -79,7 +79,7 @@ def extractor_for(gallery: Gallery, extraction: options.Extraction) -> "Extracto
         extraction = replace(extraction, no_attributes=True)
     recipe = extraction.recipe
     if recipe is None and gallery.path is not None:
-        from facesig.workflows.recipe_source import recalled
+        from facesig.workflows.people.recipe_source import recalled
 
         if (source := recalled(gallery.path, space.recipe)) is not None:
             with suppress(typer.BadParameter):  # it has moved: the name below says what to do

@@ -54,7 +54,7 @@ def method(
 def _recipe_of(saved: Path, name: str | None) -> str | None:
     """Give the folder of a saved matcher's recipe, if it is still there; or else its name."""
     from facesig.recipes import find_recipe
-    from facesig.workflows.recipe_source import recalled
+    from facesig.workflows.people.recipe_source import recalled
 
     if (source := recalled(saved, name)) is not None:
         with suppress(ValueError):

@@ -59,7 +59,7 @@ def command(
     from facesig.workflows.cluster import cluster_photos
     from facesig.workflows.cluster.names_file import earlier_names, write_names
     from facesig.workflows.cluster.sorting import Person, sort_faces
-    from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.photos.extraction import extract_cached
     from facesig.workflows.tags import NOBODY
 
     paths = options.found_photos(photos, exclude)

@@ -38,9 +38,9 @@ def command(
     from facesig.datasets.folders import find_photos
     from facesig.reports.identify import IdentifyReport
     from facesig.workflows.demo import ABOUT, CREDIT, demo_folders
-    from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.enrolment.known import enrol_folder
     from facesig.workflows.identify import identify
-    from facesig.workflows.known import enrol_folder
+    from facesig.workflows.photos.extraction import extract_cached
 
     extractor = extraction.extractor()
     notice = None

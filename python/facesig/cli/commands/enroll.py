@@ -74,7 +74,7 @@ def command(
     It also takes the CSV file or the sorted folder in which you named or corrected the groups of
     `cluster`, and with `--name` a short video.
     """
-    from facesig.workflows.recipe_source import remember
+    from facesig.workflows.people.recipe_source import remember
 
     if nobody and name:
         raise typer.BadParameter("give --name or --nobody, not both")

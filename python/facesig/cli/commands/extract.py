@@ -44,8 +44,8 @@ def command(
 ) -> None:
     """Save the signatures of the faces in photos, or their aligned crops."""
     from facesig.recipes import Face
-    from facesig.workflows.extraction import extract_cached
-    from facesig.workflows.saving import CropFolder, save_faces
+    from facesig.workflows.photos.extraction import extract_cached
+    from facesig.workflows.photos.saving import CropFolder, save_faces
 
     if not (out or crops):
         raise typer.BadParameter("give --out FILE.npz, --crops DIR, or both")

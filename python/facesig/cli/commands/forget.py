@@ -35,7 +35,7 @@ def command(
     No photo is deleted. Exports, sorted folders and saved matchers stay too: delete or refit those.
     """
     from facesig.workflows.cache import SignatureCache
-    from facesig.workflows.forgetting import forget
+    from facesig.workflows.people.forgetting import forget
 
     if not (names or ids or damaged):
         raise typer.BadParameter("give a NAME, --id or --damaged")

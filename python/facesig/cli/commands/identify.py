@@ -52,9 +52,9 @@ def command(
     extraction: options.Extraction,
 ) -> None:
     """Name the people in photos. Every face gets a row, and strangers are `unknown`."""
-    from facesig.workflows.extraction import extract_cached
+    from facesig.workflows.enrolment.known import enrol_folder
     from facesig.workflows.identify import by_person, identify
-    from facesig.workflows.known import enrol_folder
+    from facesig.workflows.photos.extraction import extract_cached
 
     refuse_listing(known)
     paths = options.found_photos(photos, exclude)

@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """Add an export, or your own embeddings, to a gallery: all of it, or on an error nothing."""
     from facesig.gallery.archive import Archive
-    from facesig.workflows.importing import admit, labels_for
+    from facesig.workflows.people.importing import admit, labels_for
 
     if source.suffix.lower() == ".csv":
         raise typer.BadParameter(

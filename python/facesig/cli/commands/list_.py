@@ -30,7 +30,7 @@ def command(
     format: options.Format = "table",
 ) -> None:
     """List the people in a gallery, or their photos."""
-    from facesig.workflows.people import entries_of
+    from facesig.workflows.people.names import entries_of
 
     gallery = Gallery.open(folder)
     entries = gallery.readable_entries()

@@ -23,7 +23,7 @@ def command(
     format: options.Format = "table",
 ) -> None:
     """Give a person another name, and erase the old one."""
-    from facesig.workflows.people import rename
+    from facesig.workflows.people.names import rename
 
     count = rename(Gallery.open(folder), old, new, merge=merge)
     if format == "table":

@@ -35,7 +35,7 @@ def command(
     A photo of a photo passes, so never open a lock with this alone.
     """
     from facesig.server import Access, FaceService, access, limits, serve
-    from facesig.workflows.recipe_source import remember
+    from facesig.workflows.people.recipe_source import remember
 
     # Bad options are refused before a new folder is made.
     allowed = Access(host, os.environ.get(access.KEY_VARIABLE))

@@ -28,8 +28,8 @@ def command(
 
     Exits with 0 only for the same person, 1 for different people, and 2 when it can't tell.
     """
-    from facesig.workflows.extraction import extract_cached
     from facesig.workflows.identify import verify, with_patches
+    from facesig.workflows.photos.extraction import extract_cached
 
     extractor = extraction.extractor()
     scorer = options.pair_matcher(matcher, extractor, "verify")

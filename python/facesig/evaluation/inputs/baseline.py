@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from facesig._arrays import Floats, Image
+from facesig.networks.graphs.onnx_file import read_model
 from facesig.networks.models import SFACE, YUNET
-from facesig.networks.onnx_file import read_model
 from facesig.recipes import Encoded, Recipe, Sighting
 
 T = TypeVar("T")

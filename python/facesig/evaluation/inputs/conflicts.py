@@ -13,7 +13,7 @@ from facesig.datasets import Sample
 from facesig.evaluation.inputs.extraction import ItemSignatures
 from facesig.gallery import Gallery
 from facesig.matcher import PATCH_SCORE
-from facesig.workflows.cache import photo_digest
+from facesig.workflows.cache.database import photo_digest
 
 # Two signatures are copies within this share of the usual distance to another person's nearest
 # photo. It is relative because a weak model puts everybody close together, and it is small because

@@ -25,7 +25,7 @@ from facesig.media.decode import decode
 from facesig.recipes import DEFAULT_RECIPE, Extractor, Photo, main_face
 from facesig.signatures import Signatures, trusted
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import Timing, extract_cached
+from facesig.workflows.photos.extraction import Timing, extract_cached
 from facesig.workflows.progress import Progress
 
 _MISSING_SHOWN = 5

@@ -9,7 +9,7 @@ import numpy as np
 from facesig.datasets import Sample
 from facesig.evaluation.inputs.conditions import Condition, Pixels
 from facesig.media.decode import decode
-from facesig.workflows.cache import photo_digest
+from facesig.workflows.cache.database import photo_digest
 
 _BOX_CONTEXT = 0.8  # in box sides from its centre: enough to detect in, with few other faces
 

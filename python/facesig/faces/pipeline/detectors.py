@@ -9,11 +9,11 @@ from facesig.faces.align import invert, window
 from facesig.faces.boxes import same_face
 from facesig.faces.pipeline.records import Detections, Faces, Reals
 from facesig.faces.tuning import TUNED
-from facesig.networks.engine import Engine, Peaks
-from facesig.networks.graph import Builder, Graph
+from facesig.networks.engines.engine import Engine, Peaks
+from facesig.networks.engines.runner import pretrained_graph
+from facesig.networks.engines.windows import Windows
+from facesig.networks.graphs.graph import Builder, Graph
 from facesig.networks.models import BLAZEFACE, YUNET
-from facesig.networks.runner import pretrained_graph
-from facesig.networks.windows import Windows
 
 
 class Detector(ABC):

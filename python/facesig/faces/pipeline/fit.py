@@ -9,10 +9,10 @@ from facesig.faces.align import as_complex, invert, window
 from facesig.faces.mesh import five_points, poses
 from facesig.faces.pipeline.records import Faces, moved_mesh
 from facesig.faces.tuning import TUNED
-from facesig.networks.engine import Engine
-from facesig.networks.graph import Builder
+from facesig.networks.engines.engine import Engine
+from facesig.networks.engines.runner import pretrained_graph
+from facesig.networks.graphs.graph import Builder
 from facesig.networks.models import MESH
-from facesig.networks.runner import pretrained_graph
 
 _SIZE = 192
 _MARGIN = 1.5  # the crop's side over the face's, as the mesh was trained

@@ -22,7 +22,7 @@ from facesig.faces.pipeline.retouch import need_retouching, retouch
 from facesig.faces.sighting import Sighting
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
-from facesig.networks.engine import engine_for
+from facesig.networks.engines.engine import engine_for
 
 DetectorName = Literal["yunet", "blazeface", "cascade"]
 

@@ -8,8 +8,8 @@ import numpy as np
 from facesig._arrays import Floats
 from facesig.faces.align import SIZE, similarity
 from facesig.faces.pipeline.records import Faces, Reals
-from facesig.networks.engine import Engine
-from facesig.networks.graph import Builder, Graph
+from facesig.networks.engines.engine import Engine
+from facesig.networks.graphs.graph import Builder, Graph
 
 WHITE = 250  # the level from which a pixel counts as clipped
 

@@ -15,7 +15,7 @@ from facesig.faces.align import Affine, as_complex, compose, invert, scale_of, t
 from facesig.faces.boxes import Detection, first_of_each_face
 from facesig.faces.mesh import Pose
 from facesig.faces.sighting import Sighting
-from facesig.networks.windows import Images, Windows
+from facesig.networks.engines.windows import Images, Windows
 
 Reals = NDArray[np.float64]
 

@@ -10,10 +10,11 @@ import numpy as np
 from facesig._arrays import unit_rows
 from facesig.errors import FacesigError, ModelError, needs_extra
 from facesig.faces.align import SIZE
-from facesig.networks.cells import affine_tail, last_layer
-from facesig.networks.folding import folded
-from facesig.networks.graph import Graph
-from facesig.networks.onnx_file import (
+from facesig.networks.engines.runner import load_network
+from facesig.networks.graphs.cells import affine_tail, last_layer
+from facesig.networks.graphs.folding import folded
+from facesig.networks.graphs.graph import Graph
+from facesig.networks.graphs.onnx_file import (
     FLOATS,
     image_input,
     in_order,
@@ -24,7 +25,6 @@ from facesig.networks.onnx_file import (
     side_files,
     to_model,
 )
-from facesig.networks.runner import load_network
 from facesig.recipes.arcface.pixel_range import BYTES, CENTRED, Range, pixel_range
 from facesig.recipes.trained import digest
 

@@ -12,13 +12,13 @@ from facesig._arrays import Floats, unit_rows
 from facesig._blocks import slices
 from facesig.errors import FacesigError, ModelError
 from facesig.networks.devices import is_out_of_memory
-from facesig.networks.engine import CpuEngine
-from facesig.networks.folding import folded
-from facesig.networks.graph import Array, Builder, Graph, Network
-from facesig.networks.onnx_file import in_order, is_plain, read_model, read_onnx
-from facesig.networks.onnx_runtime import file_session, onnx_runtime
-from facesig.networks.runner import load_network
-from facesig.networks.windows import Images, Windows
+from facesig.networks.engines.engine import CpuEngine
+from facesig.networks.engines.onnx_runtime import file_session, onnx_runtime
+from facesig.networks.engines.runner import load_network
+from facesig.networks.engines.windows import Images, Windows
+from facesig.networks.graphs.folding import folded
+from facesig.networks.graphs.graph import Array, Builder, Graph, Network
+from facesig.networks.graphs.onnx_file import in_order, is_plain, read_model, read_onnx
 from facesig.recipes.arcface.embedder import Embedder
 from facesig.recipes.arcface.options import Options
 from facesig.recipes.sface.network import split

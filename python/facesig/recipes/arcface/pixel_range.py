@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facesig.networks.graph import Array, Graph, Node
+from facesig.networks.graphs.graph import Array, Graph, Node
 
 Range = tuple[float, float]  # the values of black and of white
 

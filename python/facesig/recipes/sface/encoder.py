@@ -12,7 +12,7 @@ from facesig.faces.align import SIZE, Affine
 from facesig.faces.pipeline.records import Faces, Rows
 from facesig.faces.sighting import Sighting
 from facesig.faces.tuning import TUNED
-from facesig.networks.engine import engine_for
+from facesig.networks.engines.engine import engine_for
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.graphs import Trained

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from facesig.networks.folding import folded
-from facesig.networks.graph import Array, Builder, Graph
+from facesig.networks.graphs.folding import folded
+from facesig.networks.graphs.graph import Array, Builder, Graph
 from facesig.recipes.sface import heads
 from facesig.recipes.sface.adapter import adapted
 from facesig.recipes.sface.network import Split

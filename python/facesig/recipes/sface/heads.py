@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from facesig._arrays import Flags, Floats
-from facesig.networks.graph import Builder, Graph
+from facesig.networks.graphs.graph import Builder, Graph
 
 # SFace's values that the heads read: maps of 28, 14, 14 and 7 cells a side.
 TAPS = ("conv_5_relu", "conv_8_relu", "conv_11_relu", "conv_14_relu")

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from facesig.faces.align import SIZE
-from facesig.networks.cells import cell_shares, last_layer
-from facesig.networks.graph import Graph
+from facesig.networks.engines.runner import pretrained_graph
+from facesig.networks.graphs.cells import cell_shares, last_layer
+from facesig.networks.graphs.graph import Graph
 from facesig.networks.models import SFACE
-from facesig.networks.runner import pretrained_graph
 
 
 class Split(NamedTuple):

@@ -9,7 +9,7 @@ from facesig._arrays import Flags, Floats
 from facesig.faces.align import SIZE, TEMPLATE, Affine, as_complex, compose, invert, then
 from facesig.faces.pipeline.records import Faces, Reals, Rows
 from facesig.faces.tuning import TUNED
-from facesig.networks.engine import Engine, Loaded
+from facesig.networks.engines.engine import Engine, Loaded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.heads import circumstances
 

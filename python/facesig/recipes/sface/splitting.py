@@ -8,9 +8,9 @@ from facesig._arrays import Flags, Floats
 from facesig.faces.align import SIZE
 from facesig.faces.pipeline.records import Faces
 from facesig.faces.sighting import Sighting
-from facesig.networks.engine import engine_for
-from facesig.networks.graph import Builder
-from facesig.networks.windows import Windows
+from facesig.networks.engines.engine import engine_for
+from facesig.networks.engines.windows import Windows
+from facesig.networks.graphs.graph import Builder
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.network import Split

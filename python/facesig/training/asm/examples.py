@@ -24,7 +24,7 @@ from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
 from facesig.media.picture import reduced
-from facesig.workflows.locating import map_faces
+from facesig.workflows.photos.locating import map_faces
 from facesig.workflows.progress import Progress, silent
 
 _LARGEST_EYES = 56  # pixels kept between the eyes

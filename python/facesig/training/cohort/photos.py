@@ -17,7 +17,7 @@ from facesig.recipes import Extractor
 from facesig.signatures import Signatures
 from facesig.training.sface.paint import cover
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 
 Change = Callable[[Image, Generator], Image]
 

@@ -17,7 +17,7 @@ from facesig.recipes.components.networks import Networks
 from facesig.recipes.components.windows import Chip
 from facesig.signatures import Signatures
 from facesig.training.samples import warn_left_out
-from facesig.workflows.locating import Reader, map_main_faces
+from facesig.workflows.photos.locating import Reader, map_main_faces
 from facesig.workflows.progress import Progress
 
 _BATCH = 128

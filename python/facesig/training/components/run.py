@@ -29,7 +29,7 @@ from facesig.training.components.tune import tuned
 from facesig.training.loop import Schedule, packed_weights
 from facesig.training.run import unfinished
 from facesig.training.samples import name_of
-from facesig.workflows.locating import Reader, readers_of
+from facesig.workflows.photos.locating import Reader, readers_of
 from facesig.workflows.progress import Progress, silent
 
 SCHEDULE = Schedule(epochs=20, batch_size=32, learning_rate=0.001)

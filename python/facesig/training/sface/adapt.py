@@ -14,8 +14,8 @@ from torch.nn import functional
 
 from facesig._arrays import Flags, Image
 from facesig.faces.align import SIZE, outside, similarity, then, transform, warp
-from facesig.networks.torch_graph import TorchGraph
-from facesig.networks.windows import GREY
+from facesig.networks.engines.torch_graph import TorchGraph
+from facesig.networks.engines.windows import GREY
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.adapter import FIRST, adapted
 from facesig.recipes.sface.heads import TAPS, with_context

@@ -16,7 +16,7 @@ from facesig.faces.mesh import five_points
 from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
-from facesig.workflows.locating import map_faces
+from facesig.workflows.photos.locating import map_faces
 
 
 @dataclass(frozen=True)

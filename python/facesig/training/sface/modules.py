@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from facesig._arrays import Flags, Image
-from facesig.networks.graph import Builder, Graph
-from facesig.networks.runner import channels_first
-from facesig.networks.torch_graph import TorchGraph
+from facesig.networks.engines.runner import channels_first
+from facesig.networks.engines.torch_graph import TorchGraph
+from facesig.networks.graphs.graph import Builder, Graph
 from facesig.recipes.sface import adapter, heads
 from facesig.recipes.sface.regions import cell_weights
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from facesig._arrays import Flags, Image
 from facesig.faces.align import SIZE, TEMPLATE, similarity, then, warp
-from facesig.networks.torch_graph import TorchGraph
+from facesig.networks.engines.torch_graph import TorchGraph
 from facesig.recipes.sface.heads import CELL_PLACES, TAPS
 from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.regions import mirrored

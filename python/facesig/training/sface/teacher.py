@@ -12,7 +12,7 @@ from facesig._arrays import Flags
 from facesig.datasets.celeba import Partition, read_celeba
 from facesig.faces.align import SIZE, similarity, warp
 from facesig.networks.devices import has_fast_bfloat16
-from facesig.networks.torch_graph import TorchGraph
+from facesig.networks.engines.torch_graph import TorchGraph
 from facesig.recipes.sface.heads import TAPS
 from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.regions import mirrored

@@ -16,7 +16,7 @@ from facesig.faces.lifting import Texture
 from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.sighting import Sighting
 from facesig.training.samples import name_of, warn_left_out
-from facesig.workflows.locating import map_main_faces, readers_of
+from facesig.workflows.photos.locating import map_main_faces, readers_of
 from facesig.workflows.progress import Progress
 
 T = TypeVar("T")

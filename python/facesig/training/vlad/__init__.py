@@ -23,7 +23,7 @@ from facesig.recipes.vlad.encoder import VladEncoder
 from facesig.training.run import unfinished
 from facesig.training.samples import warn_left_out
 from facesig.training.vlad.thresholds import cross_fitted
-from facesig.workflows.locating import Reader, map_main_faces, readers_of
+from facesig.workflows.photos.locating import Reader, map_main_faces, readers_of
 from facesig.workflows.progress import Progress, silent
 
 

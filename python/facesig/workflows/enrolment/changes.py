@@ -18,7 +18,7 @@ from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.enrolment.refusals import Candidate, Review
-from facesig.workflows.same_face import are_same_face, entries_holding, other_names
+from facesig.workflows.people.same_face import are_same_face, entries_holding, other_names
 
 logger = logging.getLogger(__name__)
 

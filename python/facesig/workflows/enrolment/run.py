@@ -13,14 +13,14 @@ from facesig.datasets.folders import NamedPhoto
 from facesig.gallery import Gallery
 from facesig.gallery.records import Label
 from facesig.recipes import Extractor, Face, Photo
-from facesig.workflows.cache import SignatureCache, photo_digest
+from facesig.workflows.cache.database import SignatureCache, photo_digest
 from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.changes import Changes, Enrolment, skipped
 from facesig.workflows.enrolment.layout import Layout
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
 from facesig.workflows.enrolment.shared_face import shared_faces
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.main_face import chosen_face, usable
+from facesig.workflows.photos.extraction import extract_cached
+from facesig.workflows.photos.main_face import chosen_face, usable
 from facesig.workflows.progress import Progress
 
 Extract = Callable[[Sequence[Path]], Generator[Photo, None, None]]

@@ -9,7 +9,7 @@ from facesig.calibration import Calibration
 from facesig.recipes import Face, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import is_plain, matches
-from facesig.workflows.main_face import chosen_face
+from facesig.workflows.photos.main_face import chosen_face
 
 _UNCLEAR = "it shows several faces, and which of them is meant can't be told: choose with --face"
 

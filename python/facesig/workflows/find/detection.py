@@ -14,7 +14,7 @@ from facesig.faces.pipeline.photos import Photos
 from facesig.media.picture import Picture, reduced
 from facesig.media.video import Frame
 from facesig.recipes import Extractor
-from facesig.recipes.scheduler import Job, Scheduler
+from facesig.recipes.extraction.scheduler import Job, Scheduler
 from facesig.workflows.find.stream import ROUNDING
 
 Detected = tuple[Frame, list[Detection]]

@@ -11,11 +11,11 @@ from facesig.errors import FacesigError
 from facesig.gallery import Gallery
 from facesig.recipes import Extractor, Photo
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
-from facesig.workflows.known import enrol_folder
-from facesig.workflows.main_face import usable_main_face
+from facesig.workflows.enrolment.known import enrol_folder
+from facesig.workflows.people.recipe_source import recalled
+from facesig.workflows.photos.extraction import extract_cached
+from facesig.workflows.photos.main_face import usable_main_face
 from facesig.workflows.progress import Progress
-from facesig.workflows.recipe_source import recalled
 
 logger = logging.getLogger(__name__)
 

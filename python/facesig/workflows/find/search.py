@@ -17,14 +17,14 @@ from facesig.media.pixels import Channels, check_channels
 from facesig.recipes import Extractor, Photo
 from facesig.signatures import Signatures
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
 from facesig.workflows.find.known import extractor_for, wanted
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.reporting import Reporter
 from facesig.workflows.find.results import Appearance, Searched, closer, ties
 from facesig.workflows.find.stream import Stream
 from facesig.workflows.find.videos import VideoSearch
-from facesig.workflows.photos import is_video
+from facesig.workflows.photos.extraction import extract_cached
+from facesig.workflows.photos.kinds import is_video
 from facesig.workflows.progress import Progress
 
 logger = logging.getLogger(__name__)

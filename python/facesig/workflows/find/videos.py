@@ -19,8 +19,8 @@ from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture
 from facesig.media.video import Frame, Video
 from facesig.recipes import Extractor, Face
-from facesig.recipes.pipeline import Pipeline
-from facesig.recipes.scheduler import Job
+from facesig.recipes.extraction.pipeline import Pipeline
+from facesig.recipes.extraction.scheduler import Job
 from facesig.workflows.find.detection import FrameDetector
 from facesig.workflows.find.matching import TrackMatcher
 from facesig.workflows.find.reporting import Reporter

@@ -24,9 +24,9 @@ from facesig.workflows.enrolment.agreement import Claim
 from facesig.workflows.enrolment.changes import Changes, Enrolment, skipped
 from facesig.workflows.enrolment.layout import spread
 from facesig.workflows.enrolment.plan import Entry, Plan, Request
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.people.same_face import entries_holding
+from facesig.workflows.photos.extraction import extract_cached
 from facesig.workflows.progress import Progress
-from facesig.workflows.same_face import entries_holding
 from facesig.workflows.tags.history import TagHistory
 from facesig.workflows.tags.keys import Tag, locate
 

@@ -14,7 +14,7 @@ from facesig.datasets.folders import files_below
 from facesig.decision.naming import NOBODY
 from facesig.faces.boxes import Box, overlap
 from facesig.recipes import Face
-from facesig.workflows.cache import Digests, SignatureCache, read_digests
+from facesig.workflows.cache.database import Digests, SignatureCache, read_digests
 
 NOBODY_TYPED = "nobody"  # in a names file, or as the name of a folder
 

@@ -11,7 +11,7 @@ from facesig.errors import FacesigError, FormatError, PhotoError
 from facesig.media.metadata import Metadata, read_metadata
 from facesig.recipes import Extractor, Face, Photo
 from facesig.workflows.cache import SignatureCache
-from facesig.workflows.extraction import extract_cached
+from facesig.workflows.photos.extraction import extract_cached
 from facesig.workflows.progress import Progress, silent
 from facesig.workflows.tags.keys import Tag, face_keys, typed_name
 from facesig.workflows.xmp.files import Sidecars, inherited, read_sidecar

@@ -39,8 +39,8 @@ def matcher(
     """Fit a matcher to known people, to use as --matcher DIR."""
     from facesig.matcher import Kind
     from facesig.matchers import FittedMatcher, matcher_names
-    from facesig.workflows.known import enrol_folder
-    from facesig.workflows.recipe_source import recalled, remember
+    from facesig.workflows.enrolment.known import enrol_folder
+    from facesig.workflows.people.recipe_source import recalled, remember
 
     found = options.matcher(matcher)
     if not found.learns:

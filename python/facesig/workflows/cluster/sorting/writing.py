@@ -19,7 +19,7 @@ from facesig.decision.naming import NOBODY
 from facesig.errors import FacesigError, needs_extra
 from facesig.gallery.records import Label
 from facesig.recipes import Face
-from facesig.workflows.cache import Digests, SignatureCache
+from facesig.workflows.cache.database import Digests, SignatureCache
 from facesig.workflows.cluster.sorting.folder import SortedFolder, is_sorted_folder
 from facesig.workflows.cluster.sorting.placing import Placer
 from facesig.workflows.cluster.sorting.record import Placed, Record, stamp_of

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facesig.networks.graph import Array, Builder, Graph, Node
+from facesig.networks.graphs.graph import Array, Builder, Graph, Node
 
 _RESHAPES = ("Flatten", "Reshape", "Dropout", "Identity")
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from facesig._arrays import Floats
 from facesig.errors import MissingExtraError
-from facesig.networks.folding import folded
-from facesig.networks.graph import Array, Graph, Network
+from facesig.networks.engines.onnx_runtime import graph_session, onnx_runtime
+from facesig.networks.engines.separable import core_layers
+from facesig.networks.graphs.folding import folded
+from facesig.networks.graphs.graph import Array, Graph, Network
+from facesig.networks.graphs.onnx_file import read_onnx
+from facesig.networks.graphs.tflite_file import read_tflite
 from facesig.networks.models import Model
-from facesig.networks.onnx_file import read_onnx
-from facesig.networks.onnx_runtime import graph_session, onnx_runtime
-from facesig.networks.separable import core_layers
-from facesig.networks.tflite_file import read_tflite
 
 
 def load_network(graph: Graph, device: str = "cpu", *, int8: bool = False) -> Network:
@@ -44,7 +44,7 @@ def _on_cpu(graph: Graph) -> Network:
 
 def _on_torch(graph: Graph, device: str) -> Network:
     try:
-        from facesig.networks.torch_graph import on_torch
+        from facesig.networks.engines.torch_graph import on_torch
     except ModuleNotFoundError as error:
         raise MissingExtraError(
             'this needs ONNX Runtime, which is not installed: pip install "facesig[faces]". '

@@ -13,7 +13,7 @@ from facesig.faces.pipeline.photos import Photos
 from facesig.faces.sighting import Sighting
 from facesig.media.decode import decode
 from facesig.media.picture import Picture
-from facesig.recipes.scheduler import Job, Scheduler
+from facesig.recipes.extraction.scheduler import Job, Scheduler
 from facesig.workflows.progress import Progress, silent
 
 T = TypeVar("T")

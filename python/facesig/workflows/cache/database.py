@@ -17,7 +17,7 @@ from facesig import runtime
 from facesig._files import StrPath, cache_folder
 from facesig._threads import ordered_map, raise_if_stopped
 from facesig.errors import FacesigError, PhotoError
-from facesig.workflows.sqlite_scrub import DamagedPageError, scrub
+from facesig.workflows.cache.scrubbing import DamagedPageError, scrub
 
 logger = logging.getLogger(__name__)
 

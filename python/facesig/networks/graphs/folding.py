@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from facesig.networks.graph import Array, Graph, Node
-from facesig.networks.onnx_file import TYPES
+from facesig.networks.graphs.graph import Array, Graph, Node
+from facesig.networks.graphs.onnx_file import TYPES
 
 
 def folded(graph: Graph) -> Graph:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facesig import _core
-from facesig.networks.graph import Array, Builder, Graph, Network, Node
+from facesig.networks.graphs.graph import Array, Builder, Graph, Network, Node
 
 _OUTPUT_STEP = 64  # the core needs a multiple of this many outputs
 

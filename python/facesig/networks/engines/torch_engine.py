@@ -15,11 +15,11 @@ from torch import Tensor
 from facesig._arrays import Floats, Ids
 from facesig._threads import raise_if_stopped
 from facesig.networks.devices import running_on
-from facesig.networks.engine import Peaks
-from facesig.networks.graph import Array, Graph
+from facesig.networks.engines.engine import Peaks
+from facesig.networks.engines.torch_graph import TorchGraph
+from facesig.networks.engines.windows import GREY, Images, Windows
+from facesig.networks.graphs.graph import Array, Graph
 from facesig.networks.memory import Halver, needs_memory
-from facesig.networks.torch_graph import TorchGraph
-from facesig.networks.windows import GREY, Images, Windows
 
 _Result = TypeVar("_Result")
 

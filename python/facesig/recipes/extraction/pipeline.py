@@ -13,8 +13,8 @@ from facesig.faces.pipeline.locator import locator_for
 from facesig.faces.pipeline.photos import Photos
 from facesig.faces.pipeline.records import Faces
 from facesig.faces.tuning import TUNED
-from facesig.recipes.batching import Batcher, EncodedFace
-from facesig.recipes.face import Face
+from facesig.recipes.extraction.batching import Batcher, EncodedFace
+from facesig.recipes.extraction.face import Face
 from facesig.recipes.recipe import Recipe
 from facesig.signatures import trusted
 

@@ -20,9 +20,9 @@ from facesig.media.decode import PhotoFile
 from facesig.media.picture import Picture
 from facesig.media.pixels import picture_of
 from facesig.recipes import Extractor, Photo
-from facesig.workflows.cache import Lookup, SignatureCache, Stamp
-from facesig.workflows.locating import Reader
-from facesig.workflows.packing import pack, unpack
+from facesig.workflows.cache.database import Lookup, SignatureCache, Stamp
+from facesig.workflows.cache.entries import pack, unpack
+from facesig.workflows.photos.locating import Reader
 from facesig.workflows.progress import Progress
 
 Transform = Callable[[Path, Image], Image]

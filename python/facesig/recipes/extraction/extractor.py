@@ -25,13 +25,13 @@ from facesig.faces.sighting import Sighting
 from facesig.media.picture import Picture
 from facesig.media.pixels import Channels, check_channels, hidden_pixels, picture_of
 from facesig.networks.devices import check_device
-from facesig.recipes.batching import BATCH
-from facesig.recipes.face import Face, Photo
+from facesig.recipes.extraction.batching import BATCH
+from facesig.recipes.extraction.face import Face, Photo
+from facesig.recipes.extraction.pipeline import Pipeline
+from facesig.recipes.extraction.placement import Placement
+from facesig.recipes.extraction.scheduler import ON_CPU, ON_GPU, Job, Scheduler
 from facesig.recipes.options import with_attributes
-from facesig.recipes.pipeline import Pipeline
-from facesig.recipes.placement import Placement
 from facesig.recipes.registry import DEFAULT_RECIPE, find_recipe
-from facesig.recipes.scheduler import ON_CPU, ON_GPU, Job, Scheduler
 
 _Result = TypeVar("_Result")
 

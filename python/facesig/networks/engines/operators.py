@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from facesig.networks.onnx_file import FLOAT
+from facesig.networks.graphs.onnx_file import FLOAT
 
 
 def _padded(x: Tensor, pads: Sequence[int], fill: float = 0) -> tuple[Tensor, tuple[int, int]]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from facesig.errors import ModelError, needs_extra
-from facesig.networks.graph import Array, Graph, Node, single
+from facesig.networks.graphs.graph import Array, Graph, Node, single
 
 FLOAT = 1
 FLOATS = (FLOAT, 10, 11, 16)  # ONNX's numbers for them; every one is run in float32

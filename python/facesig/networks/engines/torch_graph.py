@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from facesig._threads import fork_safe
 from facesig.errors import ModelError
-from facesig.networks.graph import Array, Graph, Node
-from facesig.networks.operators import OPERATORS, convolve_by_products
+from facesig.networks.engines.operators import OPERATORS, convolve_by_products
+from facesig.networks.graphs.graph import Array, Graph, Node
 
 # Torch reads their later inputs as Python numbers, which on a GPU would wait for the device.
 _SETTINGS = ("Expand", "ReduceL2", "ReduceMean", "ReduceSum", "Reshape", "Resize", "Unsqueeze")

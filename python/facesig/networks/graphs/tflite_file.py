@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from facesig.errors import needs_extra
-from facesig.networks.graph import Array, Builder, Graph
+from facesig.networks.graphs.graph import Array, Builder, Graph
 
 with needs_extra("faces"):
     from flatbuffers import number_types

@@ -9,9 +9,9 @@ import numpy as np
 from facesig import _core
 from facesig._arrays import Floats, Ids
 from facesig._threads import raise_if_stopped
-from facesig.networks.graph import Array, Graph, Network
-from facesig.networks.runner import load_parts
-from facesig.networks.windows import GREY, Windows
+from facesig.networks.engines.runner import load_parts
+from facesig.networks.engines.windows import GREY, Windows
+from facesig.networks.graphs.graph import Array, Graph, Network
 
 _BLOCK = 1 << 17  # pixels that are cut at once: their floats then stay in the cache
 
@@ -46,7 +46,7 @@ class Engine(Protocol):
 def engine_for(device: str) -> Engine:
     if device == "cpu":
         return CpuEngine()
-    from facesig.networks.torch_engine import TorchEngine
+    from facesig.networks.engines.torch_engine import TorchEngine
 
     return TorchEngine(device)
 

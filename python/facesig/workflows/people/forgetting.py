@@ -14,9 +14,9 @@ from facesig.gallery import Entries, Gallery
 from facesig.gallery.folder import TAG_HISTORY
 from facesig.matcher import PATCH_SCORE
 from facesig.signatures import Signatures, Space
-from facesig.workflows.cache import SignatureCache, photo_digest
-from facesig.workflows.people import entries_of
-from facesig.workflows.same_face import other_names
+from facesig.workflows.cache.database import SignatureCache, photo_digest
+from facesig.workflows.people.names import entries_of
+from facesig.workflows.people.same_face import other_names
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def _showing(cache: SignatureCache, faces: Signatures | None, space: Space | Non
     """Give the cached photos that match the faces, and those that can't be compared with them."""
     if space is None or space.recipe is None or not cache.size:  # no photo made these signatures
         return set()
-    from facesig.workflows.packing import NO_FACES, mark_of, patches_of  # it needs `photos`
+    from facesig.workflows.cache.entries import NO_FACES, mark_of, patches_of  # it needs `photos`
 
     mark, showing, unsure, cleared = mark_of(space), set[str](), set[str](), set[str]()
     for block in cache.scan():

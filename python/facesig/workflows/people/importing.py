@@ -23,7 +23,7 @@ from facesig.gallery.archive import Archive
 from facesig.gallery.records import Label, Objects, as_labels
 from facesig.signatures import Signatures
 from facesig.workflows.enrolment.agreement import SLACK
-from facesig.workflows.same_face import entries_holding
+from facesig.workflows.people.same_face import entries_holding
 
 logger = logging.getLogger(__name__)
 

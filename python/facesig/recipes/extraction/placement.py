@@ -9,7 +9,7 @@ import numpy as np
 from facesig.faces.pipeline.photos import Photos
 from facesig.media.picture import Picture
 from facesig.networks.devices import pick_device
-from facesig.recipes.pipeline import Pipeline
+from facesig.recipes.extraction.pipeline import Pipeline
 from facesig.recipes.recipe import Recipe
 
 logger = logging.getLogger(__name__)

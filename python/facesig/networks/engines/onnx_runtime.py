@@ -12,8 +12,14 @@ import numpy as np
 
 from facesig._threads import delaying_forks
 from facesig.errors import ModelError
-from facesig.networks.graph import Array, Builder, Graph
-from facesig.networks.onnx_file import TYPES, image_input, inline_linked, read_model, to_model
+from facesig.networks.graphs.graph import Array, Builder, Graph
+from facesig.networks.graphs.onnx_file import (
+    TYPES,
+    image_input,
+    inline_linked,
+    read_model,
+    to_model,
+)
 
 _SIDE_FILES = "session.model_external_initializers_file_folder_path"
 

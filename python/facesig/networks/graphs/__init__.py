@@ -1,0 +1,1 @@
+"""Networks as plain data: reading their files, and rewriting them."""

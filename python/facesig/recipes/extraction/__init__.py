@@ -1,0 +1,1 @@
+"""The Extractor: its scheduler, its choice of device, and the faces that it gives."""

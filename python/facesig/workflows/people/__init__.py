@@ -1,0 +1,1 @@
+"""Looks after the people in a gallery: renaming, forgetting and importing them."""
