@@ -1,4 +1,4 @@
-"""Turns, scales and crops a face so that its five landmarks lie on the ArcFace template.
+"""Rotates, scales and crops a face so that its five landmarks lie on the ArcFace template.
 
 The functions of points and matrices also take a stack of them, one for each face.
 """
@@ -29,7 +29,7 @@ TEMPLATE = np.array(
 
 
 def fit_similarity(points: Any, targets: Any) -> Affine:
-    """Give the 2 x 3 turn, scale and shift that best takes `points` to `targets`."""
+    """Give the 2 x 3 similarity transform that best maps `points` to `targets`."""
     source, target = as_complex(points), as_complex(targets)
     middle = source.mean(-1)
     centred = source - middle[..., None]
@@ -44,13 +44,13 @@ def similarity(landmarks: Any, size: int = SIZE) -> Affine:
 
 
 def window(centres: Any, sides: Any, size: int, roll: Any = 0.0) -> Affine:
-    """Give the matrix that undoes a square's clockwise roll, in degrees, at this `size`."""
+    """Give the matrix from a square to an upright `size` crop. `roll` is in degrees, clockwise."""
     turn = size / np.maximum(sides, 1.0, dtype=float) * np.exp(np.multiply(roll, -1j * np.pi / 180))
     return matrix_of(turn, size / 2 * (1 + 1j) - turn * as_complex(centres))
 
 
 def as_complex(points: Any) -> NDArray[np.complex128]:
-    """Give `(..., 2)` points as `x + iy`, in which a turn and a scale are one product."""
+    """Give `(..., 2)` points as `x + iy`, in which a rotation and a scale are one product."""
     return np.ascontiguousarray(np.asarray(points)[..., :2], np.float64).view(np.complex128)[..., 0]
 
 
@@ -106,7 +106,7 @@ def warp(image: Image, matrix: Affine, size: int, border: int = cv2.BORDER_CONST
 
 
 def warp_flags(flags: Flags, matrix: Affine, size: int = SIZE) -> Flags:
-    """Give the crop's pixels that any flagged pixel of the image has a part in."""
+    """Warp a mask to the crop. A pixel that is partly masked counts as masked."""
     return warp(flags.astype(np.uint8) * np.uint8(255), matrix, size) > 0
 
 

@@ -9,7 +9,7 @@ from facesig.faces.align import Affine, transform
 
 Box = tuple[float, float, float, float]
 
-_SAME_FACE = 0.5  # of the smaller box, so that a box within another is no second face
+_SAME_FACE = 0.5  # intersection over the smaller box, so that NMS also drops a nested box
 
 
 class Detection(NamedTuple):
@@ -72,7 +72,7 @@ def first_of_each_face(photo: Ids, boxes: Floats) -> Flags:
 
 
 def _neighbours(photo: Ids, boxes: Floats) -> tuple[Ids, Ids]:
-    """Give the pairs of boxes that share a photo and a column, which even in a crowd are few."""
+    """Give the pairs of boxes that share a photo and overlap in x, which even in a crowd are few."""
     apart = photo * (float(boxes.max() - boxes.min()) + 1)  # as if the photos lay side by side
     lefts, rights = boxes[:, 0] + apart, boxes[:, 2] + apart
     order, places = lefts.argsort(), np.arange(len(boxes))

@@ -1,4 +1,4 @@
-"""Says which of a photo's faces the photo is of."""
+"""Picks a photo's main face."""
 
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
@@ -27,11 +27,11 @@ F = TypeVar("F", bound=_Placed)
 
 
 def main_face(faces: Sequence[F], *, always: bool = False, drop_weak: bool = False) -> F | None:
-    """Give the face that the photo is clearly of, or None if there is no face or no telling.
+    """Give the face that the photo is clearly of, or None if there is none or it is ambiguous.
 
     Args:
-        always: take the most prominent even if there is no telling, as a benchmark must.
-        drop_weak: pass over weak detections beside a sure one, as they are often hands. A masked
+        always: take the most prominent even if it is ambiguous, as a benchmark must.
+        drop_weak: pass over weak detections beside a strong one, as they are often hands. A masked
             face is weak too, so this may pick a bystander: it is not for giving a face a name.
     """
     if drop_weak and any(face.confidence >= _MAIN_SURE for face in faces):

@@ -8,12 +8,12 @@ from facesig._arrays import Floats
 
 _LEFT, _RIGHT = [33, 133, 61, 234, 127], [263, 362, 291, 454, 356]
 _TOP, _BOTTOM = [10, 109, 338], [152, 148, 377]
-_AXES = np.zeros((2, 468))  # a mesh's product with it runs across the face, and down it
+_AXES = np.zeros((2, 468))  # times a mesh, gives the face's left-to-right and top-to-bottom axes
 _AXES[0, _LEFT], _AXES[0, _RIGHT], _AXES[1, _TOP], _AXES[1, _BOTTOM] = -1, 1, -1, 1
 _FIVE = np.array([[33, 362, 4, 61, 291], [133, 263, 4, 61, 291]])  # each lies midway between two
 
-_YAW_READ = (0, 30, 47, 54, 58)  # the mesh reads large turns as smaller ones:
-_YAW_TRUE = (0, 32, 60, 75, 90)  # these are the turns that it read so
+_YAW_READ = (0, 30, 47, 54, 58)  # the mesh underestimates large yaw,
+_YAW_TRUE = (0, 32, 60, 75, 90)  # so its readings are mapped to these true angles
 
 
 class Pose(NamedTuple):
@@ -34,7 +34,7 @@ def poses(meshes: Floats) -> Floats:
     across, down = (_AXES @ meshes.astype(np.float64)).transpose(1, 2, 0)
     across = across / np.sqrt((across**2).sum(0))
     down = down - across * (down * across).sum(0)
-    # The head nods, then turns, and then the picture rolls: so `across` shows the last two alone.
+    # The order is pitch, yaw, roll, so the `across` axis depends on yaw and roll alone.
     x, y, z = across
     yaw, roll = np.degrees(np.arcsin(z.clip(-1, 1))), np.arctan2(y, x)
     sine, cosine = np.sin(roll), np.cos(roll)

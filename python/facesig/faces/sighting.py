@@ -19,14 +19,14 @@ class Sighting:
             this image, which ends where the photo does or well clear of the face.
         points: the detector's eyes, nose and mouth corners, `(5, 2)`.
         mesh: `(468, 3)` in pixels; a smaller z is nearer. Empty if the recipe has no detector.
-        landmarks: the same five points from the mesh, unless it is unsure of a profile.
+        landmarks: the same five points from the mesh, or the detector's on a hard profile.
         mask: True for the pixels that the caller says are hidden.
-        flaw: why the face can't be told, such as "too small".
-        prominence: how much the photo is of this face, by its size and its place.
+        flaw: why the face can't be recognised, such as "too small".
+        prominence: how large and how central the face is in the photo.
         to_photo: the 2 x 3 matrix from this image's pixels to the photo's.
-        doubtful: neither the detector nor the mesh is sure that this is a face. The Extractor
-            keeps it only if it turns out to be covered, which would explain their doubt.
-        maybe_animal: the detector takes it for a face, but not as surely as a bare person's.
+        doubtful: a weak detection that the mesh did not confirm. The Extractor keeps it only if
+            occlusion explains its low score.
+        maybe_animal: large and frontal, yet with low confidence from every model, as a dog's is.
     """
 
     image: Image

@@ -17,15 +17,15 @@ from facesig.media.picture import reduced
 _FILE = "haarcascade_frontalface_alt2.xml"
 
 _SIDE = 640  # pixels searched along the longer side
-_SMALLEST = 40  # pixels of a face there; a smaller one has too few keypoints
+_SMALLEST = 40  # the smallest face at that scale, in pixels; a smaller one has too few keypoints
 _MARGIN = 0.12  # lets the window pass the edge of a tight crop
 _VOTES = 3  # overlapping windows, since a lone one is often no face
 _ROTATIONS = (0, 20, -20)  # degrees; the cascade itself allows about 10
-_KEPT = (0.8, 1.0)  # of its square, whose sides show background
+_KEPT = (0.8, 1.0)  # the share of a detection's width and height kept; the rest is background
 
 
 class Cascade:
-    """One serves many threads."""
+    """The cascade detector. Threads may share it."""
 
     def __init__(self) -> None:
         self._path = Path(getattr(getattr(cv2, "data", None), "haarcascades", ""), _FILE)
@@ -37,7 +37,7 @@ class Cascade:
         self._own = threading.local()
 
     def search(self, image: Image) -> list[Detection]:
-        """Give the faces. Their points are only where a frontal face would have them."""
+        """Detect faces. The cascade has no landmarks, so each gets the frontal template's."""
         small, matrix = reduced(image, _SIDE / max(image.shape[:2]))
         margin = round(_MARGIN * min(small.shape[:2]))
         grey = np.pad(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), margin, "edge")
@@ -49,7 +49,7 @@ class Cascade:
         return []
 
     def _turned(self, grey: Any, degrees: float) -> list[Detection]:
-        if not hasattr(self._own, "classifier"):  # it keeps the image that it is searching
+        if not hasattr(self._own, "classifier"):  # a classifier is not thread-safe
             self._own.classifier = cv2.CascadeClassifier(str(self._path))
         height, width = grey.shape
         turn = np.asarray(cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), np.float64)

@@ -1,4 +1,4 @@
-"""The stages that ask the detector again about a face: from close by, and turned."""
+"""Re-detects each candidate in a crop round it, to confirm it and to correct its rotation."""
 
 from dataclasses import replace
 
@@ -9,14 +9,14 @@ from facesig.faces.pipeline.detectors import Detector, YuNet
 from facesig.faces.pipeline.records import Detections, Faces
 from facesig.faces.tuning import TUNED
 
-_TURNED = 96  # pixels across each look at a turned face
+_TURNED = 96  # pixels across each rotated crop
 _ROLLS = np.arange(0.0, 360, 45)
 
 
 def confirm(detector: Detector, faces: Faces) -> tuple[Faces, Flags]:
-    """Look at each candidate from close by, and flag those that are faces.
+    """Re-detect each candidate in a crop round it, and flag those that are faces.
 
-    The close look's points are preferred, unless it was much less sure than the search.
+    The new box and landmarks replace the old, unless their confidence is much lower.
     """
     close = detector.again(faces)
     close = close.take(close.confidence > faces.confidence[close.photo] - TUNED.second_look_slack)
@@ -25,10 +25,10 @@ def confirm(detector: Detector, faces: Faces) -> tuple[Faces, Flags]:
 
 
 def right_way_up(detector: Detector, faces: Faces, unsure: Flags) -> tuple[Faces, Ids]:
-    """Try these faces at every eighth of a turn, and give the rows that get new points.
+    """Re-detect these faces at every 45 degrees of roll. Also give the rows that changed.
 
-    YuNet puts upright points on a face that is tilted far or upside down, and strangers who are
-    aligned on such points look alike. BlazeFace finds no such face.
+    YuNet puts upright landmarks on a face that is tilted far or upside down, and strangers who
+    are aligned on those look alike. BlazeFace does not detect such a face at all.
     """
     unsure = unsure & ((faces.confidence < TUNED.yunet_upright) | (abs(faces.roll) >= 45))
     rows = np.flatnonzero(unsure & isinstance(detector, YuNet))

@@ -1,4 +1,4 @@
-"""The first stage: searches whole photos for candidates, at several scales and on their sides."""
+"""The first stage: detects candidates in whole photos, at several scales and rotations."""
 
 from dataclasses import replace
 from itertools import pairwise, product
@@ -15,13 +15,13 @@ from facesig.faces.pipeline.records import Detections, Reals
 from facesig.faces.tuning import TUNED
 from facesig.media.picture import LARGE_PHOTO
 
-_SMALL, _BORDER = 192, 48  # pixels of a photo, and round it, in the pass for the largest faces
+_SMALL, _BORDER = 192, 48  # pixels: the photo's longer side and its padding, for the largest faces
 _QUARTERS = np.array([1, -1j, -1, 1j])
-_TURNED = 96  # pixels across a look at a candidate on its side
+_TURNED = 96  # pixels across a candidate's rotated crop
 
 
 def detect(detector: Detector, photos: Photos) -> Detections:
-    """Give the candidates in photos that may be upright, on their sides, or both."""
+    """Detect candidates, both upright and rotated by 90 degrees either way."""
     rows = np.arange(len(photos))
     if not isinstance(detector, YuNet):
         return detect_turned(detector, photos, rows, 0 * rows)
@@ -47,7 +47,7 @@ def detect_turned(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> 
 
 
 def detect_large(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> Detections:
-    """Give the faces that BlazeFace sees in each whole photo, or else with a margin round it."""
+    """Give the faces that BlazeFace sees in each whole photo, or failing that, with padding."""
     centres, sides = photos.sizes[rows] / 2, photos.sides[rows]
     found = _blazeface(detector, photos, rows, turns, centres, sides)
     none = ~np.isin(rows, found.photo)  # perhaps tight crops
@@ -83,7 +83,7 @@ def _at_every_scale(
 
 
 def _glance_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detections:
-    """Search each side, reduced, of photos that are large or have no surely upright face."""
+    """Detect at low resolution, rotated both ways, if a photo is large or has no confident face."""
     large = photos.sides > TUNED.yunet_side
     unsure = found.highest(found.confidence, len(photos)) < TUNED.yunet_upright
     rows = np.flatnonzero(large | unsure).repeat(2)
@@ -92,7 +92,7 @@ def _glance_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detecti
 
 
 def _follow(yunet: YuNet, photos: Photos, hints: Detections) -> Detections:
-    """Look at each weak candidate on its sides, which costs far less than a search of the photo."""
+    """Re-detect weak candidates rotated both ways, which costs far less than the whole photo."""
     weak = hints.take((hints.confidence < TUNED.sure) & (hints.sides >= TUNED.hint_side))
     if not len(weak):
         return weak
@@ -102,13 +102,13 @@ def _follow(yunet: YuNet, photos: Photos, hints: Detections) -> Detections:
 
 
 def _surest_upright(upright: Detections, sideways: Detections) -> Detections:
-    """Of two detections of a face, the one on its side must be plainly surer to be kept."""
+    """Run NMS over both sets. A sideways detection must beat an upright one by a margin."""
     handicapped = sideways.confidence - TUNED.yunet_rotation_gain
     return (upright + sideways).distinct(np.concatenate([upright.confidence, handicapped]))
 
 
 class _Views(NamedTuple):
-    """Photos, each scaled and turned: the matrices lead there from its image and from itself."""
+    """Scaled and rotated photos. The matrices map the resized image, and the photo, to the view."""
 
     photo: Ids
     image: Ids
@@ -134,7 +134,7 @@ def _views(photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> _Views:
 def _scanned(
     yunet: YuNet, photos: Photos, views: _Views, corners: Ids, sizes: Ids, least: float | None
 ) -> tuple[Detections, Affine]:
-    """Scan a part of each view. Give the faces in the parts' pixels, and the matrices to those."""
+    """Detect in a crop of each view. Give faces in crop pixels, and the photo-to-crop matrices."""
     shifts = matrix_of(1, -as_complex(corners))
     padded = (sizes + -sizes % YuNet.STEP)[:, ::-1]
     parts = photos.images.windows(views.image, compose(shifts, views.from_image), padded)
@@ -159,7 +159,7 @@ def _whole(
 
 
 def _in_tiles(yunet: YuNet, photos: Photos, rows: Ids, turns: Ids, scales: Reals) -> Detections:
-    """Give the small faces. Tiles overlap, so that one on a seam lies whole in both."""
+    """Detect small faces. Tiles overlap, so that one on a seam lies whole in both."""
     if not len(rows):
         return Detections.of([])
     views, margin = _views(photos, rows, turns, scales), TUNED.tile_margin
@@ -205,9 +205,9 @@ def _blazeface(
     matrices = window(centres, sides, BlazeFace.CLOSE, 90 * turns)
     sizes = np.full((len(rows), 2), BlazeFace.CLOSE)
     found = blazeface.scan(photos.images.windows(image, compose(matrices, invert(to_image)), sizes))
-    return _in_photos(found.take(abs(found.roll) < 45), rows, matrices)  # the rest are errors
+    return _in_photos(found.take(abs(found.roll) < 45), rows, matrices)  # the rest are false positives
 
 
 def _in_photos(found: Detections, rows: Ids, matrices: Affine) -> Detections:
-    """Take detections from windows to their photos, given the matrices that lead the other way."""
+    """Map detections from their windows back to their photos. `matrices` are photo to window."""
     return replace(found.moved(invert(matrices)[found.photo]), photo=rows[found.photo])

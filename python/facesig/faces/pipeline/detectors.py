@@ -1,4 +1,4 @@
-"""The two detector networks, YuNet and BlazeFace: from windows to the faces in them."""
+"""The two detector networks, YuNet and BlazeFace: with their decoding and NMS."""
 
 from abc import ABC, abstractmethod
 
@@ -17,7 +17,7 @@ from facesig.networks.models import BLAZEFACE, YUNET
 
 
 class Detector(ABC):
-    CLOSE: int  # pixels across the window of a close look
+    CLOSE: int  # pixels across the crop in which a face is re-detected
 
     def __init__(self, engine: Engine) -> None:
         self._engine, (self._network,) = engine, engine.load(self._graph())
@@ -25,7 +25,7 @@ class Detector(ABC):
     @property
     @abstractmethod
     def context(self) -> float:
-        """Face sides across a close look: the framing that the detector sees best."""
+        """The side of that crop over the face's: the framing that the detector works best with."""
 
     @abstractmethod
     def _graph(self) -> Graph: ...
@@ -41,9 +41,9 @@ class Detector(ABC):
         return self._decoded(peaks, windows).distinct()
 
     def near(self, faces: Faces, roll: Reals | None = None, size: int = 0) -> Detections:
-        """Give all that a close look at each face shows, with that face's row as its `photo`.
+        """Give every detection in a crop round each face, with that face's row as its `photo`.
 
-        The look undoes `roll`, which is by default the face's nearest quarter turn.
+        The crop undoes `roll`, by default the face's own, rounded to 90 degrees.
         """
         roll, size = 90 * np.round(faces.roll / 90) if roll is None else roll, size or self.CLOSE
         matrices = window(faces.centres, faces.sides * self.context, size, roll)
@@ -51,7 +51,7 @@ class Detector(ABC):
         return found.moved(invert(matrices)[found.photo])
 
     def again(self, faces: Faces, roll: Reals | None = None, size: int = 0) -> Detections:
-        """As `near`, but give only the surest detection of each face itself."""
+        """As `near`, but give only the most confident detection of each face itself."""
         found = self.near(faces, roll, size)
         itself = same_face(found.boxes, faces.boxes[found.photo])
         return found.take(found.best_rows(found.confidence * itself))
@@ -89,7 +89,7 @@ class YuNet(Detector):
         values = add("Concat", *levels, axis=2)
         kind, thing = (add("Sigmoid", add("Gather", values, at, axis=1)) for at in (0, 1))
         scores = add("Sqrt", add("Mul", kind, thing))
-        # Told of the channels, ONNX Runtime can pool without leaving its blocked layout.
+        # Given the channel count, ONNX Runtime can pool without leaving its blocked layout.
         return add.graph(graph.inputs, [scores, values]).taking(3, 0, 0)
 
     def _decoded(self, peaks: Peaks, windows: Windows) -> Detections:

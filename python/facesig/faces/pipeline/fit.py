@@ -26,7 +26,7 @@ class Mesher:
         self._engine, (self._network,) = engine, engine.load(graph)
 
     def fit(self, faces: Faces) -> Faces:
-        """Give one or more faces their mesh, and what is read from it."""
+        """Fit the mesh to one or more faces, and take their landmarks and pose from it."""
         matrices = window(faces.centres, faces.sides * _MARGIN, _SIZE, faces.roll)
         windows = faces.windows(matrices, _SIZE, replicate=True)
         flat, presence = self._engine.run(self._network, windows)
@@ -41,14 +41,14 @@ class Mesher:
 
 
 def is_plain(faces: Faces) -> Flags:
-    """Flag the faces that the mesh is sure of, as it is of a bare and level one."""
+    """Flag the faces whose mesh fits confidently, as it does if they are upright and unoccluded."""
     return np.asarray(_agrees(faces) & (faces.presence > TUNED.plain_presence))
 
 
 def weigh_mesh(faces: Faces) -> Faces:
-    """Let the mesh vouch for weak detections, and overrule it on profiles that it is unsure of.
+    """Confirm weak detections by the mesh, and distrust a low-confidence mesh on a profile.
 
-    There it may lie frontal on the cheek, so the detector's points align the face better.
+    On a profile it may fit a frontal face to the cheek, so the detector's landmarks align better.
     """
     yaw, turn = faces.pose[:, 0], faces.turn
     vouched = _agrees(faces) & (

@@ -1,4 +1,4 @@
-"""Turns what a caller knows of where faces are into guesses, and finds the face that each means."""
+"""Takes a caller's boxes or landmarks as guesses, and matches each to a detected face."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from facesig.faces.boxes import overlap
 from facesig.faces.pipeline.records import Detections
 
 _TEMPLATE_BOX = np.array([[17, 11], [95, 119]])  # YuNet's usual box, in the aligned crop
-_SPREAD = 0.25  # of a guess's box: a face this far from its centre counts for 0.6
-_LEAST_FIT = 0.04  # overlap over union, so discounted: a box may be four times too wide
+_SPREAD = 0.25  # of a guess's box: a face this far off centre has its IoU weighted by 0.6
+_LEAST_FIT = 0.04  # the least weighted IoU, which allows a box that is four times too wide
 
 
 def given(boxes: Any, landmarks: Any, shape: tuple[int, ...]) -> Detections:
@@ -53,7 +53,7 @@ def as_crops(sizes: Ids) -> Detections:
 
 
 def meant(guesses: Detections, found: Detections) -> Detections:
-    """Keep the face that each guess stands for, since a loose box may take in a neighbour too.
+    """Keep the detection that best fits each guess, since a loose box may take in a neighbour too.
 
     The `photo` of `found` is the row of its guess.
     """

@@ -1,6 +1,6 @@
-"""The stages that judge a face: whether it shows enough to tell who it is, and if it is a person's.
+"""Quality checks: whether a face is good enough to recognise, and whether it may be an animal's.
 
-Blurred, washed-out or cut-off strangers look alike, as do negatives: past the limits, they
+Blurred, washed-out or cut-off strangers look alike, as do film negatives: past the limits, they
 outscore good photos of one person.
 """
 
@@ -36,7 +36,7 @@ def judge(mesher: Mesher, faces: Faces, quality: Quality) -> Faces:
 
 
 def _are_negatives(mesher: Mesher, faces: Faces, quality: Quality) -> Flags:
-    """Bright eyes are the hint. The mesh decides, as it knows a face far better as a positive."""
+    """Flag film negatives: the eyes are bright, and the mesh fits better once they are inverted."""
     flags = (quality.eyes > TUNED.negative_eyes) & (faces.presence <= TUNED.plain_presence)
     if flags.any():
         some = faces.take(flags)
@@ -47,9 +47,9 @@ def _are_negatives(mesher: Mesher, faces: Faces, quality: Quality) -> Flags:
 
 
 def suspect_animals(second: Detector, faces: Faces) -> Faces:
-    """Flag the faces that are in plain view, and that none of three models is sure of."""
+    """Flag large, frontal faces that get low confidence from YuNet, the mesh and BlazeFace."""
     frontal = np.hypot(*faces.pose[:, :2].T) < TUNED.animal_turn
-    frontal &= abs(faces.turn) <= TUNED.profile_turn  # a turn that the mesh may miss
+    frontal &= abs(faces.turn) <= TUNED.profile_turn  # yaw that the mesh may miss
     unsure = (faces.confidence < TUNED.yunet_upright) & (faces.presence < TUNED.animal_presence)
     flags = frontal & unsure & (faces.sides >= TUNED.animal_side) & ~faces.flawed
     if flags.any():

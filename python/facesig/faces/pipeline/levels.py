@@ -1,4 +1,4 @@
-"""Stretches a narrow range of levels, which holds all its detail but which networks can't read."""
+"""Stretches the contrast of faded and dark images, in which the networks would miss the detail."""
 
 from typing import Any
 
@@ -14,18 +14,18 @@ _MOST_GAIN = 8  # for a whole photo; more would only make noise of a blank wall
 
 
 def with_full_range(photo: Image) -> Image:
-    """Stretch a photo that is faded or very dark throughout, so that the detector sees into it."""
+    """Stretch a photo that is faded or very dark throughout, before detection."""
     sample = photo[:: 1 + len(photo) // 8, :: 1 + photo.shape[1] // 8].tobytes()
-    if max(sample) - min(sample) >= TUNED.least_range:  # which settles nearly every photo
+    if max(sample) - min(sample) >= TUNED.least_range:  # true of nearly every photo
         return photo
     low, high = int(photo.min()), int(photo.max())
-    if high - low >= TUNED.least_range or high >= WHITE:  # clipped faces must still be seen as such
+    if high - low >= TUNED.least_range or high >= WHITE:  # a stretch would hide overexposure
         return photo
     return _mapped(photo, np.full(3, low), min(255 / max(high - low, 1), _MOST_GAIN), 0)
 
 
 def stretched_to_face(image: Image, face: Image) -> Image:
-    """Each channel loses its own veil, as a faded print has a tint, and all get one gain."""
+    """Stretch to the face's range, with one gain. An offset per channel removes a print's tint."""
     low, high = np.percentile(face, (2, 98), axis=(0, 1))
     gain = max((_BRIGHTEST - _DARKEST) / max((high - low).max(), 1), 1)
     return _mapped(image, low, gain, np.minimum(low * gain, _DARKEST))

@@ -28,11 +28,11 @@ DetectorName = Literal["yunet", "blazeface", "cascade"]
 
 
 class Locator(ABC):
-    """Finds faces. One serves many threads."""
+    """Finds faces. Threads may share one."""
 
     @abstractmethod
     def find(self, photos: Photos, limit: int | None = None) -> Faces:
-        """Give each photo's faces, the main one first, up to the `limit`-th sure one."""
+        """Give each photo's faces, the main one first, up to the `limit`-th confident one."""
 
     @abstractmethod
     def spot(self, photos: Photos, turns: Ids) -> Detections:
@@ -40,11 +40,11 @@ class Locator(ABC):
 
     @abstractmethod
     def sight(self, photos: Photos, candidates: Detections) -> Faces:
-        """Look closely at candidates, and leave out those that are no faces after all."""
+        """Confirm and describe candidates, and drop the false positives."""
 
     @abstractmethod
     def at(self, photos: Photos, given: Detections) -> Faces:
-        """Give a face for each of another detector's."""
+        """Give a face for each detection that the caller supplied."""
 
     def locate(self, photo: Image, *, limit: int | None = None) -> list[Sighting]:
         """Give up to `limit` faces of one RGB photo."""
@@ -106,7 +106,7 @@ class _MeshLocator(Locator):
         faces = weigh_mesh(faces)
         quality = self._meter.measure(faces)
         faces = judge(self._mesher, faces, quality)
-        if detector is self._second:  # only a cover or a worn print can explain why YuNet missed it
+        if detector is self._second:  # YuNet missed it, so it must prove to be occluded or faded
             faces = replace(faces, doubtful=np.ones(len(faces), np.bool_))
         elif self._second:
             faces = suspect_animals(self._second, faces)
@@ -115,7 +115,7 @@ class _MeshLocator(Locator):
         return faces
 
     def _afresh(self, faces: Faces) -> Faces:
-        """Find and describe again those retouched faces that the detector sees."""
+        """Re-detect retouched faces, and describe again those that are confirmed."""
         close, confirmed = confirm(self._detector, replace(faces, confidence=0 * faces.confidence))
         close = replace(close, doubtful=close.doubtful & (close.confidence < TUNED.sure))
         return faces.put(confirmed, self._describe(self._detector, close.take(confirmed), False))
@@ -123,7 +123,7 @@ class _MeshLocator(Locator):
     def _in_rounds(
         self, detector: Detector, photos: Photos, found: Detections, limit: int | None
     ) -> Faces:
-        """Examine the most prominent candidates first, so that those not asked for cost nothing."""
+        """Examine candidates by prominence, in growing rounds, until `limit` faces are confirmed."""
         found = found.take(np.lexsort((-photos.prominence(found), found.photo)))
         rank = _places(found.photo, np.ones(len(found), np.bool_))
         reach = limit or len(found)
@@ -150,7 +150,7 @@ class _MeshLocator(Locator):
         return replace(faces, landmarks=np.where(aligned[:, None, None], TEMPLATE, faces.landmarks))
 
     def at(self, photos: Photos, given: Detections) -> Faces:
-        """Detectors frame a face differently, so it is found afresh, for the same signature."""
+        """Re-detect each face, so that its signature does not depend on the caller's detector."""
         faces = replace(photos.cut_out(given), doubtful=np.ones(len(given), np.bool_))
         found = guesses.meant(given, self._detector.near(faces))
         rows, found = found.photo, replace(found, photo=given.photo[found.photo])

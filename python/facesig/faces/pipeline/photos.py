@@ -34,9 +34,9 @@ class Photos:
         return len(self.pictures)
 
     def whole(self, rows: Ids, scales: Reals) -> tuple[Ids, Affine]:
-        """Give these photos at these scales or more: each one's index in `images`, and its matrix.
+        """Resize photos to at least these scales. Give their indices in `images`, and matrices.
 
-        They are only ever halved, which is the one fast way to shrink. A window does the rest.
+        They are only ever halved, which is the one fast way to shrink. The warp does the rest.
         """
         halvings = np.minimum(2 ** np.ceil(np.log2(scales)), 1)
         keys = list(zip(rows.tolist(), halvings.tolist(), strict=True))
@@ -85,7 +85,7 @@ class Photos:
         return Faces.without_mesh(found, self.images, *placed)
 
     def prominence(self, found: Detections) -> Any:
-        """Give each face's size as a share of its photo, discounted by its way from the centre."""
+        """Give each face's size as a share of its photo, discounted by its distance from the centre."""
         sizes, extents = self.sizes[found.photo], found.boxes[:, 2:] - found.boxes[:, :2]
         away = np.hypot(*(found.centres - sizes / 2).T) / self.sides[found.photo]
         share = np.sqrt(np.maximum((extents / sizes).prod(axis=1), 0))
@@ -94,6 +94,6 @@ class Photos:
 
 
 def _resized(mask: Flags, image: Image) -> Flags:
-    """Flag each of the image's pixels that a flagged one has a part in."""
+    """Resize a mask to the image. A pixel that is partly masked counts as masked."""
     levels = mask.astype(np.uint8) * np.uint8(255)
     return np.asarray(cv2.resize(levels, image.shape[1::-1], interpolation=cv2.INTER_AREA) > 0)

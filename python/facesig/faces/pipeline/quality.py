@@ -15,7 +15,7 @@ WHITE = 250  # the level from which a pixel counts as clipped
 
 _FACE, _EYES = np.s_[30:104, 24:88], np.s_[30:62, 24:88]
 _LEFT_EYE, _RIGHT_EYE, _BRIDGE = np.s_[44:58, 28:48], np.s_[44:58, 64:84], np.s_[36:66, 51:61]
-# The eyes, the mouth and the two sides, and the least area that holds them.
+# The eyes, the mouth and the two sides, and their bounding box.
 _PARTS = np.s_[34:66, 26:86], np.s_[66:102, 30:82], np.s_[34:100, 22:42], np.s_[34:100, 70:90]
 _ROWS, _COLUMNS = np.s_[34:102], np.s_[22:90]
 _FINEST, _FINE, _COARSE = 0.5, 1.5, 5.0  # pixels of Gaussian blur
@@ -25,7 +25,7 @@ class Quality(NamedTuple):
     """A value for each face.
 
     Attributes:
-        contrast: the deviation of the face's grey levels.
+        contrast: the standard deviation of the face's grey levels.
         clipped: `(n, 2)`: the share that is white, of the face and of the band of its eyes.
         eyes: how much brighter they are than the bridge of the nose, over the contrast.
         sharpness: fine detail over coarse, where a thin line gives about 1.
@@ -44,7 +44,7 @@ class Meter:
         self._engine, (self._network,) = engine, engine.load(_graph())
 
     def measure(self, faces: Faces) -> Quality:
-        """Shake smears one direction only, so the worse one counts for sharpness.
+        """Measure each face. Motion blur has a direction, so sharpness is that of the worse axis.
 
         A mask or a shadow is smooth even in a sharp photo, so the best part of the face counts.
         """

@@ -90,14 +90,14 @@ class Detections(Rows):
 
     @property
     def turn(self) -> Reals:
-        """How far the nose is to the right of the eyes and mouth, over the way between those."""
+        """A proxy for yaw: the nose's offset to the right, over the eye-to-mouth distance."""
         left, right, nose, *corners = as_complex(self.points).T
         eyes = (left + right) / 2
         down = (corners[0] + corners[1]) / 2 - eyes
         return np.asarray(-((nose - eyes) / np.where(down == 0, 1, down)).imag)
 
     def moved(self, matrices: Affine) -> Self:
-        """Turn, scale and shift each row by its own matrix. The boxes stay level."""
+        """Rotate, scale and shift each row by its own matrix. The boxes stay axis-aligned."""
         centres = transform(self.centres[:, None], matrices)[:, 0]
         halves = (self.boxes[:, 2:] - self.boxes[:, :2]) / 2
         halves = halves * np.hypot(matrices[:, 0, :2], matrices[:, 1, :2])
@@ -107,7 +107,7 @@ class Detections(Rows):
         return self._with({"boxes": boxes, "points": transform(self.points, matrices)})
 
     def distinct(self, merit: Any = None) -> Self:
-        """Keep the best detection of each face, by default the surest, by photo and best first."""
+        """Suppress non-maxima, by confidence or else by `merit`. Sorted by photo, best first."""
         order = np.lexsort((-(self.confidence if merit is None else merit), self.photo))
         return self.take(order[first_of_each_face(self.photo[order], self.boxes[order])])
 
@@ -137,7 +137,7 @@ class CutOuts(Images):
         return len(self) - 1
 
     def windows(self, image: Ids, matrices: Affine, sizes: Ids, **how: Any) -> Windows:
-        """`matrices` lead from each image's pixels to its window's."""
+        """`matrices` map each image's pixels to its window's."""
         return Windows(self, image, invert(matrices).astype(np.float32), sizes, **how)
 
 
@@ -190,7 +190,7 @@ class Faces(Detections, Sequence[Sighting]):
 
     @staticmethod
     def from_sightings(sightings: Sequence[Sighting]) -> "Faces":
-        """Undo the making of `Sighting`s. Each is taken to be in a photo of its own."""
+        """Gather `Sighting`s back into arrays. Each is taken to be in a photo of its own."""
         if isinstance(sightings, Faces):
             return sightings
 

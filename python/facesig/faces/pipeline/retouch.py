@@ -1,4 +1,4 @@
-"""The stage that restores faces in faded, very dark and halftone prints, as a retoucher would."""
+"""The stage that restores faces in faded, very dark and halftone prints."""
 
 import cv2
 import numpy as np
@@ -15,7 +15,7 @@ _FACE = np.s_[15:52, 12:44]
 
 
 def need_retouching(quality: Quality) -> Flags:
-    """What is clipped is lost, and a stretch would only hide that the face is too bright."""
+    """Flag faded and halftone faces, but not overexposed ones: a stretch would hide that flaw."""
     worn = (quality.contrast < TUNED.least_contrast) | (quality.grain > TUNED.most_grain)
     return worn & (quality.clipped[:, 0] <= TUNED.most_clipped)
 

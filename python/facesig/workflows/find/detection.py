@@ -21,12 +21,12 @@ Detected = tuple[Frame, list[Detection]]
 _Spotted = Future[list[Detection]]
 
 _QUICK = (320, 640)  # pixels along the longer side, for the frames between key frames
-_PLAIN = 22  # pixels of a face that the detector is sure to see
+_PLAIN = 22  # pixels; the detector reliably finds a face of this size
 _SMALLEST = 14  # pixels; a smaller face can never be recognised
-_LIKELY = 0.7  # the confidence from which a small face is worth a larger size
-_UPRIGHT = 0.9  # the confidence that a bare, upright face reaches, and one on its side does not
-_TURN_GAIN = 0.02  # in confidence, so that chance alone turns no video
-_SETTLED = 3  # key frames with a sure face, after which the video's sides are searched no more
+_LIKELY = 0.7  # the confidence from which a small face calls for a higher resolution
+_UPRIGHT = 0.9  # the confidence that an unoccluded, upright face reaches, and a sideways one does not
+_TURN_GAIN = 0.02  # the margin of confidence by which another rotation must win
+_SETTLED = 3  # key frames with a confident face, after which sideways rotations are not tried
 _LIVE_KEY_FRAMES = 0.6  # seconds apart, so that a small face is still named within a second
 
 
@@ -35,7 +35,7 @@ class _KeyFrame(NamedTuple):
 
     Attributes:
         turns: the quarter turns, anticlockwise, that set the video's faces upright.
-        confirmed: how many key frames have shown a sure face with those turns.
+        confirmed: how many key frames have shown a confident face with those turns.
     """
 
     detected: Detected
@@ -80,7 +80,7 @@ class FrameDetector:
     def _key_frame(
         self, frame: Frame, found: list[Detection], previous: list[_KeyFrame]
     ) -> _KeyFrame:
-        """If a search at full size has no sure face, try the orientations not yet ruled out."""
+        """If a search at full size has no confident face, try the rotations not yet ruled out."""
         turns, confirmed = next(((key.turns, key.confirmed) for key in previous), (0, 0))
         if self._detects and _surest(found) < _UPRIGHT:
             # Upright is never ruled out: the faces so far may have been of someone lying down.
@@ -101,7 +101,7 @@ class FrameDetector:
         return self._spot(frames, keys[-1].turns)
 
     def _spot(self, frames: list[Frame], turns: int, size: float = math.inf) -> list[_Spotted]:
-        """Search frames turned, and reduced to `size`. The boxes are in their own pixels."""
+        """Detect in frames rotated and reduced to `size`. Boxes are in the original pixels."""
         return self._scheduler.submit([Job(self._stage, f.pixels, (turns, size)) for f in frames])
 
     def _stage(

@@ -33,10 +33,10 @@ from facesig.workflows.progress import Progress
 _Encoded = tuple[Face | None, str | None]  # a face, and any flaw that rules it out
 
 # A new track's first faces are encoded one after another, so one short clip can't use every core.
-_CLIP = 10.0  # seconds; videos up to this length are searched side by side
+_CLIP = 10.0  # seconds; videos up to this length are searched in parallel
 _MOST_CLIPS = 4  # read at once; each holds a few seconds' frames
 _CLIPS_AHEAD = 32  # searched before the caller asks for their results
-_LIVE_CHECK = 0.5  # seconds between a face's encodings at most, so that a name is never long due
+_LIVE_CHECK = 0.5  # the most seconds between a track's encodings, so that it is named promptly
 
 
 class VideoSearch:
@@ -59,7 +59,7 @@ class VideoSearch:
     def files(
         self, paths: Sequence[Path], progress: Progress | None
     ) -> Iterator[Appearance | Searched]:
-        """Search short clips side by side, and a long video alone, so that its results stream."""
+        """Search short clips in parallel, and a long video alone, so that its results stream."""
         for short, group in groupby(paths, _is_clip):
             for some in batches(group, _CLIPS_AHEAD if short else 1):
                 if len(some) == 1:
