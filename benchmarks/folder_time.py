@@ -1,6 +1,6 @@
 """Time photos to signatures against OpenCV's YuNet and SFace: ./run bench folder_time LFW
 
-Each side is a fresh process with a thread for each core and nothing cached. The runs take turns,
+Each side is a fresh process with a thread for each core and nothing cached. The runs alternate,
 and the fastest of each side counts. The large photos are made of six of the folder's faces each.
 One environment holds one OpenCV, so `--opencv` names folders with others, as `pip install --target`
 makes them, and the fastest counts. `--gil` needs py-spy.

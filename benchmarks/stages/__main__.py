@@ -1,9 +1,9 @@
-"""Leave out each retry and each tuned number in turn: ./run bench stages ../shared/data
+"""Ablate each retry and each tuned constant in turn: ./run bench stages ../shared/data
 
 A row shows what changes without it: the people who are named rightly, by kind of photo; the faces
 that are found; the wrong names; the faces among dogs; the pairs of strangers in old or poor photos
-that pass for one person; and the networks' time. A number that can't be left out is moved far.
-Each network's answers are remembered, so a row computes only what it changes.
+that pass for one person; and the networks' time. One that can't be disabled is changed a lot.
+Each network's outputs are cached, so a row computes only what it changes.
 """
 
 import argparse
@@ -89,7 +89,7 @@ COLUMNS = (*KINDS, "found", "wrong", "dogs", "pairs")
 
 
 class Memory:
-    """Stands in for the CPU engine's loader. It adds up what each call first took."""
+    """Caches the CPU networks' outputs, and adds up the time that each call took when first run."""
 
     def __init__(self) -> None:
         self.seconds, self._load = 0.0, engine.load_parts

@@ -1,4 +1,4 @@
-"""The photos on which each stage must earn its place, and who is in them.
+"""The photos for the ablation of each stage, and who is in them.
 
 They show the first half of CFP's people and every other person of MFR2, so that the other halves
 stay free of any choice that is made here.

@@ -83,7 +83,7 @@ def once(make: Callable[[], R]) -> Callable[[], R]:
 
 
 class _ForkGate:
-    """Makes a fork wait for the blocks inside it, which hold locks that a child needs."""
+    """Delays a fork until no thread is inside, where it may hold a lock that the child needs."""
 
     def __init__(self) -> None:
         self._reset()
@@ -104,7 +104,7 @@ class _ForkGate:
 
     def _close(self) -> None:
         self._entry.acquire()
-        while self._inside:  # forks are rare, so they poll, and the blocks need signal nothing
+        while self._inside:  # forks are rare, so they poll, which keeps `__exit__` cheap
             time.sleep(0.001)
 
     def _open(self) -> None:

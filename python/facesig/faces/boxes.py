@@ -72,7 +72,7 @@ def first_of_each_face(photo: Ids, boxes: Floats) -> Flags:
 
 
 def _neighbours(photo: Ids, boxes: Floats) -> tuple[Ids, Ids]:
-    """Give the pairs of boxes that share a photo and overlap in x, which even in a crowd are few."""
+    """Give the pairs that share a photo and overlap in x, which are few even in crowds."""
     apart = photo * (float(boxes.max() - boxes.min()) + 1)  # as if the photos lay side by side
     lefts, rights = boxes[:, 0] + apart, boxes[:, 2] + apart
     order, places = lefts.argsort(), np.arange(len(boxes))

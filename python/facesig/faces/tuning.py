@@ -1,6 +1,6 @@
 """The tuned constants of detection, quality checks and encoding, each with its reason.
 
-`./run bench stages` shows what each one contributes. Most change signatures, so after an edit raise the
+`./run bench stages` shows what each one adds. Most change signatures, so after an edit raise the
 Extractor's version, which keys the cache.
 """
 

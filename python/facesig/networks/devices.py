@@ -20,7 +20,7 @@ _GPU_DEVICES = ("nvidiactl", "nvmap", "dxg", "kfd")  # of NVIDIA, its Jetson, WS
 
 
 def check_device(device: str) -> str:
-    """Refuse what is no device's name, or a GPU that is not here. "auto" and "cpu" cost no torch.
+    """Refuse an unknown device or an absent GPU. "auto" and "cpu" do not import torch.
 
     It does not start CUDA, so the process can still fork.
     """
@@ -75,7 +75,7 @@ def _may_have_gpu() -> bool:
 
 
 def _fault_of(device: str) -> str | None:
-    """Try each kind of step that the networks take: torch lists GPUs that it has no kernels for."""
+    """Run a test convolution and product, since torch lists GPUs that it has no kernels for."""
     import torch
 
     try:
@@ -95,7 +95,7 @@ def _no_such(device: str, version: str) -> ModelError:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """CUDA, MPS, cuBLAS and cuDNN share no type for it."""
+    """CUDA, MPS, cuBLAS and cuDNN share no exception type for it."""
     return bool(re.search("out of memory|_ALLOC_FAILED|_ALLOCATION_FAILED", str(error)))
 
 
@@ -148,7 +148,7 @@ _full_precision, _one_thread_on_mps = _FullPrecision(), ForkSafeLock()
 
 @contextmanager
 def running_on(device: str) -> Iterator[None]:
-    """Keep CUDA from rounding float32, which could tip a choice, and let threads take turns on MPS.
+    """Turn off TF32 on CUDA, whose rounding could flip a decision, and serialise calls on MPS.
 
     Two threads on MPS at once can crash the process.
     """
@@ -163,7 +163,7 @@ def running_on(device: str) -> Iterator[None]:
 
 
 def has_fast_bfloat16() -> bool:
-    """Whether this CPU multiplies bfloat16 itself, at twice the speed of float32."""
+    """Whether this CPU has native bfloat16 multiplication, at twice the speed of float32."""
     import torch
 
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", None)

@@ -59,6 +59,6 @@ class Halver:
                 if size // 2 < least:
                     faces = "one face" if size == 1 else f"{size} faces"
                     raise too_little_memory(self.device, f"for even {faces}") from error
-            # Only out here: until then, the error's traceback holds the batch's tensors.
+            # Retry outside the `except`, where no traceback holds the batch's tensors.
             self.size = size // 2
             logger.info("%s ran out of memory, so batches are now of %d", self.device, self.size)

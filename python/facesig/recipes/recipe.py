@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
         visible: `(n, m)` flags; None if all are visible.
         attributes: `(n, a)` logits.
         covered: for each face, the parts that something hides, such as "eyes".
-        distinct: `(n,)` flags of covered faces that the network itself is sure are faces.
+        distinct: `(n,)` flags of occluded faces that the network is confident are real faces.
     """
 
     features: Any
@@ -68,7 +68,7 @@ class Recipe:
         picture: draws what the patches' regions refer to. None: the aligned crop.
         captions: by a patch's name, what `picture` adds to the face when that patch is visible.
         blank: why an image with no visible patch holds no face. None: it holds a hidden one.
-        verifies: two photos of one person nearly always match, so faces that don't are of two.
+        verifies: genuine pairs nearly always match, so a mismatch means two different people.
         takes_arrays: the encoder reads `Faces.from_sightings`, so no `Sighting` need be made.
     """
 

@@ -205,7 +205,7 @@ def _blazeface(
     matrices = window(centres, sides, BlazeFace.CLOSE, 90 * turns)
     sizes = np.full((len(rows), 2), BlazeFace.CLOSE)
     found = blazeface.scan(photos.images.windows(image, compose(matrices, invert(to_image)), sizes))
-    return _in_photos(found.take(abs(found.roll) < 45), rows, matrices)  # the rest are false positives
+    return _in_photos(found.take(abs(found.roll) < 45), rows, matrices)  # others are spurious
 
 
 def _in_photos(found: Detections, rows: Ids, matrices: Affine) -> Detections:

@@ -123,7 +123,7 @@ class _MeshLocator(Locator):
     def _in_rounds(
         self, detector: Detector, photos: Photos, found: Detections, limit: int | None
     ) -> Faces:
-        """Examine candidates by prominence, in growing rounds, until `limit` faces are confirmed."""
+        """Examine candidates by prominence, in rounds, until `limit` faces are confirmed."""
         found = found.take(np.lexsort((-photos.prominence(found), found.photo)))
         rank = _places(found.photo, np.ones(len(found), np.bool_))
         reach = limit or len(found)

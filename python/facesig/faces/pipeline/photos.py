@@ -85,7 +85,7 @@ class Photos:
         return Faces.without_mesh(found, self.images, *placed)
 
     def prominence(self, found: Detections) -> Any:
-        """Give each face's size as a share of its photo, discounted by its distance from the centre."""
+        """Give each face's size relative to its photo, discounted by distance from the centre."""
         sizes, extents = self.sizes[found.photo], found.boxes[:, 2:] - found.boxes[:, :2]
         away = np.hypot(*(found.centres - sizes / 2).T) / self.sides[found.photo]
         share = np.sqrt(np.maximum((extents / sizes).prod(axis=1), 0))

@@ -1,4 +1,4 @@
-"""An engine cuts windows from images and runs a network on them. Only it knows the device."""
+"""An engine warps crops from images and runs a network on them. Only it knows the device."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,7 +13,7 @@ from facesig.networks.engines.runner import load_parts
 from facesig.networks.engines.windows import GREY, Windows
 from facesig.networks.graphs.graph import Array, Graph, Network
 
-_BLOCK = 1 << 17  # pixels that are cut at once: their floats then stay in the cache
+_BLOCK = 1 << 17  # pixels warped at once: few enough to stay in the CPU's cache
 
 Loaded = Any  # a graph, in the form that its engine runs
 
@@ -33,7 +33,7 @@ class Engine(Protocol):
     def load(self, graph: Graph, *fewer: int, int8: bool = False) -> list[Loaded]:
         """Load a graph, and for each number in `fewer`, the part that gives only so many outputs.
 
-        They share their weights. With `int8`, a CPU rounds the costliest layers to 8 bits.
+        They share their weights. With `int8`, a CPU quantises the costliest layers.
         """
 
     def run(self, network: Loaded, windows: Windows, *given: Floats) -> list[Array]:
@@ -77,7 +77,7 @@ def _peaks(network: Network, least: float, row: int, pixels: Floats) -> Sequence
 
 
 def _gathered(results: Callable[[int, Floats], Sequence[Array]], windows: Windows) -> list[Array]:
-    """Cut each window, and join the results that it gives, in the windows' order."""
+    """Warp each window, and join their results, in the windows' order."""
     found: list[Sequence[Array]] = [()] * len(windows)
     samples = windows.samples
     for rows, height, width in windows.blocks(_BLOCK):

@@ -103,7 +103,7 @@ def _without_prelu(graph: Graph) -> Graph:
             add.nodes.append(node)
             continue
         x, slope = node.inputs[0], slope.reshape(-1, 1, 1, 1)
-        # Unless it is told the kernel's shape, the runtime does not merge the sum into it.
+        # Unless it is told the kernel's shape, the runtime does not fuse the Add into the Conv.
         scaled = partial(add, "Conv", group=len(slope), kernel_shape=[1, 1])
         below = add("Relu", scaled(x, -np.ones_like(slope)))
         add("Add", scaled(below, 1 - slope), x, name=node.output)

@@ -136,7 +136,7 @@ def _unsqueeze(x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] = 
 
 def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis %= x.ndim
-    chosen = x[(slice(None),) * axis + (indices.flatten(),)]  # a lone index would wait for a GPU
+    chosen = x[(slice(None),) * axis + (indices.flatten(),)]  # a scalar index would sync the GPU
     return chosen.reshape(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
 
 

@@ -18,8 +18,8 @@ from facesig.networks.models import Model
 def load_network(graph: Graph, device: str = "cpu", *, int8: bool = False) -> Network:
     """Make a graph ready to run on arrays. On a CPU, any number of threads may call it at once.
 
-    There, rows of a fixed size go one at a time: each layer's map stays in cache, and no batch
-    alters a result.
+    There, inputs of a fixed size run one at a time: feature maps stay in cache, and results
+    do not depend on the batch.
     """
     if device != "cpu":
         return _on_torch(graph, device)
@@ -28,7 +28,7 @@ def load_network(graph: Graph, device: str = "cpu", *, int8: bool = False) -> Ne
 
 
 def load_parts(graph: Graph, counts: Sequence[int], *, int8: bool = False) -> list[Network]:
-    """Give, for each count, a network of one row on the CPU that makes the first so many outputs.
+    """For each count, give a CPU network, for a batch of one, of the first `count` outputs.
 
     With `int8`, the core takes the layers that it can, and the networks share those.
     """

@@ -1,6 +1,6 @@
-"""Hands the start of a graph like MobileNet's to the C++ core, which runs it in 8 bits.
+"""Hands the first layers of a MobileNet-style graph to the C++ core, which runs them in int8.
 
-ONNX Runtime goes over each map several times where the core goes once, and takes twice as long.
+The core makes one pass over a feature map where ONNX Runtime makes several, in twice the time.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ class CoreLayers(NamedTuple):
 
     network: _core.SeparableNetwork
     shapes: dict[str, tuple[int, ...]]  # of each map, as the core gives it
-    cell_bias: Array | None = None  # what the last map lacks, if that is the linear layer's
+    cell_bias: Array | None = None  # to add to the last map, if the core runs the linear layer
 
     def rest(self, graph: Graph) -> Graph:
         """Give what is left of a graph, whose inputs now end with the maps that it reads."""
@@ -45,7 +45,7 @@ class CoreLayers(NamedTuple):
                     add("Transpose", given, perm=[0, 3, 1, 2], name=name)
         for node in rest.nodes:
             if node.inputs[0] in self.shapes and _is_pointwise(node, graph):
-                # As a product it reads the core's own layout, and only its small result is turned.
+                # As a MatMul it reads the core's layout; only its small result is transposed.
                 weight, *bias = (graph.constants[name] for name in node.inputs[1:])
                 y = add("MatMul", f"{node.inputs[0]}/nhwc", weight[..., 0, 0].T)
                 y = add("Add", y, *bias) if bias else y
@@ -56,7 +56,7 @@ class CoreLayers(NamedTuple):
         return replace(add.graph(inputs, rest.outputs), shapes=shapes)
 
     def then(self, load: Callable[[Graph], Network], graph: Graph) -> Network:
-        """Give a network of one row that runs the core, and then the rest of a graph."""
+        """Give a network, for a batch of one, that runs the core, and then the rest of a graph."""
         rest = self.rest(graph)
         wanted = [at for at, name in enumerate(self.shapes) if f"{name}/nhwc" in rest.inputs]
         finish, run = load(rest), self.network.run
@@ -64,7 +64,7 @@ class CoreLayers(NamedTuple):
 
 
 def core_layers(graph: Graph) -> CoreLayers | None:
-    """Take a graph that scales its image, convolves it once, and goes on in separable blocks."""
+    """Match a graph of input scaling, one convolution, and then depthwise-separable blocks."""
     if (image := graph.inputs[0]) not in graph.shapes:
         return None
     source, scaling = _scaling(graph, image)
@@ -132,7 +132,7 @@ def _is_pointwise(node: Node, graph: Graph) -> bool:
 
 
 def _reader(graph: Graph, value: str, *ops: str) -> tuple[Node, list[Array]] | None:
-    """Find the first node that does one of these to a value and to constants."""
+    """Find the first node of one of these types whose inputs are this value and constants."""
     for node in graph.nodes:
         reads = node.op in ops and node.inputs[0] == value
         if reads and all(name in graph.constants for name in node.inputs[1:]):
@@ -153,7 +153,7 @@ def _scaling(graph: Graph, value: str) -> tuple[str, tuple[float, float]]:
 
 
 def _layers(graph: Graph, value: str) -> Iterator[_Layer]:
-    """Follow convolutions that keep a map's centre, each with a bias and a slope a channel."""
+    """Follow a chain of same-padded convolutions, each with a bias and a per-channel PReLU."""
     while (conv := _reader(graph, value, "Conv")) and len(conv[1]) == 2:
         node, (weight, bias) = conv
         how, prelu = node.attributes, _reader(graph, node.output, "PRelu")

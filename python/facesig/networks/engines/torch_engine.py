@@ -1,4 +1,4 @@
-"""The engine for a GPU: torch cuts the windows and runs the networks, many at once.
+"""The engine for a GPU: torch warps the crops and runs the networks, in batches.
 
 A call waits for the device only to fetch its results, and no new size of batch or photo needs
 anything to be compiled or planned: see `operators.convolve_by_products`.

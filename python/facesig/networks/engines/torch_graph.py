@@ -48,7 +48,7 @@ class TorchGraph(nn.Module):
             values[name] = x.contiguous(memory_format=self._layout) if x.ndim == 4 else x
         for node in self._nodes:
             values.update(zip(node.outputs, self._results(node, values), strict=False))
-            for name in node.inputs:  # freed at once, the next layer reuses memory that is cached
+            for name in node.inputs:  # free them early, so that the next layer reuses cached memory
                 if self._last_use[name] is node and name not in self._outputs:
                     values.pop(name, None)
         return [values[name] for name in self._outputs]

@@ -1,4 +1,4 @@
-"""Windows on images, which an engine cuts out and gives to a network."""
+"""Windows: the warped crops of images that an engine feeds to a network."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Images(list[Image]):
 
 @dataclass(frozen=True)
 class Windows:
-    """A window is an image after a turn, a scale and a shift, cut to a size.
+    """A batch of crops, each a similarity warp of an image. They are described, not yet made.
 
     Attributes:
         image: `(n,)` indices into `images`.
@@ -57,5 +57,5 @@ class Windows:
 
 
 def samples_for(scales: Any) -> Any:
-    """Give how many samples, each way, to average for a window's pixel, so that none aliases."""
+    """Give the supersampling factor, on each axis, that avoids aliasing at these scales."""
     return np.ceil(_SHARPEST / np.maximum(scales, _SHARPEST / _MOST_SAMPLES)).astype(np.int64)

@@ -1,4 +1,4 @@
-"""Splits a network's last linear layer into a term for each cell of the map that it reads."""
+"""Splits a network's last linear layer into a term for each cell of its input feature map."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ def cell_shares(graph: Graph, linear: Node, side: int) -> Graph:
         by_cell[:, at] = row.reshape(-1, cells).T
     add = Builder()
     rows = add("Transpose", add("Reshape", "map", [0, 0, -1]), perm=[0, 2, 1])
-    # One product a cell, since ONNX Runtime packs or rounds only a plain matrix ahead.
+    # One MatMul for each cell, since ONNX Runtime prepacks and quantises only 2-D weights.
     parts = tuple(f"cell{at}" for at in range(cells))
     add.nodes.append(Node("Split", (rows,), parts, {"axis": 1, "num_outputs": cells}))
     products = [add("MatMul", part, w.T) for part, w in zip(parts, by_cell, strict=True)]

@@ -1,4 +1,4 @@
-"""Does once what a graph would do at every run: its steps on constants, and its batch norms."""
+"""Constant folding and batch-norm folding, done once when a graph is loaded."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -45,7 +45,7 @@ class Graph:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     def between(self, inputs: Sequence[str], outputs: Sequence[str]) -> "Graph":
-        """Give the part of this graph that leads from some named values to others."""
+        """Give the part of this graph between these named inputs and outputs."""
         wanted, nodes = set(outputs) - set(inputs), []
         for node in reversed(self.nodes):
             if wanted.intersection(node.outputs):

@@ -140,7 +140,7 @@ def read_onnx(path: Path, model: Any = None, *, largest: float = math.inf) -> Gr
 
 
 def in_order(graph: Graph) -> Graph:
-    """Put each node after those that it reads. ONNX demands it, but some converters don't."""
+    """Sort the nodes topologically. ONNX demands it, but some converters don't."""
     maker = {name: at for at, node in enumerate(graph.nodes) for name in node.outputs if name}
     needs = [{maker[name] for name in node.inputs if name in maker} for node in graph.nodes]
     if all(before < at for at, needed in enumerate(needs) for before in needed):

@@ -72,7 +72,7 @@ def _translated(
         return add("Add" if code == _ADD else "Relu", *given)
     if code == _PRELU:
         return add("PRelu", x, given[1].reshape(-1, 1, 1))
-    if code == _PAD:  # of channels alone. As a convolution, it keeps the runtime's blocked layout.
+    if code == _PAD:  # pads only channels; as a Conv it keeps ONNX Runtime's blocked layout
         return add("Conv", x, np.eye(after[3], before[3])[..., None, None], kernel_shape=[1, 1])
     if code == _RESHAPE:
         return add("Reshape", add("Transpose", x, perm=[0, 2, 3, 1]), [0, *after[1:]])

@@ -31,7 +31,7 @@ class Batcher(Halver):
 
     def __init__(self, recipe: Recipe, device: str) -> None:
         shared = recipe.concurrent and (device == "cpu" or recipe.takes_arrays)
-        # Threads that share an encoder give it one face at a time, so no batch alters a result.
+        # A shared encoder gets one face at a time, so that results do not depend on the batch.
         super().__init__(device, _ARRAYS if recipe.takes_arrays else 1 if shared else BATCH)
         with needs_memory(device, "for the recipe's networks"):
             self._encode, self._takes_arrays = recipe.load(device), recipe.takes_arrays

@@ -40,7 +40,7 @@ _SAMPLE = 0.5  # seconds of work, from which the rest of a job can be estimated
 
 
 class Extractor:
-    """Finds the faces in photos and makes their signatures. One serves many threads.
+    """Finds the faces in photos and makes their signatures. Threads may share one.
 
     Args:
         recipe: a name, a trained folder, an ArcFace `.onnx` file, a `Recipe`, a torch module or a
@@ -97,12 +97,12 @@ class Extractor:
         return list(self._pipeline.locator().find(photos, limit)[:limit])
 
     def spot(self, photo: Any) -> list[Detection]:
-        """Give what may be upright faces, at the cost of the detector alone."""
+        """Run only the detector, and give its unconfirmed, upright candidates."""
         photos = _alone(photo)
         return self._pipeline.locator().spot(photos, np.zeros(1, np.int64)).listed()
 
     def sight(self, photo: Any, candidate: Detection) -> Sighting | None:
-        """Locate one of `spot`'s candidates, for `sign`. None if it is no face after all."""
+        """Locate one of `spot`'s candidates, for `sign`. None if it is a false positive."""
         photos = _alone(photo)
         return next(iter(self._pipeline.locator().sight(photos, Detections.of([candidate]))), None)
 
@@ -138,7 +138,7 @@ class Extractor:
         return [face for face in faces if face]
 
     def sign(self, sightings: Sequence[Sighting]) -> list[Face | None]:
-        """Finish what `locate` found, in any photos. A doubtful one that is no face gives None."""
+        """Encode what `locate` found, in any photos. A false positive gives None."""
         if not sightings:
             return []
         return self.run(lambda pipeline: pipeline.sign(Faces.from_sightings(sightings)))
@@ -175,7 +175,7 @@ class Extractor:
         return Scheduler(lambda: ON_CPU if placement.pipeline.device == "cpu" else ON_GPU)
 
     def run(self, work: Callable[[Pipeline], _Result], workers: int = 1) -> _Result:
-        """Do some work on the device in use, as one of so many workers."""
+        """Call `work` with the current device's pipeline, as one of `workers` threads."""
         placement = self._placement()
         start, result = time.perf_counter(), work(placement.pipeline)
         placement.worked((time.perf_counter() - start) / workers)

@@ -21,8 +21,8 @@ class Face:
         box: `(x1, y1, x2, y2)` in pixels, inside the photo.
         landmarks: `(5, 2)` eyes, nose and mouth corners, the image's left first.
         signature: Signatures of one.
-        prominence: how much the photo is of this face, by its size and its place.
-        flaw: why the face can't be told, such as "too small". All its patches are then hidden,
+        prominence: how large and how central the face is in the photo.
+        flaw: why it can't be recognised, such as "too small". All its patches are then hidden,
             so it matches nobody.
         covered: the parts that something hides, such as "lower face" and "eyes".
         blank: the recipe saw nothing at all in the image, so this is no face.

@@ -40,10 +40,10 @@ class Pipeline:
 
     def find(self, photos: Photos, limit: int | None) -> Faces:
         found = self.locator().find(photos, limit)
-        return found.take(~(found.doubtful & found.flawed))  # no signature could make it a face
+        return found.take(~(found.doubtful & found.flawed))  # `_is_face` would reject these
 
     def by_photo(self, found: Faces, photos: int, limit: int | None) -> list[list[Face]]:
-        """Sign the faces, and give up to `limit` for each of so many photos."""
+        """Encode the faces, and group them by photo, with up to `limit` in each."""
         faces: list[list[Face]] = [[] for _ in range(photos)]
         for photo, face in zip(found.photo.tolist(), self.sign(found), strict=True):
             if face and len(faces[photo]) != limit:
@@ -51,7 +51,7 @@ class Pipeline:
         return faces
 
     def sign(self, found: Faces, *, keep: bool = False) -> list[Face | None]:
-        """Give None for what is no face after all, or with `keep`, a face with a flaw."""
+        """Encode the faces. A false positive gives None, or with `keep`, a face with a flaw."""
         return list(self._signed(found, keep)) if len(found) else []
 
     def _signed(self, found: Faces, keep: bool) -> Iterator[Face | None]:

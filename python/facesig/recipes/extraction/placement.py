@@ -18,7 +18,7 @@ _GPU_START = 8.0  # seconds; about what importing torch and starting CUDA take
 
 
 class Placement:
-    """With "auto", work starts on the CPU, and moves to a GPU once that will repay its start."""
+    """With "auto", work starts on the CPU, and moves to a GPU once that repays the start-up."""
 
     def __init__(self, recipe: Recipe, detect: bool, device: str) -> None:
         first = pick_device(device) if recipe.uses_torch and device != "auto" else "cpu"
@@ -34,14 +34,14 @@ class Placement:
                 threading.Thread(target=self._moves.pop(), name="facesig").start()
 
     def _move(self) -> None:
-        """Start a GPU while the work goes on, and use it only after it has searched a photo."""
+        """Start a GPU while the work goes on, and use it only after a test detection."""
         if (device := pick_device("auto")) == "cpu":
             return
         moved = Pipeline(self.pipeline.recipe, self._detect, device)
         try:
             moved.load()
             moved.locator().find(Photos([Picture.of(np.zeros((64, 64, 3), np.uint8))]))
-        except Exception as error:  # each backend has types of its own, and the CPU still serves
+        except Exception as error:  # each backend has types of its own, and the CPU carries on
             logger.warning("the %s device is left unused: %s", device, error)
         else:
             self.pipeline = moved

@@ -17,7 +17,7 @@ from facesig.media.pixels import Channels, opened, picture_of
 
 _Result = TypeVar("_Result")
 
-# From pictures, and what was given with each, to a result for each.
+# Takes a batch of pictures and each one's job argument, and gives a result for each.
 Stage = Callable[[Sequence[Picture], Sequence[Any]], Sequence[_Result]]
 
 _MOST_WORKERS = 32  # more would only wait for the GIL
@@ -34,13 +34,13 @@ class Limits(NamedTuple):
     at_once: int | None = None
 
 
-ON_CPU = Limits(16, 4_000_000)  # enough to spread the cost of Python's steps
+ON_CPU = Limits(16, 4_000_000)  # enough to amortise Python's overhead
 ON_GPU = Limits(256, 100_000_000, 3)  # while one batch waits for the GPU, two others use the CPU
 
 
 @dataclass(eq=False)
 class Job(Generic[_Result]):
-    """One photo for a stage. Those for equal stages share batches.
+    """One photo for a stage. Jobs for the same stage are batched together.
 
     Attributes:
         photo: whatever `picture_of` takes, or a function that gives it.
@@ -67,7 +67,7 @@ class Scheduler:
     A batch waits only for photos that have been submitted, so a lone photo is never delayed.
 
     Args:
-        limits: asked for each batch, since a job may move to a GPU.
+        limits: called before each batch, since a job may move to a GPU.
     """
 
     def __init__(self, limits: Callable[[], Limits] = lambda: ON_CPU) -> None:
@@ -158,7 +158,7 @@ class Scheduler:
             return None
 
     def _reserve(self, pixels: int) -> None:
-        """Wait for room to decode a photo, and meanwhile make some by running what is ready."""
+        """Wait until the pixel budget allows a decode. Meanwhile run ready batches to free it."""
         while True:
             with self._changed:
                 if not self._pixels or self._pixels + pixels <= _MOST_PIXELS:
@@ -207,7 +207,7 @@ class Scheduler:
 
 
 def _run(batch: Sequence[_Decoded]) -> None:
-    """If a batch fails, each photo goes alone, so that only the one at fault fails."""
+    """If a batch fails, each photo is retried alone, so that only the one at fault fails."""
     try:
         raise_if_stopped()
         pictures, given = [one.picture for one in batch], [one.job.given for one in batch]
@@ -220,7 +220,7 @@ def _run(batch: Sequence[_Decoded]) -> None:
         for one, result in results:
             one.job.future.set_result(result)
         return
-    for one in batch:  # out here, the error no longer holds the batch's arrays
+    for one in batch:  # outside the `except`, no traceback holds the batch's arrays
         _run([one])
 
 

@@ -25,7 +25,7 @@ _SWAP_SIDES = [0, 1, 2, 4, 3]
 
 @dataclass(frozen=True, eq=False)
 class _Read(Rows):
-    """Each face's patches, which of them count, its attributes, and its embedding's length."""
+    """Each face's patches, which of them are visible, its attributes, and its embedding's norm."""
 
     patches: Floats
     visible: Flags
@@ -34,10 +34,10 @@ class _Read(Rows):
 
 
 class SFaceEncoder:
-    """A plain face takes one pass of SFace. A hard one is aligned again, and mirrored too.
+    """An easy face takes one pass of SFace. A hard one is realigned, and also encoded mirrored.
 
-    A cover is painted grey, so that no pattern on a mask can matter, and a fine-tuned copy of
-    SFace reads the rest.
+    Occluded pixels are painted grey, so that no pattern on a mask can matter, and the crop goes
+    to a fine-tuned copy of SFace.
     """
 
     def __init__(self, path: Path, device: str, int8: bool) -> None:
@@ -45,7 +45,7 @@ class SFaceEncoder:
         look, self._plain = engine.load(trained.look(network), 2, int8=int8)
         self._engine, self.head = engine, OcclusionHead(engine, look)
         self._adapted = once(lambda: engine.load(trained.adapted(network), int8=int8)[0])
-        if device != "cpu":  # a GPU had better run out of memory now than in the middle of a job
+        if device != "cpu":  # load it now, so that a GPU does not run out of memory mid-job
             self._adapted()
 
     def __call__(self, sightings: Sequence[Sighting]) -> Encoded:
@@ -53,7 +53,7 @@ class SFaceEncoder:
         looks, realigned = self.head.align(faces)
         covered = realigned & looks.covered
         unsure = realigned | (looks.length < TUNED.faintest)
-        unsure |= (faces.landmarks == faces.points).all(axis=(1, 2))  # the mesh had no say
+        unsure |= (faces.landmarks == faces.points).all(axis=(1, 2))  # the mesh was overruled
         second = regions.alignments(faces)[1]
         second[realigned] = regions.mirrored(looks.better[realigned])
         read = self._bare(faces, looks, second, unsure & ~covered & ~faces.flawed)
@@ -67,7 +67,7 @@ class SFaceEncoder:
         return Encoded(read.patches, visible, read.attributes, parts, distinct.tolist())
 
     def _bare(self, faces: Faces, looks: Looks, second: Affine, rows: Flags) -> _Read:
-        """These rows get a second crop, mirrored. For the others, the first stands in for it."""
+        """Encode unoccluded faces. `rows` get a mirrored second crop; others reuse the first."""
         mirrored, length = looks.vectors[:, _SWAP_SIDES], looks.length.copy()
         if rows.any():
             some = faces.take(rows)

@@ -19,7 +19,7 @@ class Trained:
         self._arrays = load_file(path)
 
     def look(self, network: Split) -> Graph:
-        """As `adapted`, for any crop. It also gives hidden pixels' logits, a turn and a shift."""
+        """Give the first-pass graph: outputs as `adapted`, occlusion logits, rotation and shift."""
         add = Builder(network.trunk.with_constants(self._under("occlusion")))
         outputs = self._read(add, network, 0)
         logits, votes = heads.occlusion_head(add, network.trunk.inputs[0], heads.TAPS)
@@ -27,7 +27,7 @@ class Trained:
         return folded(add.graph([*network.trunk.inputs, "given"], [*outputs, logits, turn, shift]))
 
     def adapted(self, network: Split) -> Graph:
-        """From greyed crops and their `circumstances` to five vectors, a length and attributes."""
+        """From greyed crops and their `circumstances` to five vectors, a norm and attributes."""
         trunk = network.trunk
         add = Builder(trunk.with_constants(adapted(trunk.constants, self._under("adapter"))))
         outputs = self._read(add, network, 1)

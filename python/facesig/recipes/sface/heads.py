@@ -48,7 +48,7 @@ def pooled(add: Builder, taps: Sequence[str]) -> str:
 def patch_head() -> Graph:
     """Turn the cells' shares of each crop into five vectors: the whole face and its four halves.
 
-    The offset takes out what all faces have in common, given the same turn of the head and the
+    The offset takes out what all faces have in common, given the same yaw and the
     same hidden cells. Without it, two strangers in masks look alike.
     """
     add = Builder()
@@ -60,7 +60,7 @@ def patch_head() -> Graph:
 
 
 def circumstances(yaw: Any, hidden: Flags | None = None) -> Floats:
-    """Give what the patch head's offset depends on. `hidden` is `(n, 112, 112)` flags."""
+    """Give the patch head's conditioning, from yaw and `(n, 112, 112)` occlusion flags."""
     turn = np.minimum(np.abs(np.asarray(yaw, np.float32)) / 60, 1.25)
     given = np.zeros((len(turn), 3 + 49), np.float32)
     given[:, :3] = turn[:, None] ** np.arange(3)
@@ -77,10 +77,10 @@ def with_context(vectors: Any, whole: Any) -> Any:
 def occlusion_head(
     add: Builder, pixels: str, taps: Sequence[str], *, training: bool = False
 ) -> tuple[str, str]:
-    """Say which pixels of a crop are hidden, and where the visible ones belong.
+    """Segment a crop's occluded pixels, and predict its alignment from the visible ones.
 
-    A cover misleads the detector and the mesh, and the poor alignment costs more accuracy than the
-    lost pixels do. So each cell votes for its own place in a well aligned crop.
+    Occlusion misleads the detector and the mesh, and poor alignment costs more accuracy than the
+    lost pixels do. So each cell votes for its own position in a well-aligned crop.
 
     It gives `(n, 1, 56, 56)` logits, and `(n, 3, 14, 14)` votes: an x and y shift, and a weight.
     """

@@ -1,4 +1,4 @@
-"""Runs SFace with the occlusion head, which finds covers and says how to align a crop better."""
+"""Runs SFace with the occlusion head, which segments occlusions and predicts a better alignment."""
 
 from dataclasses import dataclass
 
@@ -13,21 +13,21 @@ from facesig.networks.engines.engine import Engine, Loaded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.heads import circumstances
 
-_HIDDEN = -1.5  # a logit; below 0, since real covers are less plain than the painted ones
-_KNOWN_LOGIT = 1.5  # for what the frame or the caller hides, which says nothing either way
+_HIDDEN = -1.5  # the logit threshold; below 0, since real occluders score under synthetic ones
+_KNOWN_LOGIT = 1.5  # a neutral logit for pixels outside the frame or under the caller's mask
 
 
 @dataclass(frozen=True, eq=False)
 class Looks(Rows):
-    """What SFace and the head made of one crop of each face.
+    """The outputs of one pass of SFace and the occlusion head, on one crop of each face.
 
     Attributes:
         matrices: from the photo to the crop.
-        better: from the photo to the crop that the head would take.
-        error: how far it would move the five points, in pixels of the crop.
+        better: from the photo to the better-aligned crop that the head predicts.
+        error: the mean shift of the five landmarks between the two, in pixels of the crop.
         vectors: `(n, 5, 128)`: the whole face and its four halves.
-        length: of the embedding, which is short for what is no face.
-        hidden: `(n, 112, 112)` flags. A face that is plainly bare has none.
+        length: the embedding's norm, which is small for a non-face.
+        hidden: `(n, 112, 112)` flags. A clearly unoccluded face has none.
         coverage: `(n, 8)`: the share of each patch that is hidden.
         certainty: the median logit of the hidden part of the face.
     """
@@ -62,10 +62,10 @@ class OcclusionHead:
         self._engine, self._network = engine, network
 
     def align(self, faces: Faces) -> tuple[Looks, Flags]:
-        """Give the last look at each face, and flag those that needed more than one.
+        """Give each face's final pass, and flag the faces that were realigned.
 
-        The first is aligned on the mesh. Where a face is covered, turned or askew in it, the head's
-        advice is followed until it has little more to give.
+        The first crop is aligned on the mesh. An occluded, turned or misaligned face is then
+        realigned by the head's prediction, until the correction is small.
         """
         looks = self.look(faces, regions.alignments(faces)[0])
         askew = (abs(faces.pose[:, 0]) > TUNED.realign_yaw) | (looks.error > TUNED.realign_error)
@@ -92,7 +92,7 @@ class OcclusionHead:
 
 
 def _covers(faces: Faces, matrices: Affine, logits: Floats) -> tuple[Flags, Floats, Floats]:
-    """Measure the covers at the crop's full size, but only where there may be one."""
+    """Give occlusion masks, coverage and certainty. Clearly unoccluded faces are skipped."""
     hidden = np.zeros((len(faces), SIZE, SIZE), np.bool_)
     coverage = np.zeros((len(faces), len(regions.PATCHES)), np.float32)
     certainty, known = np.zeros(len(faces), np.float32), regions.known_hidden(faces, matrices)

@@ -21,7 +21,7 @@ from facesig.recipes.recipe import Patch
 _SPLIT = 64 / SIZE  # between the eyes and the tip of the nose
 _WHOLE, _UPPER, _LOWER = (0, 0, 1, 1), (0, 0, 1, _SPLIT), (0, _SPLIT, 1, 1)
 # Five come from the crop that is aligned on the mesh, and three from the mirror image of the one
-# that is aligned on the detector's points. The two err differently, so their mean errs less.
+# that is aligned on the detector's points. Averaging the two reduces alignment error.
 PATCHES = (
     Patch("whole face", _WHOLE),
     Patch("upper face", _UPPER),
@@ -47,13 +47,13 @@ _AREAS = np.array(
     np.float32,
 ).reshape(len(PATCHES), -1)
 _SMALL_AREAS = _AREAS.reshape(-1, SIZE, SIZE)[:, ::2, ::2].reshape(len(PATCHES), -1)
-# This floor keeps the sliver that a profile shows of its far side from counting as a half.
+# A floor on a patch's area, so that occlusion of a profile's thin far side counts for little.
 _LEAST_AREA = 0.7
 _LEAST_AREAS = _LEAST_AREA * _AREAS.sum(axis=1)
 _CORNERS = (SIZE - 1) * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 _IS_WHOLE = np.array([patch.region == _WHOLE for patch in PATCHES])
 _HALVES = [1, 2, 3, 4]
-_NOTICED = 0.25  # of some half of the face: less is a microphone or a lock of hair
+_NOTICED = 0.25  # the least coverage of a half that counts; less is a microphone or some hair
 
 
 def alignments(faces: Faces) -> tuple[Affine, Affine]:
@@ -86,12 +86,12 @@ def outlines(faces: Faces, matrices: Affine) -> Floats:
 
 
 def moved(hidden: Flags, matrix: Affine) -> Flags:
-    """Carry a crop's hidden pixels to another crop of the photo, with a pixel to spare."""
+    """Warp a crop's occlusion mask to another crop of the photo, dilated by about a pixel."""
     return warp(hidden.astype(np.uint8) * np.uint8(255), matrix, SIZE, cv2.BORDER_REPLICATE) > 0
 
 
 def most_coverage(hidden: Flags) -> Floats:
-    """Give, for `(n, 56, 56)` flags, about the most that `coverage` could give for any patch."""
+    """Give a cheap, approximate upper bound on any patch's `coverage`, from `(n, 56, 56)` flags."""
     counts = hidden.reshape(len(hidden), 1, -1).astype(np.float32) @ _SMALL_AREAS.T
     return np.asarray((counts[:, 0] / (_LEAST_AREA * _SMALL_AREAS.sum(axis=1))).max(axis=1))
 
@@ -99,7 +99,7 @@ def most_coverage(hidden: Flags) -> Floats:
 def coverage(hidden: Flags, outline: Floats) -> Floats:
     """Give the share of each patch's part of the face that these `(112, 112)` pixels hide.
 
-    `outline` is the mesh in the crop. Beside a turned face is background, which may be anything.
+    `outline` is the mesh in the crop. Only pixels inside it count: the rest is background.
     """
     if not hidden.any():
         return np.zeros(len(PATCHES), np.float32)
@@ -110,9 +110,9 @@ def coverage(hidden: Flags, outline: Floats) -> Floats:
 
 
 def unspoilt(covered: Floats) -> Flags:
-    """Flag the patches that still count, given their `(..., 8)` coverage.
+    """Flag the patches that are clear enough to match, given their `(..., 8)` coverage.
 
-    The whole-face patches stand for whatever is left, and go only when next to nothing is.
+    The whole-face patches describe whatever is visible, so they go only if almost nothing is.
     """
     worst = covered[..., _HALVES].max(axis=-1, keepdims=True)
     gone = (covered[..., :1] > 0.85) | (covered[..., 1:3] > 0.6).all(axis=-1, keepdims=True)
@@ -128,7 +128,7 @@ def covered_parts(covered: Floats) -> tuple[str, ...]:
 
 
 def facing(faces: Faces) -> Flags:
-    """Flag the patches that the head has not turned away."""
+    """Flag the patches that are not self-occluded by the head's yaw."""
     flags, yaw = np.ones((len(faces), len(PATCHES)), np.bool_), faces.pose[:, 0]
     flags[:, 3], flags[:, 4] = yaw > -TURNED_AWAY, yaw < TURNED_AWAY
     return flags

@@ -22,7 +22,7 @@ from facesig.workflows.cache.scrubbing import DamagedPageError, scrub
 logger = logging.getLogger(__name__)
 
 DEFAULT_MEGABYTES = 2000
-_SETTLED_NS = 2 * 10**9  # the coarsest file times: a younger file could change unnoticed
+_SETTLED_NS = 2 * 10**9  # FAT's timestamp resolution: a newer file could change unnoticed
 _USE_STEP = 3600  # seconds; noting every use would make a warm run write as much as it reads
 _WAIT = 60  # seconds, for another run's write
 _ROWS_AT_ONCE = 256  # about a megabyte, which stays in the processor's cache
@@ -77,7 +77,7 @@ class Stamp(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """What the cache knows of a file. `faces` is None on a miss; all is, if it can't be read."""
+    """What the cache knows of a file. A miss has no `faces`; an unreadable file has nothing."""
 
     stamp: Stamp | None = None
     digest: str | None = None
@@ -117,7 +117,7 @@ class SignatureCache:
 
     Args:
         folder: by default `signatures` in `cache_folder()`. Only its owner can read it.
-        megabytes: beyond this, the entries used longest ago go. By default `FACESIG_CACHE_MB`,
+        megabytes: beyond this, the least recently used entries go. By default `FACESIG_CACHE_MB`,
             or else 2,000.
     """
 

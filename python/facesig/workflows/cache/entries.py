@@ -1,8 +1,8 @@
 """Turns a photo's faces into the bytes of a cache entry, and back.
 
-An entry is a line of JSON, and then each face's features and attributes as float32. A recipe that
-verifies adds a tail, so that a whole cache can be searched without parsing any JSON: each face's
-flags, the number of attributes, and a hash of the feature space.
+An entry is a line of JSON, and then each face's features and attributes as float32. If the recipe
+`verifies`, a tail follows, so that a whole cache can be searched without parsing any JSON: each
+face's flags, the number of attributes, and a hash of the feature space.
 """
 
 import hashlib

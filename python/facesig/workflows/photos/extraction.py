@@ -60,7 +60,7 @@ def extract_cached(
         limit: the most faces to take from a photo.
         transform: changes a photo's pixels first, given its path and the pixels.
         variant: names the transform and its settings. With the file's name, it joins the key.
-        timing: is added to.
+        timing: accumulates what the uncached photos took.
     """
     if transform and not variant:
         raise ValueError("a transform needs a variant that names it, to key the cache")
@@ -125,7 +125,7 @@ class _Run:
                 self._cache.store(unsaved)
 
     def _may_keep(self, path: Path, lookup: Lookup, photo: Photo) -> bool:
-        """A failure may pass, and a file rewritten meanwhile no longer has the digest we took."""
+        """Don't cache a failure, which may be transient, or a file that changed since hashing."""
         if photo.error or not lookup.stamp or path in self._partly_read:
             return False
         return (now := Stamp.of(path)) is not None and now.key == lookup.stamp.key
