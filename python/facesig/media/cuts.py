@@ -22,7 +22,7 @@ def is_cut_off(path: Path, container: str) -> bool:
 
 
 def _matroska(file: IO[bytes], size: int) -> bool:
-    """Each element states its size, but a live file's outer ones, so we step into those."""
+    """Walk the elements by their sizes, and step into a live file's outer ones, which have none."""
     while file.tell() < size:
         for _ in ("id", "size"):  # the leading zeros of each say how many more bytes it has
             first = file.read(1)

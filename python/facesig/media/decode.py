@@ -1,4 +1,4 @@
-"""Takes a photo's file through its reader, within limits, and words each refusal."""
+"""Takes a photo's file through its reader, within limits, and explains each refusal."""
 
 import logging
 import re
@@ -109,7 +109,7 @@ def _reader(name: str) -> Callable[[bytes], Header]:
 
 
 def _refusal(error: Exception) -> PhotoError:
-    """Word a decoder's error. They share no types, so only its text tells a missing feature."""
+    """Explain a decoder's error. Only its text tells an unsupported feature from damage."""
     if isinstance(error, MemoryError):
         return PhotoError("there is not enough memory to decode the photo")
     if isinstance(error, NotImplementedError) or _LACKS_FEATURE.search(str(error)):

@@ -18,7 +18,7 @@ _MIRRORED, _FLIPPED = (2, 3, 6, 7), (3, 4, 7, 8)
 
 
 class Upright:
-    """RGB pixels that are turned only where they are sliced, since a face is a small part."""
+    """RGB pixels that are rotated lazily, a slice at a time, since a face is a small part."""
 
     def __init__(self, stored: Image, orientation: int = 1) -> None:
         if stored.shape[2:] != (3,) or not stored.size:

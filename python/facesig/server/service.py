@@ -29,7 +29,7 @@ _MARGIN_SCALE = 0.25  # a usual margin of a true match, which gets a confidence 
 
 
 class Refusal(FacesigError):
-    """A well-formed request can't be met, such as for a photo that shows no face."""
+    """A well-formed request can't be fulfilled, such as for a photo that shows no face."""
 
 
 def confidence(margin: float, *, match: bool) -> float:

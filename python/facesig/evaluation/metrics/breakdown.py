@@ -30,7 +30,8 @@ class Gap(NamedTuple):
 
     Attributes:
         ratio: None if the best group has no errors.
-        at_least: the same from the near ends of their intervals; 1 if those overlap.
+        at_least: the same ratio from the nearest ends of their confidence intervals; 1 if those
+            overlap.
     """
 
     worst: str
@@ -57,7 +58,7 @@ def by_group(
     resampler: Resampler,
     more_rates: Callable[[Flags], Mapping[str, Draws]],
 ) -> dict[str, Part]:
-    """Give each group's figures. A pair is in a group if both sides are; a probe, if it is.
+    """Give each group's figures. A pair counts for a group only if both its sides are in it.
 
     Args:
         more_rates: gives further rates for a group, from a flag for each of its items.

@@ -137,7 +137,7 @@ class Trials(ABC):
 
     @abstractmethod
     def fingerprints(self, maker: Fingerprinter) -> dict[str, Fingerprint]:
-        """Identify its "pairs", its "probes" or both: whichever its figures count."""
+        """Fingerprint its "pairs", its "probes" or both: whichever its figures count."""
 
     @abstractmethod
     def mistakes(self, count: int) -> Sequence[Mistake]:

@@ -1,6 +1,6 @@
-"""Writes what can be worked out from the rest of a gallery: for a newer format, or after damage.
+"""Rebuilds a gallery's derived files: for a newer format, or after damage.
 
-The caller holds the locks. Nothing is ever worked out from a signature that fails its checksum.
+The caller holds the locks. Nothing is ever derived from a signature that fails its checksum.
 """
 
 import numpy as np

@@ -105,7 +105,7 @@ class StoredView(RowsView):
             None if self._checksums is None else self._checksums["sketch"],
             earlier.verifier if earlier else None,
         )
-        # Whoever verifies rows is about to read them, so that goes through the ordinary map.
+        # Verified rows are about to be read in full, so verification uses the map with read-ahead.
         self._verifying = self._rows("vectors").table(ids, holes, self.verifier)
 
     def path(self, part: str) -> Path:
@@ -121,7 +121,7 @@ class StoredView(RowsView):
         return ours.generation == theirs.generation and ours.slots >= theirs.slots
 
     def _overlay(self) -> None:
-        """Show the change that a writer committed, but did not live to finish."""
+        """Show the change that a writer committed, but was killed before finishing."""
         live = self.arrays["live"] = self.arrays["live"].copy()
         live[int64s(self.state.removed, 1)[:, 0]] = False
         if self.state.relabelled:
@@ -198,7 +198,7 @@ class StoredView(RowsView):
         return _core.sound_spans(self.text, labels) & _core.sound_spans(self.text, origins)
 
     def _suspect_ids(self, slots: Ids) -> Flags:
-        """Flag the ids that only the checksum of their whole signature can vouch for."""
+        """Flag the ids that can be verified only by their whole signature's checksum."""
         if self._checksums is None:
             return np.ones(len(slots), np.bool_)
         return np.asarray(id_checksums(self.ids[slots]) != self._checksums["id"][slots])

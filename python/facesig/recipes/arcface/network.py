@@ -93,7 +93,7 @@ class _Whole:
         )
 
     def vectors(self, windows: Windows) -> list[Floats]:
-        """Give each output that is a vector for each crop. Some networks add a length or a map."""
+        """Give each output that is a vector for each crop. Some also output a norm or a map."""
         pixels, batch, found = self._pixels(windows), self._batch or len(windows), []
         for rows in slices(len(pixels), batch):
             outputs = self._network(np.resize(pixels[rows], (batch, *pixels.shape[1:])))

@@ -14,7 +14,7 @@ _RANGE = re.compile(r"(-?\d+(?:\.\d+)?)\.\.(-?\d+(?:\.\d+)?)")
 
 
 class Options(NamedTuple):
-    """None is what was not said."""
+    """A network's options. None means not given."""
 
     channels: str | None = None
     range: Range | None = None

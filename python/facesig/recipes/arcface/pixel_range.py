@@ -1,7 +1,7 @@
 """Works out the range of pixel values that an ONNX embedder takes, from what it does to them first.
 
 The nodes between the input and the first layer amount to `gain * x + offset`. They are there to
-bring pixels near zero, so their gain, and the value that they send to zero, give the range away.
+bring pixels near zero, so their gain, and the value that they send to zero, reveal the range.
 """
 
 from collections.abc import Mapping

@@ -115,7 +115,7 @@ class Review:
 
     @cached_property
     def _is_new(self) -> bool:
-        """Whether the photos alone must say who the name means. Contested ones can't."""
+        """Whether the new photos alone define this person. Contested ones can't."""
         return not self._enrolled and (self._first.root is None or not self._rival)
 
     @cached_property

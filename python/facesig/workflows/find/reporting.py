@@ -25,7 +25,7 @@ class _Arrival:
 
 
 class Reporter:
-    """Decides whose each track is.
+    """Identifies each track.
 
     Args:
         seconds: the video's length, if it is known. The other arguments are `Finder.watch`'s.
@@ -129,7 +129,7 @@ class Reporter:
                 yield other, arrival.announced
 
     def _reports_stranger(self, track: Track) -> bool:
-        """A profile often matches nobody, and must not make a stranger of a known person."""
+        """A profile often matches nobody, and must not get a known person reported as a stranger."""
         return self._with_strangers and track.is_sure and not track.is_side_view
 
     def _decide(self, track: Track, *, early: bool = False) -> Decision:

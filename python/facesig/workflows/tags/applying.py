@@ -212,7 +212,7 @@ def _up_to_date(
         logger.warning("faces that are called %s here have since become %s, and stay so", old, new)
 
     def is_outdated(group: Sequence[_Tagged]) -> bool:
-        """Its other faces are then of the renamed person too, and must not bring the name back."""
+        """Judge a group as a whole, so that its unenrolled faces can't restore a corrected name."""
         if votes := [one in outdated for one in group if one.entries]:
             return 2 * sum(votes) > len(votes)
         tag, usual = group[0].tag, _usual_name(group)
@@ -231,7 +231,7 @@ def _usual_name(group: Sequence[_Tagged]) -> Label | None:
 
 
 def _representatives(group: list[_Tagged]) -> list[_Tagged]:
-    """Choose the faces to enrol: those that are in the gallery, and a few of each look."""
+    """Choose the faces to enrol: those that are in the gallery, and a few of each cluster."""
     if group[0].tag.group is None or len(group) <= MOST:
         return group
     try:

@@ -96,7 +96,7 @@ def _without_path(face: FaceKey) -> FaceKey:
 
 
 def _checksum(face: FaceKey, name: object) -> str:
-    """So short that a name which `rename` has erased can't be recovered from it."""
+    """Give a checksum too short to reveal a name that `rename` has erased."""
     return hashlib.sha256(ascii((face.picture, str(name))).encode()).hexdigest()[:4]
 
 

@@ -66,7 +66,7 @@ class SortedFolder:
         for file, one, face in self.faces(files):
             folder, *below = file.parent.parts
             name, moved = self.people[folder], folder != one.origin
-            # `mv group-1 Ada` gives Ada/group-1, if Ada is there. But is Family/Al called Family?
+            # `mv group-1 Ada` gives Ada/group-1, if Ada is there. But Family/Al is ambiguous.
             if not all(map(NUMBERED.fullmatch, below)):
                 nested.add(self.top / file.parent)
             elif moved or (name and (one.label is None or was_enrolled(face))):
