@@ -102,7 +102,7 @@ def boxes(rng, count):
 
 def test_each_face_keeps_its_surest_box(rng):
     found = [*boxes(rng, 300), Detection((0, 0, 400, 400), 0.5, np.zeros((5, 2)))]
-    kept = Detections.of(found).distinct().listed()
+    kept = Detections.of(found).nms().listed()
     assert not any(same_face(a.box, b.box) for a, b in combinations(kept, 2))
     for face in found:
         assert any(
@@ -115,11 +115,11 @@ def test_a_box_in_a_crowd_is_compared_with_its_neighbours_alone(rng, monkeypatch
     monkeypatch.setattr(
         boxes_module, "same_face", lambda a, b: compared.append(a) or same_face(a, b)
     )
-    Detections.of(boxes(rng, 3000)).distinct()
+    Detections.of(boxes(rng, 3000)).nms()
     assert len(compared[0]) < 50 * 3000
 
 
 def test_boxes_in_different_photos_are_different_faces(rng):
     found = boxes(rng, 50)
-    both = Detections.of(found + found, [0] * 50 + [1] * 50).distinct()
-    assert np.bincount(both.photo).tolist() == [len(Detections.of(found).distinct())] * 2
+    both = Detections.of(found + found, [0] * 50 + [1] * 50).nms()
+    assert np.bincount(both.photo).tolist() == [len(Detections.of(found).nms())] * 2

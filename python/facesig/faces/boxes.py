@@ -56,7 +56,7 @@ def _area(sizes: Any) -> Any:
     return sizes[..., 0] * sizes[..., 1]
 
 
-def first_of_each_face(photo: Ids, boxes: Floats) -> Flags:
+def nms_survivors(photo: Ids, boxes: Floats) -> Flags:
     """Suppress non-maxima: flag each box that overlaps no earlier flagged box of its photo."""
     kept = np.ones(len(boxes), np.bool_)
     if len(boxes) < 2:

@@ -26,7 +26,7 @@ class Tuning:
     # Detection. Confidences are the detector's own.
     candidate: float = 0.5  # low, since each candidate is then re-detected in a crop
     covered_sure: float = 0.75  # below this, a weak detection is kept only if it wears a mask
-    second_look_slack: float = 0.08  # a re-detection is used even if it scores this much lower
+    redetection_slack: float = 0.08  # a re-detection is used even if it scores this much lower
     yunet_side: int = 1280  # pixels searched along the longer side; the time grows with the square
     sure: float = 0.8  # from this confidence, a candidate needs no confirmation by the mesh
     yunet_small_photo: int = 320  # pixels; YuNet misses faces over about 300, so larger get a rerun
@@ -58,8 +58,8 @@ class Tuning:
     realign_error: float = 4  # or else, the landmark shift that it must predict
     realign_coverage: float = 0.15  # or a patch's occluded share, which misalignment understates
     settled_error: float = 3  # realign until the shift is below this; one pass corrects only part
-    most_looks: int = 5  # passes for one face; a tilted one in a mask can need them all
-    faintest: float = 5.0  # the least embedding norm: faces have 9 to 14, mosaics and hands under 5
+    most_passes: int = 5  # for one face; a tilted one in a mask can need them all
+    least_norm: float = 5.0  # of an embedding: faces have 9 to 14, mosaics and hands under 5
     # The head is confident of real occlusion, but not of fur. So a weak detection is kept if its
     # embedding's norm plus its occlusion logit reaches this. Dogs get about 8 at most.
     distinct: float = 9.0

@@ -45,7 +45,7 @@ class Cascade:
         back = invert(matrix + np.array([0, 0, margin]))
         for degrees in _ROTATIONS:
             if found := self._turned(grey, degrees):
-                return [face.moved(back) for face in Detections.of(found).distinct().listed()]
+                return [face.moved(back) for face in Detections.of(found).nms().listed()]
         return []
 
     def _turned(self, grey: Any, degrees: float) -> list[Detection]:

@@ -18,13 +18,13 @@ def confirm(detector: Detector, faces: Faces) -> tuple[Faces, Flags]:
 
     The new box and landmarks replace the old, unless their confidence is much lower.
     """
-    close = detector.again(faces)
-    close = close.take(close.confidence > faces.confidence[close.photo] - TUNED.second_look_slack)
+    close = detector.redetect(faces)
+    close = close.take(close.confidence > faces.confidence[close.photo] - TUNED.redetection_slack)
     faces = with_detections(faces, close.photo, close)
     return faces, faces.confidence >= TUNED.candidate
 
 
-def right_way_up(detector: Detector, faces: Faces, unsure: Flags) -> tuple[Faces, Ids]:
+def correct_roll(detector: Detector, faces: Faces, unsure: Flags) -> tuple[Faces, Ids]:
     """Re-detect these faces at every 45 degrees of roll. Also give the rows that changed.
 
     YuNet puts upright landmarks on a face that is tilted far or upside down, and strangers who
@@ -36,7 +36,7 @@ def right_way_up(detector: Detector, faces: Faces, unsure: Flags) -> tuple[Faces
         return faces, rows
     tries = rows.repeat(len(_ROLLS))
     rolls = np.tile(_ROLLS, len(rows))
-    found = detector.again(faces.take(tries), rolls, _TURNED)
+    found = detector.redetect(faces.take(tries), rolls, _TURNED)
     upright, found = rolls[found.photo] == 0, replace(found, photo=tries[found.photo])
     to_beat = np.maximum(faces.confidence, found.highest(found.confidence * upright, len(faces)))
     needed = np.maximum(to_beat + TUNED.yunet_rotation_gain, TUNED.yunet_upright)

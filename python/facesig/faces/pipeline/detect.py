@@ -27,14 +27,15 @@ def detect(detector: Detector, photos: Photos) -> Detections:
         return detect_turned(detector, photos, rows, 0 * rows)
     hints = _at_every_scale(detector, photos, rows, 0 * rows, TUNED.hint)
     found = hints.take(hints.confidence >= TUNED.candidate)
-    sideways = _glance_sideways(detector, photos, found) + _follow(detector, photos, hints)
+    sideways = _detect_sideways(detector, photos, found)
+    sideways += _redetect_sideways(detector, photos, hints)
     if not len(sideways := sideways.take(sideways.confidence >= TUNED.yunet_upright)):
         return found
-    best = _surest_upright(found, sideways)
+    best = _merge_rotations(found, sideways)
     sideways = best.take((abs(best.roll) > 45) & np.isin(best.photo, sideways.photo))
     # Where one face is on its side, others may be, which only a full search would show.
     rows, turns = np.unique([sideways.photo, np.where(sideways.roll > 0, 1, 3)], axis=1)
-    return _surest_upright(found, sideways + _at_every_scale(detector, photos, rows, turns))
+    return _merge_rotations(found, sideways + _at_every_scale(detector, photos, rows, turns))
 
 
 def detect_turned(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> Detections:
@@ -43,7 +44,7 @@ def detect_turned(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> 
         return _at_every_scale(detector, photos, rows, turns)
     found = detect_large(detector, photos, rows, turns)
     small = found.highest(found.sides, len(photos))[rows] < photos.sides[rows] / 3
-    return (found + _blazeface_tiles(detector, photos, rows[small], turns[small])).distinct()
+    return (found + _blazeface_tiles(detector, photos, rows[small], turns[small])).nms()
 
 
 def detect_large(detector: Detector, photos: Photos, rows: Ids, turns: Ids) -> Detections:
@@ -79,10 +80,10 @@ def _at_every_scale(
             wanted &= (inverse == 0) | (scales < inverse * TUNED.tiles_small_face)
         scales = np.where(wanted, finer, scales)
         found += _in_tiles(yunet, photos, rows[wanted], turns[wanted], scales[wanted])
-    return found.distinct()
+    return found.nms()
 
 
-def _glance_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detections:
+def _detect_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detections:
     """Detect at low resolution, rotated both ways, if a photo is large or has no confident face."""
     large = photos.sides > TUNED.yunet_side
     unsure = found.highest(found.confidence, len(photos)) < TUNED.yunet_upright
@@ -91,20 +92,20 @@ def _glance_sideways(yunet: YuNet, photos: Photos, found: Detections) -> Detecti
     return _whole(yunet, photos, rows, np.resize([1, 3], len(rows)), np.minimum(scales, 1)[rows])
 
 
-def _follow(yunet: YuNet, photos: Photos, hints: Detections) -> Detections:
+def _redetect_sideways(yunet: YuNet, photos: Photos, hints: Detections) -> Detections:
     """Re-detect weak candidates rotated both ways, which costs far less than the whole photo."""
     weak = hints.take((hints.confidence < TUNED.sure) & (hints.sides >= TUNED.hint_side))
     if not len(weak):
         return weak
     twice = photos.cut_out(weak).take(np.arange(len(weak)).repeat(2))
-    found = yunet.again(twice, np.resize([90.0, -90.0], len(twice)), _TURNED)
+    found = yunet.redetect(twice, np.resize([90.0, -90.0], len(twice)), _TURNED)
     return replace(found, photo=twice.photo[found.photo])
 
 
-def _surest_upright(upright: Detections, sideways: Detections) -> Detections:
+def _merge_rotations(upright: Detections, sideways: Detections) -> Detections:
     """Run NMS over both sets. A sideways detection must beat an upright one by a margin."""
     handicapped = sideways.confidence - TUNED.yunet_rotation_gain
-    return (upright + sideways).distinct(np.concatenate([upright.confidence, handicapped]))
+    return (upright + sideways).nms(np.concatenate([upright.confidence, handicapped]))
 
 
 class _Views(NamedTuple):

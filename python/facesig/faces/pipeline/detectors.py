@@ -38,7 +38,7 @@ class Detector(ABC):
         if not len(windows):
             return Detections.of([])
         peaks = self._engine.peaks(self._network, windows, least or TUNED.candidate)
-        return self._decoded(peaks, windows).distinct()
+        return self._decoded(peaks, windows).nms()
 
     def near(self, faces: Faces, roll: Reals | None = None, size: int = 0) -> Detections:
         """Give every detection in a crop round each face, with that face's row as its `photo`.
@@ -50,7 +50,7 @@ class Detector(ABC):
         found = self.scan(faces.windows(matrices, size))
         return found.moved(invert(matrices)[found.photo])
 
-    def again(self, faces: Faces, roll: Reals | None = None, size: int = 0) -> Detections:
+    def redetect(self, faces: Faces, roll: Reals | None = None, size: int = 0) -> Detections:
         """As `near`, but give only the most confident detection of each face itself."""
         found = self.near(faces, roll, size)
         itself = same_face(found.boxes, faces.boxes[found.photo])

@@ -40,7 +40,7 @@ class Mesher:
         )
 
 
-def is_plain(faces: Faces) -> Flags:
+def fits_well(faces: Faces) -> Flags:
     """Flag the faces whose mesh fits confidently, as it does if they are upright and unoccluded."""
     return np.asarray(_agrees(faces) & (faces.presence > TUNED.plain_presence))
 

@@ -52,7 +52,7 @@ def as_crops(sizes: Ids) -> Detections:
     return Detections(np.arange(len(sizes)), boxes, np.ones(len(sizes), np.float32), points)
 
 
-def meant(guesses: Detections, found: Detections) -> Detections:
+def best_matches(guesses: Detections, found: Detections) -> Detections:
     """Keep the detection that best fits each guess, since a loose box may take in a neighbour too.
 
     The `photo` of `found` is the row of its guess.

@@ -10,10 +10,10 @@ from facesig._arrays import Flags, Ids, Image
 from facesig.faces.align import SIZE, TEMPLATE
 from facesig.faces.pipeline import guesses
 from facesig.faces.pipeline.cascade import Cascade
-from facesig.faces.pipeline.confirm import confirm, right_way_up
+from facesig.faces.pipeline.confirm import confirm, correct_roll
 from facesig.faces.pipeline.detect import detect, detect_large, detect_turned
 from facesig.faces.pipeline.detectors import BlazeFace, Detector, YuNet
-from facesig.faces.pipeline.fit import Mesher, is_plain, weigh_mesh
+from facesig.faces.pipeline.fit import Mesher, fits_well, weigh_mesh
 from facesig.faces.pipeline.judge import judge, suspect_animals
 from facesig.faces.pipeline.photos import Photos
 from facesig.faces.pipeline.quality import Meter
@@ -100,7 +100,7 @@ class _MeshLocator(Locator):
         if not len(faces):
             return faces
         faces = self._mesher.fit(faces)
-        faces, turned = right_way_up(detector, faces, ~is_plain(faces))
+        faces, turned = correct_roll(detector, faces, ~fits_well(faces))
         if len(turned):
             faces = faces.put(turned, self._mesher.fit(faces.take(turned)))
         faces = weigh_mesh(faces)
@@ -111,10 +111,10 @@ class _MeshLocator(Locator):
         elif self._second:
             faces = suspect_animals(self._second, faces)
         if (worn := may_retouch & need_retouching(quality)).any():
-            faces = faces.put(worn, self._afresh(retouch(faces, quality, worn)))
+            faces = faces.put(worn, self._redescribe(retouch(faces, quality, worn)))
         return faces
 
-    def _afresh(self, faces: Faces) -> Faces:
+    def _redescribe(self, faces: Faces) -> Faces:
         """Re-detect retouched faces, and describe again those that are confirmed."""
         close, confirmed = confirm(self._detector, replace(faces, confidence=0 * faces.confidence))
         close = replace(close, doubtful=close.doubtful & (close.confidence < TUNED.sure))
@@ -125,17 +125,17 @@ class _MeshLocator(Locator):
     ) -> Faces:
         """Examine candidates by prominence, in rounds, until `limit` faces are confirmed."""
         found = found.take(np.lexsort((-photos.prominence(found), found.photo)))
-        rank = _places(found.photo, np.ones(len(found), np.bool_))
+        rank = _ranks(found.photo, np.ones(len(found), np.bool_))
         reach = limit or len(found)
         faces = self._examine(detector, photos, found.take(rank < reach))
         while True:
-            faces = faces.distinct(faces.prominence)  # two candidates may prove to be one face
+            faces = faces.nms(faces.prominence)  # two candidates may prove to be one face
             if limit is None:
                 return faces
             sure = ~(faces.doubtful | faces.maybe_animal)
             wanting = np.bincount(faces.photo[sure], minlength=len(photos)) < limit
             if not (more := wanting[found.photo] & (rank >= reach)).any():
-                return faces.take(_places(faces.photo, sure) < limit)
+                return faces.take(_ranks(faces.photo, sure) < limit)
             reach *= 4
             faces += self._examine(detector, photos, found.take(more & (rank < reach)))
 
@@ -152,7 +152,7 @@ class _MeshLocator(Locator):
     def at(self, photos: Photos, given: Detections) -> Faces:
         """Re-detect each face, so that its signature does not depend on the caller's detector."""
         faces = replace(photos.cut_out(given), doubtful=np.ones(len(given), np.bool_))
-        found = guesses.meant(given, self._detector.near(faces))
+        found = guesses.best_matches(given, self._detector.near(faces))
         rows, found = found.photo, replace(found, photo=given.photo[found.photo])
         close, confirmed = confirm(self._detector, photos.cut_out(found))
         return self._describe(self._detector, faces.put(rows[confirmed], close.take(confirmed)))
@@ -172,7 +172,7 @@ class _BoxLocator(Locator):
     def find(self, photos: Photos, limit: int | None = None) -> Faces:
         faces = photos.boxed(self.spot(photos, np.zeros(len(photos), np.int64)))
         faces = faces.take(np.lexsort((-faces.prominence, faces.photo)))
-        return faces.take(_places(faces.photo, ~faces.doubtful) < (limit or len(faces)))
+        return faces.take(_ranks(faces.photo, ~faces.doubtful) < (limit or len(faces)))
 
     def sight(self, photos: Photos, candidates: Detections) -> Faces:
         return photos.boxed(candidates) if self._cascade else self.find(photos)
@@ -190,7 +190,7 @@ class _BoxLocator(Locator):
         return found
 
 
-def _places(photo: Ids, counted: Flags) -> Ids:
+def _ranks(photo: Ids, counted: Flags) -> Ids:
     """Give how many counted rows come before each row in its photo. `photo` is sorted."""
     before = counted.cumsum() - counted
     return np.asarray(before - before[np.searchsorted(photo, photo)])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from facesig._arrays import Flags, Floats, Ids, Image
 from facesig.faces.align import Affine, as_complex, compose, invert, scale_of, transform
-from facesig.faces.boxes import Detection, first_of_each_face
+from facesig.faces.boxes import Detection, nms_survivors
 from facesig.faces.mesh import Pose
 from facesig.faces.sighting import Sighting
 from facesig.networks.engines.windows import Images, Windows
@@ -106,10 +106,10 @@ class Detections(Rows):
         boxes = np.concatenate([centres - halves, centres + halves], 1, dtype=np.float32)
         return self._with({"boxes": boxes, "points": transform(self.points, matrices)})
 
-    def distinct(self, merit: Any = None) -> Self:
+    def nms(self, merit: Any = None) -> Self:
         """Suppress non-maxima, by confidence or else by `merit`. Sorted by photo, best first."""
         order = np.lexsort((-(self.confidence if merit is None else merit), self.photo))
-        return self.take(order[first_of_each_face(self.photo[order], self.boxes[order])])
+        return self.take(order[nms_survivors(self.photo[order], self.boxes[order])])
 
     def highest(self, values: Any, photos: int) -> Reals:
         """Give the highest of the rows' values in each photo, or 0 where there is no row."""

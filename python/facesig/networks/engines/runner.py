@@ -24,7 +24,7 @@ def load_network(graph: Graph, device: str = "cpu", *, int8: bool = False) -> Ne
     if device != "cpu":
         return _on_torch(graph, device)
     (network,) = load_parts(graph, [len(graph.outputs)], int8=int8)
-    return in_turns(network) if graph.shapes else network
+    return row_by_row(network) if graph.shapes else network
 
 
 def load_parts(graph: Graph, counts: Sequence[int], *, int8: bool = False) -> list[Network]:
@@ -53,7 +53,7 @@ def _on_torch(graph: Graph, device: str) -> Network:
     return on_torch(graph, device)
 
 
-def in_turns(network: Network) -> Network:
+def row_by_row(network: Network) -> Network:
     """Run a network on one row at a time."""
 
     def run(batch: Array) -> list[Array]:

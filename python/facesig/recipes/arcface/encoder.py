@@ -71,7 +71,7 @@ class RealigningEncoder(PlainEncoder):
         if self._embedder.cells:
             patches = with_context(patches, patches[:, _WHOLE_FACE].mean(axis=1))
         covered = realigned & looks.covered
-        visible = regions.facing(faces) & (regions.unspoilt(looks.coverage) | ~covered[:, None])
+        visible = regions.facing(faces) & (regions.usable(looks.coverage) | ~covered[:, None])
         parts = [
             regions.covered_parts(coverage) if is_covered else ()
             for coverage, is_covered in zip(looks.coverage, covered, strict=True)

@@ -16,7 +16,7 @@ from facesig.networks.engines.engine import engine_for
 from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.graphs import Trained
-from facesig.recipes.sface.heads import circumstances, with_context
+from facesig.recipes.sface.heads import conditioning, with_context
 from facesig.recipes.sface.network import pretrained
 from facesig.recipes.sface.occlusion import Looks, OcclusionHead
 
@@ -52,7 +52,7 @@ class SFaceEncoder:
         faces = Faces.from_sightings(sightings)
         looks, realigned = self.head.align(faces)
         covered = realigned & looks.covered
-        unsure = realigned | (looks.length < TUNED.faintest)
+        unsure = realigned | (looks.length < TUNED.least_norm)
         unsure |= (faces.landmarks == faces.points).all(axis=(1, 2))  # the mesh was overruled
         second = regions.alignments(faces)[1]
         second[realigned] = regions.mirrored(looks.better[realigned])
@@ -72,10 +72,10 @@ class SFaceEncoder:
         if rows.any():
             some = faces.take(rows)
             windows = some.windows(second[rows], SIZE)
-            given = circumstances(some.pose[:, 0])
+            given = conditioning(some.pose[:, 0])
             mirrored[rows], more = self._engine.run(self._plain, windows, given)
             length[rows] = np.maximum(length[rows], more)
-        visible = np.repeat(length[:, None] >= TUNED.faintest, len(regions.PATCHES), axis=1)
+        visible = np.repeat(length[:, None] >= TUNED.least_norm, len(regions.PATCHES), axis=1)
         return _Read(_eight(looks.vectors, mirrored), visible, looks.attributes, length)
 
     def _covered(self, faces: Faces, looks: Looks) -> _Read:
@@ -83,9 +83,9 @@ class SFaceEncoder:
         painted = np.concatenate([hidden, hidden[..., ::-1]])
         matrices = np.concatenate([looks.better, regions.mirrored(looks.better)])
         windows = twice.windows(matrices, SIZE, painted=painted)
-        found = self._engine.run(self._adapted(), windows, circumstances(twice.pose[:, 0], painted))
+        found = self._engine.run(self._adapted(), windows, conditioning(twice.pose[:, 0], painted))
         vectors, length, attributes = (y.reshape(2, len(faces), *y.shape[1:]) for y in found)
-        visible = regions.unspoilt(looks.coverage)
+        visible = regions.usable(looks.coverage)
         return _Read(_eight(*vectors), visible, attributes.mean(axis=0), length.mean(axis=0))
 
 

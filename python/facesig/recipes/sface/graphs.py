@@ -27,7 +27,7 @@ class Trained:
         return folded(add.graph([*network.trunk.inputs, "given"], [*outputs, logits, turn, shift]))
 
     def adapted(self, network: Split) -> Graph:
-        """From greyed crops and their `circumstances` to five vectors, a norm and attributes."""
+        """From greyed crops and their `conditioning` to five vectors, a norm and attributes."""
         trunk = network.trunk
         add = Builder(trunk.with_constants(adapted(trunk.constants, self._under("adapter"))))
         outputs = self._read(add, network, 1)

@@ -59,7 +59,7 @@ def patch_head() -> Graph:
     return add.graph(["shares", "given"], [vectors])
 
 
-def circumstances(yaw: Any, hidden: Flags | None = None) -> Floats:
+def conditioning(yaw: Any, hidden: Flags | None = None) -> Floats:
     """Give the patch head's conditioning, from yaw and `(n, 112, 112)` occlusion flags."""
     turn = np.minimum(np.abs(np.asarray(yaw, np.float32)) / 60, 1.25)
     given = np.zeros((len(turn), 3 + 49), np.float32)

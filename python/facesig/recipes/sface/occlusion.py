@@ -11,7 +11,7 @@ from facesig.faces.pipeline.records import Faces, Reals, Rows
 from facesig.faces.tuning import TUNED
 from facesig.networks.engines.engine import Engine, Loaded
 from facesig.recipes.sface import regions
-from facesig.recipes.sface.heads import circumstances
+from facesig.recipes.sface.heads import conditioning
 
 _HIDDEN = -1.5  # the logit threshold; below 0, since real occluders score under synthetic ones
 _KNOWN_LOGIT = 1.5  # a neutral logit for pixels outside the frame or under the caller's mask
@@ -44,7 +44,7 @@ class Looks(Rows):
 
     @property
     def covered(self) -> Flags:
-        return np.asarray(~regions.unspoilt(self.coverage).all(axis=1))
+        return np.asarray(~regions.usable(self.coverage).all(axis=1))
 
     def hidden_in(self, faces: Faces, matrices: Affine) -> Flags:
         """Give the hidden pixels of other crops of the same faces."""
@@ -71,7 +71,7 @@ class OcclusionHead:
         askew = (abs(faces.pose[:, 0]) > TUNED.realign_yaw) | (looks.error > TUNED.realign_error)
         hard = ~faces.flawed & (askew | (looks.coverage.max(axis=1) > TUNED.realign_coverage))
         rows, first = np.flatnonzero(hard), looks
-        for _ in range(TUNED.most_looks - 1):
+        for _ in range(TUNED.most_passes - 1):
             if len(rows):
                 looks = looks.put(rows, self.look(faces.take(rows), looks.better[rows]))
                 rows = rows[looks.error[rows] > TUNED.settled_error]
@@ -79,7 +79,7 @@ class OcclusionHead:
         return looks.put(unchanged, first.take(unchanged)), hard & ~unchanged
 
     def look(self, faces: Faces, matrices: Affine) -> Looks:
-        windows, given = faces.windows(matrices, SIZE), circumstances(faces.pose[:, 0])
+        windows, given = faces.windows(matrices, SIZE), conditioning(faces.pose[:, 0])
         vectors, length, attributes, logits, turns, shifts = self._engine.run(
             self._network, windows, given
         )

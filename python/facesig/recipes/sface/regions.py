@@ -109,7 +109,7 @@ def coverage(hidden: Flags, outline: Floats) -> Floats:
     return np.asarray(_AREAS @ (hidden * face).ravel() / areas, np.float32)
 
 
-def unspoilt(covered: Floats) -> Flags:
+def usable(covered: Floats) -> Flags:
     """Flag the patches that are clear enough to match, given their `(..., 8)` coverage.
 
     The whole-face patches describe whatever is visible, so they go only if almost nothing is.

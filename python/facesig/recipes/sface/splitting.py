@@ -15,7 +15,7 @@ from facesig.recipes.recipe import Encoded
 from facesig.recipes.sface import regions
 from facesig.recipes.sface.network import Split
 
-_SPOILT = 0.35  # the share of a patch that must be hidden for it not to count
+_OCCLUDED = 0.35  # the share of a patch that must be hidden for it not to count
 
 
 class CellEncoder:
@@ -53,5 +53,5 @@ def shown(faces: Faces) -> Flags:
     flags, matrices = regions.facing(faces), regions.alignments(faces)[0]
     outlines = regions.outlines(faces, matrices)
     for row, hidden in regions.known_hidden(faces, matrices).items():
-        flags[row] &= regions.coverage(hidden, outlines[row]) < _SPOILT
+        flags[row] &= regions.coverage(hidden, outlines[row]) < _OCCLUDED
     return flags

@@ -23,7 +23,7 @@ from facesig.recipes.sface.network import pretrained
 from facesig.training.sface.corpus import Corpus
 from facesig.training.sface.covers import BORDER, draw_shape, random_shape
 from facesig.training.sface.linear import MISLABELLED, others_mean
-from facesig.training.sface.modules import Adapter, PatchHead, as_batch, circumstances, pooled
+from facesig.training.sface.modules import Adapter, PatchHead, as_batch, conditioning, pooled
 from facesig.training.sface.occlusion import jitter
 from facesig.training.sface.teacher import PRECISION
 
@@ -60,7 +60,7 @@ def _example(corpus: Corpus, row: int, rng: Generator) -> tuple[Image, Flags, Fl
     if rng.random() < 0.2:
         crop = np.asarray(cv2.GaussianBlur(crop, (0, 0), rng.uniform(0.5, 1.5)), np.uint8)
     crop[hidden] = GREY
-    flags = regions.unspoilt(regions.coverage(hidden, transform(corpus.mesh[row], matrix)))[:5]
+    flags = regions.usable(regions.coverage(hidden, transform(corpus.mesh[row], matrix)))[:5]
     if flags.all() or not flags.any():  # such a face would never reach the adapted network
         return _example(corpus, row, rng)
     return crop, hidden, flags
@@ -74,7 +74,7 @@ def _batches(corpus: Corpus, rng: Generator) -> Iterator[list[Tensor]]:
         for rows in np.array_split(rng.permutation(len(corpus)), max(1, len(corpus) // _FRESH)):
             for row in rows:
                 crop, hidden, flags = _example(corpus, row, rng)
-                given = circumstances(torch.tensor([corpus.yaw[row]]), hidden[None])
+                given = conditioning(torch.tensor([corpus.yaw[row]]), hidden[None])
                 with torch.no_grad():
                     tap, maps = earlier(as_batch(crop[None]).to(PRECISION))
                 bands = tap.mean(3, keepdim=True)

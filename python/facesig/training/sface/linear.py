@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from facesig.recipes.sface.heads import with_context
-from facesig.training.sface.modules import PatchHead, circumstances
+from facesig.training.sface.modules import PatchHead, conditioning
 
 MISLABELLED = 0.25  # a photo with a lower cosine to its person's other photos is mislabelled
 
@@ -22,7 +22,7 @@ def bare_patches(head: PatchHead, shares: Tensor, yaw: Tensor) -> Tensor:
     """Give `(n, 5, 128)`: each face's patches, averaged over its two crops."""
     parts = []
     for some, given in zip(
-        torch.split(shares, 1024), torch.split(circumstances(yaw), 1024), strict=True
+        torch.split(shares, 1024), torch.split(conditioning(yaw), 1024), strict=True
     ):
         plain, mirrored = (head(some[:, crop].float(), given) for crop in (0, 1))
         parts.append((plain + mirrored[:, [0, 1, 2, 4, 3]]) / 2)
@@ -35,7 +35,7 @@ def bare_patches(head: PatchHead, shares: Tensor, yaw: Tensor) -> Tensor:
 def fit_patch_head(shares: Tensor, yaw: Tensor, people: Tensor) -> PatchHead:
     """Centre the patches for each yaw, and damp what varies among photos of one person."""
     head = PatchHead()
-    given = circumstances(yaw)
+    given = conditioning(yaw)
     sums = torch.cat(
         [
             head(part.float().mean(1), given[:1].expand(len(part), -1))

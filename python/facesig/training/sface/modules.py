@@ -71,8 +71,8 @@ def as_batch(crops: Image) -> Tensor:
     return torch.from_numpy(channels_first(crops))
 
 
-def circumstances(yaw: Tensor, hidden: Flags | None = None) -> Tensor:
-    return torch.from_numpy(heads.circumstances(np.asarray(yaw), hidden))
+def conditioning(yaw: Tensor, hidden: Flags | None = None) -> Tensor:
+    return torch.from_numpy(heads.conditioning(np.asarray(yaw), hidden))
 
 
 def pooled(taps: Sequence[Tensor]) -> Tensor:

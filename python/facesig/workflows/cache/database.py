@@ -130,7 +130,7 @@ class SignatureCache:
     def __len__(self) -> int:
         count = 0
         if self._file.exists():
-            with self._forgiving(), self._connect() as database:
+            with self._errors_as_misses(), self._connect() as database:
                 (count,) = database.execute("SELECT count(*) FROM entries").fetchone()
         return count
 
@@ -151,7 +151,7 @@ class SignatureCache:
     def look_up(self, wanted: Sequence[tuple[StrPath, str]]) -> list[Lookup]:
         """For each path and method, find what the method gave for that file's content."""
         if self._usable:
-            with self._forgiving(), self._connect() as database:
+            with self._errors_as_misses(), self._connect() as database:
                 return _look_up(database, wanted)
         return [Lookup()] * len(wanted)
 
@@ -164,7 +164,7 @@ class SignatureCache:
         rows = [
             (miss.digest, method, now, zlib.crc32(faces), faces) for miss, method, faces in kept
         ]
-        with self._forgiving(), self._connect() as database:
+        with self._errors_as_misses(), self._connect() as database:
             database.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
             _remember_files(database, [miss for miss, _, _ in kept])
             _trim(database, self.megabytes * 1e6)
@@ -233,7 +233,7 @@ class SignatureCache:
             self.clear()
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _errors_as_misses(self) -> Iterator[None]:
         try:
             try:
                 yield

@@ -82,15 +82,15 @@ class FrameDetector:
     ) -> _KeyFrame:
         """If a search at full size has no confident face, try the rotations not yet ruled out."""
         turns, confirmed = next(((key.turns, key.confirmed) for key in previous), (0, 0))
-        if self._detects and _surest(found) < _UPRIGHT:
+        if self._detects and _top_confidence(found) < _UPRIGHT:
             # Upright is never ruled out: the faces so far may have been of someone lying down.
             others = {0, 1, 3} - {turns} if confirmed < _SETTLED else {0} - {turns}
             jobs = {other: self._spot([frame], other, _QUICK[-1])[0] for other in others}
-            tried = {other: _surest(job.result()) for other, job in jobs.items()}
-            if max(tried.values(), default=0) >= max(_UPRIGHT, _surest(found) + _TURN_GAIN):
+            tried = {other: _top_confidence(job.result()) for other, job in jobs.items()}
+            if max(tried.values(), default=0) >= max(_UPRIGHT, _top_confidence(found) + _TURN_GAIN):
                 turns, confirmed = max(tried, key=tried.__getitem__), 0
                 found = self._spot([frame], turns)[0].result()
-        return _KeyFrame((frame, found), turns, confirmed + (_surest(found) >= _UPRIGHT))
+        return _KeyFrame((frame, found), turns, confirmed + (_top_confidence(found) >= _UPRIGHT))
 
     def _between(self, frames: list[Frame], keys: list[_KeyFrame]) -> list[_Spotted]:
         seen = [face.side for key in keys for face in key.detected[1] if face.confidence >= _LIKELY]
@@ -121,5 +121,5 @@ class FrameDetector:
         return [found.take(found.photo == at).listed() for at in range(len(frames))]
 
 
-def _surest(found: list[Detection]) -> float:
+def _top_confidence(found: list[Detection]) -> float:
     return max((face.confidence for face in found), default=0.0)

@@ -129,7 +129,7 @@ class Reporter:
                 yield other, arrival.announced
 
     def _reports_stranger(self, track: Track) -> bool:
-        """A profile often matches nobody, and must not get a known person reported as a stranger."""
+        """A profile often matches nobody, so it must not be reported as a stranger."""
         return self._with_strangers and track.is_sure and not track.is_side_view
 
     def _decide(self, track: Track, *, early: bool = False) -> Decision:
