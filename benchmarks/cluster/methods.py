@@ -1,6 +1,7 @@
 """Published ways to group faces, each given every pair that matches by facesig's rule."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 import facesig as fs
-from facesig.gallery.clustering import by_content, rule_among
+from facesig.decision import Rule
 from facesig.matcher import PATCH_SCORE
 
 Matrix = NDArray[np.float64]
@@ -23,7 +24,8 @@ _SWEEPS = 20
 def graph(faces: fs.Signatures, threshold: float | None) -> tuple[Matrix, Matrix]:
     """Give each pair's margin, and its score if it matches or else 0."""
     scores = PATCH_SCORE.scores(faces, faces)
-    margins = rule_among(faces, by_content(faces), threshold).margins(scores, faces, faces)
+    rule = replace(Rule.of(faces.calibration, PATCH_SCORE, faces, threshold), size=len(faces))
+    margins = rule.margins(scores, faces, faces)
     margins = np.minimum(margins, margins.T).clip(-1)
     np.fill_diagonal(margins, -1)
     return margins, np.where(margins >= 0, scores, 0)

@@ -57,7 +57,7 @@ def cross_fitted(
             later.append(best[held & (people[unseen, None] != np.arange(count))])
             every.append(scores[people[unseen, None] != people])
     kinds = [kind for kind in map(np.concatenate, (trained, later)) if len(kind)]
-    # One person's photos are correlated, so they count as fewer chances of a false match.
+    # These scores are the best of a person's photos. The rule adds for those, so take them out.
     chances = np.maximum(np.array(SIZES) * (count / len(people)) ** 0.5, 1)
     rows = [
         thresholds_for(kind, count, DEFAULT_RATE, chances, _SUPPORT)
