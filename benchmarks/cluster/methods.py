@@ -13,6 +13,8 @@ from scipy.spatial.distance import squareform
 
 import facesig as fs
 from facesig.decision import Rule
+from facesig.decision.grouping import local_offsets
+from facesig.gallery.clustering import by_content
 from facesig.matcher import PATCH_SCORE
 
 Matrix = NDArray[np.float64]
@@ -24,8 +26,12 @@ _SWEEPS = 20
 def graph(faces: fs.Signatures, threshold: float | None) -> tuple[Matrix, Matrix]:
     """Give each pair's margin, and its score if it matches or else 0."""
     scores = PATCH_SCORE.scores(faces, faces)
-    rule = replace(Rule.of(faces.calibration, PATCH_SCORE, faces, threshold), size=len(faces))
-    margins = rule.margins(scores, faces, faces)
+    rule = replace(
+        Rule.of(faces.calibration, PATCH_SCORE, faces, threshold).corroborated(), size=len(faces)
+    )
+    side, sample = rule.side(faces), by_content(faces)
+    local = local_offsets(faces, np.arange(len(faces)), side, sample, rule)
+    margins = rule.margins(scores, faces, faces) - (local[:, None] + local) / 2
     margins = np.minimum(margins, margins.T).clip(-1)
     np.fill_diagonal(margins, -1)
     return margins, np.where(margins >= 0, scores, 0)

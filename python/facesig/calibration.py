@@ -16,6 +16,8 @@ from facesig import _formats
 
 Table = tuple[tuple[float, ...], ...]
 
+FEW_PEOPLE = 50  # of `Calibration.smallest`, so many are allowed for even with covered faces
+
 _SHIPPED = Path(__file__).with_name("recipes") / "shipped"
 _SHIPPED_NAMES = ("sface", "prfs", "components")
 _ARRAYS = {"axes": "i1", "hidden": "<f4", "output": "<f4", "curve": "<f4"}
@@ -103,6 +105,8 @@ class Calibration:
             raise ValueError(f"sizes must rise from 1 or more, not {self.sizes}")
         if any(len(two) != 2 or not np.isfinite(two).all() for two in self.usual.values()):
             raise ValueError("each matcher needs two usual scores")
+        if self.smallest < 1:
+            raise ValueError(f"smallest must be 1 or more, not {self.smallest}")
         if not 1 <= self.one_camera < np.inf:
             raise ValueError(f"one_camera must be 1 or more, not {self.one_camera}")
         for key, table in self.tables.items():
@@ -142,19 +146,18 @@ class Calibration:
             probe, entry = view_of(probe_visible, self.views), view_of(entry_visible, self.views)
             by_view = patches + probe * len(self.views) + entry
             row = np.where((probe >= 0) & (entry >= 0), by_view, row)
-        place = self._by_size(size, range(len(self.sizes)))
+        place = np.interp(np.log(np.maximum(size, 1)), np.log(self.sizes), range(len(self.sizes)))
         below = np.asarray(place, np.intp)
         low, high = rows[row, below], rows[row, np.minimum(below + 1, len(self.sizes) - 1)]
-        return np.where(shared > 0, low + (place - below) * (high - low), np.inf)
+        needed = np.maximum(low + (place - below) * (high - low), self._floors[matcher][row])
+        return np.where(shared > 0, needed, np.inf)
 
     def lowest(self, matcher: str, size: ArrayLike) -> NDArray[np.float64]:
         """Give a bound that no pair's threshold is under, for each size."""
-        return self._by_size(size, self.rows(matcher).min(axis=0))
-
-    def _by_size(self, size: ArrayLike, values: ArrayLike) -> NDArray[np.float64]:
-        """Interpolate values that are given for each of `sizes`."""
-        at = np.log(np.maximum(size, max(self.smallest, 1)))
-        return np.asarray(np.interp(at, np.log(self.sizes), np.asarray(values, np.float64)))
+        least = self.rows(matcher).min(axis=0)
+        return np.asarray(
+            np.interp(np.log(np.maximum(size, self.smallest)), np.log(self.sizes), least)
+        )
 
     def rows(self, matcher: str) -> NDArray[np.float64]:
         """Give a matcher's table, and under it its table by views."""
@@ -171,6 +174,19 @@ class Calibration:
             key: np.array([*table, *self.view_tables.get(key, ())], np.float64)
             for key, table in self.tables.items()
         }
+
+    @cached_property
+    def _floors(self) -> dict[str, NDArray[np.float64]]:
+        """Give each row's threshold in the smallest galleries.
+
+        Covered faces already need more than bare ones, which keeps relatives out as well. So their
+        rows rise only to the threshold of two bare faces.
+        """
+        sizes, floors = np.log([min(self.smallest, FEW_PEOPLE), self.smallest]), {}
+        for key, rows in self._rows.items():
+            few, many = np.transpose([np.interp(sizes, np.log(self.sizes), row) for row in rows])
+            floors[key] = many[len(self.tables[key]) - 1].clip(few, many)
+        return floors
 
     def with_rows(self, rows: Mapping[str, Any]) -> Self:
         """Give a calibration with other tables, each laid out as `rows` gives it."""

@@ -87,6 +87,14 @@ def test_the_smallest_galleries_can_be_given_the_thresholds_of_a_larger_one():
     assert floored.thresholds("patches", WHOLE, WHOLE, sizes).tolist() == [at_30, at_30, at_1000]
 
 
+def test_in_a_small_gallery_covered_faces_rise_only_to_the_threshold_of_bare_ones():
+    rows = (0.4, 0.6, 0.7), (0.3, 0.45, 0.55), (0.2, 0.4, 0.5)
+    calibration = Calibration((1, 50, 250), {"patches": rows}, smallest=250)
+    shown = np.tri(3, dtype=bool)
+    assert calibration.thresholds("patches", shown, shown, 1) == pytest.approx([0.6, 0.5, 0.5])
+    assert calibration.thresholds("patches", shown, shown, 250) == pytest.approx([0.7, 0.55, 0.5])
+
+
 def test_one_camera_counts_as_more_strangers_the_more_alike_it_makes_them(fitted):
     def factor(alike):
         faces = people(200, 7, alike=alike)

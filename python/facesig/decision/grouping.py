@@ -91,8 +91,8 @@ def group(
     original, alike = everybody.copy(), np.union1d(found[near], everybody[near.any(axis=1)])
     original[alike] = originals(alike)
     pictures = np.unique(original)
-    rule, side = replace(rule, size=len(pictures)), _side(faces, rows, rule)
-    known = _Faces(side, _local_offsets(faces, rows, side, pictures[:_COHORT], rule))
+    rule, side = replace(rule.corroborated(), size=len(pictures)), _side(faces, rows, rule)
+    known = _Faces(side, local_offsets(faces, rows, side, pictures, rule))
     links, crowded = _matching(everybody, scores, found, known, rule)
     groups = _Groups(faces, rows, known, original, photos, rule)
     # A face whose neighbours may all match can have more links, as one of a burst of frames has.
@@ -116,11 +116,12 @@ def _matching(
     return links.at((links.margins >= 0) & (first != second)), probes[worth[:, -1]]
 
 
-def _local_offsets(faces: Signatures, rows: Ids, side: Side, sample: Ids, rule: Rule) -> Values:
-    """Give each face's local offset, against one face of each person in a sample."""
+def local_offsets(faces: Signatures, rows: Ids, side: Side, shuffled: Ids, rule: Rule) -> Values:
+    """Give each face's local offset, against the people in the first `shuffled` faces."""
     local = np.zeros(len(rows))
     if not rule.usual:
         return local
+    sample = shuffled[:_COHORT]
     rule, some = replace(rule, size=1), faces[rows[sample]]
     repeated = np.tril(rule.margins(PATCH_SCORE.scores(some, some), some, some) >= 0, -1)
     cohort = sample[~repeated.any(axis=1)]
@@ -150,7 +151,7 @@ def _each_photo_once(faces: Signatures, rows: Ids, groups: "_Groups", photos: Pe
 
 def among_groups(rule: Rule, count: int) -> Rule:
     """Give the rule for mean scores: a group is one chance of a false match, however large."""
-    return replace(rule, size=min(rule.size, max(count, _FEWEST_CHANCES)))
+    return replace(rule.corroborated(), size=min(rule.size, max(count, _FEWEST_CHANCES)))
 
 
 def photo_keys(photos: Any, count: int) -> list[Any]:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from facesig._arrays import Flags
-from facesig.calibration import Calibration
+from facesig.calibration import FEW_PEOPLE, Calibration
 from facesig.decision.copies import copy_threshold
 from facesig.decision.offsets import People, Values, offsets_of, pair_offsets
 from facesig.decision.tail import best_of_strangers
@@ -39,7 +39,6 @@ _LOCAL_GAIN = 2.5  # how much further kinship or a camera moves the best score t
 _LOCAL_PRIOR = 4  # ordinary runners-up that are averaged in, since one or two say little
 _USUAL_SPREAD = 0.18  # of cosines of face embeddings
 _DOUBTFUL = 0.15  # an offset past that of nearly every clear photo of an adult
-_SMALLEST_IF_NAMED = 50  # see `margins`
 
 
 class Side(NamedTuple):
@@ -126,6 +125,15 @@ class Rule:
     def credit(self) -> float:
         """The most that a person's other photos can lower a threshold by."""
         return _CREDIT * self.spread if self.calibration else 0.0
+
+    def corroborated(self) -> Self:
+        """Give the rule for matches that other evidence backs: a user's name, or a whole group.
+
+        That keeps relatives out, so a few faces need not meet the thresholds of a large gallery.
+        """
+        if self.calibration is None or self.calibration.smallest <= FEW_PEOPLE:
+            return self
+        return replace(self, calibration=replace(self.calibration, smallest=FEW_PEOPLE))
 
     def side(self, faces: Signatures) -> Side:
         model = self.calibration.offsets if self.calibration else None
@@ -223,8 +231,7 @@ def margins(
 ) -> Values:
     """Give `(q, n)` patch scores less their thresholds among `size` faces; 0 or more matches.
 
-    This checks faces that a user has already named. Few of those are a relative's, so a handful
-    of them is not held to the thresholds of a large gallery.
+    This checks faces that a user has already named, so the rule is `Rule.corroborated`.
 
     Args:
         lenient: ask whether the faces may be one person's, and not whether they surely are. Two
@@ -233,9 +240,6 @@ def margins(
     Raises:
         ValueError: neither side has a calibration for the patch score.
     """
-    calibration = entries.calibration or probes.calibration
-    if calibration and calibration.smallest > _SMALLEST_IF_NAMED:
-        calibration = replace(calibration, smallest=_SMALLEST_IF_NAMED)
-    rule = Rule.of(calibration, PATCH_SCORE, probes)
+    rule = Rule.of(entries.calibration or probes.calibration, PATCH_SCORE, probes).corroborated()
     rule = replace(rule, size=size, most_offset=_DOUBTFUL if lenient else np.inf)
     return rule.margins(PATCH_SCORE.scores(probes, entries), probes, entries)

@@ -20,7 +20,7 @@ def exemplars(faces: Sequence[Face]) -> list[int]:
     signatures = Signatures.concat(face.signature for face in faces)
     calibration = signatures.calibration
     rule = Rule.of(calibration, PATCH_SCORE, signatures, None if calibration else 0)
-    margins = support(signatures, rule)
+    margins = support(signatures, rule.corroborated())
     typical = np.argsort(-margins, kind="stable")[: int(np.ceil(_TYPICAL * len(faces)))]
     typical = typical[: max(1, np.count_nonzero(margins[typical] >= 0))]
     candidates, chosen = signatures[typical], [0]
