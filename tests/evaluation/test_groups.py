@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,7 +23,8 @@ def calibrated(names, vectors):
     rng = np.random.default_rng(9)
     others = rng.normal(size=(100, 16)).repeat(2, axis=0) + 0.5 * rng.normal(size=(200, 16))
     fitted = fit_calibration(Signatures(others), np.arange(200) // 2, false_match_rate=0.2)
-    return Embeddings("x", names, Signatures(vectors, calibration=fitted))
+    # With no local offset, a crowded group shows the false matches that these tests count.
+    return Embeddings("x", names, Signatures(vectors, calibration=replace(fitted, usual={})))
 
 
 def passes_verify(a, b):

@@ -163,7 +163,8 @@ def test_thresholds_rise_with_one_camera_the_length_the_crowd_and_the_gallery(rn
         return made.threshold
 
     bare = np.ones(8, bool)
-    assert needed(2) == needed(60) > calibration.thresholds("patches", bare, bare, 1) + 0.1
+    among_50 = replace(calibration, smallest=1).thresholds("patches", bare, bare, 50)
+    assert needed(2) == needed(60) > among_50 + 0.1
     assert needed(3600) == needed(2, strangers=359) > needed(2) + 0.05
     assert needed(2, entries=4000) > needed(2) + 0.02
 
