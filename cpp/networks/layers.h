@@ -14,8 +14,8 @@ constexpr size_t kStemStep = 32;     // the stem has a multiple of this many out
 constexpr size_t kOutputStep = 64;   // and a pointwise layer, of this many
 constexpr size_t kWeightGroup = 16;  // outputs whose weights share a cache line
 
-// A CPU with no 8-bit dot product is half again as fast if it may sum the same half of several
-// words in 16 bits. So the weights of one sign in such a run add up to at most 32767 / 127.
+// A CPU with no 8-bit dot product runs 1.5 times as fast if it accumulates a run of words in 16
+// bits. So that this can't overflow, a run's weights of one sign add up to at most 32767 / 127.
 constexpr size_t kRunWords = 4;
 constexpr int kRunLimit = 258;
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kPanelWidth = kPanelBytes / sizeof(float);
 
-// At which one output's weights fit in a byte each, and each run of them keeps to kRunLimit.
+// The least quantisation scale at which one output's weights fit in int8 and keep to kRunLimit.
 float least_scale(const float* row, size_t words) {
   float largest = 1e-30f, largest_run = 0;
   for (const float* half : {row, row + 2 * words}) {
@@ -42,7 +42,7 @@ float round_weights(const float* row, size_t channels, int8_t* out, float& sum) 
   return scale;
 }
 
-// Enough pixels to be worth a reading of the weights.
+// The rows of a band: enough pixels to repay loading a layer's weights.
 size_t band_rows(MapShape shape) { return divide_up(84, shape.width); }
 // Whole bands, with room for the two rows before the newest.
 size_t ring_rows(MapShape shape) { return round_up(band_rows(shape) + 2, band_rows(shape)); }

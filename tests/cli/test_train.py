@@ -16,7 +16,7 @@ from facesig.recipes.ur2d.patch_networks import PatchNetworks
 from facesig.training.loop import Schedule
 from facesig.training.samples import choose_photos, hold_out
 from facesig.training.ur2d import textures
-from facesig.training.ur2d.dprfs import _describe, _settled, train_dprfs
+from facesig.training.ur2d.dprfs import _describe, _with_batch_statistics, train_dprfs
 
 SMALL = ("--size", 32, "--width", 4, "--epochs", 12, "--batch-size", 16, "--device", "cpu")
 
@@ -144,5 +144,5 @@ def test_dprfs_measures_and_describes_in_batches_that_fit(rng):
     faces = textures.Textures(pixels, np.ones((13, 32, 32), bool), np.arange(13))
     networks = PatchNetworks([(0, 0)] * 8, size=32, width=1)
     with networks.register_forward_pre_hook(cramped):
-        halved = _describe(_settled(networks, faces), faces)
+        halved = _describe(_with_batch_statistics(networks, faces), faces)
     np.testing.assert_allclose(halved.features, _describe(networks, faces).features, atol=1e-3)

@@ -202,7 +202,7 @@ def test_a_shard_that_stays_away_is_an_error(gallery, folder, cluster, monkeypat
 
     os.kill(in_actor(cluster, 2, os.getpid), signal.SIGSTOP)  # as a node that has lost its power
     with monkeypatch.context() as patch:
-        patch.setattr(actors, "_PATIENCE", 1)
+        patch.setattr(actors, "_SILENCE_LIMIT", 1)
         with pytest.raises(GalleryError, match=r"shard \d .* is away"):
             gallery.search(signature(0))
     assert_holds(gallery, TWENTY)

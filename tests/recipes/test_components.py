@@ -15,7 +15,7 @@ from facesig.matchers import PeculiarityMatcher
 from facesig.media.decode import decode
 from facesig.recipes import components
 from facesig.recipes.components.networks import Networks
-from facesig.recipes.components.windows import COMPONENTS, WHOLE_FACE, unlit
+from facesig.recipes.components.windows import COMPONENTS, WHOLE_FACE, without_lighting
 
 NAMES = [window.name for window in COMPONENTS.windows]
 PEOPLE = range(1, 9)
@@ -66,7 +66,7 @@ def test_the_whole_face_control_is_about_as_large_as_the_eight_together():
 def test_light_that_varies_slowly_leaves_the_detail(rng):
     grey = cv2.blur(rng.uniform(60, 250, (96, 96)), (2, 2))
     lit = (grey * np.linspace(0.3, 1, 96)).astype(np.uint8)
-    plain, shaded = (unlit(one)[..., 0].ravel() for one in (grey.astype(np.uint8), lit))
+    plain, shaded = (without_lighting(one)[..., 0].ravel() for one in (grey.astype(np.uint8), lit))
     assert np.corrcoef(plain, shaded)[0, 1] > 0.97
 
 

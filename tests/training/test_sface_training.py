@@ -17,7 +17,8 @@ from facesig.training.sface.paint import cover
 
 
 def succeeds(*words):
-    CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
 
 
 def copy_people(source, target, people):

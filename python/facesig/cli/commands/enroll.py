@@ -80,6 +80,10 @@ def command(
         raise typer.BadParameter("give --name or --nobody, not both")
     if xmp and (name or nobody or face):
         raise typer.BadParameter("it takes no --name, --nobody or --face", param_hint="--xmp")
+    if ray is not None:
+        from facesig.distributed import enrolling
+
+        enrolling.refuse_one_gpu(extraction.device)
     # Bad input is refused before a new folder is made.
     known = Gallery.open(folder) if is_gallery(folder) else Gallery()
     extractor = _gallery.extractor_for(known, extraction)
@@ -182,7 +186,6 @@ class _Reader:
             return self._job(enrol, named, face=self.face)
         from facesig.distributed import enrolling
 
-        enrolling.refuse_one_gpu(self.extractor.device)
         return self._job(enrolling.enrol, named, face=self.face, address=ray)
 
     def _job(self, work: "Callable[..., Iterable[Enrolment]]", what: object, **more: Any) -> _Job:

@@ -11,12 +11,14 @@ from facesig.decision.fit import SMALLEST
 def calibration(
     lfw: Annotated[Path, typer.Argument(help="All of LFW: a folder for each person.")],
     utkface: Annotated[Path, typer.Option(help="The folder of UTKFace's crops.")],
-    fgnet: Annotated[Path, typer.Option(help="The folder of FG-NET's photos.")],
-    fiw: Annotated[Path, typer.Option(help="Families in the Wild: a folder for each family.")],
     exclude: Annotated[Path, typer.Option(help="A folder of LFW people to keep for tests.")],
     one_camera: Annotated[list[Path], typer.Option(help="People photographed in one place.")],
     out: Annotated[Path, typer.Option(help="The recipe's folder.")],
     work: Annotated[Path, typer.Option(help="Keeps the signatures, so that a second run resumes.")],
+    fgnet: Annotated[Path | None, typer.Option(help="The folder of FG-NET's photos.")] = None,
+    fiw: Annotated[
+        Path | None, typer.Option(help="Families in the Wild: a folder for each family.")
+    ] = None,
     level_on: Annotated[
         Path | None,
         typer.Option(help="Set the level on these people, for a recipe that one camera misleads."),

@@ -33,8 +33,8 @@ def fit_on_public_faces(
     cache: SignatureCache,
     lfw: Path,
     utk: Path,
-    fgnet: Path,
-    fiw: Path,
+    fgnet: Path | None,
+    fiw: Path | None,
     exclude: Path,
     cameras: Sequence[Path],
     *,
@@ -75,8 +75,8 @@ def fit_on_public_faces(
         *faces(named[2000:2400], "grey"),
         *faces(ends[:450] + middle[:250], "framed", "poor"),
         *faces(ends[450:800] + middle[250:400], "framed", "mask"),
-        *faces(list_fgnet(fgnet, fitted=True)),
-        *faces(list_fiw(fiw, fitted=True, each=_FAMILY_PHOTOS), "framed"),
+        *faces(list_fgnet(fgnet, fitted=True) if fgnet else []),
+        *faces(list_fiw(fiw, fitted=True, each=_FAMILY_PHOTOS) if fiw else [], "framed"),
         # The more of a kind the cohort has, the larger its offsets, so a few of these are enough.
         *faces(named[-_WIDE:], "wide"),
     ]
