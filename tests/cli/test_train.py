@@ -87,7 +87,7 @@ def test_thresholds_can_come_from_other_people(people, tmp_path):
 def test_prfs_trains_into_a_recipe_of_its_own(people, tmp_path):
     result = run("train", "prfs", people, "--out", tmp_path, "--no-lifting")
     assert result.code == 0, result.err
-    assert "s1/broken.jpg is left out: the file is damaged" in result.err
+    assert "s1/broken.jpg is left out: the file is not a photo" in result.err
     assert "Whitening: 32 of 32" in result.err
     record = json.loads((tmp_path / "recipe.json").read_text())
     assert record["trained"]["rank1"] > 0.7

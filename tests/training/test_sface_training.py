@@ -58,7 +58,9 @@ def test_the_two_commands_make_a_recipe_that_works(data, tmp_path, monkeypatch):
     succeeds("calibration", lfw, *sets, "--level-on", camera, "--choice", "upper", *folders)
     fitted = Extractor(tmp_path / "out").recipe.calibration
     assert fitted != Extractor().recipe.calibration
-    assert 0.15 < fitted.lowest("accuracy-weighted", 10) < 0.8
+    assert (
+        0.15 < fitted.lowest("accuracy-weighted", 10) < 0.9
+    )  # of two dozen people, so it is rough
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -14,7 +14,7 @@ from facesig.recipes.trained import calibration_in, digest, read_record
 WEIGHTS = "weights.safetensors"
 
 _SHIPPED = Path(__file__).parents[1] / "shipped" / "sface"
-_VERSION = "5"  # raise it when the encoder's output changes: caches depend on it
+_VERSION = "6"  # raise it when the encoder's output changes: caches depend on it
 
 
 def recipe(source: Path | None = None) -> Recipe:

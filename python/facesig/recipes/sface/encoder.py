@@ -44,6 +44,7 @@ class SFaceEncoder:
         network, trained, engine = pretrained(), Trained(path), engine_for(device)
         look, self._plain = engine.load(trained.look(network), 2, int8=int8)
         self._engine, self.head = engine, OcclusionHead(engine, look)
+        self._unprojection = once(trained.unprojection)
         self._adapted = once(lambda: engine.load(trained.adapted(network), int8=int8)[0])
         if device != "cpu":  # load it now, so that a GPU does not run out of memory mid-job
             self._adapted()
@@ -75,8 +76,12 @@ class SFaceEncoder:
             given = conditioning(some.pose[:, 0])
             mirrored[rows], more = self._engine.run(self._plain, windows, given)
             length[rows] = np.maximum(length[rows], more)
+        both = np.stack([looks.vectors, mirrored])
+        # The projection was fitted on nearly frontal photos, and makes profiles look more alike.
+        if (turned := rows & (abs(faces.pose[:, 0]) > regions.TURNED_AWAY)).any():
+            both[:, turned] = (both[:, turned, :, None] @ self._unprojection())[..., 0, :]
         visible = np.repeat(length[:, None] >= TUNED.least_norm, len(regions.PATCHES), axis=1)
-        return _Read(_eight(looks.vectors, mirrored), visible, looks.attributes, length)
+        return _Read(_eight(*both), visible, looks.attributes, length)
 
     def _covered(self, faces: Faces, looks: Looks) -> _Read:
         hidden, twice = looks.hidden_in(faces, looks.better), faces + faces

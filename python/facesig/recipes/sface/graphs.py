@@ -33,6 +33,10 @@ class Trained:
         outputs = self._read(add, network, 1)
         return add.graph([*trunk.inputs, "given"], outputs)
 
+    def unprojection(self) -> Array:
+        """Give the `(5, 128, 128)` matrices that undo the projection of unoccluded faces."""
+        return np.asarray(np.linalg.pinv(self._under("patches.0")["projection"]), np.float32)
+
     def _read(self, add: Builder, network: Split, head: int) -> list[str]:
         (shares,) = add.inline(network.cells, *network.trunk.outputs)
         patches = heads.patch_head().with_constants(self._under(f"patches.{head}"))
