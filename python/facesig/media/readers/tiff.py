@@ -2,9 +2,12 @@
 
 import io
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
+from operator import add
 from typing import IO, Any
 
 import numpy as np
@@ -32,7 +35,9 @@ def read_header(content: bytes) -> Header:
     page = first_page(io.BytesIO(content))
     if content[8:11] == b"CR\x02" or _is_raw(page.parent.pages.first):
         raise unsupported("a camera's RAW photo")
-    if max(page.dataoffsets, default=len(content)) >= len(content):
+    # Some decompressors fill in a strip that is cut short. Plain strips often overstate their size.
+    sizes = repeat(1) if page.compression == COMPRESSION.NONE else page.databytecounts
+    if max(map(add, page.dataoffsets, sizes), default=math.inf) > len(content):
         raise ValueError("its pixels are cut off")
     decode = partial(_by_pillow, content, page.index)
     bits = int(np.max(page.bitspersample))
