@@ -28,7 +28,6 @@ import cv2
 import numpy as np
 import onnx
 import torch
-from facesig.evaluation.calibrating import save_recipe
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 from safetensors.torch import save_file
@@ -37,6 +36,7 @@ import facesig as fs
 import textured
 from facesig.compat import faiss
 from facesig.distributed import ShardedGallery
+from facesig.evaluation.calibrating import save_recipe
 from facesig.faces import landmarks
 from facesig.faces.asm import ActiveShapeModel
 from facesig.matchers import find_matcher

@@ -30,9 +30,9 @@ class TopK:
 
     def add(self, hits: Found, labels: Objects | None = None) -> None:
         """Merge `(probes, n)` hits. With `by_person`, `labels` must broadcast to that shape."""
-        scores, ids, slots = (
-            np.concatenate(pair, 1) for pair in zip(self.found, hits, strict=True)
-        )
+        scores = np.concatenate((self.found[0], hits[0]), 1)
+        ids = np.concatenate((self.found[1], hits[1]), 1)
+        slots = np.concatenate((self.found[2], hits[2]), 1)
         order = np.lexsort((ids, -scores))  # padding has id -1, so it comes before a score of -inf
         if self._people is None or labels is None:
             best = self._rows, order[:, : self._k]

@@ -94,4 +94,5 @@ def _boxes_inside(found: Faces) -> list[Box]:
     # The matrices map pixel centres, and a box runs between pixel edges.
     edges = transform(found.region.reshape(-1, 2, 2) - 0.5, found.to_photo) + 0.5
     corners = found.boxes.reshape(-1, 2, 2).clip(np.maximum(edges[:, :1], 0), edges[:, 1:])
-    return [tuple(box) for box in corners.reshape(-1, 4).astype(np.float64).round(1).tolist()]
+    rounded = corners.reshape(-1, 4).astype(np.float64).round(1).tolist()
+    return [(x1, y1, x2, y2) for x1, y1, x2, y2 in rounded]
