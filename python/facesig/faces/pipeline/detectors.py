@@ -23,6 +23,11 @@ class Detector(ABC):
         self._engine, (self._network,) = engine, engine.load(self._graph())
 
     @property
+    def sure(self) -> float:
+        """The confidence from which a candidate needs no other evidence."""
+        return TUNED.sure
+
+    @property
     @abstractmethod
     def context(self) -> float:
         """The side of that crop over the face's: the framing that the detector works best with."""
@@ -116,6 +121,10 @@ class BlazeFace(Detector):
             for cells, each in ((16, 2), (8, 6))
         ]
     )
+
+    @property
+    def sure(self) -> float:
+        return 0.75  # masked faces often score just above it, and `prfs` can't confirm a mask
 
     @property
     def context(self) -> float:

@@ -90,7 +90,7 @@ class _MeshLocator(Locator):
 
     def _examine(self, detector: Detector, photos: Photos, candidates: Detections) -> Faces:
         """The stages that follow detection."""
-        faces = replace(photos.cut_out(candidates), doubtful=candidates.confidence < TUNED.sure)
+        faces = replace(photos.cut_out(candidates), doubtful=candidates.confidence < detector.sure)
         faces, confirmed = confirm(detector, faces)
         return self._describe(detector, faces.take(confirmed))
 
@@ -117,7 +117,7 @@ class _MeshLocator(Locator):
     def _redescribe(self, faces: Faces) -> Faces:
         """Re-detect retouched faces, and describe again those that are confirmed."""
         close, confirmed = confirm(self._detector, replace(faces, confidence=0 * faces.confidence))
-        close = replace(close, doubtful=close.doubtful & (close.confidence < TUNED.sure))
+        close = replace(close, doubtful=close.doubtful & (close.confidence < self._detector.sure))
         return faces.put(confirmed, self._describe(self._detector, close.take(confirmed), False))
 
     def _in_rounds(
