@@ -11,6 +11,7 @@ import numpy as np
 from facesig.faces.align import invert
 from facesig.faces.boxes import Detection
 from facesig.faces.pipeline.photos import Photos
+from facesig.faces.tuning import TUNED
 from facesig.media.picture import Picture, reduced
 from facesig.media.video import Frame
 from facesig.recipes import Extractor
@@ -24,8 +25,6 @@ _QUICK = (320, 640)  # pixels along the longer side, for the frames between key 
 _PLAIN = 22  # pixels; the detector reliably finds a face of this size
 _SMALLEST = 14  # pixels; a smaller face can never be recognised
 _LIKELY = 0.7  # the confidence from which a small face calls for a higher resolution
-_UPRIGHT = 0.9  # the confidence that a clear, upright face reaches, and a sideways one does not
-_TURN_GAIN = 0.02  # the margin of confidence by which another rotation must win
 _SETTLED = 3  # key frames with a confident face, after which sideways rotations are not tried
 _LIVE_KEY_FRAMES = 0.6  # seconds apart, so that a small face is still named within a second
 
@@ -82,15 +81,17 @@ class FrameDetector:
     ) -> _KeyFrame:
         """If a search at full size has no confident face, try the rotations not yet ruled out."""
         turns, confirmed = next(((key.turns, key.confirmed) for key in previous), (0, 0))
-        if self._detects and _top_confidence(found) < _UPRIGHT:
+        if self._detects and _top_confidence(found) < TUNED.yunet_upright:
             # Upright is never ruled out: the faces so far may have been of someone lying down.
             others = {0, 1, 3} - {turns} if confirmed < _SETTLED else {0} - {turns}
             jobs = {other: self._spot([frame], other, _QUICK[-1])[0] for other in others}
             tried = {other: _top_confidence(job.result()) for other, job in jobs.items()}
-            if max(tried.values(), default=0) >= max(_UPRIGHT, _top_confidence(found) + _TURN_GAIN):
+            needed = max(TUNED.yunet_upright, _top_confidence(found) + TUNED.yunet_rotation_gain)
+            if max(tried.values(), default=0) >= needed:
                 turns, confirmed = max(tried, key=tried.__getitem__), 0
                 found = self._spot([frame], turns)[0].result()
-        return _KeyFrame((frame, found), turns, confirmed + (_top_confidence(found) >= _UPRIGHT))
+        confident = _top_confidence(found) >= TUNED.yunet_upright
+        return _KeyFrame((frame, found), turns, confirmed + confident)
 
     def _between(self, frames: list[Frame], keys: list[_KeyFrame]) -> list[_Spotted]:
         seen = [face.side for key in keys for face in key.detected[1] if face.confidence >= _LIKELY]
